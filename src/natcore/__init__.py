@@ -1,0 +1,57 @@
+"""Compiled kernels for hierarchical models of natural images. They need NumPy alone."""
+
+from pathlib import Path
+
+from natcore._kernels import (
+    Bfloat16,
+    activations,
+    adam_step,
+    build_info,
+    draw_noise,
+    forward,
+    gabor_grid,
+    gain_control,
+    ica_sums,
+    image_score,
+    log_density,
+    nce,
+    score,
+    score_matching,
+)
+from natcore._structures import Block, Gain, Loss, Network, Noise
+from natcore._threads import threads
+
+__all__ = [
+    "Bfloat16",
+    "Block",
+    "Gain",
+    "Loss",
+    "Network",
+    "Noise",
+    "activations",
+    "adam_step",
+    "build_info",
+    "draw_noise",
+    "forward",
+    "gabor_grid",
+    "gain_control",
+    "get_include",
+    "get_subproject",
+    "ica_sums",
+    "image_score",
+    "log_density",
+    "nce",
+    "score",
+    "score_matching",
+    "threads",
+]
+
+
+def get_subproject() -> str:
+    """The folder of the C library, to copy or link into a meson project's ``subprojects/``."""
+    return str(Path(__file__).parent / "c")
+
+
+def get_include() -> str:
+    """The folder that holds ``natcore.h``."""
+    return str(Path(get_subproject()) / "include")

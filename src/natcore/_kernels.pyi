@@ -1,0 +1,76 @@
+from typing import Literal, TypeAlias
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from natcore._structures import Array, Block, BuildInfo, Gain, Loss, Network, Noise
+
+Layer: TypeAlias = Literal["y1", "y2", "drive3", "y3"]
+
+class Bfloat16:
+    bits: Array
+    def __init__(self, bits: Array) -> None: ...
+    def __len__(self) -> int: ...
+    @staticmethod
+    def encode(values: ArrayLike) -> Array: ...
+
+def build_info() -> BuildInfo: ...
+def gain_control(gain: Gain, x: ArrayLike) -> Array: ...
+def forward(network: Network, x: ArrayLike, layer: Layer = "y3") -> Array: ...
+def gabor_grid(
+    network: Network,
+    shape: tuple[int, int],
+    *,
+    frequency: float,
+    sigma: float,
+    rows: ArrayLike,
+    columns: ArrayLike,
+    orientations: ArrayLike,
+    phases: ArrayLike,
+    layer: Layer = "y3",
+) -> Array: ...
+def activations(block: Block, x: ArrayLike) -> Array: ...
+def log_density(block: Block, x: ArrayLike) -> Array: ...
+def score(block: Block, x: ArrayLike, pull: ArrayLike | None = None) -> tuple[Array, Array]: ...
+def image_score(block: Block, image: ArrayLike, window: ArrayLike) -> Array: ...
+def draw_noise(noise: Noise, n: int, n_inputs: int, dtype: DTypeLike = ...) -> Array: ...
+def nce(
+    block: Block,
+    data: ArrayLike | Bfloat16,
+    noise: Noise,
+    n_noise: int | None = None,
+    *,
+    index: ArrayLike | None = None,
+    noise_samples: ArrayLike | Bfloat16 | None = None,
+    noise_index: ArrayLike | None = None,
+    gradient: bool | Array = True,
+    bfloat16: bool = False,
+    thinning: float = 0.0,
+    likelihood: bool = False,
+) -> Loss: ...
+def score_matching(
+    block: Block,
+    data: ArrayLike | Bfloat16,
+    form: Literal["euclidean", "spherical", "denoising"] = "euclidean",
+    *,
+    index: ArrayLike | None = None,
+    sigma: float | None = None,
+    noise: Noise = ...,
+    gradient: bool | Array = True,
+    bfloat16: bool = False,
+) -> Loss: ...
+def ica_sums(
+    filters: ArrayLike, data: ArrayLike | Bfloat16, *, bfloat16: bool = False
+) -> tuple[Array, Array]: ...
+def adam_step(
+    parameters: Array,
+    gradient: ArrayLike,
+    first_moment: Array,
+    second_moment: Array,
+    *,
+    step: int,
+    step_size: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    lower: float = ...,
+) -> None: ...

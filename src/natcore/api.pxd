@@ -1,0 +1,115 @@
+# cython: language_level=3
+# The public Cython interface. natcore.h documents each structure and function; compile with
+# natcore.get_include() on the C include path. Nothing needs linking.
+#
+# Every kernel runs without the GIL and returns NATCORE_OK or a negative status. Its last argument
+# is a thread count, ALL_THREADS, or SERIAL: the serial form starts no thread and waits for none, so
+# it can be called inside prange or from threads of your own.
+
+from libc.stdint cimport int64_t, uint64_t
+
+cdef extern from "natcore.h" nogil:
+    enum: NATCORE_OK, NATCORE_NO_MEMORY, NATCORE_INVALID
+    ctypedef enum natcore_dtype: NATCORE_FLOAT32, NATCORE_FLOAT64
+    ctypedef enum natcore_layer: NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3
+    ctypedef enum natcore_phi: NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE
+    ctypedef enum natcore_score_form: NATCORE_EUCLIDEAN, NATCORE_SPHERICAL, NATCORE_DENOISING
+
+    ctypedef struct natcore_gain:
+        natcore_dtype dtype
+        int n_inputs, n_outputs, n_norm, remove_dc
+        const void *mean
+        const void *projection
+        const void *norm_factor
+        double radius
+
+    ctypedef struct natcore_network:
+        natcore_gain layer1
+        int n_pools
+        const void *pooling
+        natcore_gain layer3
+
+    ctypedef struct natcore_gabors:
+        int height, width
+        double frequency, sigma
+        int n_rows, n_columns, n_orientations, n_phases
+        const double *rows
+        const double *columns
+        const double *orientations
+        const double *phases
+
+    ctypedef struct natcore_block:
+        natcore_dtype dtype
+        int n_inputs, n_filters, n_units, n_coefficients
+        natcore_phi phi
+        const void *filters
+        const void *pooling
+        const void *coefficients
+        double knot_spacing, constant
+
+    ctypedef struct natcore_noise:
+        int n_hidden
+        double radius
+        uint64_t seed, first
+
+    ctypedef struct natcore_samples:
+        const void *values
+        const int64_t *index
+        int64_t n
+        int bfloat16
+
+    ctypedef struct natcore_nce_options:
+        natcore_noise noise
+        int bfloat16
+        double thinning
+        int likelihood
+
+    ctypedef struct natcore_score_options:
+        natcore_score_form form
+        double sigma
+        uint64_t seed, first
+        int bfloat16
+
+    ctypedef struct natcore_adam_options:
+        double step_size, beta1, beta2, epsilon
+        int64_t step
+        double lower
+
+cdef enum:
+    ALL_THREADS = 0
+    SERIAL = 1
+
+# Views of a natcore.Gain, Network or Block, valid while that object lives. These need the GIL.
+cdef natcore_gain view_gain(object gain) except *
+cdef natcore_network view_network(object network) except *
+cdef natcore_block view_block(object block) except *
+
+cdef int gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
+                      int n_threads) noexcept nogil
+cdef int forward(const natcore_network *network, natcore_layer layer, const void *x, int64_t n,
+                 void *out, int n_threads) noexcept nogil
+cdef int gabor_grid(const natcore_network *network, natcore_layer layer,
+                    const natcore_gabors *gabors, void *out, int n_threads) noexcept nogil
+cdef int evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull, void *t,
+                  void *log_p, void *score, int n_threads) noexcept nogil
+cdef int image_score(const natcore_block *block, const void *image, int height, int width, int size,
+                     const void *window, void *out, int n_threads) noexcept nogil
+cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
+                    void *out, int n_threads) noexcept nogil
+cdef int nce(const natcore_block *block, const natcore_samples *data, const natcore_samples *noise,
+             const natcore_nce_options *options, double *result, void *gradient,
+             int n_threads) noexcept nogil
+cdef int score_matching(const natcore_block *block, const natcore_samples *data,
+                        const natcore_score_options *options, double *loss, void *gradient,
+                        int n_threads) noexcept nogil
+cdef int ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
+                  const natcore_samples *data, int bfloat16, void *out,
+                  int n_threads) noexcept nogil
+cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
+              const void *gradient, void *first_moment, void *second_moment, void *parameters,
+              int n_threads) noexcept nogil
+
+cdef const char *isa() noexcept nogil
+cdef bint has_bfloat16() noexcept nogil
+cdef bint has_openmp() noexcept nogil
+cdef int default_threads() noexcept nogil

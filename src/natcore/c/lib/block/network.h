@@ -1,0 +1,89 @@
+/* Gain control and the layers of natcore_network, on panels whose first `width` samples count. */
+#pragma once
+#include "../vector/functions.h"
+#include "pooling.h"
+
+/* Rows of the triangular factor that are multiplied at once: fewer waste less on its zeros. */
+#define NORM_STRIP (2 * TILE_ROWS)
+
+INLINE vec gain_from_squares(const natcore_gain *gain, vec squares) {
+    return CHOOSE(squares == 0, splat(0), (real)gain->radius / square_root(squares));
+}
+
+static void centre(const natcore_gain *gain, real *x, int width) {
+    const real *mean = gain->mean;
+    const int n = gain->n_inputs;
+    for (int l = 0; l < width && (mean || gain->remove_dc); l += LANES) {
+        vec first = splat(0), offset = splat(0);
+        if (gain->remove_dc) {
+            /* Measuring from the first value makes a flat sample exactly zero. */
+            first = AT(x + l);
+            for (int i = 0; i < n; i++) offset += AT(LINE(x, i) + l) - first;
+            offset /= (real)n;
+        }
+        for (int i = 0; i < n; i++)
+            AT(LINE(x, i) + l) = AT(LINE(x, i) + l) - first - offset - (mean ? mean[i] : 0);
+    }
+}
+
+/* x is spoilt. */
+static void apply_gain(const natcore_gain *gain, real *x, int width, real *out) {
+    const int n = gain->n_inputs;
+    centre(gain, x, width);
+    GEMM(gain->n_outputs, width, n, gain->projection, n, 1, x, BLOCK, out, BLOCK);
+    if (!gain->n_norm) return;
+    _Alignas(64) real strip[NORM_STRIP * BLOCK];
+    vec squares[BLOCK / LANES] = {0};
+    for (int row = 0; row < MIN(gain->n_norm, n); row += NORM_STRIP) {
+        int height = MIN(NORM_STRIP, gain->n_norm - row);
+        const real *corner = (const real *)gain->norm_factor + (ptrdiff_t)row * (n + 1);
+        GEMM(height, width, n - row, corner, n, 1, LINE(x, row), BLOCK, strip, BLOCK);
+        for (int i = 0; i < height; i++)
+            for (int l = 0; l < width; l += LANES)
+                squares[l / LANES] += AT(LINE(strip, i) + l) * AT(LINE(strip, i) + l);
+    }
+    for (int l = 0; l < BLOCK; l += LANES) {
+        vec scale = gain_from_squares(gain, squares[l / LANES]);
+        for (int i = 0; i < gain->n_outputs; i++)
+            AT(LINE(out, i) + l) = l < width ? (vec)AT(LINE(out, i) + l) * scale : splat(0);
+    }
+}
+
+typedef struct {
+    const natcore_network *network;
+    natcore_layer layer;
+    int n_units;
+    pooling pools;
+    real *y1, *y2, *y3, *rows;
+} upper_layers;
+
+static upper_layers plan_upper_layers(const natcore_network *net, natcore_layer layer,
+                                      arena *memory) {
+    upper_layers s = {net, layer, net->layer1.n_outputs,
+                      .y1 = take_panel(memory, net->layer1.n_outputs)};
+    if (layer >= NATCORE_Y2) {
+        s.pools = plan_pooling(net->pooling, net->n_pools, net->layer1.n_outputs, memory);
+        s.y2 = take_panel(memory, s.n_units = net->n_pools);
+    }
+    if (layer >= NATCORE_DRIVE3) s.y3 = take_panel(memory, s.n_units = net->layer3.n_outputs);
+    s.rows = take_rows(memory, s.n_units);
+    return s;
+}
+
+static void prepare_upper_layers(upper_layers *s) {
+    clear(s->y1, (ptrdiff_t)s->network->layer1.n_outputs * BLOCK);
+    if (s->layer >= NATCORE_Y2) prepare_pooling(&s->pools);
+}
+
+/* From y1, which is spoilt, to the panel of the layer asked for. */
+static real *apply_upper_layers(upper_layers *state, int width) {
+    const upper_layers s = *state;
+    if (s.layer == NATCORE_Y1) return s.y1;
+    EACH_ENTRY(i, s.pools.n_filters) AT(s.y1 + i) *= AT(s.y1 + i);
+    pool(&s.pools, s.y1, s.y2);
+    EACH_ENTRY(i, s.pools.n_units) AT(s.y2 + i) = logarithm(1 + AT(s.y2 + i));
+    if (s.layer == NATCORE_Y2) return s.y2;
+    apply_gain(&s.network->layer3, s.y2, width, s.y3);
+    if (s.layer == NATCORE_Y3) EACH_ENTRY(i, s.n_units) AT(s.y3 + i) = at_least(AT(s.y3 + i), 0);
+    return s.y3;
+}

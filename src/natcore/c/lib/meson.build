@@ -1,0 +1,45 @@
+cc = meson.get_compiler('c')
+if cc.get_id() == 'msvc'
+  error('natcore needs the vector extensions of GCC or Clang')
+endif
+
+natcore_include = include_directories('../include')
+natcore_needs = [
+  dependency('openmp', language: 'c', required: get_option('openmp')),
+  dependency('threads'),
+  cc.find_library('m', required: false),
+]
+
+isa_flags = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  isa_flags += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
+  }
+endif
+
+variants = []
+foreach isa, flags : isa_flags
+  foreach bits : ['32', '64']
+    name = f'natcore_@isa@_@bits@'
+    variants += static_library(name, 'kernels.c',
+      c_args: flags + [f'-DKERNELS=@name@', f'-DREAL_BITS=@bits@', '-ffp-contract=fast', '-fno-math-errno'],
+      include_directories: natcore_include,
+      override_options: ['optimization=3'],
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: false)
+  endforeach
+endforeach
+
+natcore_dep = declare_dependency(
+  link_with: static_library('natcore', 'dispatch.c', 'parallel.c', 'exported.c',
+    objects: variants,
+    include_directories: natcore_include,
+    dependencies: natcore_needs,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ),
+  include_directories: natcore_include,
+  dependencies: natcore_needs,
+)

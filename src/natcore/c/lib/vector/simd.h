@@ -1,0 +1,106 @@
+/* One vector type for each instruction set, through the vector extensions of GCC and Clang. */
+#pragma once
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define VECTOR_BITS 512
+#elif defined(__AVX2__)
+#define VECTOR_BITS 256
+#else
+#define VECTOR_BITS 128
+#endif
+#define LANES (VECTOR_BITS / REAL_BITS)
+
+#if REAL_BITS == 32
+typedef float real;
+typedef uint32_t real_bits;
+#define BY_TYPE(single, twice) single
+#else
+typedef double real;
+typedef uint64_t real_bits;
+#define BY_TYPE(single, twice) twice
+#endif
+
+typedef real vec __attribute__((vector_size(VECTOR_BITS / 8)));
+typedef real_bits bits __attribute__((vector_size(VECTOR_BITS / 8)));
+typedef uint32_t words __attribute__((vector_size(LANES * 4)));
+typedef int32_t signed_words __attribute__((vector_size(LANES * 4)));
+typedef real loose_vec __attribute__((vector_size(VECTOR_BITS / 8), aligned(1), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define AT(pointer) (*(loose_vec *)(pointer))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
+INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t step) { return (n + step - 1) / step * step; }
+INLINE vec splat(real value) { return value - (vec){0}; }
+
+INLINE vec choose_bits(bits mask, vec yes, vec no) {
+    return (vec)((mask & (bits)yes) | (~mask & (bits)no));
+}
+#define CHOOSE(test, yes, no) choose_bits((bits)(test), yes, no)
+
+/* Both pass a NaN in x on. */
+INLINE vec at_least(vec x, real bound) { return CHOOSE(x < bound, splat(bound), x); }
+INLINE vec at_most(vec x, real bound) { return CHOOSE(x > bound, splat(bound), x); }
+INLINE vec magnitude(vec x) { return (vec)((bits)x & ~(bits)splat(-0.0)); }
+
+INLINE vec square_root(vec x) {
+#if VECTOR_BITS == 512
+    return BY_TYPE(_mm512_sqrt_ps, _mm512_sqrt_pd)(x);
+#elif VECTOR_BITS == 256
+    return BY_TYPE(_mm256_sqrt_ps, _mm256_sqrt_pd)(x);
+#else
+    for (int i = 0; i < LANES; i++) x[i] = BY_TYPE(sqrtf, sqrt)(x[i]);
+    return x;
+#endif
+}
+
+#define ZIP2(i) (i), (i) + LANES
+#define ZIP4(i) ZIP2(i), ZIP2(i + 1)
+#define ZIP8(i) ZIP4(i), ZIP4(i + 2)
+#define ZIP16(i) ZIP8(i), ZIP8(i + 4)
+#if LANES == 16
+#define ZIP_FROM ZIP16
+#elif LANES == 8
+#define ZIP_FROM ZIP8
+#elif LANES == 4
+#define ZIP_FROM ZIP4
+#else
+#define ZIP_FROM ZIP2
+#endif
+#ifdef __clang__
+#define ZIP(a, b, start) __builtin_shufflevector(a, b, ZIP_FROM(start))
+#else
+#define ZIP(a, b, start) __builtin_shuffle(a, b, (bits){ZIP_FROM(start)})
+#endif
+
+INLINE real sum_lanes(vec x) {
+    UNROLL for (int n = 1; n < LANES; n *= 2) x = ZIP(x, x, 0) + ZIP(x, x, LANES / 2);
+    return x[0];
+}
+
+/* Both sizes are rounded up to whole vectors, for which both arrays must have room. */
+static void transpose(const real *from, ptrdiff_t from_stride, int rows, int columns, real *to,
+                      ptrdiff_t to_stride) {
+    for (int r = 0; r < rows; r += LANES)
+        for (int c = 0; c < columns; c += LANES) {
+            vec tile[LANES], zipped[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) tile[i] = AT(from + (r + i) * from_stride + c);
+            UNROLL for (int n = 1; n < LANES; n *= 2) {
+                UNROLL for (int i = 0; i < LANES / 2; i++) {
+                    zipped[2 * i] = ZIP(tile[i], tile[i + LANES / 2], 0);
+                    zipped[2 * i + 1] = ZIP(tile[i], tile[i + LANES / 2], LANES / 2);
+                }
+                UNROLL for (int i = 0; i < LANES; i++) tile[i] = zipped[i];
+            }
+            UNROLL for (int i = 0; i < LANES; i++) AT(to + (c + i) * to_stride + r) = tile[i];
+        }
+}

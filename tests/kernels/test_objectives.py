@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import assert_close, finite_differences, random_block
+
+import natcore
+
+PHIS = ["threshold", "root", "log", "spline"]
+FORMS = ["euclidean", "spherical", "denoising"]
+SPHERE, GAUSSIAN = natcore.Noise(3.0, 4, seed=5), natcore.Noise(seed=6, first=10)
+
+
+def objective(name, block, x, **options):
+    if name in FORMS:
+        return natcore.score_matching(block, x, name, sigma=0.6, noise=GAUSSIAN, **options)
+    noise = GAUSSIAN if name == "nce-gaussian" else SPHERE
+    return natcore.nce(block, x, noise, 2 * len(x) + 3, likelihood=name == "likelihood", **options)
+
+
+def plain_objective(name, block, x):
+    def draw(noise, n):
+        return natcore.draw_noise(noise, n, x.shape[1], np.float64)
+
+    if name == "denoising":
+        return reference.denoising(block, x, draw(GAUSSIAN, len(x)), 0.6)
+    if name in FORMS:
+        return reference.score_matching(block, x, name == "spherical")
+    noise = draw(GAUSSIAN if name == "nce-gaussian" else SPHERE, 2 * len(x) + 3)
+    if name == "likelihood":
+        return reference.log_density(block, noise).mean() - reference.log_density(block, x).mean()
+    return reference.nce(block, x, noise, name == "nce-gaussian")[0]
+
+
+OBJECTIVES = [*FORMS, "nce", "nce-gaussian", "likelihood"]
+
+
+@pytest.mark.parametrize("phi", PHIS)
+@pytest.mark.parametrize(
+    ("name", "n_units", "density"),
+    [(name, 4, density) for name in OBJECTIVES for density in (1, 0.5, 0.15)] + [("nce", None, 1)],
+)
+def test_loss_and_gradient(name, n_units, density, phi):
+    rng = np.random.default_rng(0)
+    block, x = random_block(rng, 5, 7, n_units, phi, density), rng.standard_normal((70, 5))
+    loss = objective(name, block, x)
+    assert loss.value == pytest.approx(plain_objective(name, block, x), rel=1e-10, abs=1e-12)
+    assert objective(name, block, x, gradient=False).value == pytest.approx(loss.value, rel=1e-12)
+    numeric = finite_differences(
+        lambda flat: objective(name, block.unflatten(flat), x, gradient=False).value, block.flatten()
+    )
+    assert_close(loss.gradient, numeric, 1e-6)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from(OBJECTIVES), st.sampled_from(PHIS), st.integers(2, 70), st.integers(1, 80),
+    st.integers(1, 40), st.sampled_from([1, 0.8, 0.6, 0.1]), st.integers(1, 600),
+)  # fmt: skip
+def test_any_size_and_precision(name, phi, d, n_filters, n_units, density, n):
+    rng = np.random.default_rng(1)
+    block, x = random_block(rng, d, n_filters, n_units, phi, density), rng.standard_normal((n, d))
+    loss, flat = objective(name, block, x), block.flatten()
+    assert loss.value == pytest.approx(plain_objective(name, block, x), rel=1e-9, abs=1e-9)
+    direction = rng.standard_normal(block.size)
+    slope = finite_differences(
+        lambda s: plain_objective(name, block.unflatten(flat + s * direction), x), np.zeros(1), 1e-7
+    )
+    assert loss.gradient @ direction == pytest.approx(
+        slope[0], abs=1e-5 * np.linalg.norm(loss.gradient) + 1e-6
+    )
+    single = natcore.Block(
+        block.filters.astype(np.float32), block.pooling, phi, block.coefficients, block.constant,
+        knot_spacing=block.knot_spacing,
+    )  # fmt: skip
+    assert_close(objective(name, single, x).gradient, loss.gradient, 1e-3)
+
+
+def test_the_reference_hessian_is_the_brute_force_one():
+    rng = np.random.default_rng(2)
+    for phi in PHIS:
+        block, x = random_block(rng, 4, 6, 3, phi), rng.standard_normal(4)
+
+        def gradient(v, block=block):
+            return finite_differences(lambda u: reference.log_density(block, u[None])[0], v, 1e-4)
+
+        assert_close(reference.hessian(block, x[None])[0], finite_differences(gradient, x, 1e-4), 1e-5)
+
+
+def test_given_samples_indices_and_error_rate():
+    rng = np.random.default_rng(3)
+    block = random_block(rng, 9, 12, 5)
+    data, noise = rng.standard_normal((2, 200, 9))
+    first, second = rng.integers(200, size=77), rng.integers(200, size=130)
+    loss = natcore.nce(block, data, SPHERE, index=first, noise_samples=noise, noise_index=second)
+    assert (loss.value, loss.error) == pytest.approx(reference.nce(block, data[first], noise[second]))
+
+
+@pytest.mark.parametrize("name", ["nce", "denoising"])
+@pytest.mark.parametrize("sizes", [(33, 47, 9), (64, 32, 16), (7, 3, 2)])
+def test_bfloat16_products_and_storage_stay_near_float32(name, sizes):
+    rng = np.random.default_rng(4)
+    block = random_block(rng, *sizes, density=0.5, dtype=np.float32)
+    x = rng.standard_normal((777, sizes[0]))
+    exact, fast = objective(name, block, x), objective(name, block, x, bfloat16=True)
+    stored = objective(name, block, natcore.Bfloat16(natcore.Bfloat16.encode(x)))
+    for loss in (fast, stored):
+        assert loss.value == pytest.approx(exact.value, rel=5e-3)
+        assert_close(loss.gradient, exact.gradient, 2e-2)
+    assert np.array_equal(fast.gradient, exact.gradient) != natcore.build_info().bfloat16
+
+
+def test_thinning_adds_variance_and_no_bias():
+    rng = np.random.default_rng(5)
+    block, (data, noise) = random_block(rng, 6, 8, 5), rng.standard_normal((2, 100, 6))
+
+    def gradient(seed, thinning):
+        sphere = natcore.Noise(1.0, seed=seed)
+        return natcore.nce(block, data, sphere, noise_samples=noise, thinning=thinning).gradient
+
+    draws = np.array([gradient(seed, 0.9) for seed in range(3000)])
+    error = draws.std(0) / np.sqrt(len(draws))
+    assert error[: block.filters.size].min() > 1e-6
+    assert (np.abs(draws.mean(0) - gradient(0, 0)) < 4.5 * error + 1e-10).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bfloat16", "tolerance"),
+    [(np.float64, False, None), (np.float32, False, None), (np.float32, True, 1e-2)],
+)
+def test_ica_sums(dtype, bfloat16, tolerance):
+    rng = np.random.default_rng(6)
+    filters, x = rng.standard_normal((11, 21)).astype(dtype) / 4, rng.standard_normal((333, 21))
+    g = np.tanh(x @ filters.T)
+    outer, slopes = natcore.ica_sums(filters, x, bfloat16=bfloat16)
+    assert_close(outer, g.T @ x, tolerance)
+    assert_close(slopes, (1 - g**2).sum(0), tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_adam(dtype):
+    rng = np.random.default_rng(7)
+    expected, m, v = rng.standard_normal(40_001), 0, 0
+    actual, moments = expected.astype(dtype), np.zeros((2, 40_001), dtype)
+    for step in (1, 2, 3):
+        g = rng.standard_normal(40_001)
+        natcore.adam_step(actual, g, *moments, step=step, step_size=0.1, beta2=0.99, lower=-1)
+        m, v = 0.9 * m + 0.1 * g, 0.99 * v + 0.01 * g * g
+        move = 0.1 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.99**step)) + 1e-8)
+        expected = np.maximum(expected - move, -1)
+    assert_close(actual, expected)
