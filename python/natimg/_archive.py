@@ -1,0 +1,54 @@
+"""The container of models and checkpoints: arrays and a JSON header in one .npz, with no pickle."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from natimg._files import PathLike, replacing
+from natimg._limits import MAX_MODEL_BYTES
+
+FORMAT_VERSION = 1
+
+
+def write_archive(
+    path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any], *, compress: bool
+) -> None:
+    text = json.dumps({**header, "natimg_version": version("natimg")}, default=lambda n: n.item())
+    members = {"format_version": FORMAT_VERSION, "header": text, **arrays}
+    with replacing(path) as file:
+        (np.savez_compressed if compress else np.savez)(file, **members)
+
+
+def read_archive(path: PathLike, what: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """The header and arrays of a file, which messages call a `what`."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as members:
+                size = sum(member.file_size for member in members.infolist())
+            if size > MAX_MODEL_BYTES:
+                raise _Refusal(f"unpacks to {size:,} bytes; the limit is {MAX_MODEL_BYTES:,}")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                if "format_version" not in archive:
+                    raise _Refusal(f"is not a natimg {what}: it has no format_version")
+                if (found := int(archive["format_version"])) > FORMAT_VERSION:
+                    raise _Refusal(
+                        f"has format version {found}, and this natimg reads up to "
+                        f"{FORMAT_VERSION}: upgrade natimg"
+                    )
+                arrays = {name: archive[name] for name in archive if name != "format_version"}
+            return dict(json.loads(str(arrays.pop("header")))), arrays
+        except _Refusal as refusal:
+            raise ValueError(f"{path} {refusal}") from None
+        except Exception as error:  # zip, zlib, NumPy and JSON each have their own
+            raise ValueError(f"{path} is damaged or is not a natimg {what}: {error}") from error
+
+
+class _Refusal(Exception):
+    pass

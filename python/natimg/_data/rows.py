@@ -1,0 +1,122 @@
+"""What models read: samples as checked rows, from an array, a memory map or a patch stream."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from math import isqrt, prod
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from natimg._data.images import checksum
+from natimg._data.patches import PatchStream, spread
+from natimg._data.stack import Array
+from natimg._limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
+from natimg._parallel import parallel_map
+
+Result = TypeVar("Result")
+_CHUNK_VALUES = 1 << 21
+
+
+class Rows:
+    """Samples of shape (n, features) or (n, height, width), read a chunk at a time."""
+
+    def __init__(self, source: Any, dtype: Any = np.float32) -> None:
+        if issparse(source):
+            raise ValueError("sparse input is not supported: pass a dense array")
+        if not isinstance(source, PatchStream) and not hasattr(source, "chunks"):  # as in HDF5
+            source = np.asarray(source)
+            if source.dtype.kind not in "fiub":
+                raise ValueError(f"samples must hold real numbers, got {source.dtype}")
+        shape = tuple(source.shape)
+        if len(shape) not in (2, 3) or 0 in shape:
+            raise ValueError(
+                f"expected samples of shape (n, features) or (n, height, width), got {shape}"
+            )
+        self.source, self.dtype = source, np.dtype(dtype)
+        self.sample_shape, self.n_features = shape[1:], prod(shape[1:])
+        self._n: int = shape[0]
+        self._locate: Callable[[Array], Array] | None = None
+        if self.n_features > MAX_FEATURES or self._n > MAX_SAMPLES:
+            raise ValueError(
+                f"the limits are {MAX_SAMPLES:,} samples of {MAX_FEATURES:,} values "
+                f"({MAX_PATCH_SIDE} x {MAX_PATCH_SIDE} pixels), got shape {shape}"
+            )
+
+    def __len__(self) -> int:
+        return self._n
+
+    @property
+    def patch_shape(self) -> tuple[int, ...] | None:
+        """(height, width), if the samples are images or could be flattened square ones."""
+        side = isqrt(self.n_features)
+        if len(self.sample_shape) == 2:
+            return self.sample_shape
+        return (side, side) if side * side == self.n_features else None
+
+    def select(self, n: int, locate: Callable[[Array], Array]) -> "Rows":
+        """`n` of these rows. `locate` gives their numbers here, and must be rising."""
+        selected, outer = copy(self), self._locate
+        selected._n = n
+        selected._locate = locate if outer is None else lambda index: outer(locate(index))
+        return selected
+
+    def sample(self, n: int, seed: int) -> "Rows":
+        """At most `n` rows, spread over all."""
+        return self if n >= self._n else self.select(n, lambda i: spread(i, n, self._n, seed))
+
+    def split(self, most: int) -> tuple["Rows", "Rows"]:
+        """Training rows, and one row in twenty, up to about `most`, held out."""
+        every = max(min(20, self._n), self._n // most, 2)
+        n_held = (self._n + every - 1) // every
+        return (
+            self.select(self._n - n_held, lambda index: index + index // (every - 1) + 1),
+            self.select(n_held, lambda index: index * every),
+        )
+
+    def read(self, start: int = 0, stop: int | None = None) -> Array:
+        stop = self._n if stop is None else min(stop, self._n)
+        at = slice(start, stop) if self._locate is None else self._locate(np.arange(start, stop))
+        stored = np.asarray(self.source[at])
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = np.ascontiguousarray(stored, self.dtype).reshape(stop - start, self.n_features)
+            # NaN and infinity survive a sum, which is quicker than testing each value.
+            suspect = stored.dtype.kind == "f" and not np.isfinite(np.einsum("ij->", rows))
+        if suspect and not (finite := np.isfinite(rows).all(axis=1)).all():
+            first = np.argmin(finite)
+            number = start + first if isinstance(at, slice) else at[first]
+            raise ValueError(f"sample {number} holds NaN, infinity or a value beyond {self.dtype}")
+        if stored.dtype.kind == "u" and stored.dtype.itemsize <= 2:
+            rows /= np.iinfo(stored.dtype).max
+        return rows
+
+    def map(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        """`function` of each chunk of rows, in order, computed on all cores."""
+        step = min(max(64, _CHUNK_VALUES // self.n_features // 64 * 64), 4096)
+        if self._n <= step:
+            return iter([function(self.read())])
+        return parallel_map(lambda i: function(self.read(i, i + step)), range(0, self._n, step))
+
+    def gather(self, function: Callable[[Array], Array]) -> Array:
+        """The rows that `function` gives for each chunk, which may be fewer, in one array."""
+        out, filled = None, 0
+        for part in self.map(function):
+            if out is None:
+                out = np.empty((self._n, *part.shape[1:]), part.dtype)
+            out[filled : filled + len(part)] = part
+            filled += len(part)
+        assert out is not None
+        return out[:filled]
+
+    def fingerprint(self) -> dict[str, Any]:
+        """What must stay the same for a run to be resumed."""
+        shape = {"sample shape": list(self.sample_shape), "number of samples": self._n}
+        if isinstance(self.source, PatchStream):
+            return {**self.source._fingerprint(), **shape}
+        return {"data": checksum(self.source), **shape}
+
+
+def without_flat(rows: Array) -> Array:
+    """Leave out patches of one grey level, which have no direction."""
+    varied = (rows != rows[:, :1]).any(axis=1)
+    return rows if varied.all() else rows[varied]

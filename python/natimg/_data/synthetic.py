@@ -1,0 +1,45 @@
+"""Data of known structure."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from natimg._data.patches import Seed
+from natimg._data.stack import Array
+from natimg._limits import MAX_FEATURES, check_count
+
+
+class ISAData(NamedTuple):
+    """``data = sources @ mixing.T``, and the number of each source's subspace."""
+
+    data: Array
+    mixing: Array
+    subspaces: Array
+
+
+def make_isa(
+    n_samples: int = 10_000, n_features: int = 21, subspace_size: int = 3, rng: Seed = None
+) -> ISAData:
+    """Mix supergaussian sources that are dependent within subspaces and independent between them.
+
+    Each subspace is spherical, with density proportional to ``exp(-c * norm)`` and unit variances.
+    The mixing matrix has standard normal entries.
+
+    Returns
+    -------
+    data : (n_samples, n_features)
+    mixing : (n_features, n_features), with a column for each source
+    subspaces : (n_features,), the subspace of each source
+    """
+    check_count("n_samples", n_samples)
+    check_count("n_features", n_features, MAX_FEATURES)
+    check_count("subspace_size", subspace_size, n_features)
+    if n_features % subspace_size:
+        raise ValueError(f"{n_features} features do not split into subspaces of {subspace_size}")
+    rng = np.random.default_rng(rng)
+    sources = rng.standard_normal((n_samples, n_features // subspace_size, subspace_size))
+    norms = rng.gamma(subspace_size, (subspace_size + 1) ** -0.5, (*sources.shape[:2], 1))
+    sources *= norms / np.linalg.norm(sources, axis=2, keepdims=True)
+    mixing = rng.standard_normal((n_features, n_features))
+    subspaces = np.arange(n_features) // subspace_size
+    return ISAData(sources.reshape(n_samples, -1) @ mixing.T, mixing, subspaces)

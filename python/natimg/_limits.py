@@ -1,0 +1,35 @@
+"""Sizes past which input is refused, and the checks on settings that share their wording."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+
+MAX_IMAGE_PIXELS = 150_000_000
+MAX_LOADED_BYTES = 8 << 30
+MAX_PATCH_SIDE = 128
+MAX_FEATURES = MAX_PATCH_SIDE**2
+MAX_UNITS = 16_384
+MAX_SAMPLES = 2**31 - 1
+MAX_BATCH = 1 << 20
+MAX_MODEL_BYTES = 4 << 30
+
+
+def check_count(name: str, value: object, high: int = MAX_SAMPLES, low: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, got {value!r}")
+
+
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
+        raise ValueError(f"{name} must be a positive number, got {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_image_size(height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_IMAGE_PIXELS:
+        raise ValueError(
+            f"an image must have from 1 to {MAX_IMAGE_PIXELS:,} pixels, not {height} x {width}"
+        )

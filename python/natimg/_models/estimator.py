@@ -1,0 +1,188 @@
+"""What all estimators share: fit with its checkpoints, input checks, and the saved form."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from natimg._archive import write_archive
+from natimg._data.patches import PatchStream
+from natimg._data.rows import Rows
+from natimg._data.stack import Array
+from natimg._files import PathLike
+from natimg._limits import check_choice, check_positive
+from natimg._training.run import Run
+from natimg._training.team import Team
+
+PRECISIONS = ("mixed", "float32", "float64")
+N_HELD_OUT = 10_000
+RandomState = int | np.random.Generator | np.random.RandomState | None
+
+
+class Estimator(BaseEstimator):
+    """Attributes that end in an underscore are the fitted state, and all of it is saved."""
+
+    _kind: ClassVar[str]
+    precision: str
+    memory_mb: float
+    random_state: RandomState
+    verbose: bool
+    n_features_in_: int
+    patch_shape_: tuple[int, ...] | None
+    history_: list[dict[str, Any]]
+    luminance_: str
+
+    def fit(
+        self,
+        X: Any,
+        y: None = None,
+        *,
+        validation: Any = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_interval: float = 30,
+        resume: bool = False,
+        comm: Any = None,
+    ) -> Self:
+        """Learn from samples. If it fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : (n, height, width) or (n, features) array, memory map or PatchStream
+        validation : like X, optional
+            Samples for the held-out figures. By default one in twenty of X, up to 10,000.
+        checkpoint : path, optional
+            A file that is written every `checkpoint_interval` seconds, and on Ctrl-C or SIGTERM.
+        resume : bool
+            Go on from the checkpoint, if there is one.
+        comm : mpi4py communicator, optional
+            All its ranks make this same call. Each reads its own share of X.
+        """
+        if resume and checkpoint is None:
+            raise ValueError("resume needs a checkpoint")
+        check_positive("checkpoint_interval", checkpoint_interval)
+        fresh = clone(self)
+        run, rows, train, held_out = fresh._prepare(X, validation, Team(comm))
+        if checkpoint is not None:
+            settings = self._settings(deep=True)
+            settings = {name: value for name, value in settings.items() if "verbose" not in name}
+            run.keep_checkpoints(
+                checkpoint,
+                checkpoint_interval,
+                resume,
+                lambda: {"model": self._kind, **settings, **rows.fingerprint()},
+            )
+        fresh._describe(rows)
+        with run.active():
+            fresh._learn(run, train, held_out)
+            fresh.history_ = run.team.share(run.progress.history)
+        for name in self._fitted():
+            delattr(self, name)
+        vars(self).pop("_cache", None)
+        vars(self).update(fresh._fitted())
+        return self
+
+    def _describe(self, rows: Rows) -> None:
+        self.n_features_in_, self.patch_shape_ = rows.n_features, rows.patch_shape
+        streamed = isinstance(rows.source, PatchStream)
+        self.luminance_ = rows.source._images._luminance if streamed else "linear"
+
+    def _prepare(self, X: Any, validation: Any, team: Team) -> tuple[Run, Rows, Rows, Rows]:
+        check_choice("precision", self.precision, PRECISIONS)
+        check_positive("memory_mb", self.memory_mb)
+        self._check_settings()
+        rows = Rows(X, np.float64 if self.precision == "float64" else np.float32)
+        if isinstance(self.random_state, np.random.RandomState):
+            seed = int(self.random_state.randint(2**31))
+        else:
+            seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        run = Run(seed, verbose=self.verbose, team=team, memory_mb=self.memory_mb)
+        if isinstance(rows.source, np.ndarray) and not isinstance(X, np.memmap):
+            sum(rows.map(len))  # find a NaN now, wherever it is
+        if validation is None:
+            if len(rows) < 2:
+                raise ValueError("too few samples: there is only 1")
+            return run, rows, *rows.split(N_HELD_OUT)
+        held_out = Rows(validation, rows.dtype)
+        if held_out.n_features != rows.n_features:
+            raise ValueError(
+                f"validation has samples of shape {held_out.sample_shape}, not {rows.sample_shape}"
+            )
+        return run, rows, rows, held_out.sample(N_HELD_OUT, 0)
+
+    def _check_settings(self) -> None:
+        raise NotImplementedError
+
+    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
+        raise NotImplementedError
+
+    def _check_state(self) -> None:
+        """Raise if the fitted arrays do not make a working model."""
+        raise NotImplementedError
+
+    def _rows(self, X: Any, dtype: Any) -> Rows:
+        """Checked input to a fitted model."""
+        rows = Rows(X, dtype)
+        shape = rows.sample_shape
+        if rows.n_features != self.n_features_in_ or (
+            len(shape) == 2 and self.patch_shape_ not in (None, shape)
+        ):
+            images = f"(n, {', '.join(map(str, self.patch_shape_))}) or " if self.patch_shape_ else ""
+            raise ValueError(
+                f"this model takes samples of shape {images}(n, {self.n_features_in_}), "
+                f"got {(len(rows), *shape)}"
+            )
+        return rows
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def _cached(self, name: str, inputs: list[Any], build: Callable[[], Any]) -> Any:
+        """`build()`, kept until `inputs` change: users may edit weights, in place too."""
+        cache = vars(self).setdefault("_cache", {})
+        if name not in cache or not all(map(np.array_equal, cache[name][0], inputs)):
+            cache[name] = deepcopy(inputs), build()
+        return cache[name][1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
+
+    def _fitted(self) -> dict[str, Any]:
+        return {n: value for n, value in vars(self).items() if n.endswith("_") and n[0] != "_"}
+
+    def _settings(self, *, deep: bool = False) -> dict[str, Any]:
+        """The settings as JSON can hold them. A generator is not kept."""
+        settings = {}
+        for name, value in self.get_params(deep=deep).items():
+            if isinstance(value, Estimator):
+                value = value._kind if deep else {"kind": value._kind, "settings": value._settings()}
+            elif name.endswith("random_state") and not isinstance(value, Integral):
+                value = None
+            settings[name] = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        return settings
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        header: dict[str, Any] = {"kind": self._kind, "settings": self._settings(), "fitted": {}}
+        arrays = {}
+        for name, value in self._fitted().items():
+            if isinstance(value, np.ndarray):
+                arrays[name] = value
+            elif isinstance(value, Estimator):
+                header["fitted"][name], inner = value._stored()
+                arrays.update({f"{name}/{key}": array for key, array in inner.items()})
+            else:
+                header["fitted"][name] = value
+        header["arrays"] = sorted(name for name in arrays if "/" not in name)
+        header["fitted"] = dict(sorted(header["fitted"].items()))
+        return header, dict(sorted(arrays.items()))
+
+    def save(self, path: PathLike) -> None:
+        """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
+        self._check_fitted()
+        write_archive(path, *self._stored(), compress=True)

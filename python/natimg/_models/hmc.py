@@ -1,0 +1,111 @@
+"""Hamiltonian Monte Carlo in all of space or on a sphere, with many chains side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from natimg._data.stack import Array
+
+Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
+_TARGET_ACCEPTANCE = 0.7
+
+
+@dataclass(frozen=True)
+class Support:
+    """All of space if `radius` is 0, or else a sphere."""
+
+    n_dimensions: int
+    radius: float = 0
+
+    def draw(self, rng: np.random.Generator, n: int, dtype: np.dtype) -> Array:
+        """From the reference distribution: standard normal, or uniform on the sphere."""
+        return self.settle(rng.standard_normal((n, self.n_dimensions), dtype))
+
+    def settle(self, x: Array) -> Array:
+        return x * (self.radius / _norms(x)) if self.radius else x
+
+    def tangent(self, x: Array, v: Array) -> Array:
+        return v - x * (np.vecdot(x, v)[:, None] / self.radius**2) if self.radius else v
+
+    def glide(self, x: Array, v: Array, time: Array) -> tuple[Array, Array]:
+        """Move freely: along a line, or a great circle (Byrne and Girolami, 2013)."""
+        if not self.radius:
+            return x + time * v, v
+        rate = np.maximum(_norms(v), 1e-20) / self.radius
+        cos, sin = np.cos(rate * time), np.sin(rate * time)
+        return x * cos + v * (sin / rate), v * cos - x * (sin * rate)
+
+
+def _norms(x: Array) -> Array:
+    return np.sqrt(np.vecdot(x, x))[:, None]
+
+
+def transition(
+    density: Density,
+    support: Support,
+    x: Array,
+    step_size: float,
+    n_leapfrog: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, float]:
+    """One proposal for each chain. Returns the chains, their log p and the mean acceptance."""
+    # Each chain has its own step, so that none is caught in a periodic orbit.
+    step = (step_size * rng.uniform(0.5, 1.5, (len(x), 1))).astype(x.dtype)
+    v = support.tangent(x, rng.standard_normal(x.shape, x.dtype))
+    log_p, force = density(x)
+    energy, moved = np.vecdot(v, v) / 2 - log_p, x
+    with np.errstate(over="ignore", invalid="ignore"):
+        for leap in range(n_leapfrog):
+            v = support.tangent(moved, v + force * (step if leap else step / 2))
+            moved, v = support.glide(moved, v, step)
+            moved_log_p, force = density(moved)
+        v = support.tangent(moved, v + force * (step / 2))
+        rise = np.vecdot(v, v) / 2 - moved_log_p - energy
+        chance = np.nan_to_num(np.exp(-np.maximum(rise, 0)))
+    accepted = rng.random(len(x)) < chance
+    x = support.settle(np.where(accepted[:, None], moved, x))
+    return x, np.where(accepted, moved_log_p, log_p), float(chance.mean())
+
+
+def tuned(step_size: float, acceptance: float, rate: float = 0.5) -> float:
+    return min(step_size * float(np.exp(rate * (acceptance - _TARGET_ACCEPTANCE))), 1.0)
+
+
+class Diagnostics(NamedTuple):
+    """How the chains behaved after warm-up. `r_hat` compares the chains' log densities, in halves:
+    near 1 they agree, and above about 1.1 they have not mixed."""
+
+    acceptance: float
+    step_size: float
+    r_hat: float
+    log_density: Array  # (steps, chains)
+
+
+def run_chains(
+    density: Density,
+    support: Support,
+    x: Array,
+    n_steps: int,
+    n_leapfrog: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Diagnostics]:
+    """The chains' last states. The first half of the steps tunes the step size."""
+    step_size, trace, acceptances = 0.05, [], []
+    for step in range(n_steps):
+        x, log_p, acceptance = transition(density, support, x, step_size, n_leapfrog, rng)
+        if step < n_steps // 2:
+            step_size = tuned(step_size, acceptance, 0.1 + 0.8 * (1 - 2 * step / n_steps))
+        else:
+            trace.append(log_p)
+            acceptances.append(acceptance)
+    history = np.array(trace, np.float64)
+    return x, Diagnostics(float(np.mean(acceptances)), step_size, split_r_hat(history), history)
+
+
+def split_r_hat(trace: Array) -> float:
+    half = len(trace) // 2
+    halves = np.hstack([trace[:half], trace[-half:]])
+    within, between = halves.var(axis=0, ddof=1).mean(), halves.mean(axis=0).var(ddof=1)
+    return float(np.sqrt((half - 1) / half + between / within)) if within else float("inf")

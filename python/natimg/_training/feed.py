@@ -1,0 +1,73 @@
+"""Batches of prepared samples, within the memory budget."""
+
+from collections.abc import Callable
+from math import ceil
+
+import numpy as np
+
+import natcore
+from natimg._data.rows import Rows
+from natimg._data.stack import Array
+from natimg._training.run import Run
+
+_EPOCHS_A_VISIT = 5
+Pool = Array | natcore.Bfloat16
+
+
+class Feed:
+    """Holds one shard of the data at a time, and shuffles it. If all fit, there is one shard.
+
+    `prepare` turns a chunk of rows into at most as many samples of `width` values. `compact` keeps
+    them as bfloat16. The batch for a step depends on nothing but the step and the run's seed.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        name: str,
+        rows: Rows,
+        prepare: Callable[[Array], Array],
+        *,
+        width: int,
+        n_steps: int,
+        batch_size: int,
+        compact: bool = False,
+    ) -> None:
+        self._run, self._name, self._rows = run, name, rows
+        self._prepare, self._compact = prepare, compact
+        self.batch_size = run.team.portion(batch_size)
+        own = run.team.portion(len(rows))
+        row_bytes = width * (2 if compact else rows.dtype.itemsize) + 8
+        self._n_shards = ceil(own / max(run.memory // row_bytes, 2 * self.batch_size))
+        epochs = n_steps * self.batch_size / own
+        visits = min(ceil(epochs * self._n_shards), self._n_shards * ceil(epochs / _EPOCHS_A_VISIT))
+        self._steps_a_visit = n_steps if self._n_shards == 1 else ceil(n_steps / visits)
+        self._held: tuple[int, Pool] | None = None
+        self._order: tuple[tuple[int, int], Array] | None = None
+
+    def pool(self, turn: int = 0) -> Pool:
+        if self._held is None or self._held[0] != turn:
+            self._held = None
+            shard = self._run.team.shard(self._rows, self._run.seed(self._name), turn, self._n_shards)
+            if self._compact:
+                bits = shard.gather(lambda rows: natcore.Bfloat16.encode(self._prepare(rows)))
+                self._held = turn, natcore.Bfloat16(bits)
+            else:
+                self._held = turn, shard.gather(self._prepare)
+        return self._held[1]
+
+    def everything(self) -> Pool:
+        if self._n_shards > 1:
+            raise ValueError("L-BFGS-B needs all the data in memory: raise memory_mb, or use Adam")
+        return self.pool()
+
+    def batch(self, step: int) -> tuple[Pool, Array]:
+        """A pool of samples, and the rows of it for this step."""
+        visit, step = divmod(step, self._steps_a_visit)
+        pool = self.pool(visit % self._n_shards)
+        epoch, step = divmod(step, max(1, len(pool) // self.batch_size))
+        if self._order is None or self._order[0] != (visit, epoch):
+            rng = self._run.rng(self._name, self._run.team.rank, visit, epoch)
+            self._order = (visit, epoch), rng.permutation(len(pool))
+        index = self._order[1][step * self.batch_size :][: self.batch_size]
+        return pool, index if len(index) == self.batch_size else np.resize(index, self.batch_size)
