@@ -4,3 +4,10 @@ from ._data.patches import PatchStream as PatchStream
 from ._data.patches import sample_patches as sample_patches
 from ._data.synthetic import make_isa as make_isa
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
+from ._models.two_layer import TwoLayerModel as TwoLayerModel
+from ._prior.denoising_prior import DenoisingPrior as DenoisingPrior
+from ._prior.pixel_density import PixelDensity as PixelDensity
+from ._storage import load as load
+from ._storage import pretrained as pretrained
+from . import analysis as analysis
+from . import plot as plot

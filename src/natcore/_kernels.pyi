@@ -45,6 +45,7 @@ def nce(
     gradient: bool | Array = True,
     bfloat16: bool = False,
     thinning: float = 0.0,
+    quartets: bool = False,
     likelihood: bool = False,
 ) -> Loss: ...
 def score_matching(

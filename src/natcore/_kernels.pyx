@@ -269,7 +269,7 @@ def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
 
 
 def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noise_index=None,
-        gradient=True, bfloat16=False, thinning=0.0, likelihood=False):
+        gradient=True, bfloat16=False, thinning=0.0, quartets=False, likelihood=False):
     """The loss of noise-contrastive estimation, per data sample, as a `Loss`.
 
     The data are the rows of `data` that `index` lists, or all. They are told apart from `n_noise`
@@ -279,9 +279,11 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
 
     `gradient` is True, False or an array to fill; `Block.unflatten` splits it. `bfloat16` allows
     faster, coarser products for a float32 block. With `thinning`, a sample whose residual is below
-    it enters the weights' gradients by chance, which adds variance and no bias. With `likelihood`
-    the loss is mean ``log p`` of the noise less that of the data: when the noise samples come from
-    the model, its gradient is that of maximum likelihood.
+    it enters the weights' gradients by chance, which adds variance and no bias. With `quartets`,
+    each draw gives four noise samples, which differ in the signs of quarters of their coordinates.
+    That has no bias either, and adds little variance if each filter is spread over the quarters.
+    With `likelihood` the loss is mean ``log p`` of the noise less that of the data: when the noise
+    samples come from the model, its gradient is that of maximum likelihood.
     """
     cdef natcore_block view = api.view_block(block)
     cdef Samples given, positive = Samples("data", data, index, block.filters)
@@ -296,7 +298,7 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     if negative.n < 1 or not 0 <= thinning <= 1:
         raise ValueError("n_noise must be positive, and thinning from 0 to 1")
     cdef natcore_nce_options options = natcore_nce_options(
-        view_noise(noise), bool(bfloat16), thinning, bool(likelihood)
+        view_noise(noise), bool(bfloat16), thinning, bool(likelihood), bool(quartets)
     )
     gradient = gradient_array(block, gradient)
     cdef void *target = start_of(gradient)

@@ -62,7 +62,7 @@ cdef extern from "natcore.h" nogil:
         natcore_noise noise
         int bfloat16
         double thinning
-        int likelihood
+        int likelihood, quartets
 
     ctypedef struct natcore_score_options:
         natcore_score_form form

@@ -150,3 +150,24 @@ def test_adam(dtype):
         move = 0.1 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.99**step)) + 1e-8)
         expected = np.maximum(expected - move, -1)
     assert_close(actual, expected)
+
+
+@pytest.mark.parametrize(("d", "n_noise"), [(5, 3), (37, 300), (64, 256), (201, 700)])
+def test_quartets_are_the_drawn_noise_with_other_signs(d, n_noise):
+    rng = np.random.default_rng(2)
+    block, x = random_block(rng, d, 9, 6), rng.standard_normal((70, d))
+    noise = natcore.Noise(d**0.5, 4, seed=3)
+    quarter = np.arange(d) // (16 * -(-d // 64))
+    signs = np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]])[:, quarter]
+    drawn = natcore.draw_noise(noise, 192, d, np.float64).reshape(3, 1, 64, d)
+    samples = (drawn * signs[:, None]).reshape(-1, d)[:n_noise]
+    plain = natcore.nce(block, x, noise, noise_samples=samples)
+    fast = natcore.nce(block, x, noise, n_noise, quartets=True)
+    assert (fast.value, fast.error) == pytest.approx(reference.nce(block, x, samples))
+    assert_close(fast.gradient, plain.gradient)
+    single = natcore.Block(
+        block.filters.astype(np.float32), block.pooling, block.phi, block.coefficients, block.constant
+    )
+    for bfloat16, tolerance in ((False, 2e-4), (True, 3e-2)):
+        coarse = natcore.nce(single, x, noise, n_noise, quartets=True, bfloat16=bfloat16)
+        assert_close(coarse.gradient, plain.gradient, tolerance)

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from natimg._archive import write_archive
@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):
         if resume and checkpoint is None:
             raise ValueError("resume needs a checkpoint")
         check_positive("checkpoint_interval", checkpoint_interval)
-        fresh = clone(self)
+        fresh = type(self)(**self.get_params(deep=False))
         run, rows, train, held_out = fresh._prepare(X, validation, Team(comm))
         if checkpoint is not None:
             settings = self._settings(deep=True)
@@ -164,7 +164,7 @@ class Estimator(BaseEstimator):
                 value = value._kind if deep else {"kind": value._kind, "settings": value._settings()}
             elif name.endswith("random_state") and not isinstance(value, Integral):
                 value = None
-            settings[name] = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+            settings[name] = np.asarray(value).tolist() if np.ndim(value) or isinstance(value, np.generic) else value
         return settings
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:

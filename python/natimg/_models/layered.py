@@ -1,6 +1,7 @@
 """What the two papers' models share: whitening and gain control, then filters and their pools."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -13,13 +14,14 @@ from natimg._data.stack import Array
 from natimg._files import PathLike, replacing
 from natimg._limits import check_count
 from natimg._models.estimator import Estimator
-from natimg._models.hmc import Diagnostics, Support, run_chains
+from natimg._training.hmc import Diagnostics, Support, run_chains
 from natimg._models.whitening import Whitening, fit_whitening
 from natimg._parallel import serial_blas
 from natimg._training.run import Run
 from natimg._training.team import Team
 
 CURVE_MODES = (None, "fixed", "together")
+_FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 
 
 class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -60,6 +62,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def _log_density_and_gradient(self, x: Array) -> tuple[Array, Array]:
         raise NotImplementedError
 
+    def responses(self, X: Any) -> Any:
+        raise NotImplementedError
+
     def _learn_curves(self, run: Run, train: Rows, held_out: Rows, together: bool) -> None:
         raise NotImplementedError
 
@@ -93,6 +98,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             return self._whitening.gain(self.n_components_, self._n_norm)
 
         return self._cached("gain", [self.variances_, self.whitening_[0], self._n_norm], build)
+
+    def _two_layers(self) -> natcore.Network:
+        return natcore.Network(followed_by(self._gain(), self.weights1_), self.weights2_.copy())
 
     def _usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""
@@ -174,6 +182,18 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         gradient[:, : self.n_components_] = visible
         return log_p, gradient
 
+    def _run_chains(self, n: int, n_steps: int, rng: np.random.Generator) -> tuple[Array, Diagnostics]:
+        check_count("n", n, 1_000_000)
+        check_count("n_steps", n_steps, low=8)
+        support = self._support
+        start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
+        with serial_blas():
+            points, report = run_chains(self._density_on_support, support, start, n_steps, rng)
+        return points[:n], report
+
+    def _shaped(self, rows: Array) -> Array:
+        return rows.reshape(-1, *self.patch_shape_) if self.patch_shape_ and self._removes_dc else rows
+
     def _to_input(self, points: Array, rng: np.random.Generator) -> Array:
         """Samples whose preprocessed form is that of these points."""
         white, n_hidden = points[:, : self.n_components_], self._n_norm - self.n_components_
@@ -200,15 +220,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         With `diagnostics`, also return `acceptance`, `step_size`, `r_hat` and `log_density`.
         """
         self._check_fitted()
-        check_count("n", n, 1_000_000)
-        check_count("n_steps", n_steps, low=8)
-        rng, support = np.random.default_rng(rng), self._support
-        with serial_blas():
-            start = support.draw(rng, max(n, 8), self.whitening_.dtype)
-            points, report = run_chains(self._density_on_support, support, start, n_steps, 10, rng)
-        samples = self._to_input(points[:n], rng)
-        if self.patch_shape_ and self._removes_dc:
-            samples = samples.reshape(n, *self.patch_shape_)
+        rng = np.random.default_rng(rng)
+        points, report = self._run_chains(n, n_steps, rng)
+        samples = self._shaped(self._to_input(points, rng))
         return (samples, report) if diagnostics else samples
 
     def to_network(self) -> natcore.Network:
@@ -221,6 +235,11 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         content = self.to_network().to_bytes()
         with replacing(path) as file:
             file.write(content)
+
+
+def followed_by(gain: natcore.Gain, weights: Array) -> natcore.Gain:
+    folded = weights.astype(np.float64) @ gain.projection
+    return replace(gain, projection=folded.astype(gain.projection.dtype))
 
 
 def pull_through(gain: natcore.Gain, inputs: Array, outputs: Array, pull: Array) -> Array:

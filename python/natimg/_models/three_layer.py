@@ -1,7 +1,7 @@
-"""Gutmann and Hyvärinen's three-layer model."""
+"""Gutmann and Hyvärinen's three-layer model: its settings and stages of training."""
 
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,9 +14,9 @@ from natimg._limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, chec
 from natimg._models import three_layer_recipe as recipe
 from natimg._models.estimator import RandomState
 from natimg._models.health import warn_if_unlearned
-from natimg._models.hmc import Support
-from natimg._models.layered import CURVE_MODES, LayeredModel, pull_through
-from natimg._models.whitening import Whitening, fit_whitening
+from natimg._models.layered import CURVE_MODES
+from natimg._models.three_layer_density import ThreeLayerDensity
+from natimg._models.whitening import fit_whitening
 from natimg._training.adam import descend
 from natimg._training.curves import as_spline
 from natimg._training.feed import Feed
@@ -27,15 +27,7 @@ from natimg._training.stage import Stage, StepSizes
 NOISES = ("sphere", "rescaled", "ball")
 
 
-class Responses(NamedTuple):
-    x: Array
-    y1: Array
-    y2: Array
-    z2: Array
-    y3: Array
-
-
-class ThreeLayerModel(LayeredModel):
+class ThreeLayerModel(ThreeLayerDensity):
     """Filters, pools of their squares, and a third layer, learned by noise-contrastive estimation.
 
     The defaults are the paper's sizes, for 32 x 32 patches.
@@ -80,19 +72,6 @@ class ThreeLayerModel(LayeredModel):
     """
 
     _kind = "three-layer"
-    weights3_: Array
-    bias2_: Array
-    bias3_: Array
-    whitening2_: Array
-    variances2_: Array
-    mean2_: Array
-    slopes2_: Array | None
-    slopes3_: Array | None
-    knot_spacing2_: float
-    knot_spacing3_: float
-    constant2_: float
-    constant3_: float
-    joint_offset_: float
 
     def __init__(
         self,
@@ -145,125 +124,6 @@ class ThreeLayerModel(LayeredModel):
         check_choice("noise", self.noise, NOISES)
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
 
-    # ---- The fitted model ----
-
-    _removes_dc = True
-
-    @property
-    def _n_norm(self) -> int:
-        return self.n_components_ if self.noise == "rescaled" else len(self.whitening_)
-
-    @property
-    def _support(self) -> Support:
-        # A sphere that has lost two coordinates is the uniform ball.
-        n_dimensions = self.n_components_ + 2 if self.noise == "ball" else self._n_norm
-        return Support(n_dimensions, self._n_norm**0.5)
-
-    def _noise(self, seed: int) -> natcore.Noise:
-        support = self._support
-        return natcore.Noise(support.radius, support.n_dimensions - self.n_components_, seed=seed)
-
-    @property
-    def _whitening2(self) -> Whitening:
-        return Whitening(self.whitening2_, self.variances2_, self.mean2_, remove_dc=True)
-
-    def _gain2(self) -> natcore.Gain:
-        rank = len(self.whitening2_)
-        inputs = [self.whitening2_, self.mean2_]
-        return self._cached("gain2", inputs, lambda: self._whitening2.gain(rank, rank))
-
-    def _network(self) -> natcore.Network:
-        def build() -> natcore.Network:
-            first, second = self._gain(), self._gain2()
-            return natcore.Network(
-                replace(first, projection=_folded(self.weights1_, first)),
-                self.weights2_.copy(),
-                replace(second, projection=_folded(self.weights3_, second)),
-            )
-
-        inputs = [self.weights1_, self.weights2_, self.weights3_, self.variances_, self.mean2_]
-        return self._cached("network", inputs, build)
-
-    def _lower(self) -> natcore.Block:
-        return self._block(self.weights1_, self.weights2_, 2)
-
-    def _blocks(self) -> list[natcore.Block]:
-        return [self._lower(), self._block(self.weights3_, None, 3)]
-
-    def _block(self, filters: Array, pooling: Array | None, layer: int) -> natcore.Block:
-        bias, slopes, constant, spacing = (
-            getattr(self, f"{name}{layer}_") for name in ("bias", "slopes", "constant", "knot_spacing")
-        )
-        if slopes is None:
-            return natcore.Block(filters, pooling, "threshold", bias[:, None], constant)
-        return natcore.Block(filters, pooling, "spline", slopes, constant, knot_spacing=spacing)
-
-    def _keep(self, block: natcore.Block) -> None:
-        layer, learned = 3 if block.pooling is None else 2, block.phi == "spline"
-        if block.pooling is None:
-            self.weights3_ = block.filters.copy()
-        else:
-            self.weights1_, self.weights2_ = block.filters.copy(), block.pooling.copy()
-        if not learned:
-            setattr(self, f"bias{layer}_", block.coefficients[:, 0].copy())
-        setattr(self, f"slopes{layer}_", block.coefficients.copy() if learned else None)
-        setattr(self, f"constant{layer}_", block.constant)
-        setattr(self, f"knot_spacing{layer}_", block.knot_spacing)
-
-    def _z2(self, x: Array) -> Array:
-        return natcore.gain_control(self._gain2(), natcore.activations(self._lower(), x))
-
-    def _log_density(self, x: Array) -> Array:
-        lower, upper = self._blocks()
-        terms = natcore.log_density(lower, x) + natcore.log_density(upper, self._z2(x))
-        return terms + self.joint_offset_
-
-    def _log_density_and_gradient(self, x: Array) -> tuple[Array, Array]:
-        (lower, upper), gain = self._blocks(), self._gain2()
-        y2 = natcore.activations(lower, x)
-        z2 = natcore.gain_control(gain, y2)
-        upper_term, pull = natcore.score(upper, z2)
-        lower_term, gradient = natcore.score(lower, x, pull_through(gain, y2, z2, pull))
-        return lower_term + upper_term + self.joint_offset_, gradient
-
-    def responses(self, X: Any) -> Responses:
-        """Every layer's outputs: x (preprocessed), y1 (signed), y2, z2 (after gain control), y3."""
-        rows, gain = self._input(X), self._gain()
-        x = rows.gather(lambda chunk: natcore.gain_control(gain, chunk))
-        lower, upper = self._blocks()
-        y1, y2 = natcore.gain_control(natcore.Gain(lower.filters), x), natcore.activations(lower, x)
-        z2 = natcore.gain_control(self._gain2(), y2)
-        return Responses(x, y1, y2, z2, natcore.activations(upper, z2))
-
-    def score_samples(self, X: Any, *, layer: Literal[2, 3] | None = None) -> Array:
-        """The log density of each preprocessed patch, relative to the noise's.
-
-        By default it is the joint density of layers 2 and 3 (the paper's eq. 7). `layer` picks
-        eq. 5 or 6. Each has its own fitted constant, so zero is even odds of data against noise.
-        """
-        check_choice("layer", layer, (None, 2, 3))
-        if layer is None:
-            return super().score_samples(X)
-        rows, gain, block = self._input(X), self._gain(), self._blocks()[layer - 2]
-
-        def one_layer(chunk: Array) -> Array:
-            x = natcore.gain_control(gain, chunk)
-            return natcore.log_density(block, x if layer == 2 else self._z2(x))
-
-        return rows.gather(one_layer)
-
-    def _errors(self, x: Array) -> tuple[float, float]:
-        """Balanced errors of layers 1-2 and of layer 3, against noise that training never saw."""
-        noise = natcore.draw_noise(self._noise(0), max(len(x), 10_000), x.shape[1], x.dtype)
-        lower, upper = self._blocks()
-        return _error(lower, x, noise), _error(upper, self._z2(x), self._z2(noise))
-
-    def score(self, X: Any, y: None = None) -> float:
-        """The balanced accuracy of data against noise, averaged over eqs. 5 and 6."""
-        return 1 - float(np.mean(self._errors(self._held_out(self._input(X)))))
-
-    # ---- Training ----
-
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
         self._learn_whitening(run, train, self.n_components)
         x = self._held_out(held_out)
@@ -280,26 +140,39 @@ class ThreeLayerModel(LayeredModel):
     def _probe(self, run: Run, train: Rows) -> Array:
         return train.sample(recipe.PROBE_SAMPLES, run.seed("probe")).gather(self._usable)
 
-    def _descend(
-        self, run: Run, name: str, objective: Contrast, n_steps: int, sizes: StepSizes,
-        start: natcore.Block, **options: Any,
-    ) -> None:  # fmt: skip
-        stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate), **options)
-        self._keep(descend(run, stage, start))
-
-    def _lower_contrast(self, run: Run, name: str, train: Rows, x: Array, n_steps: int) -> Contrast:
-        mixed = self.precision == "mixed"
+    def _descend_lower(
+        self, run: Run, name: str, train: Rows, x: Array, n_steps: int, sizes: StepSizes
+    ) -> None:
+        # Neighbouring components go to different quarters, which makes the noise's quartets
+        # nearly independent for every filter.
+        order = np.argsort(np.arange(x.shape[1]) % 4, kind="stable")
+        gain, mixed = self._gain(), self.precision == "mixed"
+        gain = replace(gain, projection=gain.projection[order])
         feed = Feed(
             run,
             name,
             train.sample(n_steps * self.batch_size, run.seed(name)),
-            self._usable,
-            width=self.n_components_,
+            lambda rows: natcore.gain_control(gain, without_flat(rows)),
+            width=len(order),
             n_steps=n_steps,
             batch_size=self.batch_size,
             compact=mixed,
         )
-        return Contrast(run, feed, x, self._noise(run.seed(name)), self.noise_ratio, mixed)
+        noise, quartets = self._noise(run.seed(name)), len(order) >= recipe.FEWEST_FOR_QUARTETS
+        objective = Contrast(run, feed, x.take(order, 1), noise, self.noise_ratio, mixed, quartets)
+        start, probe = self._lower(), self._probe(run, train).take(order, 1)
+        revive = recipe.reviver(run, n_steps, probe) if start.phi == "threshold" else None
+        stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate), adjust=revive)
+        block = descend(run, stage, replace(start, filters=start.filters[:, order]))
+        self._keep(replace(block, filters=block.filters[:, np.argsort(order)]))
+
+    def _descend_upper(
+        self, run: Run, name: str, train: Rows, x: Array, n_steps: int, sizes: StepSizes
+    ) -> None:
+        objective = self._upper_contrast(run, name, train, x, n_steps)
+        stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate))
+        self._keep(descend(run, stage, self._blocks()[1]))
+        self._fit_joint_constant(run, self._probe(run, train))
 
     def _learn_lower(self, run: Run, train: Rows, x: Array) -> None:
         name, sizes = "layers 1-2", (self.n_filters, self.n_pools)
@@ -313,16 +186,8 @@ class ThreeLayerModel(LayeredModel):
 
         filters, pools = np.zeros((self.n_filters, x.shape[1]), x.dtype), np.zeros(sizes[::-1])
         shape = natcore.Block(filters, pools, "threshold", pools[:, :1])
-        block = shape.unflatten(run.once(f"{name} start", start)["flat"])
-        self._descend(
-            run,
-            name,
-            self._lower_contrast(run, name, train, x, self.n_steps),
-            self.n_steps,
-            recipe.lower_step_sizes(self.n_components_),
-            block,
-            adjust=recipe.reviver(run, self.n_steps, self._probe(run, train)),
-        )
+        self._keep(shape.unflatten(run.once(f"{name} start", start)["flat"]))
+        self._descend_lower(run, name, train, x, self.n_steps, recipe.lower_step_sizes(x.shape[1]))
 
     def _upper_contrast(self, run: Run, name: str, train: Rows, x: Array, n_steps: int) -> Contrast:
         """The noise is image-space noise that has been through layers 1 and 2."""
@@ -354,10 +219,6 @@ class ThreeLayerModel(LayeredModel):
             held_out_noise=self._z2(unseen),
         )
 
-    def _two_layers(self) -> natcore.Network:
-        gain = self._gain()
-        return natcore.Network(replace(gain, projection=_folded(self.weights1_, gain)), self.weights2_)
-
     def _learn_upper(self, run: Run, train: Rows, x: Array, name: str) -> None:
         network = self._two_layers()
         found = fit_whitening(
@@ -371,11 +232,10 @@ class ThreeLayerModel(LayeredModel):
         )
         assert found.mean is not None
         self.whitening2_, self.variances2_, self.mean2_ = found.matrix, found.variances, found.mean
-        objective, probe = self._upper_contrast(run, name, train, x, self.n_steps3), self._probe(run, train)
+        probe = self._probe(run, train)
         noise = natcore.draw_noise(self._noise(run.seed(name)), len(probe), x.shape[1], x.dtype)
-        start = recipe.start_upper(run, self._z2(probe), self._z2(noise), self.n_outputs)
-        self._descend(run, name, objective, self.n_steps3, recipe.LAYER3_STEP_SIZES, start)
-        self._fit_joint_constant(run, probe)
+        self._keep(recipe.start_upper(run, self._z2(probe), self._z2(noise), self.n_outputs))
+        self._descend_upper(run, name, train, x, self.n_steps3, recipe.LAYER3_STEP_SIZES)
 
     def _fit_joint_constant(self, run: Run, probe: Array) -> None:
         """Noise-contrastive estimation of one number, with as much noise as data."""
@@ -387,26 +247,12 @@ class ThreeLayerModel(LayeredModel):
 
     def _learn_curves(self, run: Run, train: Rows, held_out: Rows, together: bool) -> None:
         x, probe = self._held_out(held_out), self._probe(run, train)
-        name, n_steps, sizes = "layer 2 curves", max(1, self.n_steps // 5), recipe.CURVE_STEP_SIZES
+        lower = upper = recipe.CURVE_STEP_SIZES
         if together:
-            features = recipe.lower_step_sizes(self.n_components_).times(0.5)
-            sizes = sizes._replace(filters=features.filters, pooling=features.pooling)
-        objective = self._lower_contrast(run, name, train, x, n_steps)
-        self._descend(run, name, objective, n_steps, sizes, as_spline(self._lower(), probe))
-        del objective
-        name, n_steps, sizes = "layer 3 curves", max(1, self.n_steps3 // 3), recipe.CURVE_STEP_SIZES
+            lower, upper = recipe.lower_step_sizes(x.shape[1]), recipe.LAYER3_STEP_SIZES
+        self._keep(as_spline(self._lower(), probe))
+        self._descend_lower(run, "layer 2 curves", train, x, -(-self.n_steps // 4), lower)
         if together:  # its input has changed
             self._learn_upper(run, train, x, "layer 3 again")
-            sizes = sizes._replace(filters=recipe.LAYER3_STEP_SIZES.filters / 2)
-        objective = self._upper_contrast(run, name, train, x, n_steps)
-        self._descend(run, name, objective, n_steps, sizes, as_spline(self._blocks()[1], self._z2(probe)))
-        self._fit_joint_constant(run, probe)
-
-
-def _folded(weights: Array, gain: natcore.Gain) -> Array:
-    return (weights.astype(np.float64) @ gain.projection).astype(gain.projection.dtype)
-
-
-def _error(block: natcore.Block, data: Array, noise: Array) -> float:
-    missed = (natcore.log_density(block, data) <= 0).mean()
-    return float(missed + (natcore.log_density(block, noise) > 0).mean()) / 2
+        self._keep(as_spline(self._blocks()[1], self._z2(probe)))
+        self._descend_upper(run, "layer 3 curves", train, x, -(-self.n_steps3 // 3), upper)

@@ -1,7 +1,6 @@
 """The starting points, step sizes and repairs that make the three-layer model learn."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +9,13 @@ from natimg._data.stack import Array
 from natimg._models.health import copied_units, dead_units
 from natimg._training.run import Run
 from natimg._training.stage import StepSizes
-from natimg._training.start import independent_filters, magnitude_correlations, small_pools
+from natimg._training.start import centred, independent_filters, magnitude_correlations, small_pools
 
 ICA_SAMPLES = 100_000
 PROBE_SAMPLES = 10_000
 LAYER3_SAMPLES = 300_000
 LAYER3_NOISE = 400_000
+FEWEST_FOR_QUARTETS = 128  # components; with fewer, the four samples are too much alike
 DEGENERATE_VARIANCE = 1e-3  # of the median
 LAYER3_STEP_SIZES = StepSizes(1e-2, 0, 1e-2, 3e-2)
 CURVE_STEP_SIZES = StepSizes(0, 0, 1e-2, 3e-2)
@@ -34,12 +34,6 @@ def _thresholds(filters: Array, pooling: Array | None, x: Array, quantile: float
     n_units = len(filters if pooling is None else pooling)
     unset = natcore.Block(filters, pooling, "threshold", np.zeros((n_units, 1)))
     return -np.quantile(natcore.activations(unset, x), quantile, axis=0)[:, None]
-
-
-def centred(block: natcore.Block, data: Array, noise: Array) -> natcore.Block:
-    """With the constant that puts even odds halfway between data and noise."""
-    middle = np.mean([np.median(natcore.log_density(block, x)) for x in (data, noise)])
-    return replace(block, constant=block.constant - float(middle))
 
 
 def start_lower(

@@ -33,12 +33,10 @@ class Whitening:
         """``white @ inverse`` undoes the whitening, but for the mean."""
         return self.matrix * self.variances[:, None].astype(self.matrix.dtype)
 
-    def gain(self, n_kept: int, n_norm: int, weights: Array | None = None) -> natcore.Gain:
-        """The first `n_kept` coordinates, or `weights` times them, once the first `n_norm` have
-        been scaled to a mean square of 1."""
-        kept = self.matrix[:n_kept]
+    def gain(self, n_kept: int, n_norm: int) -> natcore.Gain:
+        """The first `n_kept` coordinates, once the first `n_norm` have a mean square of 1."""
         return natcore.Gain.from_whitening(
-            kept if weights is None else (weights.astype(np.float64) @ kept).astype(kept.dtype),
+            self.matrix[:n_kept],
             self.matrix[:n_norm] if n_norm else None,
             mean=self.mean,
             remove_dc=self.remove_dc,

@@ -34,6 +34,7 @@ class Contrast:
     noise: natcore.Noise
     noise_ratio: float
     bfloat16: bool = False
+    quartets: bool = False
     noise_feed: Feed | None = None
     held_out_noise: Array | None = None
 
@@ -52,6 +53,7 @@ class Contrast:
             gradient=gradient,
             bfloat16=self.bfloat16,
             thinning=0 if step is None else THINNING,
+            quartets=self.quartets,
         ).value
 
     def assess(self, block: natcore.Block) -> dict[str, float]:

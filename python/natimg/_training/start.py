@@ -1,5 +1,7 @@
 """Where training starts: independent filters, and pools of those that are active together."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
@@ -43,6 +45,12 @@ def independent_filters(run: Run, samples: Array, n_filters: int, bfloat16: bool
         pulls, slopes = (run.team.add(part.astype(np.float64)) for part in sums)
         filters = orthonormal(pulls @ whitening - slopes[:, None] * filters)
     return (filters @ whitening).astype(samples.dtype)
+
+
+def centred(block: natcore.Block, data: Array, noise: Array) -> natcore.Block:
+    """With the constant that puts even odds halfway between data and noise."""
+    middle = np.mean([np.median(natcore.log_density(block, x)) for x in (data, noise)])
+    return replace(block, constant=block.constant - float(middle))
 
 
 def magnitude_correlations(filters: Array, samples: Array) -> Array:

@@ -134,6 +134,9 @@ typedef struct {
                             gradients with probability r / thinning, reweighted; 0 is exact */
     int likelihood;      /* the loss is mean log p of the noise less that of the data: if the noise
                             comes from the model, its gradient is that of maximum likelihood */
+    int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
+                            its coordinates changed. All four have the noise's distribution, and
+                            are nearly independent for filters that are spread over the quarters */
 } natcore_nce_options;
 
 /* Noise-contrastive estimation. result gets the logistic loss summed over data and noise and

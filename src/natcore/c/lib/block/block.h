@@ -34,10 +34,9 @@ static void prepare_block(block_state *s) {
     if (s->block.pooling) prepare_pooling(&s->pools);
 }
 
-/* From x to y, squares, u and t. */
-static void activate(block_state *state) {
+/* From y to squares, u and t. */
+static void activate_units(block_state *state) {
     const block_state s = *state;
-    apply_linear(&s.filters, s.x, s.y);
     if (!s.block.pooling) {
         EACH_ENTRY(i, s.block.n_units) AT(s.t + i) = at_least(AT(s.y + i), 0);
         return;
@@ -45,6 +44,11 @@ static void activate(block_state *state) {
     EACH_ENTRY(i, s.block.n_filters) AT(s.squares + i) = AT(s.y + i) * AT(s.y + i);
     pool(&s.pools, s.squares, s.u);
     EACH_ENTRY(i, s.block.n_units) AT(s.t + i) = logarithm(1 + AT(s.u + i));
+}
+
+static void activate(block_state *s) {
+    apply_linear(&s->filters, s->x, s->y);
+    activate_units(s);
 }
 
 /* From t to slope, and to log_p unless it is NULL. */

@@ -45,16 +45,22 @@ static void prepare_linear(linear *map) {
                        map->matrix_pairs + i * pair_stride(map->n_in));
 }
 
-static void apply_linear(const linear *map, const real *in, real *out) {
-    product p = {map->n_out, BLOCK, map->n_in, map->matrix, .b = in, .b_row = BLOCK,
+/* The share of inputs [from, to) in the product. `from` is even, unless the range is empty. */
+static void apply_linear_part(const linear *map, const real *in, int from, int to, real *out) {
+    product p = {map->n_out, BLOCK, to - from, map->matrix, .b = LINE(in, from), .b_row = BLOCK,
                  .c = out, .c_row = BLOCK, .paired = map->paired};
     ptrdiff_t stride = map->transposed ? map->n_out : map->n_in;
     if (map->paired) {
-        pair_across(in, map->n_in, BLOCK, map->input_pairs);
-        p.k = (map->n_in + 1) / 2, p.a = map->matrix_pairs, p.b = map->input_pairs;
+        pair_across(p.b, p.k, BLOCK, map->input_pairs);
+        p.k = (p.k + 1) / 2, p.a = map->matrix_pairs, p.b = map->input_pairs, from /= 2;
         stride = map->transposed ? round_up(map->n_out, LANES) : pair_stride(map->n_in);
     }
     p.a_row = map->transposed ? 1 : stride;
     p.a_column = map->transposed ? stride : 1;
+    p.a += from * p.a_column;
     gemm(&p);
+}
+
+static void apply_linear(const linear *map, const real *in, real *out) {
+    apply_linear_part(map, in, 0, map->n_in, out);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "../block/block.h"
 #include "../block/gradient.h"
+#include "../block/quartet.h"
 #include "../vector/random.h"
 
 enum { NCE_LOSS, NCE_DATA_ERRORS, NCE_NOISE_ERRORS };
@@ -17,8 +18,11 @@ typedef struct {
 typedef struct {
     gradient_sums sums;
     block_state state;
+    quartet quartet;
     real *x_rows, *filter_rows, *unit_rows;
 } nce_worker;
+
+INLINE int in_quartets(const nce_task *t) { return t->options->quartets && !t->noise->values; }
 
 static void nce_plan(const void *task, void *worker, arena *memory) {
     const nce_task *t = task;
@@ -26,6 +30,7 @@ static void nce_plan(const void *task, void *worker, arena *memory) {
     int paired = use_pairs(t->options->bfloat16);
     w->state = plan_block(t->block, paired, memory);
     w->x_rows = take_rows(memory, t->block->n_inputs);
+    if (in_quartets(t)) w->quartet = plan_quartet(&w->state.filters, memory);
     if (!t->gradient) return;
     w->sums = plan_gradient(t->block, paired, memory);
     w->filter_rows = take_rows(memory, t->block->n_filters);
@@ -84,17 +89,13 @@ static void thin(const natcore_nce_options *options, int64_t item, real residual
     }
 }
 
-static void nce_work(const void *task, void *worker, int64_t item) {
-    const nce_task *t = task;
-    nce_worker *w = worker;
+/* From y to the loss, dy and all gradients but the filters'. `weight` is the thinned residual. */
+static void nce_from_filters(const nce_task *t, nce_worker *w, int64_t label, int is_noise,
+                             int count, real residual[BLOCK], real weight[BLOCK]) {
     const natcore_block b = *t->block;
     block_state *s = &w->state;
-    int64_t data_blocks = count_blocks(t->data->n);
-    int is_noise = item >= data_blocks;
-    int count = nce_read(t, is_noise, is_noise ? item - data_blocks : item, w->x_rows);
-    real log_p[BLOCK], residual[BLOCK];
-    rows_to_panel(w->x_rows, b.n_inputs, s->x);
-    activate(s);
+    real log_p[BLOCK];
+    activate_units(s);
     apply_phi(s, log_p);
     nce_classify(t, w, is_noise, count, log_p, residual);
     if (!t->gradient) return;
@@ -106,14 +107,47 @@ static void nce_work(const void *task, void *worker, int64_t item) {
                               (curve){.value = AT(residual + l)}, sums);
         add_coefficients(&w->sums, &b, h, sums);
     }
-    if (t->options->thinning > 0) thin(t->options, item, residual);
+    memcpy(weight, residual, BLOCK * sizeof(real));
+    if (t->options->thinning > 0) thin(t->options, label, weight);
     pull_to_filters(s);
-    panel_to_rows(s->dy, b.n_filters, w->filter_rows);
-    add_outer(&w->sums.filters, w->filter_rows, w->x_rows, residual);
     if (!b.pooling) return;
     panel_to_rows(s->slope, b.n_units, w->unit_rows);
     panel_to_rows(s->squares, b.n_filters, w->filter_rows);
-    add_outer(&w->sums.pooling, w->unit_rows, w->filter_rows, residual);
+    add_outer(&w->sums.pooling, w->unit_rows, w->filter_rows, weight);
+}
+
+static void nce_quartets(const nce_task *t, nce_worker *w, int64_t item, int64_t left) {
+    block_state *s = &w->state;
+    real residual[BLOCK], weight[BLOCK], *own = s->y;
+    filter_quartet(&w->quartet, &s->filters, s->x);
+    for (int i = 0; i < 4; i++, left -= BLOCK) {
+        s->y = w->quartet.panels[i];
+        nce_from_filters(t, w, 4 * item + i, 1, left < 0 ? 0 : MIN(left, BLOCK), residual, weight);
+        for (int f = 0; f < t->block->n_filters && t->gradient; f++)
+            EACH_VECTOR(l) AT(LINE(s->y, f) + l) = AT(LINE(s->dy, f) + l) * AT(residual + l);
+    }
+    s->y = own;
+    if (t->gradient) add_quartet(&w->quartet, w->x_rows, &w->sums.filters);
+}
+
+static void nce_work(const void *task, void *worker, int64_t item) {
+    const nce_task *t = task;
+    nce_worker *w = worker;
+    block_state *s = &w->state;
+    int is_noise = item >= count_blocks(t->data->n);
+    int64_t block = item - is_noise * count_blocks(t->data->n);
+    int count = nce_read(t, is_noise, block, w->x_rows);
+    rows_to_panel(w->x_rows, t->block->n_inputs, s->x);
+    if (is_noise && in_quartets(t)) {
+        nce_quartets(t, w, item, t->noise->n - 4 * BLOCK * block);
+        return;
+    }
+    real residual[BLOCK], weight[BLOCK];
+    apply_linear(&s->filters, s->x, s->y);
+    nce_from_filters(t, w, item, is_noise, count, residual, weight);
+    if (!t->gradient) return;
+    panel_to_rows(s->dy, t->block->n_filters, w->filter_rows);
+    add_outer(&w->sums.filters, w->filter_rows, w->x_rows, weight);
 }
 
 static void nce_finish(const void *task, void *worker) {
@@ -134,5 +168,6 @@ static int run_nce(const natcore_block *block, const natcore_samples *data,
                    double result[3], void *gradient, int n_threads) {
     static const job steps = {sizeof(nce_worker), nce_plan, nce_prepare, nce_work, nce_finish, nce_merge};
     nce_task task = {block, data, noise, options, result, gradient};
-    return natcore_run(&steps, &task, count_blocks(data->n) + count_blocks(noise->n), n_threads);
+    int64_t n_drawn = in_quartets(&task) ? (noise->n + 3) / 4 : noise->n;
+    return natcore_run(&steps, &task, count_blocks(data->n) + count_blocks(n_drawn), n_threads);
 }

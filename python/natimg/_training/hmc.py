@@ -9,6 +9,7 @@ import numpy as np
 from natimg._data.stack import Array
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
+_N_LEAPFROG = 10
 _TARGET_ACCEPTANCE = 0.7
 
 
@@ -47,7 +48,6 @@ def transition(
     support: Support,
     x: Array,
     step_size: float,
-    n_leapfrog: int,
     rng: np.random.Generator,
 ) -> tuple[Array, Array, float]:
     """One proposal for each chain. Returns the chains, their log p and the mean acceptance."""
@@ -57,7 +57,7 @@ def transition(
     log_p, force = density(x)
     energy, moved = np.vecdot(v, v) / 2 - log_p, x
     with np.errstate(over="ignore", invalid="ignore"):
-        for leap in range(n_leapfrog):
+        for leap in range(_N_LEAPFROG):
             v = support.tangent(moved, v + force * (step if leap else step / 2))
             moved, v = support.glide(moved, v, step)
             moved_log_p, force = density(moved)
@@ -88,13 +88,12 @@ def run_chains(
     support: Support,
     x: Array,
     n_steps: int,
-    n_leapfrog: int,
     rng: np.random.Generator,
 ) -> tuple[Array, Diagnostics]:
     """The chains' last states. The first half of the steps tunes the step size."""
     step_size, trace, acceptances = 0.05, [], []
     for step in range(n_steps):
-        x, log_p, acceptance = transition(density, support, x, step_size, n_leapfrog, rng)
+        x, log_p, acceptance = transition(density, support, x, step_size, rng)
         if step < n_steps // 2:
             step_size = tuned(step_size, acceptance, 0.1 + 0.8 * (1 - 2 * step / n_steps))
         else:

@@ -1,0 +1,32 @@
+"""Numbers about a model. Angles are in degrees: 0 is horizontal, and they rise anticlockwise."""
+
+from natimg.analysis._fields import gabor_responses, homogeneity, receptive_fields
+from natimg.analysis._gabor_fits import fit_gabors
+from natimg.analysis._inhibition import inhibition_angles, opponent_pairs, remove_inhibition
+from natimg.analysis._optimal import best_images, optimal_images, optimal_patterns
+from natimg.analysis._pooling import max_correlation, pooling_similarity, pooling_zero
+from natimg.analysis._sparsity import activity, sparsity, sparsity_indices
+from natimg.analysis._summary import summarize
+from natimg.analysis._tuning import circular_grating_scan, tuning_curves
+
+__all__ = [
+    "activity",
+    "best_images",
+    "circular_grating_scan",
+    "fit_gabors",
+    "gabor_responses",
+    "homogeneity",
+    "inhibition_angles",
+    "max_correlation",
+    "opponent_pairs",
+    "optimal_images",
+    "optimal_patterns",
+    "pooling_similarity",
+    "pooling_zero",
+    "receptive_fields",
+    "remove_inhibition",
+    "sparsity",
+    "sparsity_indices",
+    "summarize",
+    "tuning_curves",
+]

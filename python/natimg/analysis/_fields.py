@@ -1,0 +1,203 @@
+"""Space-orientation receptive fields, mapped with local gratings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import natcore
+from natimg._data.stack import Array
+from natimg._limits import check_count, check_positive
+from natimg.analysis._subject import Layer, Shape, Subject, Target, angle_between, as_subject
+
+FREQUENCIES = (0.1, 0.15, 0.2, 0.25)
+BANDWIDTH = 1.4
+N_ORIENTATIONS = 120
+_HALF_CYCLE = (0.0, 45.0, 90.0, 135.0)
+
+
+class GaborGrid(NamedTuple):
+    responses: Array  # (rows, columns, orientations, phases, units)
+    frequency: float
+    sigma: float
+    rows: Array
+    columns: Array
+    orientations: Array
+    phases: Array
+
+
+class ReceptiveField(NamedTuple):
+    """One unit at its best frequency. Both maps are (rows, columns, orientations), at best phase."""
+
+    excitation: Array
+    inhibition: Array
+    frequency: float
+    sigma: float
+    rows: Array
+    columns: Array
+    orientations: Array
+    shape: Shape
+
+    @property
+    def preferred(self) -> float:
+        """The orientation of the grating that excites most; NaN if none does."""
+        return self._peak(self.excitation)
+
+    @property
+    def least_preferred(self) -> float:
+        return self._peak(self.inhibition)
+
+    def _peak(self, responses: Array) -> float:
+        best = responses.max(axis=(0, 1))
+        return float(self.orientations[best.argmax()]) if best.max() > 0 else np.nan
+
+
+def gabor_responses(
+    target: Target,
+    frequency: float,
+    *,
+    shape: Shape | None = None,
+    layer: Layer | None = None,
+    bandwidth: float = BANDWIDTH,
+    n_orientations: int = N_ORIENTATIONS,
+    phases: Sequence[float] | None = None,
+    spacing: float = 2.0,
+    contrast: float = 1.0,
+) -> GaborGrid:
+    """Responses to round Gabor stimuli over position, orientation and phase.
+
+    Parameters
+    ----------
+    target : model or function
+        A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
+        and gives a row of responses for each.
+    frequency, bandwidth : float
+        In cycles a pixel, and octaves at half height.
+    layer : {"y1", "pool", "y2", "drive3", "y3"}, optional
+        Of a model; by default its top. "pool" is y2 before the logarithm, and "drive3" is y3
+        before rectification.
+    phases : degrees, optional
+        By default every 45; only to 135 where a stimulus and its negative give the same response.
+    spacing : float
+        Between positions, in standard deviations of the window, rounded to fill the image.
+    contrast : float
+        A factor on the stimuli; for a model, after its gain control.
+    """
+    subject = as_subject(target, shape, layer, contrast=contrast)
+    return _probe(subject, frequency, bandwidth, n_orientations, phases, spacing)
+
+
+def _probe(
+    subject: Subject,
+    frequency: float,
+    bandwidth: float = BANDWIDTH,
+    n_orientations: int = N_ORIENTATIONS,
+    phases: Sequence[float] | None = None,
+    spacing: float = 2.0,
+) -> GaborGrid:
+    for name, value in (("frequency", frequency), ("bandwidth", bandwidth), ("spacing", spacing)):
+        check_positive(name, value)
+    check_count("n_orientations", n_orientations, 3600)
+    sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
+    counts = [max(1, round(side / (spacing * sigma))) for side in subject.shape]
+    rows, columns = ((np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(counts, subject.shape))
+    orientations = np.arange(n_orientations) * 180 / n_orientations
+    network = subject.network
+    in_kernel = network is not None and network.layer1.mean is None
+    if phases is None:
+        even = in_kernel and subject.layer != "y1"
+        phases = _HALF_CYCLE if even else (*_HALF_CYCLE, *(p + 180 for p in _HALF_CYCLE))
+    grid = GaborGrid(np.empty(0), frequency, float(sigma), rows, columns, orientations, np.array(phases))
+    if network is None or not in_kernel:
+        return grid._replace(responses=_show_each(subject, grid))
+    responses = natcore.gabor_grid(
+        network,
+        subject.shape,
+        frequency=frequency,
+        sigma=sigma,
+        rows=rows,
+        columns=columns,
+        orientations=np.radians(orientations),
+        phases=np.radians(phases),
+        layer=subject.kernel_layer,
+    )
+    return grid._replace(responses=subject.finish(responses))
+
+
+def _show_each(subject: Subject, grid: GaborGrid) -> Array:
+    turn, phase = np.radians(grid.orientations)[:, None, None, None], np.radians(grid.phases)
+
+    def at(row: float, column: float) -> Array:
+        r, c = np.indices(subject.shape) - np.array([row, column])[:, None, None]
+        wave = 2 * np.pi * grid.frequency * (r * np.cos(turn) + c * np.sin(turn))
+        stimuli = np.exp(-(r**2 + c**2) / (2 * grid.sigma**2)) * np.cos(wave + phase[:, None, None])
+        return subject(stimuli.reshape(-1, *subject.shape)).reshape(*stimuli.shape[:2], -1)
+
+    return np.array([[at(row, column) for column in grid.columns] for row in grid.rows])
+
+
+def receptive_fields(
+    target: Target,
+    *,
+    shape: Shape | None = None,
+    layer: Layer | None = None,
+    frequencies: Sequence[float] = FREQUENCIES,
+    bandwidth: float = BANDWIDTH,
+    n_orientations: int = N_ORIENTATIONS,
+    contrast: float = 1.0,
+) -> list[ReceptiveField]:
+    """Each unit's excitatory and inhibitory field, at the frequency that excites it most.
+
+    Inhibition is the negative part of a response, so a function should give its units' outputs
+    before rectification. The options are those of `gabor_responses`, with the paper's settings.
+    """
+    subject = as_subject(target, shape, layer, "drive3", contrast)
+    return fields_of(subject, frequencies, bandwidth, n_orientations)
+
+
+def fields_of(
+    subject: Subject,
+    frequencies: Sequence[float] = FREQUENCIES,
+    bandwidth: float = BANDWIDTH,
+    n_orientations: int = N_ORIENTATIONS,
+) -> list[ReceptiveField]:
+    best: dict[int, ReceptiveField] = {}
+    for frequency in frequencies:
+        grid = _probe(subject, frequency, bandwidth, n_orientations)
+        highest, lowest = grid.responses.max(axis=3), grid.responses.min(axis=3)
+        for unit in range(highest.shape[-1]):
+            maps = np.maximum(highest[..., unit], 0), np.maximum(-lowest[..., unit], 0)
+            if unit not in best or maps[0].max() > best[unit].excitation.max():
+                best[unit] = ReceptiveField(*maps, *grid[1:6], subject.shape)
+    return list(best.values())
+
+
+class Homogeneity(NamedTuple):
+    """`largest` has each unit's largest difference in orientation, NaN if it never responds. At
+    each of `angles`, `pairs` is the share of all pairs of locations that differ by at most that,
+    and `units` the share of units whose largest does. Standard errors treat units as the sample."""
+
+    largest: Array
+    angles: Array
+    pairs: Array
+    pairs_error: Array
+    units: Array
+    units_error: Array
+
+
+def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneity:
+    """How preferred orientation varies among the locations that give `r` of a field's peak or more."""
+    angles = np.arange(91.0)
+    largest, counts = np.full(len(fields), np.nan), np.zeros((len(fields), len(angles)))
+    for unit, field in enumerate(fields):
+        peaks = field.excitation.max(axis=2)
+        if peaks.max() > 0:
+            best = field.orientations[field.excitation.argmax(axis=2)[peaks >= r * peaks.max()]]
+            differences = angle_between(best[:, None], best)[np.triu_indices(len(best), 1)]
+            largest[unit] = differences.max(initial=0)
+            counts[unit] = np.searchsorted(np.sort(differences), angles + 1e-9)
+    live = largest[~np.isnan(largest)]
+    n_units, n_pairs = max(len(live), 1), max(counts[:, -1].sum(), 1)
+    pairs, units = counts.sum(axis=0) / n_pairs, (live[:, None] <= angles).sum(axis=0) / n_units
+    pairs_error = np.linalg.norm(counts - pairs * counts[:, -1:], axis=0) / n_pairs
+    return Homogeneity(largest, angles, pairs, pairs_error, units, np.sqrt(units * (1 - units) / n_units))

@@ -1,0 +1,97 @@
+"""Gabor functions fitted to filters."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from natimg._data.stack import Array
+from natimg._models.layered import LayeredModel
+from natimg._parallel import serial_blas
+from natimg.analysis._subject import patch_shape
+
+
+class GaborFits(NamedTuple):
+    """An entry for each filter. `width` and `length` are the window's standard deviations, in pixels,
+    across and along the stripes. `r_squared` is the share of energy that the fit explains."""
+
+    row: Array
+    column: Array
+    orientation: Array
+    frequency: Array
+    phase: Array
+    width: Array
+    length: Array
+    r_squared: Array
+
+    @property
+    def nx(self) -> Array:
+        """The width in cycles, as in Ringach's plots of simple cells."""
+        return self.width * self.frequency
+
+    @property
+    def ny(self) -> Array:
+        return self.length * self.frequency
+
+
+def fit_gabors(source: LayeredModel | Array) -> GaborFits:
+    """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares."""
+    if isinstance(source, LayeredModel):
+        source = source.features_.reshape(-1, *patch_shape(source))
+    images = np.asarray(source, np.float64)
+    if images.ndim != 3 or not np.isfinite(images).all():
+        raise ValueError(f"expected finite images of shape (n, height, width), got {images.shape}")
+    with serial_blas():
+        return GaborFits(*np.array([_fit(image) for image in images]).T)
+
+
+def _fit(image: Array) -> list[float]:
+    if not np.ptp(image):
+        return [*((np.array(image.shape) - 1) / 2), 0, 0, 0, 1, 1, 0]
+    side, target = max(image.shape), (image - image.mean()).ravel()
+    target /= np.linalg.norm(target)
+    rows, columns = np.indices(image.shape).reshape(2, -1)
+
+    def project(point: Array) -> tuple[Array, Array]:
+        """Amplitude and phase are linear, so they are solved for; so is the mean."""
+        row, column, turn, frequency, width, length = point
+        r, c, cos, sin = rows - row, columns - column, np.cos(turn), np.sin(turn)
+        across, along = r * cos + c * sin, c * cos - r * sin
+        window = np.exp(-((across / width) ** 2 + (along / length) ** 2) / 2)
+        wave = 2 * np.pi * frequency * across
+        basis = window * np.array([np.cos(wave), -np.sin(wave)])
+        basis -= basis.mean(axis=1, keepdims=True)
+        weights = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(2), basis @ target)
+        return weights @ basis - target, weights
+
+    low = np.array([-0.5, -0.5, -np.inf, 0.1 / side, 0.4, 0.4])
+    high = np.array([image.shape[0] - 0.5, image.shape[1] - 0.5, np.inf, 0.75, side, side])
+    result = least_squares(
+        lambda point: project(point)[0],
+        np.clip(_first_guess(target.reshape(image.shape)), low + 1e-6, high - 1e-6),
+        bounds=(low, high),
+        x_scale=[1, 1, 0.1, 0.02, 1, 1],
+        ftol=1e-4,
+        max_nfev=30,
+    )
+    row, column, turn, frequency, width, length = result.x
+    phase = np.degrees(np.arctan2(*project(result.x)[1][::-1]))
+    half_turns, orientation = divmod(np.degrees(turn), 180)
+    phase = (-phase if half_turns % 2 else phase) % 360
+    return [row, column, orientation, frequency, phase, width, length, 1 - 2 * result.cost]
+
+
+def _first_guess(image: Array) -> list[float]:
+    """The carrier from the spectrum's peak, and the window from where the energy lies."""
+    n = 4 * max(image.shape)
+    spectrum = np.abs(np.fft.rfft2(image, (n, n)))
+    down, right = np.unravel_index(spectrum.argmax(), spectrum.shape)
+    carrier = np.array([np.fft.fftfreq(n)[down], np.fft.rfftfreq(n)[right]])
+    turn = np.arctan2(carrier[1], carrier[0])
+    weight = image**4 / np.sum(image**4)
+    places = np.indices(image.shape)
+    centre = (places * weight).sum(axis=(1, 2))
+    r, c = places - centre[:, None, None]
+    axes = r * np.cos(turn) + c * np.sin(turn), c * np.cos(turn) - r * np.sin(turn)
+    spreads = [max(2 * np.sqrt((axis**2 * weight).sum()), 0.8) for axis in axes]
+    return [*centre, turn, float(np.hypot(*carrier)), *spreads]

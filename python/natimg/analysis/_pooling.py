@@ -1,0 +1,86 @@
+"""What the second layer pools."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from natimg._data.patches import Seed
+from natimg._data.stack import Array
+from natimg._models.health import dead_units
+from natimg._models.layered import LayeredModel
+from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._subject import angle_between, correlation, ratio
+
+_ZERO = 1e-9  # of a unit's largest weight
+_SELECTED = 1e-4
+
+
+def pooling_zero(model: LayeredModel) -> float:
+    """The share of pooling weights that are below a billionth of their unit's largest."""
+    weights = model.weights2_
+    return float(np.mean(weights <= _ZERO * weights.max(axis=1, keepdims=True)))
+
+
+class MaxCorrelation(NamedTuple):
+    learned: Array
+    random: Array
+
+
+def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorrelation:
+    """Each unit's correlation with the largest magnitude among the filters that it pools.
+
+    Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
+    with the same sum, and the same maximum. Dead units get NaN.
+    """
+    responses, weights = model.responses(patches), model.weights2_
+    magnitudes = np.abs(responses.y1.T, order="C")
+    selected = weights > _SELECTED * weights.max(axis=1, keepdims=True)
+    largest = np.array([magnitudes[own].max(axis=0, initial=0) for own in selected]).T
+    largest[:, dead_units(responses.y2)] = 0
+    random = np.random.default_rng(rng).random(weights.shape)
+    random *= weights.sum(axis=1, keepdims=True) / random.sum(axis=1, keepdims=True)
+    baseline = np.log1p(responses.y1**2 @ random.T)
+    return MaxCorrelation(correlation(responses.y2, largest), correlation(baseline, largest))
+
+
+def pool_means(weights: Array, fits: GaborFits) -> tuple[Array, Array]:
+    """Each unit's orientation and frequency: weighted means of its filters'."""
+    direction = weights @ np.exp(2j * np.radians(fits.orientation))
+    return np.degrees(np.angle(direction)) / 2 % 180, ratio(weights @ fits.frequency, weights.sum(1))
+
+
+class PoolingSimilarity(NamedTuple):
+    """Mean differences between filters that share a pool, in pixels and degrees; the same with the
+    filters shuffled; and the share of shuffles that did as well."""
+
+    distance: float
+    distance_chance: float
+    distance_p: float
+    angle: float
+    angle_chance: float
+    angle_p: float
+
+
+def pooling_similarity(
+    weights: Array, fits: GaborFits, *, n_shuffles: int = 999, rng: Seed = 0
+) -> PoolingSimilarity:
+    """Test whether the rows of `weights`, such as ``model.weights2_``, pool filters that are alike.
+
+    A pair of filters counts by the product of its weights, in pools scaled to sum to one.
+    """
+    shares = np.nan_to_num(ratio(weights, weights.sum(axis=1, keepdims=True)))
+    together = np.triu(shares.T @ shares, 1)
+    first, second = np.nonzero(together)
+    if not len(first):
+        return PoolingSimilarity(*[np.nan] * 6)
+    pair_weights = together[first, second] / together.sum()
+    rng, n = np.random.default_rng(rng), len(together)
+    orders = [np.arange(n), *(rng.permutation(n) for _ in range(n_shuffles))]
+    figures = []
+    for differences in (
+        np.hypot(fits.row[:, None] - fits.row, fits.column[:, None] - fits.column),
+        angle_between(fits.orientation[:, None], fits.orientation),
+    ):
+        means = np.array([differences[o[first], o[second]] @ pair_weights for o in orders])
+        figures += [means[0], means[1:].mean(), np.mean(means <= means[0])]
+    return PoolingSimilarity(*map(float, figures))

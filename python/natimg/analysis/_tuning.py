@@ -1,0 +1,96 @@
+"""Responses to gratings, as a physiologist measures them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from natimg._data.stack import Array
+from natimg._limits import check_positive
+from natimg.analysis._subject import Layer, Shape, Target, as_subject, ratio
+
+_N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
+
+
+class Tuning(NamedTuple):
+    """Each curve is (units, points), through the unit's best grating. Those for orientation and
+    frequency are means over phase, as for a drifting grating."""
+
+    orientations: Array
+    frequencies: Array
+    phases: Array
+    orientation_curves: Array
+    frequency_curves: Array
+    phase_curves: Array
+    f1_f0: Array
+    circular_variance: Array
+
+    @property
+    def best_orientation(self) -> Array:
+        return self.orientations[self.orientation_curves.argmax(axis=1)]
+
+    @property
+    def best_frequency(self) -> Array:
+        return self.frequencies[self.frequency_curves.argmax(axis=1)]
+
+
+def tuning_curves(target: Target, *, shape: Shape | None = None, layer: Layer | None = None) -> Tuning:
+    """Tuning to full-field gratings, with negative responses taken as zero.
+
+    F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit that squares its filters
+    responds alike to a grating and its negative, and so stands for a pair of cells of opposite sign.
+    Such a unit's F1/F0 is that of one of the pair: the modulated part of its response counts in one
+    half-cycle only. One squared filter then has 1.70, and a quadrature pair 0.
+    """
+    subject = as_subject(target, shape, layer)
+    frequencies = np.geomspace(min(0.5 / max(subject.shape), 0.1), 0.45, _N_FREQUENCIES)
+    orientations = np.arange(_N_ORIENTATIONS) * 180 / _N_ORIENTATIONS
+    phases = np.arange(_N_PHASES) * 360 / _N_PHASES
+    r, c = np.indices(subject.shape) - (np.array(subject.shape)[:, None, None] - 1) / 2
+    turn, shift = np.radians(orientations)[:, None, None, None], np.radians(phases)[:, None, None]
+
+    def at(frequency: float) -> Array:
+        wave = 2 * np.pi * frequency * (r * np.cos(turn) + c * np.sin(turn))
+        gratings = np.cos(wave) * np.cos(shift) - np.sin(wave) * np.sin(shift)
+        return subject(gratings.reshape(-1, *subject.shape)).T.reshape(-1, *gratings.shape[:2])
+
+    responses = np.maximum(np.stack([at(f) for f in frequencies], axis=1), 0)
+    drifting, units = responses.mean(axis=3), np.arange(len(responses))
+    f, o = np.unravel_index(drifting.reshape(len(units), -1).argmax(axis=1), drifting.shape[1:])
+    by_orientation, by_phase = drifting[units, f], responses[units, f, o]
+    resultant = np.abs(by_orientation @ np.exp(2j * np.radians(orientations)))
+    return Tuning(
+        orientations,
+        frequencies,
+        phases,
+        by_orientation,
+        drifting[units, :, o],
+        by_phase,
+        _modulation(by_phase, phases),
+        1 - ratio(resultant, by_orientation.sum(axis=1)),
+    )
+
+
+def _modulation(curves: Array, phases: Array) -> Array:
+    opposite = np.roll(curves, len(phases) // 2, axis=1)
+    even = np.abs(curves - opposite).max(axis=1) <= 1e-3 * curves.max(axis=1)
+    far_half = np.cos(np.radians(phases - phases[curves.argmax(axis=1), None])) < 1e-9
+    one_cell = np.where(even[:, None] & far_half, curves.min(axis=1, keepdims=True), curves)
+    return ratio(2 * np.abs(one_cell @ np.exp(1j * np.radians(phases))), one_cell.sum(axis=1))
+
+
+class Scan(NamedTuple):
+    grating: Array
+    responses: Array  # (units, rows, columns), one entry for each place of the patch
+
+
+def circular_grating_scan(
+    target: Target, frequency: float, *, shape: Shape | None = None, layer: Layer | None = None
+) -> Scan:
+    """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan."""
+    check_positive("frequency", frequency)
+    subject = as_subject(target, shape, layer)
+    side = max(subject.shape) + 64
+    grating = np.cos(2 * np.pi * frequency * np.hypot(*(np.indices((side, side)) - (side - 1) / 2)))
+    rows = [subject(row) for row in sliding_window_view(grating, subject.shape)]
+    return Scan(grating, np.moveaxis(np.array(rows), -1, 0))
