@@ -11,3 +11,4 @@ from ._storage import load as load
 from ._storage import pretrained as pretrained
 from . import analysis as analysis
 from . import plot as plot
+from ._report.page import write_report as write_report

@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,12 @@ def read_archive(path: PathLike, what: str) -> tuple[dict[str, Any], dict[str, N
             raise ValueError(f"{path} {refusal}") from None
         except Exception as error:  # zip, zlib, NumPy and JSON each have their own
             raise ValueError(f"{path} is damaged or is not a natimg {what}: {error}") from error
+
+
+def is_archive(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as members:
+        return {"format_version.npy", "header.npy"} <= set(members.namelist())
+    return False
 
 
 class _Refusal(Exception):

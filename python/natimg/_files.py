@@ -1,5 +1,6 @@
 """Writing files so that a failure leaves what was there."""
 
+import glob
 import os
 import secrets
 import tempfile
@@ -29,6 +30,12 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_with_partials(path: Path) -> None:
+    """Remove a file, and any that were being written in its place when a process was killed."""
+    for leftover in [path, *path.parent.glob(f".{glob.escape(path.name[:100])}.*.partial")]:
+        leftover.unlink(missing_ok=True)
 
 
 def check_writable(path: PathLike) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from natimg._archive import is_archive
 from natimg._data import benchmarks, containers, pictures
 from natimg._data.containers import Choice
 from natimg._data.stack import Cache, Stack
@@ -26,6 +27,7 @@ READERS = {suffix: reader for suffixes, reader in _READERS.items() for suffix in
 _UNREAD_PICTURES = {".gif", ".webp", ".heic", ".avif", ".exr", ".jp2", ".dng", ".cr2", ".nef"}
 _CIFAR_BATCH = re.compile(r"data_batch_\d+|test_batch|train|test")
 _CIFAR_LABELS = ("batches.meta.mat", "meta.mat")
+_REPORT_FILES = ("report.html", "summary.json")
 
 
 def format_of(path: Path) -> str:
@@ -39,8 +41,12 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
 
 
 def find_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The image files under `folder`, in a fixed order, and the pictures that have no reader."""
+    """The image files under `folder`, in a fixed order, and the pictures that have no reader.
+
+    Models and reports that were saved among the images are passed over.
+    """
     files = [path for path in _walk(folder, set()) if path.name not in _CIFAR_LABELS]
+    files = [path for path in files if path.suffix != ".npz" or not is_archive(path)]
     return (
         [path for path in files if format_of(path) in READERS],
         [path for path in files if format_of(path) in _UNREAD_PICTURES],
@@ -54,4 +60,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=lambda p: os.fsencode(p.name)):
         if path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir"):
             continue
-        yield from _walk(path, seen) if path.is_dir() else [path]
+        if not path.is_dir():
+            yield path
+        elif not all((path / name).exists() for name in _REPORT_FILES):
+            yield from _walk(path, seen)

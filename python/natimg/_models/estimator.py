@@ -137,6 +137,10 @@ class Estimator(BaseEstimator):
             )
         return rows
 
+    def _outline(self) -> str:
+        inputs = " x ".join(map(str, self.patch_shape_ or [self.n_features_in_]))
+        return f"{type(self).__name__} on {inputs} {'pixels' if self.patch_shape_ else 'inputs'}"
+
     def _check_fitted(self) -> None:
         check_is_fitted(self)
 

@@ -116,6 +116,10 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         self._check_fitted()
         return self._rows(X, self.whitening_.dtype)
 
+    def _outline(self) -> str:
+        sizes = [self.n_components_, len(self.weights1_), *(len(b.coefficients) for b in self._blocks())]
+        return f"{super()._outline()}, with sizes {'-'.join(map(str, sizes))}"
+
     def _check_state(self) -> None:
         self.score_samples(np.arange(self.n_features_in_, dtype=float)[None])
         self._network()

@@ -184,11 +184,12 @@ class PixelDensity(Estimator):
         check_choice("unit", unit, ("nats", "bits"))
         return self.score(X) / self.n_features_in_ / (float(np.log(2)) if unit == "bits" else 1)
 
-    def sample(self, n: int = 1, *, rng: Seed = None, n_steps: int = 300) -> Array:
+    def sample(self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False) -> Any:
         """Draw samples with their own means and contrasts. The options are the model's."""
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
-        white = model._run_chains(n, n_steps, rng)[0].astype(np.float64)
+        points, report = model._run_chains(n, n_steps, rng)
+        white = points.astype(np.float64)
         log_norm = np.zeros(n)
         if self.norm_mixture_ is not None:
             features = natcore.activations(model._blocks()[0], white[:, : model.n_components_])
@@ -200,7 +201,8 @@ class PixelDensity(Estimator):
             white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
         samples = white @ model._whitening.inverse
         samples += model.mean_ if self.mean_mixture_ is None else draw_mixture(self.mean_mixture_, n, rng)[:, None]
-        return model._shaped(samples.astype(model.whitening_.dtype))
+        samples = model._shaped(samples.astype(points.dtype))
+        return (samples, report) if diagnostics else samples
 
 
 def _log_norms(rows: Array) -> Array:

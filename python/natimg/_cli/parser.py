@@ -1,0 +1,111 @@
+"""The commands and their arguments. It imports nothing slow, so that help comes at once."""
+
+import argparse
+from pathlib import Path
+
+# Flags of `fit` that set the model's parameter of another name.
+MODEL_FLAGS = {
+    "--components": ("n_components", "whitened dimensions to keep"),
+    "--filters": ("n_filters", "units in layer 1"),
+    "--pools": ("n_pools", "units in layer 2"),
+    "--outputs": ("n_outputs", "units in layer 3"),
+    "--steps": ("n_steps", "optimiser steps"),
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "natimg", description="Learn hierarchical models of natural images.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="store_true", help="show the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+        sub.add_argument("--quiet", action="store_true", help="show only warnings and errors")
+        return sub
+
+    demo = command("demo", "train a small model on sample photographs, and report on it")
+    demo.add_argument("--out", type=Path, default=Path("natimg-demo"), metavar="DIR",
+                      help="default: natimg-demo")  # fmt: skip
+    _add_fit(command("fit", "train a model on images"))
+
+    report = command("report", "analyse a model, and write a page, tables and figures")
+    report.add_argument("model", type=Path, metavar="MODEL")
+    _add_data(report)
+    report.add_argument("--out", type=Path, required=True, metavar="DIR")
+    report.add_argument("--part", choices=["held-out", "all"], default="held-out",
+                        help="by default, only the part of the images that fit holds out")  # fmt: skip
+
+    transform = command("transform", "save a model's responses to images, tile by tile")
+    transform.add_argument("model", type=Path, metavar="MODEL")
+    _add_data(transform)
+    transform.add_argument("--out", type=Path, required=True, metavar="FILE.npy")
+    transform.add_argument("--layer", choices=["y1", "y2", "y3"], help="default: the top layer")
+    transform.add_argument("--stride", type=int, metavar="N", help="default: the patch's size")
+    transform.add_argument("--places", type=Path, metavar="FILE.npy",
+                           help="also save each tile's image number, row and column")  # fmt: skip
+
+    sample = command("sample", "draw samples from a model")
+    sample.add_argument("model", type=Path, metavar="MODEL")
+    sample.add_argument("--out", type=Path, required=True, metavar="FILE",
+                        help=".npy for the values, or .png or .pdf for a picture")  # fmt: skip
+    sample.add_argument("-n", type=int, default=64, help="default: 64")
+    sample.add_argument("--steps", type=int, default=300, metavar="N", help="default: 300")
+    sample.add_argument("--seed", type=int, default=0, metavar="N")
+
+    denoise = command("denoise", "remove Gaussian noise from an image")
+    denoise.add_argument("--sigma", type=float, help="the noise's standard deviation, in the "
+                         "file's own values (25 of 255 is 6425 in 16 bits); default: estimated")  # fmt: skip
+    inpaint = command("inpaint", "fill in the masked pixels of an image")
+    inpaint.add_argument("--mask", type=Path, required=True, help="an image, light where pixels are missing")
+    for sub in (denoise, inpaint):
+        sub.add_argument("image", type=Path, metavar="IMAGE")
+        sub.add_argument("--out", type=Path, required=True, metavar="FILE")
+        sub.add_argument("--prior", type=Path, metavar="MODEL", help="default: the pretrained one")
+        _add_arrays(sub)
+
+    info = command("info", "describe the build, and a model")
+    info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
+    return parser
+
+
+def _add_arrays(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument("--key", help="the array to read from files that hold several")
+    parser.add_argument("--axes", help="the order of an array's axes, such as nhw, hwn or nhwc")
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help="files, stacks or folders")
+    reading = parser.add_argument_group("reading images")
+    reading.add_argument("--luminance", choices=["linear", "log", "srgb"],
+                         help="default: linear, or what the model was trained on")  # fmt: skip
+    _add_arrays(reading)
+    reading.add_argument("--skip-corrupt", action="store_true", help="leave out unreadable files")
+
+
+def _add_fit(fit: argparse.ArgumentParser) -> None:
+    _add_data(fit)
+    fit.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
+    fit.add_argument("--model", choices=["three-layer", "two-layer", "denoiser"], default="three-layer",
+                     help="default: three-layer")  # fmt: skip
+    fit.add_argument("--preset", choices=["quick", "paper"], default="paper", help="default: paper")
+    fit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    sizes = fit.add_argument_group("changes to the preset")
+    sizes.add_argument("--patch-size", type=int, metavar="N")
+    sizes.add_argument("--patches", type=int, metavar="N", help="the most patches to train on")
+    sizes.add_argument("--mirror", action="store_true", help="train on mirror images too")
+    sizes.add_argument("--vectors", action="store_true", help="DATA are matrices with a sample a row")
+    for flag, (name, meaning) in MODEL_FLAGS.items():
+        sizes.add_argument(flag, dest=name, type=int, metavar="N", help=meaning)
+    sizes.add_argument("--precision", choices=["mixed", "float32", "float64"],
+                       help="mixed uses bfloat16 in training")  # fmt: skip
+    sizes.add_argument("--set", action="append", default=[], metavar="NAME=VALUE",
+                       help="any parameter of the model's class, such as estimator=nce")  # fmt: skip
+    long = fit.add_argument_group("long runs")
+    long.add_argument("--memory", type=float, default=1500, metavar="MB",
+                      help="for images and samples; more are streamed (default: 1500)")  # fmt: skip
+    long.add_argument("--resume", action="store_true", help="go on from MODEL.npz.checkpoint")
+    long.add_argument("--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30")
+    long.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")

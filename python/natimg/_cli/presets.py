@@ -1,0 +1,29 @@
+"""The sizes that `fit --preset` chooses. Parameters that are not named keep their defaults."""
+
+from typing import Any, NamedTuple
+
+from natimg._models.three_layer import ThreeLayerModel
+from natimg._models.two_layer import TwoLayerModel
+from natimg._prior.denoising_prior import DenoisingPrior
+
+
+class Preset(NamedTuple):
+    estimator: Any
+    patch_size: int
+    n_patches: int
+    parameters: dict[str, Any]
+
+
+PRESETS = {
+    ("three-layer", "paper"): Preset(ThreeLayerModel, 32, 1_000_000, {}),
+    ("three-layer", "quick"): Preset(
+        ThreeLayerModel,
+        16,
+        400_000,
+        {"n_components": 160, "n_filters": 120, "n_pools": 42, "n_outputs": 20, "n_steps": 10_000, "n_steps3": 4000},
+    ),
+    ("two-layer", "paper"): Preset(TwoLayerModel, 12, 20_000, {"n_components": 120}),
+    ("two-layer", "quick"): Preset(TwoLayerModel, 8, 20_000, {"n_components": 48}),
+    ("denoiser", "paper"): Preset(DenoisingPrior, 12, 4_000_000, {}),
+    ("denoiser", "quick"): Preset(DenoisingPrior, 8, 1_000_000, {"n_filters": 128, "n_pools": 64, "n_steps": 8000}),
+}

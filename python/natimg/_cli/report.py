@@ -1,0 +1,28 @@
+"""natimg report"""
+
+from argparse import Namespace
+from typing import Any
+
+from natimg._cli.inputs import open_data, open_layered, open_vectors, say
+from natimg._data.patches import PatchStream
+from natimg._report.page import write_report
+from natimg.analysis._summary import N_PATCHES
+
+
+def report(arguments: Namespace) -> None:
+    model = open_layered(arguments.model)
+    source = ", ".join(path.absolute().name for path in arguments.data[:5])
+    source += ", ..." * (len(arguments.data) > 5)
+    patches: Any
+    if model.patch_shape_ is None:
+        patches = open_vectors(arguments)
+    elif model.patch_shape_[0] != model.patch_shape_[1]:
+        raise ValueError("this model's patches are not square: call natimg.write_report with them")
+    else:
+        images = open_data(arguments, model)
+        patches = PatchStream(images, N_PATCHES, model.patch_shape_[0], rng=0, part=arguments.part)
+        if arguments.part == "held-out":
+            source = f"the part of {source} that natimg fit holds out"
+    say(arguments, "analysing the model")
+    write_report(model, patches, arguments.out, title=arguments.model.name, source=source)
+    say(arguments, f"wrote {arguments.out / 'report.html'}")

@@ -1,0 +1,34 @@
+"""natimg sample"""
+
+from argparse import Namespace
+
+import numpy as np
+
+from natimg import plot
+from natimg._cli.inputs import check_output, open_layered, open_model, say
+from natimg._files import replacing
+from natimg._prior.pixel_density import PixelDensity
+from natimg._report.page import rendered
+from natimg._report.plates import on_sheet
+
+_MIXED_BELOW = 1.1
+
+
+def sample(arguments: Namespace) -> None:
+    model, kind = open_model(arguments.model), arguments.out.suffix.lower()[1:]
+    model = model if isinstance(model, PixelDensity) else open_layered(arguments.model)
+    kinds = ["npy", "png", "pdf"] if model.patch_shape_ else ["npy"]
+    if kind not in kinds:
+        raise ValueError(f"{arguments.out} must end in .{' or .'.join(kinds)}")
+    check_output(arguments.out, arguments.model)
+    samples, chains = model.sample(
+        arguments.n, rng=arguments.seed, n_steps=arguments.steps, diagnostics=True
+    )
+    with replacing(arguments.out) as file:
+        if kind == "npy":
+            np.save(file, samples)
+        else:
+            file.write(rendered(on_sheet(plot.images, samples.reshape(-1, *model.patch_shape_)), kind))
+    verdict = "" if chains.r_hat < _MIXED_BELOW else " (the chains have not mixed)"
+    figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}{verdict}"
+    say(arguments, f"saved {arguments.out}: {figures}")

@@ -1,0 +1,40 @@
+"""Pictures of a model and of what `natimg.analysis` computed.
+
+Each function draws on the Matplotlib axes or figure that it is given, or on a new one, and returns it.
+"""
+
+from natimg.plot._images import features, images, matrix, nonlinearities, scan, training
+from natimg.plot._physiology import filter_shapes, modulation, tuning
+from natimg.plot._population import (
+    activity,
+    homogeneity,
+    inhibition_angles,
+    inhibition_removal,
+    max_correlation,
+    opponent_pairs,
+    preferred_orientations,
+    sparsity,
+)
+from natimg.plot._units import pools, third_layer
+
+__all__ = [
+    "activity",
+    "features",
+    "filter_shapes",
+    "homogeneity",
+    "images",
+    "inhibition_angles",
+    "inhibition_removal",
+    "matrix",
+    "max_correlation",
+    "modulation",
+    "nonlinearities",
+    "opponent_pairs",
+    "pools",
+    "preferred_orientations",
+    "scan",
+    "sparsity",
+    "third_layer",
+    "training",
+    "tuning",
+]

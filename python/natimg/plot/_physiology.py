@@ -1,0 +1,64 @@
+"""Units as a physiologist would show them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from natimg._data.stack import Array
+from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._tuning import Tuning
+from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, known, new_figure
+
+_GOOD_FIT = 0.5
+
+
+def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
+    """Each unit's curves, about its own peak and scaled to it, with the median unit."""
+    fig = new_figure(9.6, 2.8, fig)
+    axes = fig.subplots(1, 3)
+    live = result.phase_curves.max(axis=1) > 0
+
+    def centred(curves: Array) -> Array:
+        n = curves.shape[1]
+        return np.take_along_axis(curves, (curves.argmax(1)[:, None] + np.arange(n + 1) - n // 2) % n, 1)
+
+    panels: Sequence[tuple[str, Array, Array]] = (
+        ("orientation from best (degrees)", np.append(result.orientations, 180) - 90,
+         centred(result.orientation_curves)),
+        ("frequency (cycles a pixel)", result.frequencies, result.frequency_curves),
+        ("phase from best (degrees)", np.append(result.phases, 360) - 180, centred(result.phase_curves)),
+    )  # fmt: skip
+    for ax, (label, points, curves) in zip(axes, panels):
+        chart(ax, xlabel=label, ylim=(0, 1.03))
+        if live.any():
+            scaled = curves[live] / curves[live].max(axis=1, keepdims=True)
+            ax.plot(points, scaled.T, color=BLUE, alpha=0.15, linewidth=0.7)
+            ax.plot(points, np.median(scaled, axis=0), color=ORANGE)
+    axes[0].set(ylabel="response", xticks=range(-90, 91, 45))
+    axes[1].set_xscale("log")
+    axes[1].set_xticks([0.025, 0.05, 0.1, 0.2, 0.4], ["0.025", "0.05", "0.1", "0.2", "0.4"])
+    axes[1].minorticks_off()
+    axes[2].set(xticks=range(-180, 181, 90))
+    return fig
+
+
+def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
+    """The histogram of F1/F0: complex cells lie left of the line, and simple cells right."""
+    ax = chart(ax, xlabel="F1/F0", ylabel="units", xlim=(0, 2))
+    ax.hist(known(f1_f0), np.linspace(0, 2, 21).tolist(), color=BLUE, rwidth=0.9)
+    ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+    return ax
+
+
+def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
+    """Width against length in cycles. Filters that a Gabor function fits poorly are crosses."""
+    ax = chart(ax, xlabel="nx (width × frequency)", ylabel="ny (length × frequency)")
+    good = fits.r_squared >= _GOOD_FIT
+    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
+    ax.plot(fits.nx[good], fits.ny[good], "o", color=BLUE, ms=3, label=f"R² ≥ {_GOOD_FIT}")
+    ax.plot(fits.nx[~good], fits.ny[~good], "x", color=GREY, ms=3, label="poorer fits")
+    ax.set(xlim=(0, None), ylim=(0, None))
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,122 @@
+"""Statistics of whole layers."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from natimg import analysis
+from natimg._data.stack import Array
+from natimg.analysis._fields import ReceptiveField
+from natimg.analysis._inhibition import OpponentPairs, Removal
+from natimg.analysis._pooling import MaxCorrelation
+from natimg.analysis._sparsity import Measured
+from natimg.analysis._summary import ANGLE_BINS, over_known
+from natimg.plot._canvas import BLUE, GREEN, GREY, ORANGE, chart, known, new_figure
+
+
+def _shares(ax: Axes, values: Array, bins: Array, colour: str, label: str | None = None) -> None:
+    counts = np.histogram(known(values), bins)[0]
+    shares = counts / max(counts.sum(), 1)
+    ax.stairs(shares, bins, fill=True, color=colour, alpha=0.25)
+    ax.stairs(shares, bins, color=colour, label=label, linewidth=1.5)
+
+
+def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
+    ax = chart(ax, xlabel="correlation with the largest pooled filter", ylabel="share of units")
+    bins = np.linspace(-1, 1, 51)
+    _shares(ax, result.learned, bins, BLUE, "learned weights")
+    _shares(ax, result.random, bins, GREY, "random weights")
+    ax.set_xlim(min(-0.2, over_known(np.min, result.random) - 0.05), 1)
+    ax.legend(frameon=False, loc="upper center")
+    return ax
+
+
+def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
+    fig = new_figure(8, 3, fig)
+    labels = ("inputs on which a unit is active", "units"), ("units active on an input", "inputs")
+    for which, (ax, (what, of)) in enumerate(zip(fig.subplots(1, 2), labels)):
+        chart(ax, title=Measured._fields[which], xlabel=f"share of {what}", ylabel=f"share of {of}")
+        for (name, measured), colour in zip(result.items(), (BLUE, ORANGE)):
+            _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), colour, name)
+        ax.legend(frameon=False)
+    return fig
+
+
+def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
+    """Means, with bars of one standard deviation each way."""
+    fig, places = new_figure(8, 3, fig), np.arange(len(result))
+    for which, ax in enumerate(fig.subplots(1, 2)):
+        chart(ax, title=Measured._fields[which], ylabel="sparsity", ylim=(0, 1))
+        ax.set_xticks(places, list(result))
+        for index, style in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
+            means, spreads = (
+                [over_known(statistic, measured[which][index]) for measured in result.values()]
+                for statistic in (np.mean, np.std)
+            )
+            at, label = places + 0.12 * (index - 1), f"S{index + 1}"
+            ax.errorbar(at, means, spreads, color=style[0], marker=style[1], ms=4, lw=1, label=label)
+        ax.legend(frameon=False)
+    return fig
+
+
+def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None = None) -> Axes:
+    """A circular histogram. `ax` must have the polar projection."""
+    ax = new_figure(4, 4).add_subplot(projection="polar") if ax is None else ax
+    preferred = known(np.array([field.preferred for field in fields]))
+    counts = np.histogram((preferred + 7.5) % 180, np.arange(0, 181, 15))[0]
+    shares = np.tile(counts / max(counts.sum(), 1), 2)
+    ax.bar(np.radians(np.arange(0, 360, 15)), shares, np.radians(14), color=BLUE)
+    ax.set_xticks(np.radians(np.arange(0, 360, 45)), ["0°", "45°", "90°", "135°"] * 2)
+    ax.locator_params(axis="y", nbins=3)
+    return ax
+
+
+def homogeneity(
+    fields: Sequence[ReceptiveField],
+    levels: Sequence[float] = (0.25, 0.5, 0.75),
+    *,
+    fig: Figure | None = None,
+) -> Figure:
+    """Cumulative distributions of differences in orientation, shaded to one standard error."""
+    fig = new_figure(8, 3, fig)
+    left, right = fig.subplots(1, 2)
+    common = {"ylim": (0, 1.02), "xlim": (0, 90), "xticks": ANGLE_BINS}
+    chart(left, xlabel="difference (degrees)", ylabel="share of pairs of locations", **common)
+    chart(right, xlabel="largest difference (degrees)", ylabel="share of units", **common)
+    for number, r in enumerate(levels):
+        found, colour = analysis.homogeneity(fields, r), (GREEN, ORANGE, BLUE)[number % 3]
+        for ax, share, error in ((left, *found[2:4]), (right, *found[4:6])):
+            ax.plot(found.angles, share, color=colour, label=f"r = {r}")
+            ax.fill_between(found.angles, share - error, share + error, color=colour, alpha=0.2, lw=0)
+    left.legend(frameon=False, loc="lower right")
+    return fig
+
+
+def inhibition_removal(result: Removal, *, ax: Axes | None = None) -> Axes:
+    ax = chart(ax, xlabel="response, relative to the field's peak", ylabel="share of locations")
+    _shares(ax, result.before, np.linspace(0, 1, 11), BLUE, "with inhibition")
+    _shares(ax, result.after, np.linspace(0, 1, 11), ORANGE, "without")
+    ax.legend(frameon=False)
+    return ax
+
+
+def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
+    label = "most against least preferred (degrees)"
+    ax = chart(ax, xlabel=label, ylabel="share of units", xticks=ANGLE_BINS)
+    _shares(ax, angles, ANGLE_BINS, BLUE)
+    return ax
+
+
+def opponent_pairs(result: OpponentPairs, *, ax: Axes | None = None) -> Axes:
+    label = "angle between the two pools (degrees)"
+    ax = chart(ax, xlabel=label, ylabel="their correlation", xticks=ANGLE_BINS, xlim=(-3, 93))
+    ax.axhline(0, color=GREY, linewidth=0.5)
+    ax.plot(result.angle, result.correlation, "o", color=BLUE, ms=4)
+    if np.isfinite(result.slope):
+        used = np.isfinite(result.correlation)
+        centre = result.angle[used].mean(), result.correlation[used].mean()
+        ax.axline(centre, slope=result.slope, color=ORANGE, label=f"p = {result.p_value:.2g}")
+        ax.legend(frameon=False)
+    return ax
