@@ -12,3 +12,6 @@ from ._storage import pretrained as pretrained
 from . import analysis as analysis
 from . import plot as plot
 from ._report.page import write_report as write_report
+from ._prior.noise_level import estimate_sigma as estimate_sigma
+from ._prior.restoration import denoise as denoise
+from ._prior.restoration import inpaint as inpaint

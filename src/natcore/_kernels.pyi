@@ -31,7 +31,7 @@ def gabor_grid(
 def activations(block: Block, x: ArrayLike) -> Array: ...
 def log_density(block: Block, x: ArrayLike) -> Array: ...
 def score(block: Block, x: ArrayLike, pull: ArrayLike | None = None) -> tuple[Array, Array]: ...
-def image_score(block: Block, image: ArrayLike, window: ArrayLike) -> Array: ...
+def image_score(block: Block, image: ArrayLike) -> Array: ...
 def draw_noise(noise: Noise, n: int, n_inputs: int, dtype: DTypeLike = ...) -> Array: ...
 def nce(
     block: Block,
@@ -46,7 +46,6 @@ def nce(
     bfloat16: bool = False,
     thinning: float = 0.0,
     quartets: bool = False,
-    likelihood: bool = False,
 ) -> Loss: ...
 def score_matching(
     block: Block,
@@ -55,6 +54,7 @@ def score_matching(
     *,
     index: ArrayLike | None = None,
     sigma: float | None = None,
+    image_side: int | None = None,
     noise: Noise = ...,
     gradient: bool | Array = True,
     bfloat16: bool = False,

@@ -75,12 +75,13 @@ cdef class Samples:
     cdef natcore_samples view
     cdef object values, index
 
-    def __init__(self, name, values, index, filters):
+    def __init__(self, name, values, index, filters, width=None):
+        width = width or filters.shape[1]
         self.view.bfloat16 = isinstance(values, Bfloat16)
         if self.view.bfloat16:
-            self.values = checked(name, values.bits, np.uint16, None, filters.shape[1])
+            self.values = checked(name, values.bits, np.uint16, None, width)
         else:
-            self.values = checked(name, values, filters.dtype, None, filters.shape[1])
+            self.values = checked(name, values, filters.dtype, None, width)
         if index is not None:
             if np.asarray(index).dtype.kind not in "iu":
                 raise TypeError(f"the index into {name} must hold integers")
@@ -233,8 +234,8 @@ def score(block, x, pull=None):
     return evaluate(block, x, pull, False, True, True)[1:]
 
 
-def image_score(block, image, window):
-    """The scores of all square patches of `image`, each times `window`, added where they lie."""
+def image_score(block, image):
+    """The gradient in `image` of the sum of ``log p`` over all its square patches."""
     cdef natcore_block view = api.view_block(block)
     image = checked("image", image, block.filters.dtype, None, None)
     cdef int size = round(view.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
@@ -242,13 +243,12 @@ def image_score(block, image, window):
         raise ValueError(
             f"an image of shape {image.shape} has no square patch of {view.n_inputs} pixels"
         )
-    window = checked("window", window, image.dtype, size, size)
     out = np.zeros_like(image)
-    cdef void *at[3]
-    at[:] = [start_of(image), start_of(window), start_of(out)]
+    cdef void *source = start_of(image)
+    cdef void *target = start_of(out)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.image_score(&view, at[0], height, width, size, at[1], at[2], n_threads)
+        status = api.image_score(&view, source, height, width, size, target, n_threads)
     check(status)
     return out
 
@@ -269,7 +269,7 @@ def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
 
 
 def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noise_index=None,
-        gradient=True, bfloat16=False, thinning=0.0, quartets=False, likelihood=False):
+        gradient=True, bfloat16=False, thinning=0.0, quartets=False):
     """The loss of noise-contrastive estimation, per data sample, as a `Loss`.
 
     The data are the rows of `data` that `index` lists, or all. They are told apart from `n_noise`
@@ -282,8 +282,6 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     it enters the weights' gradients by chance, which adds variance and no bias. With `quartets`,
     each draw gives four noise samples, which differ in the signs of quarters of their coordinates.
     That has no bias either, and adds little variance if each filter is spread over the quarters.
-    With `likelihood` the loss is mean ``log p`` of the noise less that of the data: when the noise
-    samples come from the model, its gradient is that of maximum likelihood.
     """
     cdef natcore_block view = api.view_block(block)
     cdef Samples given, positive = Samples("data", data, index, block.filters)
@@ -298,7 +296,7 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     if negative.n < 1 or not 0 <= thinning <= 1:
         raise ValueError("n_noise must be positive, and thinning from 0 to 1")
     cdef natcore_nce_options options = natcore_nce_options(
-        view_noise(noise), bool(bfloat16), thinning, bool(likelihood), bool(quartets)
+        view_noise(noise), bool(bfloat16), thinning, bool(quartets)
     )
     gradient = gradient_array(block, gradient)
     cdef void *target = start_of(gradient)
@@ -311,22 +309,33 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
 
 
 def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noise=Noise(),
-                   gradient=True, bfloat16=False):
+                   image_side=None, gradient=True, bfloat16=False):
     """The exact score-matching loss, per sample, as a `Loss`.
 
     "euclidean" is ``|score|**2 / 2`` plus the Hessian's trace, and "spherical" the same along the
     sphere on which each sample lies. "denoising" is ``|score(x + sigma e) + e / sigma|**2 / 2``,
     with `e` from the Gaussian `noise`; it alone heeds `bfloat16`. The rest is as in `nce`.
+
+    With `image_side`, denoising takes flattened square images, whose score is `image_score`. The
+    loss then covers the pixels that lie in the full number of patches.
     """
     cdef natcore_block view = api.view_block(block)
-    cdef Samples samples = Samples("data", data, index, block.filters)
+    cdef int side = image_side or 0, size = round(view.n_inputs ** 0.5)
+    if side and not (
+        form == "denoising" and size * size == view.n_inputs and 2 * size - 1 <= side <= 1024
+    ):
+        raise ValueError(
+            "image_side is for denoising with square patches, and runs from twice their side, "
+            f"less one, to 1024; got {side}"
+        )
+    cdef Samples samples = Samples("data", data, index, block.filters, side * side)
     if block.pooling is None:
         raise ValueError("score matching needs a block with pooling")
     if form == "denoising" and (sigma is None or not sigma > 0 or noise.radius):
         raise ValueError("denoising needs a positive sigma and Gaussian noise")
     cdef natcore_score_options options = natcore_score_options(
         <natcore_score_form>position("form", form, FORMS), sigma or 0, noise.seed, noise.first,
-        bool(bfloat16),
+        bool(bfloat16), side,
     )
     gradient = gradient_array(block, gradient)
     cdef void *target = start_of(gradient)

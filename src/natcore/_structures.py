@@ -177,7 +177,9 @@ class Block:
     def flatten(self) -> Array:
         """Filters, pooling, coefficients and constant in one new array, laid out as a gradient."""
         parts = [self.filters, self.pooling, self.coefficients, self.constant]
-        return np.concatenate([np.ravel(p) for p in parts if p is not None], dtype=self.filters.dtype)
+        return np.concatenate(
+            [np.ravel(p) for p in parts if p is not None], dtype=self.filters.dtype
+        )
 
     def unflatten(self, flat: ArrayLike) -> "Block":
         """A block like this one whose arrays are views of `flat`: parameters or a gradient."""

@@ -62,13 +62,13 @@ cdef extern from "natcore.h" nogil:
         natcore_noise noise
         int bfloat16
         double thinning
-        int likelihood, quartets
+        int quartets
 
     ctypedef struct natcore_score_options:
         natcore_score_form form
         double sigma
         uint64_t seed, first
-        int bfloat16
+        int bfloat16, image_side
 
     ctypedef struct natcore_adam_options:
         double step_size, beta1, beta2, epsilon
@@ -93,7 +93,7 @@ cdef int gabor_grid(const natcore_network *network, natcore_layer layer,
 cdef int evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull, void *t,
                   void *log_p, void *score, int n_threads) noexcept nogil
 cdef int image_score(const natcore_block *block, const void *image, int height, int width, int size,
-                     const void *window, void *out, int n_threads) noexcept nogil
+                     void *out, int n_threads) noexcept nogil
 cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
                     void *out, int n_threads) noexcept nogil
 cdef int nce(const natcore_block *block, const natcore_samples *data, const natcore_samples *noise,

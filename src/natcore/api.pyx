@@ -100,8 +100,8 @@ cdef int evaluate(const natcore_block *block, const void *x, int64_t n, const vo
 
 
 cdef int image_score(const natcore_block *block, const void *image, int height, int width, int size,
-                     const void *window, void *out, int n_threads) noexcept nogil:
-    return natcore_image_score(block, image, height, width, size, window, out, n_threads)
+                     void *out, int n_threads) noexcept nogil:
+    return natcore_image_score(block, image, height, width, size, out, n_threads)
 
 
 cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,

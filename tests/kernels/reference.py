@@ -13,7 +13,9 @@ def random_block(rng, d, n_filters, n_units, phi="threshold", density=1.0, dtype
     if n_units:
         pooling = rng.random((n_units, n_filters)) * (rng.random((n_units, n_filters)) < density)
     width = {"root": 0, "spline": 5}.get(phi, 1)
-    coefficients = rng.normal(-0.5 if phi == "threshold" else 0.2, 0.3, (n_units or n_filters, width))
+    coefficients = rng.normal(
+        -0.5 if phi == "threshold" else 0.2, 0.3, (n_units or n_filters, width)
+    )
     filters = (rng.standard_normal((n_filters, d)) / np.sqrt(d)).astype(dtype)
     block = natcore.Block(filters, pooling, phi, coefficients, knot_spacing=0.7)
     centre = np.median(log_density(block, rng.standard_normal((20, d))))

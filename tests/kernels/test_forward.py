@@ -88,8 +88,8 @@ def test_log_and_exp_are_accurate_over_their_range(dtype):
 def test_image_score_adds_up_the_patches(shape, dtype):
     rng = np.random.default_rng(4)
     block = reference.random_block(rng, 16, 21, 10, "log", 0.3, dtype)
-    image, window, expected = rng.standard_normal(shape), rng.random((4, 4)), np.zeros(shape)
+    image, expected = rng.standard_normal(shape), np.zeros(shape)
     for r, c in np.ndindex(shape[0] - 3, shape[1] - 3):
         patch = image[r : r + 4, c : c + 4].reshape(1, 16)
-        expected[r : r + 4, c : c + 4] += window * reference.score(block, patch).reshape(4, 4)
-    assert_close(natcore.image_score(block, image, window), expected)
+        expected[r : r + 4, c : c + 4] += reference.score(block, patch).reshape(4, 4)
+    assert_close(natcore.image_score(block, image), expected)

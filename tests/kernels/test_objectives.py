@@ -16,7 +16,7 @@ def objective(name, block, x, **options):
     if name in FORMS:
         return natcore.score_matching(block, x, name, sigma=0.6, noise=GAUSSIAN, **options)
     noise = GAUSSIAN if name == "nce-gaussian" else SPHERE
-    return natcore.nce(block, x, noise, 2 * len(x) + 3, likelihood=name == "likelihood", **options)
+    return natcore.nce(block, x, noise, 2 * len(x) + 3, **options)
 
 
 def plain_objective(name, block, x):
@@ -28,12 +28,10 @@ def plain_objective(name, block, x):
     if name in FORMS:
         return reference.score_matching(block, x, name == "spherical")
     noise = draw(GAUSSIAN if name == "nce-gaussian" else SPHERE, 2 * len(x) + 3)
-    if name == "likelihood":
-        return reference.log_density(block, noise).mean() - reference.log_density(block, x).mean()
     return reference.nce(block, x, noise, name == "nce-gaussian")[0]
 
 
-OBJECTIVES = [*FORMS, "nce", "nce-gaussian", "likelihood"]
+OBJECTIVES = [*FORMS, "nce", "nce-gaussian"]
 
 
 @pytest.mark.parametrize("phi", PHIS)
@@ -48,7 +46,8 @@ def test_loss_and_gradient(name, n_units, density, phi):
     assert loss.value == pytest.approx(plain_objective(name, block, x), rel=1e-10, abs=1e-12)
     assert objective(name, block, x, gradient=False).value == pytest.approx(loss.value, rel=1e-12)
     numeric = finite_differences(
-        lambda flat: objective(name, block.unflatten(flat), x, gradient=False).value, block.flatten()
+        lambda flat: objective(name, block.unflatten(flat), x, gradient=False).value,
+        block.flatten(),
     )
     assert_close(loss.gradient, numeric, 1e-6)
 
@@ -85,7 +84,9 @@ def test_the_reference_hessian_is_the_brute_force_one():
         def gradient(v, block=block):
             return finite_differences(lambda u: reference.log_density(block, u[None])[0], v, 1e-4)
 
-        assert_close(reference.hessian(block, x[None])[0], finite_differences(gradient, x, 1e-4), 1e-5)
+        assert_close(
+            reference.hessian(block, x[None])[0], finite_differences(gradient, x, 1e-4), 1e-5
+        )
 
 
 def test_given_samples_indices_and_error_rate():
@@ -94,7 +95,9 @@ def test_given_samples_indices_and_error_rate():
     data, noise = rng.standard_normal((2, 200, 9))
     first, second = rng.integers(200, size=77), rng.integers(200, size=130)
     loss = natcore.nce(block, data, SPHERE, index=first, noise_samples=noise, noise_index=second)
-    assert (loss.value, loss.error) == pytest.approx(reference.nce(block, data[first], noise[second]))
+    assert (loss.value, loss.error) == pytest.approx(
+        reference.nce(block, data[first], noise[second])
+    )
 
 
 @pytest.mark.parametrize("name", ["nce", "denoising"])
@@ -166,8 +169,43 @@ def test_quartets_are_the_drawn_noise_with_other_signs(d, n_noise):
     assert (fast.value, fast.error) == pytest.approx(reference.nce(block, x, samples))
     assert_close(fast.gradient, plain.gradient)
     single = natcore.Block(
-        block.filters.astype(np.float32), block.pooling, block.phi, block.coefficients, block.constant
+        block.filters.astype(np.float32),
+        block.pooling,
+        block.phi,
+        block.coefficients,
+        block.constant,
     )
     for bfloat16, tolerance in ((False, 2e-4), (True, 3e-2)):
         coarse = natcore.nce(single, x, noise, n_noise, quartets=True, bfloat16=bfloat16)
         assert_close(coarse.gradient, plain.gradient, tolerance)
+
+
+@pytest.mark.parametrize("phi", PHIS)
+@pytest.mark.parametrize("side", [5, 13])
+def test_denoising_whole_images(phi, side):
+    rng = np.random.default_rng(3)
+    block, clean = random_block(rng, 9, 5, 4, phi), rng.standard_normal((3, side * side))
+    noise = natcore.draw_noise(GAUSSIAN, 3, side * side, np.float64).reshape(3, side, side)
+    noisy = clean.reshape(noise.shape) + 0.6 * noise
+
+    def plain(flat):
+        miss = noise / 0.6
+        for r, c in np.ndindex(side - 2, side - 2):
+            at = np.s_[:, r : r + 3, c : c + 3]
+            miss[at] += reference.score(block.unflatten(flat), noisy[at].reshape(3, 9)).reshape(
+                3, 3, 3
+            )
+        return np.sum(miss[:, 2:-2, 2:-2] ** 2) / 2 / 3
+
+    loss, flat = objective("denoising", block, clean, image_side=side), block.flatten()
+    assert loss.value == pytest.approx(plain(flat), rel=1e-10)
+    numeric = finite_differences(
+        lambda p: objective("denoising", block.unflatten(p), clean, image_side=side).value, flat
+    )
+    assert_close(loss.gradient, numeric, 1e-6)
+    single = natcore.Block(
+        block.filters.astype(np.float32), block.pooling, phi, block.coefficients, knot_spacing=0.7
+    )
+    for bfloat16, tolerance in ((False, 2e-4), (True, 5e-2)):
+        coarse = objective("denoising", single, clean, image_side=side, bfloat16=bfloat16)
+        assert_close(coarse.gradient, loss.gradient, tolerance)

@@ -44,7 +44,7 @@ def gradient():
         (lambda: natcore.nce(BLOCK, X, NOISE, 5, gradient=np.empty(3, np.float32)), "gradient"),
         (lambda: natcore.score(BLOCK, X, np.ones((1000, 9))), "pull"),
         (lambda: natcore.score_matching(BLOCK, X, "denoising"), "sigma"),
-        (lambda: natcore.image_score(BLOCK, X[:3], np.ones((4, 4))), "no square patch"),
+        (lambda: natcore.image_score(BLOCK, X[:3]), "no square patch"),
         (lambda: natcore.gabor_grid(NETWORK, (4, 5), sigma=1, **GRID), "16 pixels"),
         (lambda: natcore.gabor_grid(NETWORK, (4, 4), sigma=np.nan, **GRID), "finite"),
         (lambda: natcore.adam_step(X.copy(), X, X[:5], X, step=1, step_size=1), "first_moment"),

@@ -30,7 +30,9 @@ def demo(arguments: Namespace) -> None:
     model.fit(train, validation=held_out).save(folder / "model.npz")
     with replacing(folder / "filters.png") as file:
         file.write(rendered(on_sheet(plot.pools, model, analysis.fit_gabors(model)), "png"))
-    say(arguments, f"saved {folder / 'model.npz'} and {folder / 'filters.png'}; analysing the model")
+    say(
+        arguments, f"saved {folder / 'model.npz'} and {folder / 'filters.png'}; analysing the model"
+    )
     source = "held-out strips of scikit-image's sample photographs"
     write_report(model, held_out, folder, title="natimg demo", source=source)
     say(arguments, f"wrote {folder / 'report.html'}")

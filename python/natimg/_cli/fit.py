@@ -94,7 +94,9 @@ def _join_ranks() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise ValueError(f"--mpi needs mpi4py (the extra [mpi]) and an MPI library: {error}") from error
+        raise ValueError(
+            f"--mpi needs mpi4py (the extra [mpi]) and an MPI library: {error}"
+        ) from error
     return MPI.COMM_WORLD
 
 

@@ -19,7 +19,9 @@ def info(arguments: Namespace) -> None:
         from natimg._cli.inputs import open_model
 
         model = open_model(arguments.model)
-        settings = ", ".join(f"{name}={value}" for name, value in model._settings(deep=True).items())
+        settings = ", ".join(
+            f"{name}={value}" for name, value in model._settings(deep=True).items()
+        )
         lines |= {"model": model._outline(), "luminance": model.luminance_, "settings": settings}
         for record in model.history_:
             figures = (f"{k.replace('_', ' ')} {v:.4g}" for k, v in record.items() if "_" in k)

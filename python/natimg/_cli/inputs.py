@@ -37,7 +37,9 @@ def open_layered(path: Path) -> LayeredModel:
     return model
 
 
-def open_data(arguments: Namespace, model: LayeredModel | None = None, cache_mb: float = 256) -> ImageSet:
+def open_data(
+    arguments: Namespace, model: LayeredModel | None = None, cache_mb: float = 256
+) -> ImageSet:
     luminance = arguments.luminance or (model.luminance_ if model else "linear")
     choice = Choice(arguments.key, arguments.axes, model.n_features_in_ if model else None)
     return open_images(arguments.data, luminance, choice, arguments.skip_corrupt, cache_mb)

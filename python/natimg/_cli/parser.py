@@ -59,7 +59,9 @@ def build_parser() -> argparse.ArgumentParser:
     denoise.add_argument("--sigma", type=float, help="the noise's standard deviation, in the "
                          "file's own values (25 of 255 is 6425 in 16 bits); default: estimated")  # fmt: skip
     inpaint = command("inpaint", "fill in the masked pixels of an image")
-    inpaint.add_argument("--mask", type=Path, required=True, help="an image, light where pixels are missing")
+    inpaint.add_argument(
+        "--mask", type=Path, required=True, help="an image, light where pixels are missing"
+    )
     for sub in (denoise, inpaint):
         sub.add_argument("image", type=Path, metavar="IMAGE")
         sub.add_argument("--out", type=Path, required=True, metavar="FILE")
@@ -77,7 +79,9 @@ def _add_arrays(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> No
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, nargs="+", metavar="DATA", help="files, stacks or folders")
+    parser.add_argument(
+        "data", type=Path, nargs="+", metavar="DATA", help="files, stacks or folders"
+    )
     reading = parser.add_argument_group("reading images")
     reading.add_argument("--luminance", choices=["linear", "log", "srgb"],
                          help="default: linear, or what the model was trained on")  # fmt: skip
@@ -96,7 +100,9 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     sizes.add_argument("--patch-size", type=int, metavar="N")
     sizes.add_argument("--patches", type=int, metavar="N", help="the most patches to train on")
     sizes.add_argument("--mirror", action="store_true", help="train on mirror images too")
-    sizes.add_argument("--vectors", action="store_true", help="DATA are matrices with a sample a row")
+    sizes.add_argument(
+        "--vectors", action="store_true", help="DATA are matrices with a sample a row"
+    )
     for flag, (name, meaning) in MODEL_FLAGS.items():
         sizes.add_argument(flag, dest=name, type=int, metavar="N", help=meaning)
     sizes.add_argument("--precision", choices=["mixed", "float32", "float64"],
@@ -107,5 +113,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     long.add_argument("--memory", type=float, default=1500, metavar="MB",
                       help="for images and samples; more are streamed (default: 1500)")  # fmt: skip
     long.add_argument("--resume", action="store_true", help="go on from MODEL.npz.checkpoint")
-    long.add_argument("--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30")
+    long.add_argument(
+        "--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30"
+    )
     long.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")

@@ -23,7 +23,9 @@ def _open(arguments: Namespace) -> tuple[Array, Any]:
 
 def denoise(arguments: Namespace) -> None:
     pages, prior = _open(arguments)
-    sigmas = [estimate_sigma(page) if arguments.sigma is None else arguments.sigma for page in pages]
+    sigmas = [
+        estimate_sigma(page) if arguments.sigma is None else arguments.sigma for page in pages
+    ]
     for page, sigma in zip(pages, sigmas):
         page[...] = restoration.denoise(page, sigma, prior=prior)
     write_picture(arguments.out, pages)

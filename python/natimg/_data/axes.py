@@ -47,7 +47,10 @@ def _describe(shape: tuple[int, ...], axes: str) -> str:
 
 
 def array_stack(
-    opener: Callable[[], AbstractContextManager[Any]], shape: tuple[int, ...], itemsize: int, axes: str
+    opener: Callable[[], AbstractContextManager[Any]],
+    shape: tuple[int, ...],
+    itemsize: int,
+    axes: str,
 ) -> Stack:
     """A stack over an array, memory map or HDF5 data set, which `opener` gives afresh each time."""
     if len(axes) != len(shape) or "".join(sorted(axes)) not in ("hw", "chw", "hnw", "chnw", "np"):

@@ -19,7 +19,9 @@ def open_van_hateren(path: Path) -> list[Stack]:
     expected = 2 * _VAN_HATEREN[0] * _VAN_HATEREN[1]
     if (size := path.stat().st_size) != expected:
         raise ValueError(f"a van Hateren image has {expected:,} bytes, and this has {size:,}")
-    return [Stack(1, *_VAN_HATEREN, lambda _: np.fromfile(path, ">u2").reshape(1, *_VAN_HATEREN, 1))]
+    return [
+        Stack(1, *_VAN_HATEREN, lambda _: np.fromfile(path, ">u2").reshape(1, *_VAN_HATEREN, 1))
+    ]
 
 
 def cifar_stack(rows: Callable[[], Array], count: int, axes: str = "nchw") -> Stack:

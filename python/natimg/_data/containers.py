@@ -78,7 +78,11 @@ def open_npz(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         for member in (name for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(member) as file:
                 old = np.lib.format.read_magic(file) == (1, 0)
-                read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+                read = (
+                    np.lib.format.read_array_header_1_0
+                    if old
+                    else np.lib.format.read_array_header_2_0
+                )
                 shape, _, dtype = read(file)
             listing[member.removesuffix(".npy")] = shape, dtype
 

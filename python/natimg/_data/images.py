@@ -219,7 +219,11 @@ def _count_flat(stack: Stack, luminance: str) -> int:
 
 
 def read_image(
-    path: PathLike, *, luminance: Luminance = "linear", key: str | None = None, axes: str | None = None
+    path: PathLike,
+    *,
+    luminance: Luminance = "linear",
+    key: str | None = None,
+    axes: str | None = None,
 ) -> Image:
     """Read a file of one image as (height, width) float32. The options are those of `load_images`."""
     images = load_images(path, luminance=luminance, key=key, axes=axes)
@@ -233,4 +237,6 @@ def read_pixels(path: Path, choice: Choice) -> Array:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with _naming(path):
-        return np.concatenate([s.read(np.arange(s.count)) for s in open_file(path, Cache(0), choice)])
+        return np.concatenate(
+            [s.read(np.arange(s.count)) for s in open_file(path, Cache(0), choice)]
+        )

@@ -38,6 +38,11 @@ class Tiles:
                 windows = sliding_window_view(pixels, self._shape, (1, 2))  # type: ignore[call-overload]
                 grid = len(pixels), *self._grids[part]
                 for start in range(0, total := int(np.prod(grid)), batch):
-                    image, *cell = np.unravel_index(np.arange(start, min(start + batch, total)), grid)
+                    image, *cell = np.unravel_index(
+                        np.arange(start, min(start + batch, total)), grid
+                    )
                     row, column = (np.transpose(cell) * self._strides).T
-                    yield np.column_stack([first + numbers[image], row, column]), windows[image, row, column]
+                    yield (
+                        np.column_stack([first + numbers[image], row, column]),
+                        windows[image, row, column],
+                    )

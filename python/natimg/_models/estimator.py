@@ -130,7 +130,9 @@ class Estimator(BaseEstimator):
         if rows.n_features != self.n_features_in_ or (
             len(shape) == 2 and self.patch_shape_ not in (None, shape)
         ):
-            images = f"(n, {', '.join(map(str, self.patch_shape_))}) or " if self.patch_shape_ else ""
+            images = (
+                f"(n, {', '.join(map(str, self.patch_shape_))}) or " if self.patch_shape_ else ""
+            )
             raise ValueError(
                 f"this model takes samples of shape {images}(n, {self.n_features_in_}), "
                 f"got {(len(rows), *shape)}"
@@ -165,10 +167,16 @@ class Estimator(BaseEstimator):
         settings = {}
         for name, value in self.get_params(deep=deep).items():
             if isinstance(value, Estimator):
-                value = value._kind if deep else {"kind": value._kind, "settings": value._settings()}
+                value = (
+                    value._kind if deep else {"kind": value._kind, "settings": value._settings()}
+                )
             elif name.endswith("random_state") and not isinstance(value, Integral):
                 value = None
-            settings[name] = np.asarray(value).tolist() if np.ndim(value) or isinstance(value, np.generic) else value
+            settings[name] = (
+                np.asarray(value).tolist()
+                if np.ndim(value) or isinstance(value, np.generic)
+                else value
+            )
         return settings
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:

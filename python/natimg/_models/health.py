@@ -24,7 +24,9 @@ def copied_units(weights: Array, cosine: float = _COPY_COSINE) -> Array:
     return (np.tril(directions @ directions.T, -1) > cosine).any(axis=1)
 
 
-def warn_if_unlearned(layer: str, error: float | None, outputs: Array, weights: Array | None) -> None:
+def warn_if_unlearned(
+    layer: str, error: float | None, outputs: Array, weights: Array | None
+) -> None:
     problems = []
     if error is not None and error > NEAR_CHANCE:
         problems.append(f"its held-out error, {error:.2f}, is near chance")

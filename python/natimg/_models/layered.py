@@ -117,7 +117,11 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return self._rows(X, self.whitening_.dtype)
 
     def _outline(self) -> str:
-        sizes = [self.n_components_, len(self.weights1_), *(len(b.coefficients) for b in self._blocks())]
+        sizes = [
+            self.n_components_,
+            len(self.weights1_),
+            *(len(b.coefficients) for b in self._blocks()),
+        ]
         return f"{super()._outline()}, with sizes {'-'.join(map(str, sizes))}"
 
     def _check_state(self) -> None:
@@ -186,7 +190,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         gradient[:, : self.n_components_] = visible
         return log_p, gradient
 
-    def _run_chains(self, n: int, n_steps: int, rng: np.random.Generator) -> tuple[Array, Diagnostics]:
+    def _run_chains(
+        self, n: int, n_steps: int, rng: np.random.Generator
+    ) -> tuple[Array, Diagnostics]:
         check_count("n", n, 1_000_000)
         check_count("n_steps", n_steps, low=8)
         support = self._support
@@ -196,20 +202,29 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return points[:n], report
 
     def _shaped(self, rows: Array) -> Array:
-        return rows.reshape(-1, *self.patch_shape_) if self.patch_shape_ and self._removes_dc else rows
+        return (
+            rows.reshape(-1, *self.patch_shape_) if self.patch_shape_ and self._removes_dc else rows
+        )
 
     def _to_input(self, points: Array, rng: np.random.Generator) -> Array:
         """Samples whose preprocessed form is that of these points."""
         white, n_hidden = points[:, : self.n_components_], self._n_norm - self.n_components_
         if n_hidden > 0:
             rest = np.linalg.norm(points[:, self.n_components_ :], axis=1, keepdims=True)
-            white = np.hstack([white, rest * Support(n_hidden, 1).draw(rng, len(white), white.dtype)])
+            white = np.hstack(
+                [white, rest * Support(n_hidden, 1).draw(rng, len(white), white.dtype)]
+            )
         samples = white @ self._whitening.inverse[: white.shape[1]]
         return samples if self.mean_ is None else samples + self.mean_
 
     @overload
     def sample(
-        self, n: int = ..., *, rng: Seed = ..., n_steps: int = ..., diagnostics: Literal[False] = ...
+        self,
+        n: int = ...,
+        *,
+        rng: Seed = ...,
+        n_steps: int = ...,
+        diagnostics: Literal[False] = ...,
     ) -> Array: ...
     @overload
     def sample(

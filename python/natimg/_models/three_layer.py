@@ -82,9 +82,9 @@ class ThreeLayerModel(ThreeLayerDensity):
         *,
         noise: Literal["sphere", "rescaled", "ball"] = "sphere",
         noise_ratio: float = 2.0,
-        noise_ratio3: float = 2.0,
+        noise_ratio3: float = 10.0,
         n_steps: int = 20_000,
-        n_steps3: int = 12_000,
+        n_steps3: int = 4000,
         batch_size: int = 512,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
@@ -164,7 +164,10 @@ class ThreeLayerModel(ThreeLayerDensity):
         revive = recipe.reviver(run, n_steps, probe) if start.phi == "threshold" else None
         stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate), adjust=revive)
         block = descend(run, stage, replace(start, filters=start.filters[:, order]))
-        self._keep(replace(block, filters=block.filters[:, np.argsort(order)]))
+        # Adam leaves weights that belong at zero jittering within a step of it.
+        assert block.pooling is not None
+        pooling = np.where(block.pooling < stage.step_sizes.pooling, 0, block.pooling)
+        self._keep(replace(block, filters=block.filters[:, np.argsort(order)], pooling=pooling))
 
     def _descend_upper(
         self, run: Run, name: str, train: Rows, x: Array, n_steps: int, sizes: StepSizes
@@ -182,7 +185,9 @@ class ThreeLayerModel(ThreeLayerDensity):
             count = int(min(recipe.ICA_SAMPLES, max(run.memory / x[0].nbytes, 10 * x.shape[1])))
             sample = run.team.shard(train.sample(count, run.seed("ica")), run.seed("ica"))
             noise, mixed = self._noise(run.seed("ica")), self.precision == "mixed"
-            return {"flat": recipe.start_lower(run, sample.gather(self._usable), noise, *sizes, mixed)}
+            return {
+                "flat": recipe.start_lower(run, sample.gather(self._usable), noise, *sizes, mixed)
+            }
 
         filters, pools = np.zeros((self.n_filters, x.shape[1]), x.dtype), np.zeros(sizes[::-1])
         shape = natcore.Block(filters, pools, "threshold", pools[:, :1])

@@ -77,7 +77,8 @@ class ThreeLayerDensity(LayeredModel):
 
     def _block(self, filters: Array, pooling: Array | None, layer: int) -> natcore.Block:
         bias, slopes, constant, spacing = (
-            getattr(self, f"{name}{layer}_") for name in ("bias", "slopes", "constant", "knot_spacing")
+            getattr(self, f"{name}{layer}_")
+            for name in ("bias", "slopes", "constant", "knot_spacing")
         )
         if slopes is None:
             return natcore.Block(filters, pooling, "threshold", bias[:, None], constant)

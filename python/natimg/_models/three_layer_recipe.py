@@ -64,7 +64,9 @@ def reviver(run: Run, n_steps: int, probe: Array) -> Callable[[natcore.Block, in
             return
         pooling = block.pooling
         assert pooling is not None
-        spare = copied_units(pooling, _REVIVE_COSINE) | dead_units(natcore.activations(block, probe))
+        spare = copied_units(pooling, _REVIVE_COSINE) | dead_units(
+            natcore.activations(block, probe)
+        )
         if spare.any():
             correlations = magnitude_correlations(block.filters, probe)
             strong = pooling[~spare] > 0.2 * pooling[~spare].max(axis=1, keepdims=True)

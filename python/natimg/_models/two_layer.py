@@ -17,13 +17,12 @@ from natimg._training.curves import as_spline
 from natimg._training.feed import Feed
 from natimg._training.hmc import Support
 from natimg._training.lbfgs import solve
-from natimg._training.likelihood import Likelihood
 from natimg._training.objectives import Contrast, Objective, ScoreMatching
 from natimg._training.run import Run
 from natimg._training.stage import Stage, StepSizes
 from natimg._training.start import centred, covering_pools, magnitude_correlations, orthonormal
 
-ESTIMATORS = ("score-matching", "nce", "likelihood")
+ESTIMATORS = ("score-matching", "nce")
 SCHEDULES = ("filters-first", "in-turn", "together")
 _PROBE_SAMPLES = 20_000
 
@@ -49,8 +48,7 @@ class TwoLayerModel(LayeredModel):
         Remove each sample's own mean. Otherwise the mean of the data is removed.
     gain_control : bool
         Fix the norm of each whitened sample. The density then lives on a sphere.
-    estimator : {"score-matching", "nce", "likelihood"}
-        The last is maximum likelihood with persistent Monte Carlo chains.
+    estimator : {"score-matching", "nce"}
     nonlinearity : {"sqrt", "log"}
         ``-sqrt(1 + u)``, or ``-a * log(1 + u)`` with `a` learned.
     learn_nonlinearity : {None, "fixed", "together"}
@@ -89,7 +87,7 @@ class TwoLayerModel(LayeredModel):
         *,
         remove_dc: bool = True,
         gain_control: bool = True,
-        estimator: Literal["score-matching", "nce", "likelihood"] = "score-matching",
+        estimator: Literal["score-matching", "nce"] = "score-matching",
         nonlinearity: Literal["sqrt", "log"] = "sqrt",
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
         schedule: Literal["filters-first", "in-turn", "together"] = "filters-first",
@@ -135,8 +133,6 @@ class TwoLayerModel(LayeredModel):
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
         check_choice("schedule", self.schedule, SCHEDULES)
         check_choice("optimizer", self.optimizer, ("adam", "lbfgs"))
-        if (self.optimizer, self.estimator) == ("lbfgs", "likelihood"):
-            raise ValueError("the likelihood estimator's gradient is random, so it needs Adam")
 
     @property
     def _removes_dc(self) -> bool:
@@ -213,15 +209,17 @@ class TwoLayerModel(LayeredModel):
         sizes = self._step_sizes()
         if self.schedule != "together":
             self._start(run, filters, np.eye(n_filters), probe)
-            self._optimise(run, "filters", feed, x, probe, sizes._replace(pooling=0))
+            self._optimise(run, "filters", feed, x, sizes._replace(pooling=0))
             filters = self.weights1_
         if self.schedule == "together" or self.n_pools not in (None, n_filters):
-            pools = covering_pools(magnitude_correlations(filters, probe), self.n_pools or n_filters)
+            pools = covering_pools(
+                magnitude_correlations(filters, probe), self.n_pools or n_filters
+            )
             self._start(run, filters, pools, probe)
         if self.schedule == "in-turn":
-            self._optimise(run, "pooling", feed, x, probe, sizes._replace(filters=0))
+            self._optimise(run, "pooling", feed, x, sizes._replace(filters=0))
         else:
-            self._optimise(run, "both layers", feed, x, probe, sizes)
+            self._optimise(run, "both layers", feed, x, sizes)
         if run.team.leads:
             error = run.progress.history[-1].get("held_out_error")
             warn_if_unlearned("layer 2", error, natcore.activations(self._blocks()[0], x), None)
@@ -234,7 +232,7 @@ class TwoLayerModel(LayeredModel):
         self._keep(as_spline(self._blocks()[0], probe))
         sizes = self._step_sizes()
         sizes = sizes if together else sizes._replace(filters=0, pooling=0)
-        self._optimise(run, "curves", self._feed(run, train), self._held_out(held_out), probe, sizes)
+        self._optimise(run, "curves", self._feed(run, train), self._held_out(held_out), sizes)
 
     def _step_sizes(self) -> StepSizes:
         constant = 0.1 if self.estimator == "nce" else 0
@@ -266,21 +264,14 @@ class TwoLayerModel(LayeredModel):
             block = replace(block, constant=block.constant - shift)
         self._keep(block)
 
-    def _optimise(
-        self, run: Run, name: str, feed: Feed, x: Array, probe: Array, sizes: StepSizes
-    ) -> None:
+    def _optimise(self, run: Run, name: str, feed: Feed, x: Array, sizes: StepSizes) -> None:
         objective: Objective
-        adjust = None
         if self.estimator == "score-matching":
             objective = ScoreMatching(run, feed, x, self._form)
-        elif self.estimator == "nce":
+        else:
             noise = natcore.Noise(self._support.radius, seed=run.seed(name))
             objective = Contrast(run, feed, x, noise, self.noise_ratio, self.precision == "mixed")
-        else:
-            start = probe[run.rng("chains").integers(len(probe), size=self.batch_size)]
-            objective = chains = Likelihood(run, f"{name} chains", feed, x, self._support, start)
-            adjust = chains.advance
         stage = Stage(
-            name, objective, self.n_steps, sizes.times(self.learning_rate), bool(sizes.pooling), adjust
+            name, objective, self.n_steps, sizes.times(self.learning_rate), bool(sizes.pooling)
         )
         self._keep((descend if self.optimizer == "adam" else solve)(run, stage, self._blocks()[0]))

@@ -84,7 +84,9 @@ def fit_whitening(
             raise ValueError(f"{name} is impossible: the samples do not vary")
         directions = directions.T[kept]
         # An eigenvector's sign is arbitrary; fix it so that it does not depend on LAPACK's build.
-        directions *= np.sign(directions[np.arange(len(kept)), np.abs(directions).argmax(axis=1)])[:, None]
+        directions *= np.sign(directions[np.arange(len(kept)), np.abs(directions).argmax(axis=1)])[
+            :, None
+        ]
         return {
             "matrix": (directions / np.sqrt(variances[kept, None])).astype(rows.dtype),
             "variances": variances[kept],
@@ -92,4 +94,6 @@ def fit_whitening(
         }
 
     found = run.once(name, compute)
-    return Whitening(found["matrix"], found["variances"], found["mean"] if remove_mean else None, remove_dc)
+    return Whitening(
+        found["matrix"], found["variances"], found["mean"] if remove_mean else None, remove_dc
+    )

@@ -19,7 +19,9 @@ def estimate_sigma(image: Array) -> float:
     colours = image[..., : 1 if image.shape[2] < 3 else 3]
     side = min(_SIDE, min(image.shape[:2]) // 4)
     if side < 3:
-        raise ValueError(f"an image of shape {image.shape[:2]} is too small to estimate sigma: give it")
+        raise ValueError(
+            f"an image of shape {image.shape[:2]} is too small to estimate sigma: give it"
+        )
     step = int(np.ceil(np.sqrt(colours.size / _MOST_PATCHES)))
     windows = sliding_window_view(colours, (side, side), (0, 1))[::step, ::step]  # type: ignore[call-overload]
     patches = windows.reshape(-1, side * side).astype(np.float64)

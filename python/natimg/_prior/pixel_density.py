@@ -78,7 +78,9 @@ class PixelDensity(Estimator):
 
     def _check_settings(self) -> None:
         if not isinstance(self.model, LayeredModel):
-            raise ValueError(f"model must be a ThreeLayerModel or TwoLayerModel, got {self.model!r}")
+            raise ValueError(
+                f"model must be a ThreeLayerModel or TwoLayerModel, got {self.model!r}"
+            )
         self.model._check_settings()
         if getattr(self.model, "noise", None) == "ball":
             raise ValueError("a density on pixels needs noise='sphere' or 'rescaled', not 'ball'")
@@ -184,7 +186,9 @@ class PixelDensity(Estimator):
         check_choice("unit", unit, ("nats", "bits"))
         return self.score(X) / self.n_features_in_ / (float(np.log(2)) if unit == "bits" else 1)
 
-    def sample(self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False) -> Any:
+    def sample(
+        self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False
+    ) -> Any:
         """Draw samples with their own means and contrasts. The options are the model's."""
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
@@ -200,7 +204,11 @@ class PixelDensity(Estimator):
             log_rest = draw_mixture(self.rest_mixture_, n, rng) + log_norm
             white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
         samples = white @ model._whitening.inverse
-        samples += model.mean_ if self.mean_mixture_ is None else draw_mixture(self.mean_mixture_, n, rng)[:, None]
+        samples += (
+            model.mean_
+            if self.mean_mixture_ is None
+            else draw_mixture(self.mean_mixture_, n, rng)[:, None]
+        )
         samples = model._shaped(samples.astype(points.dtype))
         return (samples, report) if diagnostics else samples
 

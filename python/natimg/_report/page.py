@@ -34,7 +34,9 @@ def write_report(
     `title` and `source` name the model and the data on the page. Returns the summary.
     """
     if not isinstance(model, LayeredModel):
-        raise ValueError(f"reports are for two- and three-layer models, not a {type(model).__name__}")
+        raise ValueError(
+            f"reports are for two- and three-layer models, not a {type(model).__name__}"
+        )
     found, folder = Findings(model, patches), Path(out)
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     check_writable(folder / "report.html")

@@ -34,7 +34,9 @@ def _chart(draw: Callable[..., Axes], result: Any, **options: Any) -> Figure:
     return figure
 
 
-def on_sheet(draw: Callable[..., Axes], *arguments: Any, inches: float = 9, **options: Any) -> Figure:
+def on_sheet(
+    draw: Callable[..., Axes], *arguments: Any, inches: float = 9, **options: Any
+) -> Figure:
     """A figure that the drawing fills."""
     figure = Figure()
     ax = draw(*arguments, ax=figure.add_axes((0.005, 0.005, 0.99, 0.99)), **options)
@@ -93,7 +95,9 @@ def _lower(found: Findings) -> Parts:
         "Before and after preprocessing",
         "On the right, the same patches rebuilt from the components that the model keeps. Each "
         "has its own grey scale, so only lost detail shows.",
-        _side_by_side({"patches": found.patches[_examples(found)].reshape(shape), "preprocessed": after}),
+        _side_by_side(
+            {"patches": found.patches[_examples(found)].reshape(shape), "preprocessed": after}
+        ),
     )
     yield (
         "filter-shapes",
@@ -209,7 +213,12 @@ def _statistics(found: Findings) -> Parts:
     )
     figure = _chart(plot.matrix, found.model.weights2_)
     figure.axes[0].set(xlabel="filter", ylabel="unit")
-    yield "pooling-matrix", "Pooling weights", "White is zero, and black the largest weight.", figure
+    yield (
+        "pooling-matrix",
+        "Pooling weights",
+        "White is zero, and black the largest weight.",
+        figure,
+    )
     if found.is_deep:
         yield (
             "activity",

@@ -30,7 +30,9 @@ HEADLINES = (
     Headline("inhomogeneous", "Fields beyond 60°", "about 0.1", "about 0.2"),
     Headline("homogeneous_low_contrast", "Within 30°, at a fifth of the contrast"),
     Headline("inhomogeneous_low_contrast", "Beyond 60°, at a fifth of the contrast"),
-    Headline("inhibition_drop", "Drop without inhibition (PCA basis)", "0.41 ± 0.09", "0.40 ± 0.12"),
+    Headline(
+        "inhibition_drop", "Drop without inhibition (PCA basis)", "0.41 ± 0.09", "0.40 ± 0.12"
+    ),
     Headline("inhibition_drop_unit_basis", "The same, in the basis of layer-2 units"),
     Headline("inhibition_angle_mode", "Commonest angle of inhibition (°)", "83 ± 7", "83 ± 7"),
     Headline("thresholds_negative", "All thresholds negative", "yes", "yes"),
@@ -76,7 +78,9 @@ def headlines(summary: dict[str, Any]) -> Iterator[tuple[Headline, str]]:
 def unit_rows(found: Findings) -> Iterator[dict[str, Any]]:
     for layer, columns in enumerate(_columns(found), 1):
         for unit, values in enumerate(zip(*columns.values())):
-            cells = {name: f"{v:.6g}" for name, v in zip(columns, map(float, values)) if np.isfinite(v)}
+            cells = {
+                name: f"{v:.6g}" for name, v in zip(columns, map(float, values)) if np.isfinite(v)
+            }
             yield {"layer": layer, "unit": unit, **cells}
 
 
@@ -98,7 +102,10 @@ def _columns(found: Findings) -> list[dict[str, Any]]:
         shown = "row", "column", "orientation", "frequency", "phase", "nx", "ny"
         first |= {name: getattr(fits, name) for name in shown} | {"gabor_r_squared": fits.r_squared}
         second |= dict(zip(("orientation", "frequency"), pool_means(model.weights2_, fits)))
-        second |= {"f1_f0": found.tuning2.f1_f0, "circular_variance": found.tuning2.circular_variance}
+        second |= {
+            "f1_f0": found.tuning2.f1_f0,
+            "circular_variance": found.tuning2.circular_variance,
+        }
     if model.patch_shape_ is not None and found.is_deep:
         third |= {
             "orientation": [field.preferred for field in found.fields],

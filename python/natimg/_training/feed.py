@@ -48,7 +48,9 @@ class Feed:
     def pool(self, turn: int = 0) -> Pool:
         if self._held is None or self._held[0] != turn:
             self._held = None
-            shard = self._run.team.shard(self._rows, self._run.seed(self._name), turn, self._n_shards)
+            shard = self._run.team.shard(
+                self._rows, self._run.seed(self._name), turn, self._n_shards
+            )
             if self._compact:
                 bits = shard.gather(lambda rows: natcore.Bfloat16.encode(self._prepare(rows)))
                 self._held = turn, natcore.Bfloat16(bits)

@@ -75,6 +75,7 @@ class ScoreMatching:
     sigma: float | None = None
     noise: natcore.Noise = natcore.Noise()  # noqa: RUF009  (it is frozen)
     bfloat16: bool = False
+    image_side: int | None = None
 
     def loss(self, block: natcore.Block, step: int | None, gradient: Array) -> float:
         data, index = (self.feed.everything(), None) if step is None else self.feed.batch(step)
@@ -86,6 +87,7 @@ class ScoreMatching:
             index=index,
             sigma=self.sigma,
             noise=noise,
+            image_side=self.image_side,
             gradient=gradient,
             bfloat16=self.bfloat16,
         ).value
@@ -93,6 +95,12 @@ class ScoreMatching:
     def assess(self, block: natcore.Block) -> dict[str, float]:
         unseen = replace(self.noise, first=1 << 62)
         found = natcore.score_matching(
-            block, self.held_out, self.form, sigma=self.sigma, noise=unseen, gradient=False
+            block,
+            self.held_out,
+            self.form,
+            sigma=self.sigma,
+            noise=unseen,
+            image_side=self.image_side,
+            gradient=False,
         )
         return {"held_out_loss": found.value}

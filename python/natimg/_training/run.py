@@ -48,7 +48,11 @@ class Run:
         self._interval, self._saved_at, self._deferring = 0.0, time.monotonic(), False
 
     def keep_checkpoints(
-        self, path: PathLike, interval: float, resume: bool, fingerprint: Callable[[], dict[str, Any]]
+        self,
+        path: PathLike,
+        interval: float,
+        resume: bool,
+        fingerprint: Callable[[], dict[str, Any]],
     ) -> None:
         self._path, self._interval = Path(path), interval
         if self.team.leads:

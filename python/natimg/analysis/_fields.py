@@ -100,14 +100,18 @@ def _probe(
     check_count("n_orientations", n_orientations, 3600)
     sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
     counts = [max(1, round(side / (spacing * sigma))) for side in subject.shape]
-    rows, columns = ((np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(counts, subject.shape))
+    rows, columns = (
+        (np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(counts, subject.shape)
+    )
     orientations = np.arange(n_orientations) * 180 / n_orientations
     network = subject.network
     in_kernel = network is not None and network.layer1.mean is None
     if phases is None:
         even = in_kernel and subject.layer != "y1"
         phases = _HALF_CYCLE if even else (*_HALF_CYCLE, *(p + 180 for p in _HALF_CYCLE))
-    grid = GaborGrid(np.empty(0), frequency, float(sigma), rows, columns, orientations, np.array(phases))
+    grid = GaborGrid(
+        np.empty(0), frequency, float(sigma), rows, columns, orientations, np.array(phases)
+    )
     if network is None or not in_kernel:
         return grid._replace(responses=_show_each(subject, grid))
     responses = natcore.gabor_grid(
@@ -200,4 +204,6 @@ def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneit
     n_units, n_pairs = max(len(live), 1), max(counts[:, -1].sum(), 1)
     pairs, units = counts.sum(axis=0) / n_pairs, (live[:, None] <= angles).sum(axis=0) / n_units
     pairs_error = np.linalg.norm(counts - pairs * counts[:, -1:], axis=0) / n_pairs
-    return Homogeneity(largest, angles, pairs, pairs_error, units, np.sqrt(units * (1 - units) / n_units))
+    return Homogeneity(
+        largest, angles, pairs, pairs_error, units, np.sqrt(units * (1 - units) / n_units)
+    )

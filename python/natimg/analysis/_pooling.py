@@ -46,7 +46,9 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
 def pool_means(weights: Array, fits: GaborFits) -> tuple[Array, Array]:
     """Each unit's orientation and frequency: weighted means of its filters'."""
     direction = weights @ np.exp(2j * np.radians(fits.orientation))
-    return np.degrees(np.angle(direction)) / 2 % 180, ratio(weights @ fits.frequency, weights.sum(1))
+    return np.degrees(np.angle(direction)) / 2 % 180, ratio(
+        weights @ fits.frequency, weights.sum(1)
+    )
 
 
 class PoolingSimilarity(NamedTuple):

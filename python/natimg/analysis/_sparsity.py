@@ -45,4 +45,6 @@ def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
     outputs = {"L1": first, "sq": first**2, "pool": np.expm1(responses.y2), "L2": responses.y2}
     if isinstance(model, ThreeLayerModel):
         outputs["L3"] = responses.y3
-    return {name: Measured(sparsity_indices(y.T), sparsity_indices(y)) for name, y in outputs.items()}
+    return {
+        name: Measured(sparsity_indices(y.T), sparsity_indices(y)) for name, y in outputs.items()
+    }

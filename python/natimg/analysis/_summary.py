@@ -132,7 +132,9 @@ class Findings:
             "inhibition_drop": median,
             "inhibition_drop_spread": over_known(np.median, np.abs(drop - median)),
             "inhibition_drop_unit_basis": over_known(np.median, self.removals["units"].drop),
-            "inhibition_angle_mode": over_known(fullest_bin, _inhibition.inhibition_angles(self.fields)),
+            "inhibition_angle_mode": over_known(
+                fullest_bin, _inhibition.inhibition_angles(self.fields)
+            ),
             "opponent_correlation": over_known(np.mean, self.opponents.correlation),
             "opponent_slope": self.opponents.slope,
             "opponent_p_value": self.opponents.p_value,

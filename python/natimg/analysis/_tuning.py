@@ -34,7 +34,9 @@ class Tuning(NamedTuple):
         return self.frequencies[self.frequency_curves.argmax(axis=1)]
 
 
-def tuning_curves(target: Target, *, shape: Shape | None = None, layer: Layer | None = None) -> Tuning:
+def tuning_curves(
+    target: Target, *, shape: Shape | None = None, layer: Layer | None = None
+) -> Tuning:
     """Tuning to full-field gratings, with negative responses taken as zero.
 
     F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit that squares its filters

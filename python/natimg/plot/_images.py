@@ -22,7 +22,9 @@ def images(
     """(n, height, width) images in rows, each on its own grey scale; `signed` puts 0 at mid-grey."""
     n, height, width = np.shape(stack)
     columns, gap = columns or ceil((2 * n) ** 0.5), max(1, width // 14)
-    canvas = np.full((ceil(n / columns) * (height + gap) - gap, columns * (width + gap) - gap), np.nan)
+    canvas = np.full(
+        (ceil(n / columns) * (height + gap) - gap, columns * (width + gap) - gap), np.nan
+    )
     for number, image in enumerate(np.asarray(stack, float)):
         top, left = np.multiply(divmod(number, columns), (height + gap, width + gap))
         canvas[top : top + height, left : left + width] = shades(image, signed)
@@ -33,7 +35,9 @@ def images(
 
 def features(model: LayeredModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """The best stimulus of each first-layer unit."""
-    return images(model.features_.reshape(-1, *patch_shape(model)), columns=columns, signed=True, ax=ax)
+    return images(
+        model.features_.reshape(-1, *patch_shape(model)), columns=columns, signed=True, ax=ax
+    )
 
 
 def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
@@ -64,7 +68,9 @@ def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
     first.legend(frameon=False)
     for layer, (ax, block) in enumerate(zip(others, blocks), 2):
         reach = {
-            "threshold": 2 + max(-np.quantile(block.coefficients, 0.1), 0) if block.coefficients.size else 0,
+            "threshold": 2 + max(-np.quantile(block.coefficients, 0.1), 0)
+            if block.coefficients.size
+            else 0,
             "spline": block.knot_spacing * block.coefficients.shape[1],
         }
         t = np.linspace(0, reach.get(block.phi, 4), 120)
@@ -84,7 +90,10 @@ def training(model: Any, *, fig: Figure | None = None) -> Figure:
         records = [record for record in model.history_ if record["stage"] == stage]
         steps = [record["step"] for record in records]
         chart(ax, title=stage, xlabel="step", ylabel="loss")
-        for key, label, colour in (("loss", "training", BLUE), ("held_out_loss", "held out", ORANGE)):
+        for key, label, colour in (
+            ("loss", "training", BLUE),
+            ("held_out_loss", "held out", ORANGE),
+        ):
             ax.plot(steps, [record[key] for record in records], ".-", color=colour, label=label)
         ax.legend(frameon=False)
     return fig

@@ -22,7 +22,9 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
 
     def centred(curves: Array) -> Array:
         n = curves.shape[1]
-        return np.take_along_axis(curves, (curves.argmax(1)[:, None] + np.arange(n + 1) - n // 2) % n, 1)
+        return np.take_along_axis(
+            curves, (curves.argmax(1)[:, None] + np.arange(n + 1) - n // 2) % n, 1
+        )
 
     panels: Sequence[tuple[str, Array, Array]] = (
         ("orientation from best (degrees)", np.append(result.orientations, 180) - 90,

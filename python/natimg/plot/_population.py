@@ -56,7 +56,9 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
                 for statistic in (np.mean, np.std)
             )
             at, label = places + 0.12 * (index - 1), f"S{index + 1}"
-            ax.errorbar(at, means, spreads, color=style[0], marker=style[1], ms=4, lw=1, label=label)
+            ax.errorbar(
+                at, means, spreads, color=style[0], marker=style[1], ms=4, lw=1, label=label
+            )
         ax.legend(frameon=False)
     return fig
 
@@ -89,7 +91,9 @@ def homogeneity(
         found, colour = analysis.homogeneity(fields, r), (GREEN, ORANGE, BLUE)[number % 3]
         for ax, share, error in ((left, *found[2:4]), (right, *found[4:6])):
             ax.plot(found.angles, share, color=colour, label=f"r = {r}")
-            ax.fill_between(found.angles, share - error, share + error, color=colour, alpha=0.2, lw=0)
+            ax.fill_between(
+                found.angles, share - error, share + error, color=colour, alpha=0.2, lw=0
+            )
     left.legend(frameon=False, loc="lower right")
     return fig
 

@@ -148,7 +148,9 @@ def third_layer(
                 colours.append((*colour, weight))
         for rank, number in enumerate(best[unit]):
             y, x = top + rank // 3 * (height + gap), lefts[5] + rank % 3 * (width + gap)
-            canvas[y : y + height, x : x + width] = shades(np.reshape(patches[number], shape), False)
+            canvas[y : y + height, x : x + width] = shades(
+                np.reshape(patches[number], shape), False
+            )
     paste(ax, canvas)
     _add(ax, frames, facecolors="none", edgecolors=GREY, linewidths=0.5)
     ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.6))

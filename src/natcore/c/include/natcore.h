@@ -101,10 +101,10 @@ typedef struct {
 int natcore_evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull,
                      void *t, void *log_p, void *score, int n_threads);
 
-/* Add the scores of all size x size patches, each times window [size][size], into out. Both images
- * are [height][width], and n_inputs is size * size. */
+/* Add the scores of all size x size patches into out, where they lie. Both images are
+ * [height][width], and n_inputs is size * size. */
 int natcore_image_score(const natcore_block *block, const void *image, int height, int width,
-                        int size, const void *window, void *out, int n_threads);
+                        int size, void *out, int n_threads);
 
 /* Points uniform on a sphere of the given radius, less its last n_hidden coordinates (2 gives the
  * uniform ball), or standard normal if the radius is 0. Sample i depends on seed and first + i. */
@@ -132,8 +132,6 @@ typedef struct {
     int bfloat16;        /* bfloat16 products, for float32 blocks, if natcore_has_bfloat16() */
     double thinning;     /* a sample whose residual r is below this enters the filter and pooling
                             gradients with probability r / thinning, reweighted; 0 is exact */
-    int likelihood;      /* the loss is mean log p of the noise less that of the data: if the noise
-                            comes from the model, its gradient is that of maximum likelihood */
     int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
                             its coordinates changed. All four have the noise's distribution, and
                             are nearly independent for filters that are spread over the quarters */
@@ -157,6 +155,9 @@ typedef struct {
     double sigma;
     uint64_t seed, first; /* of e, as in natcore_noise */
     int bfloat16;         /* as for NCE; used by the denoising form alone */
+    int image_side;       /* if not 0, denoising samples are square images of this side, up to 1024.
+                             Their log p is the sum over all their patches, and the loss covers the
+                             pixels that lie in the full number of patches */
 } natcore_score_options;
 
 /* Exact score matching, for blocks with pooling. gradient may be NULL. */

@@ -7,10 +7,10 @@
 #include "jobs/forward.h"
 #include "jobs/gabor.h"
 #include "jobs/ica.h"
+#include "jobs/image_matching.h"
 #include "jobs/image_score.h"
 #include "jobs/nce.h"
 #include "jobs/noise.h"
-#include "jobs/score_matching.h"
 
 const kernel_table KERNELS = {
     run_forward, run_gabor_grid,     run_evaluate, run_image_score, run_draw_noise,

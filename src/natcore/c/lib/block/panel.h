@@ -38,23 +38,35 @@ INLINE void clear_rows_from(real *rows, int first, int features) {
     clear(rows + first * row_stride(features), (BLOCK - first) * row_stride(features));
 }
 
+INLINE ptrdiff_t sample_bytes(const natcore_samples *samples, int features) {
+    return features * (samples->bfloat16 ? 2 : sizeof(real));
+}
+
+INLINE const char *sample_at(const natcore_samples *samples, int64_t at, int features) {
+    at = samples->index ? samples->index[at] : at;
+    return (const char *)samples->values + at * sample_bytes(samples, features);
+}
+
+/* Copy one sample, padded with zeros to whole vectors. */
+INLINE void read_row(const natcore_samples *samples, int64_t at, int features, real *row) {
+    const char *from = sample_at(samples, at, features);
+    AT(row + round_up(features, LANES) - LANES) = splat(0);
+    if (!samples->bfloat16) memcpy(row, from, features * sizeof(real));
+    else
+        for (int j = 0; j < features; j++)
+            row[j] = (union { uint32_t u; float f; }){(uint32_t)((const uint16_t *)from)[j] << 16}.f;
+}
+
 /* Copy a block's samples, padded with zeros, and return how many there are. */
 static int read_rows(const natcore_samples *samples, int64_t block, int features, real *rows) {
     int count = MIN(BLOCK, samples->n - block * BLOCK);
-    ptrdiff_t bytes = features * (samples->bfloat16 ? 2 : sizeof(real));
-    const char *values = samples->values;
     for (int i = 0; i < count; i++) {
-        int64_t at = block * BLOCK + i;
-        const char *from = values + (samples->index ? samples->index[at] : at) * bytes;
-        if (samples->index && i + 2 < count)
-            for (ptrdiff_t b = 0; b < bytes; b += 64)
-                __builtin_prefetch(values + samples->index[at + 2] * bytes + b);
-        real *row = rows + i * row_stride(features);
-        AT(row + round_up(features, LANES) - LANES) = splat(0);
-        if (!samples->bfloat16) memcpy(row, from, bytes);
-        else
-            for (int j = 0; j < features; j++)
-                row[j] = (union { uint32_t u; float f; }){(uint32_t)((const uint16_t *)from)[j] << 16}.f;
+        if (samples->index && i + 2 < count) {
+            const char *later = sample_at(samples, block * BLOCK + i + 2, features);
+            for (ptrdiff_t b = 0; b < sample_bytes(samples, features); b += 64)
+                __builtin_prefetch(later + b);
+        }
+        read_row(samples, block * BLOCK + i, features, rows + i * row_stride(features));
     }
     clear_rows_from(rows, count, features);
     return count;

@@ -58,19 +58,19 @@ static int nce_read(const nce_task *t, int is_noise, int64_t block, real *rows) 
 static void nce_classify(const nce_task *t, nce_worker *w, int is_noise, int count,
                          const real log_p[BLOCK], real residual[BLOCK]) {
     const real sign = is_noise ? 1 : -1, ratio = (double)t->noise->n / t->data->n;
-    const real log_ratio = log(ratio), share = is_noise ? 1 / ratio : -1;
+    const real log_ratio = log(ratio);
     real present[BLOCK];
     mark_present(count, present);
     vec loss = {0}, errors = {0}, total = {0};
     EACH_VECTOR(l) {
         vec logit = AT(log_p + l), here = AT(present + l);
-        if (t->options->noise.radius == 0 && !t->options->likelihood)
+        if (t->options->noise.radius == 0)
             for (int i = 0; i < t->block->n_inputs; i++)
                 logit += (real)0.5 * AT(LINE(w->state.x, i) + l) * AT(LINE(w->state.x, i) + l);
         logistic f = logistic_at(sign * (logit - log_ratio));
-        loss += here * (t->options->likelihood ? share * logit : f.softplus);
+        loss += here * f.softplus;
         errors += CHOOSE(sign * logit < 0, splat(0), here);
-        total += AT(residual + l) = here * (t->options->likelihood ? splat(share) : sign * f.sigmoid);
+        total += AT(residual + l) = here * sign * f.sigmoid;
     }
     w->sums.tallies[NCE_LOSS] += sum_lanes(loss);
     w->sums.tallies[NCE_DATA_ERRORS + is_noise] += sum_lanes(errors);

@@ -71,8 +71,8 @@ static void corrupt(const matching_task *t, matching_worker *w, int64_t block, i
     rows_to_panel(w->miss_rows, d, w->target);
 }
 
-/* From x to the miss. state.slope holds phi1. Returns the loss so far. */
-static vec find_miss(const matching_task *t, matching_worker *worker) {
+/* From x to c. state.slope holds phi1. */
+static void find_pulls(matching_worker *worker) {
     activate(&worker->state);
     const block_state s = worker->state;
     const matching_worker w = *worker;
@@ -86,9 +86,15 @@ static vec find_miss(const matching_task *t, matching_worker *worker) {
         }
     spread(&s.pools, s.slope, w.a);
     EACH_ENTRY(i, s.block.n_filters) AT(w.c + i) = 2 * AT(s.y + i) * AT(w.a + i);
+}
+
+/* From x to the miss. Returns the loss so far. */
+static vec find_miss(const matching_task *t, matching_worker *worker) {
+    find_pulls(worker);
+    const matching_worker w = *worker;
     apply_linear(&w.back, w.c, w.miss);
     vec squares = {0};
-    EACH_ENTRY(i, s.block.n_inputs) {
+    EACH_ENTRY(i, t->block->n_inputs) {
         if (!t->has_trace) AT(w.miss + i) -= AT(w.target + i);
         squares += AT(w.miss + i) * AT(w.miss + i);
     }
@@ -228,13 +234,4 @@ static void matching_merge(const void *task, void *const *workers, int n_workers
     const matching_task *t = task;
     if (t->gradient) merge_gradient(t->block, workers, n_workers, rank, 1. / t->data->n, t->gradient);
     if (!rank) *t->loss = merge_tally(workers, n_workers, 0) / t->data->n;
-}
-
-static int run_score_matching(const natcore_block *block, const natcore_samples *data,
-                              const natcore_score_options *options, double *loss, void *gradient,
-                              int n_threads) {
-    static const job steps = {sizeof(matching_worker), matching_plan,   matching_prepare,
-                              matching_work,           matching_finish, matching_merge};
-    matching_task task = {block, data, options, options->form != NATCORE_DENOISING, loss, gradient};
-    return natcore_run(&steps, &task, count_blocks(data->n), n_threads);
 }

@@ -1,0 +1,62 @@
+# Each target sets up what it needs, in a virtual environment of its own making.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
+
+.PHONY: demo test lint bench bench-long sanitize reproduce pretrained clean
+
+demo: $(VENV)/installed
+	$(BIN)/natimg demo
+
+test: $(VENV)/installed $(VENV)/with-test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/installed $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/natcore examples
+	$(BIN)/mypy
+
+bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
+	$(BIN)/pytest bench/test_kernels.py bench/test_scaling.py --benchmark-json=bench/results.json $(ARGS)
+	$(BIN)/python bench/table.py bench/results.json
+
+# DATA is a folder of the data sets that docs/reproduction.md describes.
+bench-long: $(VENV)/installed $(VENV)/with-bench
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py $(ARGS)
+
+reproduce: $(VENV)/installed
+	$(BIN)/python bench/reproduce.py $(DATA)/scenes13 $(DATA)/tiny --out build/reproduction
+
+pretrained: $(VENV)/installed
+	$(BIN)/natimg fit $(DATA)/train400 --mirror --out python/natimg/_pretrained/three-layer.npz
+	$(BIN)/natimg fit $(DATA)/train400 --mirror --model denoiser --out python/natimg/_pretrained/denoiser.npz
+
+# The kernel tests under AddressSanitizer and UBSan, with GCC on Linux. Python is not built with
+# them, so their library is preloaded, and leaks are not reported.
+sanitize: $(VENV)/installed $(VENV)/with-test
+	$(PIP) --no-deps --upgrade --target build/sanitized . -Csetup-args=-Db_sanitize=address,undefined \
+	    -Csetup-args=-Db_lundef=false -Csetup-args=-Ddebug=true
+	for isa in portable avx2 avx512; do \
+	    NATCORE_ISA=$$isa PYTHONPATH=build/sanitized ASAN_OPTIONS=detect_leaks=0 \
+	    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
+	    $(BIN)/pytest -q --capture=sys --noconftest tests/kernels || exit; \
+	done
+
+clean:
+	rm -rf $(VENV) build natimg-demo
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: $(SOURCES) | $(BIN)/python
+	$(PIP) .
+	touch $@
+
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	    print(*project['optional-dependencies']['$*'], sep='\n')" > $@.txt
+	$(PIP) -r $@.txt
+	touch $@

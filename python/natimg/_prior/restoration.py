@@ -1,0 +1,144 @@
+"""Denoising and inpainting whole images with a prior."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt, gaussian_filter
+
+import natcore
+from natimg._data.stack import Array
+from natimg._limits import check_count, check_image_size
+from natimg._prior.denoising_prior import DenoisingPrior, contrast
+from natimg._prior.noise_level import estimate_sigma
+from natimg._storage import pretrained
+
+_TILE = 1024
+_FAINTEST = 0.1  # the least contrast, relative to the noise, that an image is taken to have
+_INPAINTING_LEVELS = (4.0, 0.1)
+# Brightness and two colour differences. It is orthonormal, so the noise stays white.
+_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+
+
+@cache
+def _shipped_prior() -> DenoisingPrior:
+    return pretrained("denoiser")
+
+
+def _checked(image: Any, prior: DenoisingPrior | None) -> tuple[Array, DenoisingPrior]:
+    image = np.asarray(image)
+    if (
+        image.dtype.kind not in "fiu"
+        or image.ndim < 2
+        or image.shape[2:] not in ((), (1,), (2,), (3,), (4,))
+    ):
+        raise ValueError(
+            "expected numbers of shape (height, width), or with up to 4 channels last, "
+            f"got {image.dtype} of shape {image.shape}"
+        )
+    check_image_size(*image.shape[:2])
+    prior = _shipped_prior() if prior is None else prior
+    if not isinstance(prior, DenoisingPrior):
+        raise ValueError(f"the prior must be a DenoisingPrior, not a {type(prior).__name__}")
+    prior._check_fitted()
+    return image, prior
+
+
+def _by_plane(image: Array, restore: Callable[[Array], Array]) -> Array:
+    """Restore the grey plane, or each opponent colour's, in the image's type. Alpha is kept."""
+    channels = np.atleast_3d(image)
+    mixing = (_OPPONENT if channels.shape[2] > 2 else np.ones((1, 1))).astype(np.float32)
+    planes = [
+        restore(channels[..., : len(row)].astype(np.float32, copy=False) @ row) for row in mixing
+    ]
+    out = channels.copy()
+    for number, column in enumerate(mixing.T):
+        values = planes[0] if len(planes) == 1 else sum(w * p for w, p in zip(column, planes))
+        if image.dtype.kind != "f":
+            limits = np.iinfo(image.dtype)
+            values = np.rint(values).clip(limits.min, np.nextafter(np.float32(limits.max + 1), 0))
+        out[..., number] = values
+    return out.reshape(image.shape)
+
+
+def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
+    """Tweedie's formula: the posterior mean is the image plus sigma^2 times the noisy prior's score."""
+    margin, out = round(block.filters.shape[1] ** 0.5) - 1, np.empty_like(plane)
+    rows, columns = (np.pad(np.arange(n), margin, "reflect") for n in plane.shape)
+    for top in range(0, plane.shape[0], _TILE):
+        for left in range(0, plane.shape[1], _TILE):
+            tile = plane[
+                np.ix_(rows[top:][: _TILE + 2 * margin], columns[left:][: _TILE + 2 * margin])
+            ]
+            score = natcore.image_score(block, (tile - tile.mean()) / sigma)
+            out[top : top + _TILE, left : left + _TILE] = (tile + sigma * score)[
+                margin:-margin, margin:-margin
+            ]
+    return out
+
+
+def denoise(
+    image: Any, sigma: float | None = None, *, prior: DenoisingPrior | None = None
+) -> Array:
+    """Remove white Gaussian noise from an image.
+
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+        Grey or RGB, with or without alpha, in any units.
+    sigma : float, optional
+        The noise's standard deviation, in the image's units. By default it is estimated.
+    prior : DenoisingPrior, optional
+        By default the pretrained one.
+
+    Returns
+    -------
+    An array of the image's shape and type.
+    """
+    image, fitted = _checked(image, prior)
+    if not np.isfinite([image.min(), image.max()]).all():
+        raise ValueError("the image holds NaN or infinite values")
+    deviation = estimate_sigma(image) if sigma is None else float(sigma)
+    if not 0 <= deviation < np.inf:
+        raise ValueError(f"sigma must be finite and not negative, got {sigma}")
+    if not deviation:
+        return image.copy()
+
+    def restore(plane: Array) -> Array:
+        clean = max((contrast(plane[None]) / deviation) ** 2 - 1, _FAINTEST**2) ** 0.5
+        return _step(plane, deviation, fitted._block(1 / clean))
+
+    return _by_plane(image, restore)
+
+
+def inpaint(
+    image: Any, mask: Any, *, prior: DenoisingPrior | None = None, n_steps: int = 30
+) -> Array:
+    """Fill in the pixels where `mask` is true, by denoising at falling levels of noise.
+
+    The other pixels are kept exactly. The image and the prior are as in `denoise`. Holes much wider
+    than the prior's filters come out smooth.
+    """
+    image, fitted = _checked(image, prior)
+    check_count("n_steps", n_steps)
+    missing = np.asarray(mask, bool)
+    if missing.shape != image.shape[:2]:
+        raise ValueError(f"the mask has shape {missing.shape}, and the image {image.shape[:2]}")
+    if missing.all():
+        raise ValueError("the mask covers the whole image")
+    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
+    filled = image[tuple(nearest)]
+    if not np.isfinite(filled).all():
+        raise ValueError("the image holds NaN or infinite values outside the mask")
+
+    def restore(plane: Array) -> Array:
+        if scale := contrast(plane[None]):
+            np.copyto(plane, gaussian_filter(plane, 1.5), where=missing)
+            for level in np.geomspace(*_INPAINTING_LEVELS, n_steps).tolist():
+                np.copyto(plane, _step(plane, level * scale, fitted._block(level)), where=missing)
+        return plane
+
+    restored = _by_plane(filled, restore)
+    restored[~missing] = image[~missing]
+    return restored

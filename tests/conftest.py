@@ -1,0 +1,80 @@
+import os
+import warnings
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+import skimage.data
+
+import natimg
+
+matplotlib.use("agg")
+SMALL = {"n_components": 40, "n_filters": 30, "n_pools": 12, "n_outputs": 6, "verbose": False}
+
+
+@pytest.fixture(scope="session")
+def photos():
+    return [skimage.data.camera(), skimage.data.brick(), skimage.data.grass()]
+
+
+@pytest.fixture(scope="session")
+def patches(photos):
+    return natimg.sample_patches(photos, 30_000, 8, rng=0, part="train")
+
+
+@pytest.fixture(scope="session")
+def unseen(photos):
+    return natimg.sample_patches(photos, 4000, 8, rng=1, part="held-out")
+
+
+@pytest.fixture
+def small():
+    """Makes unfitted three-layer models for 8 x 8 patches."""
+
+    def make(**changes):
+        settings = {**SMALL, "n_steps": 200, "n_steps3": 100, "random_state": 0}
+        return natimg.ThreeLayerModel(**{**settings, **changes})
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "layer . has not learned")
+        yield make
+
+
+@pytest.fixture(scope="session")
+def model(patches):
+    return natimg.ThreeLayerModel(**SMALL, n_steps=2500, n_steps3=1000, random_state=0).fit(patches)
+
+
+@pytest.fixture(scope="session")
+def two_layer(patches):
+    return natimg.TwoLayerModel(40, n_steps=1500, random_state=0, verbose=False).fit(patches)
+
+
+@pytest.fixture(scope="session")
+def model_file(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def photo_folder(photos, tmp_path_factory):
+    from PIL import Image
+
+    folder = tmp_path_factory.mktemp("photos")
+    for number, photo in enumerate(photos):
+        Image.fromarray(photo).save(folder / f"{number}.png")
+    return folder
+
+
+@pytest.fixture
+def real_data():
+    if "NATIMG_TEST_DATA" not in os.environ:
+        pytest.skip("NATIMG_TEST_DATA is not set")
+    return Path(os.environ["NATIMG_TEST_DATA"])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,20 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import natcore
+
+ISAS = ["portable", "avx2", "avx512"]
+
+
+@pytest.mark.parametrize("isa", ISAS[: ISAS.index(natcore.build_info().isa)])
+def test_kernels_on_each_lesser_instruction_set(isa):
+    script = f"""import natcore, pytest, sys
+assert natcore.build_info().isa == {isa!r}
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", {str(Path(__file__).parent / "kernels")!r}]))"""
+    subprocess.run(
+        [sys.executable, "-c", script], env={**os.environ, "NATCORE_ISA": isa}, check=True
+    )

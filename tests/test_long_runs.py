@@ -1,0 +1,161 @@
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import natcore
+import natimg
+from natimg._data.rows import Rows
+from natimg._training.checkpoint import Progress
+from natimg._training.feed import Feed
+from natimg._training.run import Run
+
+SIZES = "--patch-size 8 --patches 20000 --components 40 --filters 30 --pools 12 --outputs 6"
+
+
+def after(monkeypatch, kernel, n_calls, action):
+    """Do something in the middle of one of a kernel's calls."""
+    real, calls = getattr(natcore, kernel), iter(range(10**9))
+
+    def counted(*arguments, **options):
+        result = real(*arguments, **options)
+        return (action(result) or result) if next(calls) == n_calls else result
+
+    monkeypatch.setattr(natcore, kernel, counted)
+
+
+def interrupt(_):
+    signal.raise_signal(signal.SIGINT)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "n_calls"), [("ica_sums", 3), ("nce", 70), ("adam_step", 301), ("nce", 290)]
+)
+@pytest.mark.parametrize("memory_mb", [1500, 0.3])
+def test_resuming_gives_the_same_bits(
+    small, patches, tmp_path, monkeypatch, kernel, n_calls, memory_mb
+):
+    unbroken = small(memory_mb=memory_mb).fit(patches)
+    after(monkeypatch, kernel, n_calls, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run")
+    resumed = small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run", resume=True)
+    assert_array_equal(resumed.weights3_, unbroken.weights3_)
+    assert resumed.history_ == unbroken.history_
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("settings", [{}, {"estimator": "nce"}, {"optimizer": "lbfgs"}])
+def test_two_layer_models_resume_too(patches, tmp_path, monkeypatch, settings):
+    model = natimg.TwoLayerModel(10, n_steps=30, random_state=0, verbose=False, **settings)
+    unbroken = model.fit(patches[:2000]).weights2_
+    after(monkeypatch, "nce" if "estimator" in settings else "score_matching", 45, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(patches[:2000], checkpoint=tmp_path / "run")
+    assert_array_equal(
+        model.fit(patches[:2000], checkpoint=tmp_path / "run", resume=True).weights2_, unbroken
+    )
+
+
+def test_changes_are_refused_by_name(small, patches, tmp_path, monkeypatch):
+    after(monkeypatch, "nce", 20, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        small().fit(patches, checkpoint=tmp_path / "run")
+    saved, other = (tmp_path / "run").read_bytes(), patches.copy()
+    other[12_345, 0, 0] += 0.01
+    with pytest.raises(ValueError, match="n_pools was 12 and is now 9"):
+        small(n_pools=9).fit(patches, checkpoint=tmp_path / "run", resume=True)
+    with pytest.raises(ValueError, match="data has changed"):
+        small().fit(other, checkpoint=tmp_path / "run", resume=True)
+    with pytest.raises(FileExistsError, match="unfinished run"):
+        small().fit(patches, checkpoint=tmp_path / "run")
+    assert (tmp_path / "run").read_bytes() == saved
+
+
+def test_divergence_and_a_full_disk_leave_a_good_checkpoint(small, patches, tmp_path, monkeypatch):
+    options = {"checkpoint": tmp_path / "run", "checkpoint_interval": 1e-9, "resume": True}
+
+    def fill_the_disk(_):
+        def full(_):
+            raise OSError(28, "No space left on device")
+
+        patch.setattr("os.fsync", full)
+
+    def poison(loss):
+        loss.gradient[:] = np.nan
+
+    for action, error in ((poison, FloatingPointError), (fill_the_disk, OSError)):
+        with monkeypatch.context() as patch, pytest.raises(error, match="diverged|No space"):
+            after(patch, "nce", 12, action)
+            small().fit(patches, **options)
+        stored = Progress.load(tmp_path / "run").results["layers 1-2"]
+        assert stored["step"] > 0 and np.isfinite(stored["parameters"]).all()
+    assert_array_equal(
+        small().fit(patches, checkpoint=tmp_path / "run", resume=True).weights3_,
+        small().fit(patches).weights3_,
+    )
+
+
+def test_batches_of_sorted_data_are_mixed_within_the_budget():
+    classes = np.repeat(np.arange(10, dtype=np.float32), 20_000)
+    rows = Rows(np.column_stack([classes, np.arange(200_000)]))
+    feed = Feed(
+        Run(0, memory_mb=0.32), "test", rows, lambda x: x, width=2, n_steps=1000, batch_size=200
+    )
+    seen = []
+    for step in range(1000):
+        pool, index = feed.batch(step)
+        assert pool.nbytes <= 0.32e6 and len(np.unique(pool[index, 0])) == 10
+        seen.append(pool[index, 1])
+    assert len(np.unique(seen)) == 200_000
+
+
+def test_a_streamed_fit_is_as_good(small, patches, unseen, tmp_path):
+    np.save(tmp_path / "sorted.npy", patches[np.argsort(patches.std(axis=(1, 2)))])
+    mapped = np.load(tmp_path / "sorted.npy", mmap_mode="r")
+    streamed, whole = (
+        small(n_steps=600, memory_mb=mb).fit(mapped).score(unseen) for mb in (0.5, 1500)
+    )
+    assert streamed == pytest.approx(whole, abs=0.015)
+
+
+def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):
+    def command(name, folder=photo_folder):
+        options = (
+            f"{SIZES} --steps 6000 --set n_steps3=500 --checkpoint-interval 0.05 --quiet --resume"
+        )
+        return [
+            sys.executable,
+            "-m",
+            "natimg",
+            "fit",
+            folder,
+            "--out",
+            tmp_path / name,
+            *options.split(),
+        ]
+
+    subprocess.run(command("unbroken.npz"), check=True)
+    checkpoint = tmp_path / "m.npz.checkpoint"
+    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
+        with subprocess.Popen(command("m.npz"), stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None and (
+                not checkpoint.exists() or checkpoint.stat().st_mtime_ns == before
+            ):
+                time.sleep(0.01)
+            time.sleep(0.1)
+            process.send_signal(number)
+            message = process.communicate()[1]
+        if number == signal.SIGTERM:
+            assert process.returncode == 143 and "To go on" in message and "--resume" in message
+        assert checkpoint.exists()
+    fewer = subprocess.run(command("m.npz", photo_folder / "0.png"), capture_output=True, text=True)
+    assert fewer.returncode == 1 and "1.png is missing" in fewer.stderr
+    subprocess.run(command("m.npz"), check=True)
+    assert (tmp_path / "m.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()
+    assert not list(tmp_path.glob("*checkpoint*"))

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import natimg
+from natimg import analysis
+
+
+def on_vectors(**settings):
+    defaults = {"remove_dc": False, "gain_control": False, "random_state": 0, "verbose": False}
+    return natimg.TwoLayerModel(**{**defaults, **settings})
+
+
+def purities(model, truth):
+    """The least share of a filter's energy, and of a pool's, that lies in one true subspace."""
+    members = truth.subspaces[:, None] == np.unique(truth.subspaces)
+    filters = (model.filters_ @ truth.mixing) ** 2 @ members
+    return [(e.max(axis=1) / e.sum(axis=1)).min() for e in (filters, model.weights2_ @ filters)]
+
+
+@pytest.mark.parametrize(
+    ("d", "size", "settings"),
+    [
+        (21, 3, {}),
+        (12, 2, {"schedule": "in-turn"}),
+        (8, 4, {"schedule": "together"}),
+        (9, 3, {"n_pools": 3}),
+        (9, 3, {"optimizer": "lbfgs", "n_steps": 150, "precision": "float64"}),
+        (9, 3, {"estimator": "nce"}),
+        (6, 3, {"estimator": "nce", "optimizer": "lbfgs", "n_steps": 100}),
+        (6, 2, {"n_filters": 9, "n_pools": 12}),
+    ],
+)
+def test_it_recovers_independent_subspaces(d, size, settings):
+    truth = natimg.make_isa(10_000, d, size, rng=1)
+    model = on_vectors(**settings).fit(truth.data + 5)
+    assert min(purities(model, truth)) > (0.98 if "n_filters" not in settings else 0.9)
+    assert_allclose(np.linalg.norm(model.weights2_, axis=1), 1, atol=1e-5)
+    assert model.weights2_.min() >= 0
+
+
+def test_subspaces_are_pooled_whole():
+    truth = natimg.make_isa(rng=0)
+    model = on_vectors().fit(truth.data)
+    assert np.median((model.weights2_ > 0.2).sum(axis=1)) == 3
+
+
+def test_density_and_gradient_follow_the_poster(rng):
+    data = natimg.make_isa(2000, 6, 3, rng=0).data
+    model = on_vectors(n_steps=100, precision="float64").fit(data)
+    y = (data - model.mean_) @ model.filters_.T
+    assert_allclose(model.score_samples(data), -np.sqrt(y**2 @ model.weights2_.T + 1).sum(axis=1))
+    step = 1e-6 * rng.standard_normal(data.shape)
+    change = (model.score_samples(data + step) - model.score_samples(data - step)) / 2
+    assert_allclose((model.log_density_gradient(data) * step).sum(axis=1), change, atol=1e-11)
+
+
+def test_natural_images_give_living_cells_that_pool_like_filters(two_layer, unseen):
+    summary = analysis.summarize(two_layer, unseen)
+    assert summary["layer2_alive"] >= 0.9 and summary["complex_cells"] > 0.1
+    assert summary["pooled_angle"] < summary["pooled_angle_chance"] - 5
+    assert summary["pooled_distance"] < summary["pooled_distance_chance"]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_learned_nonlinearity_gains_on_held_out_data(two_layer, patches, photos, together):
+    fresh = natimg.sample_patches(photos, 10_000, 8, rng=7, part="train")
+    assert two_layer.refit_nonlinearity(patches, together=together).score(fresh) > two_layer.score(
+        fresh
+    )
+
+
+def test_impossible_settings():
+    data = natimg.make_isa(500, 6, 3, rng=0).data
+    with pytest.raises(ValueError, match="cannot make a density"):
+        on_vectors(n_filters=4).fit(data)
+    with pytest.raises(ValueError, match="raise memory_mb"):
+        on_vectors(optimizer="lbfgs", memory_mb=0.001, batch_size=8).fit(data)
