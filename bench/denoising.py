@@ -9,9 +9,9 @@ import time
 
 import numpy as np
 from skimage import restoration
-from table import table
 
 import natimg
+from table import table
 
 PEERS = {
     "non-local means": (

@@ -9,10 +9,10 @@ import time
 import numpy as np
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import FastICA
-from table import table
 
 import natimg
 from natimg._prior.mixtures import fit_mixture, mixture_log_density
+from table import table
 
 
 def protocol(folder, n, seed):
@@ -47,7 +47,8 @@ print(f"fitted in {time.perf_counter() - start:.0f} s")
 longer = natimg.PixelDensity(density.model_, n_temperatures=10_000, random_state=1, verbose=False)
 for fitted in (density, longer.fit(train)):
     print(
-        f"{fitted.n_temperatures} temperatures: log Z = {fitted.log_z_:.3f} ± {fitted.log_z_error_:.3f}, "
+        f"{fitted.n_temperatures} temperatures: "
+        f"log Z = {fitted.log_z_:.3f} ± {fitted.log_z_error_:.3f}, "
         f"from {fitted.effective_chains_:.0f} effective chains of {fitted.n_chains}"
     )
 scores = {

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-from processes import NATIMG, cost_of
-from table import table
 
 from natimg._report.tables import HEADLINES
+from processes import NATIMG, cost_of
+from table import table
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("scenes", type=Path, help="the 13 scenes")

@@ -48,27 +48,45 @@ def main(path):
             times = [best(group=group, impl=impl, precision=own["precision"]) for impl in PEERS]
             ratio = min(filter(None, times), default=float("nan")) / own["time"]
             plain = own["impl"] != "natcore"
-            rows.append([
-                f"`{group}`" + ", no shortcuts" * plain, own["precision"], ms(own["time"]), *map(ms, times),
-                f"{ratio:.2f}×", "" if plain else f"{target}×" + ", missed" * (ratio < target),
-                f"{own['flops'] / own['time'] / rates.get(own['precision'], float('nan')):.0%}",
-            ])  # fmt: skip
+            rows.append(
+                [
+                    f"`{group}`" + ", no shortcuts" * plain,
+                    own["precision"],
+                    ms(own["time"]),
+                    *map(ms, times),
+                    f"{ratio:.2f}×",
+                    "" if plain else f"{target}×" + ", missed" * (ratio < target),
+                    f"{own['flops'] / own['time'] / rates.get(own['precision'], float('nan')):.0%}",
+                ]
+            )
+    cpu = results["machine_info"]["cpu"]
     parts = [
-        f"{results['machine_info']['cpu']['brand_raw']}, {results['machine_info']['cpu']['count']} cores. "
-        + "Best matrix product: " + ", ".join(f"{r / 1e9:.0f} GFLOP/s in {p}" for p, r in rates.items()),
-        table(["median, ms", "precision", "natcore", *PEERS, "speed-up", "target", "share of product rate"], rows),
-    ]  # fmt: skip
+        f"{cpu['brand_raw']}, {cpu['count']} cores. Best matrix product: "
+        + ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in rates.items()),
+        table(
+            [
+                "median, ms",
+                "precision",
+                "natcore",
+                *PEERS,
+                "speed-up",
+                "target",
+                "share of product rate",
+            ],
+            rows,
+        ),
+    ]
     for group, title in (("threads", "speed-up on threads:"), ("samples", "time for samples ×")):
         counts = sorted({e["count"] for e in matching(group=group)})[1:]
         power = -1 if group == "threads" else 1
-        rows = [
-            [f"`{one['work']}`", *(f"{(best(group=group, work=one['work'], count=n) / one['time']) ** power:.2f}" for n in counts)]
-            for one in matching(group=group, count=1)
-        ]  # fmt: skip
+        rows = []
+        for one in matching(group=group, count=1):
+            ratios = [best(group=group, work=one["work"], count=n) / one["time"] for n in counts]
+            rows.append([f"`{one['work']}`", *(f"{ratio**power:.2f}" for ratio in ratios)])
         parts.append(table([title, *map(str, counts)], rows))
     parts += [f"{e['work']}: {e['time'] * 1e3:.2f} ms" for e in matching(group="latency")]
     parts += [
-        f"Variance of the {e['precision']} NCE gradient, against the plain one's: {e['variance']:.2f}"
+        f"Variance of the {e['precision']} NCE gradient, relative to plain: {e['variance']:.2f}"
         for e in matching(group="nce_step", impl="natcore")
     ]
     path.with_suffix(".md").write_text("\n\n".join(parts) + "\n", "utf-8")

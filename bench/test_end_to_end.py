@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import NATIMG, cost_of
 
 import natimg
+from processes import NATIMG, cost_of
 
 
 @pytest.fixture
@@ -93,9 +93,7 @@ def test_isa_over_ten_seeds():
         worst.append(
             [(e.max(axis=1) / e.sum(axis=1)).min() for e in (filters, model.weights2_ @ filters)]
         )
-    print(
-        f"\nleast share in one subspace, of a filter and a pool: {np.min(worst, axis=0)}; at most {max(seconds):.1f} s"
-    )
+    print(f"\nleast share of a filter, a pool: {np.min(worst, axis=0)}; up to {max(seconds):.1f} s")
     assert np.sum(np.min(worst, axis=1) >= 0.98) >= 9
 
 

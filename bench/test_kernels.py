@@ -3,12 +3,12 @@
 `flops` counts the dense matrix products of the plain formula, however many an entry performs.
 """
 
-import peers
 import numpy as np
 import pytest
 
 import natcore
 import natimg
+import peers
 from natimg import analysis
 from natimg._training.objectives import THINNING
 

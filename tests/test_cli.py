@@ -104,8 +104,13 @@ def test_sample(model_file, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("name", "dtype", "white", "channels"),
-    [("a.png", "uint8", 255, 1), ("a.png", "uint16", 65535, 3), ("a.tif", "float32", 1, 1), ("a.tif", "uint16", 4095, 1)],
-)  # fmt: skip
+    [
+        ("a.png", "uint8", 255, 1),
+        ("a.png", "uint16", 65535, 3),
+        ("a.tif", "float32", 1, 1),
+        ("a.tif", "uint16", 4095, 1),
+    ],
+)
 def test_denoise_keeps_the_bit_depth(photos, rng, tmp_path, name, dtype, white, channels):
     clean = np.squeeze(np.dstack([photos[0][100:200, 200:320] / 510 + 0.25] * channels)) * white
     noisy = (clean + rng.normal(0, 0.06 * white, clean.shape)).clip(0, white).astype(dtype)

@@ -104,7 +104,8 @@ def test_embedding_in_cython(model, model_file, unseen, tmp_path):
     run(tmp_path, "meson", "compile", "-C", "build")
     np.save(tmp_path / "build/x.npy", unseen.reshape(len(unseen), -1))
     script = f"""import natimg, numpy as np, strongest
-np.save("y.npy", strongest.strongest_pools(natimg.load({str(model_file)!r}).to_network(), np.load("x.npy")))"""
+network = natimg.load({str(model_file)!r}).to_network()
+np.save("y.npy", strongest.strongest_pools(network, np.load("x.npy")))"""
     run(tmp_path / "build", sys.executable, "-c", script)
     y2 = natcore.forward(model.to_network(), unseen.reshape(len(unseen), -1), "y2")
     assert_array_equal(np.load(tmp_path / "build/y.npy"), y2.argmax(axis=1))

@@ -76,8 +76,21 @@ def test_tiff_white_is_zero_and_twelve_bits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["P.png", "P.tif", "P.bmp", "LA.png", "LA.tif", "RGBA.png", "RGBA.tif", "CMYK.tif", "CMYK.jpg", "1.png", "1.tif"]
-)  # fmt: skip
+    "name",
+    [
+        "P.png",
+        "P.tif",
+        "P.bmp",
+        "LA.png",
+        "LA.tif",
+        "RGBA.png",
+        "RGBA.tif",
+        "CMYK.tif",
+        "CMYK.jpg",
+        "1.png",
+        "1.tif",
+    ],
+)
 def test_luminance_that_a_viewer_shows(tmp_path, name):
     mode = name.partition(".")[0]
     picture = Image.fromarray(COLOUR).convert(mode)

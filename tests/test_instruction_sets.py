@@ -7,6 +7,7 @@ import pytest
 
 import natcore
 
+KERNEL_TESTS = Path(__file__).parent / "kernels"
 ISAS = ["portable", "avx2", "avx512"]
 
 
@@ -14,7 +15,7 @@ ISAS = ["portable", "avx2", "avx512"]
 def test_kernels_on_each_lesser_instruction_set(isa):
     script = f"""import natcore, pytest, sys
 assert natcore.build_info().isa == {isa!r}
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", {str(Path(__file__).parent / "kernels")!r}]))"""
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", {str(KERNEL_TESTS)!r}]))"""
     subprocess.run(
         [sys.executable, "-c", script], env={**os.environ, "NATCORE_ISA": isa}, check=True
     )

@@ -10,7 +10,8 @@ import natimg
 pytest.importorskip("mpi4py")
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 pytestmark = pytest.mark.skipif(MPIEXEC is None, reason="there is no mpiexec")
-FIT = "--patch-size 8 --patches 30000 --components 40 --filters 30 --pools 12 --outputs 6 --steps 1500"
+FIT = "--patch-size 8 --patches 30000 "
+FIT += "--components 40 --filters 30 --pools 12 --outputs 6 --steps 1500"
 
 SUMS = """
 import numpy as np, natcore
@@ -26,7 +27,8 @@ from natimg._training.team import Team
 
 rng = np.random.default_rng(0)
 rows = Rows(rng.laplace(size=(600, 7)), np.float64)
-block = natcore.Block(rng.standard_normal((5, 7)), rng.random((3, 5)), "threshold", -np.ones((3, 1)), -2)
+weights = rng.standard_normal((5, 7)), rng.random((3, 5))
+block = natcore.Block(*weights, "threshold", -np.ones((3, 1)), -2)
 results = []
 for team in (Team(), Team(MPI.COMM_WORLD)):
     run = Run(0, team=team)
@@ -35,7 +37,8 @@ for team in (Team(), Team(MPI.COMM_WORLD)):
     stage = Stage("x", Contrast(run, feed, None, natcore.Noise(3, 2), 2), 1, StepSizes())
     message = np.zeros(block.size + 2)
     summed_loss(run, stage, block, None, message)
-    results.append((message, fit_whitening(run, "w", rows, remove_dc=False, remove_mean=True).matrix))
+    whitening = fit_whitening(run, "w", rows, remove_dc=False, remove_mean=True)
+    results.append((message, whitening.matrix))
 assert team.size == 2 and np.abs(message[:-2]).min() > 0
 for alone, together in zip(*results):
     np.testing.assert_allclose(together, alone, rtol=1e-8)

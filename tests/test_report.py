@@ -9,8 +9,9 @@ import pytest
 import natimg
 from natimg import analysis, plot
 
-KEYS = """variance_kept layer2_active pooling_zero max_correlation max_correlation_random layer3_active
-homogeneous inhomogeneous inhibition_drop inhibition_angle_mode thresholds_negative gini_layer3"""
+KEYS = """variance_kept layer2_active pooling_zero max_correlation max_correlation_random
+layer3_active homogeneous inhomogeneous inhibition_drop inhibition_angle_mode
+thresholds_negative gini_layer3"""
 
 
 def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):

@@ -88,3 +88,9 @@ def test_the_pretrained_three_layer_model(photos):
     model = natimg.pretrained("three-layer")
     assert [len(w) for w in (model.weights1_, model.weights2_, model.weights3_)] == [300, 100, 50]
     assert model.score(natimg.sample_patches(photos[1], 2000, 32, rng=0)) > 0.9
+
+
+def test_places_with_less_noise_than_stated_are_only_smoothed(rng):
+    noisy = CLEAN + rng.normal(0, 0.1, CLEAN.shape) * (np.arange(CLEAN.shape[1]) < 100)
+    everywhere = CLEAN + rng.normal(0, 0.1, CLEAN.shape)
+    assert psnr(natimg.denoise(noisy, 0.1)) > psnr(natimg.denoise(everywhere, 0.1)) - 0.5

@@ -1,3 +1,5 @@
+from . import analysis as analysis
+from . import plot as plot
 from ._data.images import load_images as load_images
 from ._data.images import read_image as read_image
 from ._data.patches import PatchStream as PatchStream
@@ -6,12 +8,10 @@ from ._data.synthetic import make_isa as make_isa
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
 from ._models.two_layer import TwoLayerModel as TwoLayerModel
 from ._prior.denoising_prior import DenoisingPrior as DenoisingPrior
-from ._prior.pixel_density import PixelDensity as PixelDensity
-from ._storage import load as load
-from ._storage import pretrained as pretrained
-from . import analysis as analysis
-from . import plot as plot
-from ._report.page import write_report as write_report
 from ._prior.noise_level import estimate_sigma as estimate_sigma
+from ._prior.pixel_density import PixelDensity as PixelDensity
 from ._prior.restoration import denoise as denoise
 from ._prior.restoration import inpaint as inpaint
+from ._report.page import write_report as write_report
+from ._storage import load as load
+from ._storage import pretrained as pretrained

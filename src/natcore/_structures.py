@@ -84,7 +84,7 @@ class Gain:
         factor, radius = None, 1.0
         if whitening is not None:
             rows = prepared("whitening", whitening)
-            factor, radius = np.linalg.qr(rows, mode="r"), len(rows) ** 0.5
+            factor, radius = np.asarray(np.linalg.qr(rows, mode="r")), len(rows) ** 0.5
         projection = prepared("projection", projection).astype(dtype)
         return cls(projection, factor, radius=radius, mean=mean, remove_dc=remove_dc)
 

@@ -27,16 +27,21 @@ def build_parser() -> argparse.ArgumentParser:
         return sub
 
     demo = command("demo", "train a small model on sample photographs, and report on it")
-    demo.add_argument("--out", type=Path, default=Path("natimg-demo"), metavar="DIR",
-                      help="default: natimg-demo")  # fmt: skip
+    demo.add_argument(
+        "--out", type=Path, default=Path("natimg-demo"), metavar="DIR", help="default: natimg-demo"
+    )
     _add_fit(command("fit", "train a model on images"))
 
     report = command("report", "analyse a model, and write a page, tables and figures")
     report.add_argument("model", type=Path, metavar="MODEL")
     _add_data(report)
     report.add_argument("--out", type=Path, required=True, metavar="DIR")
-    report.add_argument("--part", choices=["held-out", "all"], default="held-out",
-                        help="by default, only the part of the images that fit holds out")  # fmt: skip
+    report.add_argument(
+        "--part",
+        choices=["held-out", "all"],
+        default="held-out",
+        help="by default, only the part of the images that fit holds out",
+    )
 
     transform = command("transform", "save a model's responses to images, tile by tile")
     transform.add_argument("model", type=Path, metavar="MODEL")
@@ -44,20 +49,33 @@ def build_parser() -> argparse.ArgumentParser:
     transform.add_argument("--out", type=Path, required=True, metavar="FILE.npy")
     transform.add_argument("--layer", choices=["y1", "y2", "y3"], help="default: the top layer")
     transform.add_argument("--stride", type=int, metavar="N", help="default: the patch's size")
-    transform.add_argument("--places", type=Path, metavar="FILE.npy",
-                           help="also save each tile's image number, row and column")  # fmt: skip
+    transform.add_argument(
+        "--places",
+        type=Path,
+        metavar="FILE.npy",
+        help="also save each tile's image number, row and column",
+    )
 
     sample = command("sample", "draw samples from a model")
     sample.add_argument("model", type=Path, metavar="MODEL")
-    sample.add_argument("--out", type=Path, required=True, metavar="FILE",
-                        help=".npy for the values, or .png or .pdf for a picture")  # fmt: skip
+    sample.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help=".npy for the values, or .png or .pdf for a picture",
+    )
     sample.add_argument("-n", type=int, default=64, help="default: 64")
     sample.add_argument("--steps", type=int, default=300, metavar="N", help="default: 300")
     sample.add_argument("--seed", type=int, default=0, metavar="N")
 
     denoise = command("denoise", "remove Gaussian noise from an image")
-    denoise.add_argument("--sigma", type=float, help="the noise's standard deviation, in the "
-                         "file's own values (25 of 255 is 6425 in 16 bits); default: estimated")  # fmt: skip
+    denoise.add_argument(
+        "--sigma",
+        type=float,
+        help="the noise's standard deviation, in the "
+        "file's own values (25 of 255 is 6425 in 16 bits); default: estimated",
+    )
     inpaint = command("inpaint", "fill in the masked pixels of an image")
     inpaint.add_argument(
         "--mask", type=Path, required=True, help="an image, light where pixels are missing"
@@ -83,8 +101,11 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
         "data", type=Path, nargs="+", metavar="DATA", help="files, stacks or folders"
     )
     reading = parser.add_argument_group("reading images")
-    reading.add_argument("--luminance", choices=["linear", "log", "srgb"],
-                         help="default: linear, or what the model was trained on")  # fmt: skip
+    reading.add_argument(
+        "--luminance",
+        choices=["linear", "log", "srgb"],
+        help="default: linear, or what the model was trained on",
+    )
     _add_arrays(reading)
     reading.add_argument("--skip-corrupt", action="store_true", help="leave out unreadable files")
 
@@ -92,8 +113,12 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_data(fit)
     fit.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
-    fit.add_argument("--model", choices=["three-layer", "two-layer", "denoiser"], default="three-layer",
-                     help="default: three-layer")  # fmt: skip
+    fit.add_argument(
+        "--model",
+        choices=["three-layer", "two-layer", "denoiser"],
+        default="three-layer",
+        help="default: three-layer",
+    )
     fit.add_argument("--preset", choices=["quick", "paper"], default="paper", help="default: paper")
     fit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     sizes = fit.add_argument_group("changes to the preset")
@@ -105,13 +130,26 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     )
     for flag, (name, meaning) in MODEL_FLAGS.items():
         sizes.add_argument(flag, dest=name, type=int, metavar="N", help=meaning)
-    sizes.add_argument("--precision", choices=["mixed", "float32", "float64"],
-                       help="mixed uses bfloat16 in training")  # fmt: skip
-    sizes.add_argument("--set", action="append", default=[], metavar="NAME=VALUE",
-                       help="any parameter of the model's class, such as estimator=nce")  # fmt: skip
+    sizes.add_argument(
+        "--precision",
+        choices=["mixed", "float32", "float64"],
+        help="mixed uses bfloat16 in training",
+    )
+    sizes.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any parameter of the model's class, such as estimator=nce",
+    )
     long = fit.add_argument_group("long runs")
-    long.add_argument("--memory", type=float, default=1500, metavar="MB",
-                      help="for images and samples; more are streamed (default: 1500)")  # fmt: skip
+    long.add_argument(
+        "--memory",
+        type=float,
+        default=1500,
+        metavar="MB",
+        help="for images and samples; more are streamed (default: 1500)",
+    )
     long.add_argument("--resume", action="store_true", help="go on from MODEL.npz.checkpoint")
     long.add_argument(
         "--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30"

@@ -29,7 +29,9 @@ def sample(arguments: Namespace) -> None:
             np.save(file, samples)
         else:
             file.write(
-                rendered(on_sheet(plot.images, samples.reshape(-1, *model.patch_shape_)), kind)
+                rendered(
+                    on_sheet(plot.images, samples.reshape(-1, *model.patch_shape_ or ())), kind
+                )
             )
     verdict = "" if chains.r_hat < _MIXED_BELOW else " (the chains have not mixed)"
     figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}{verdict}"

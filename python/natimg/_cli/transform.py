@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 16_384
 def transform(arguments: Namespace) -> None:
     model = open_layered(arguments.model)
     network = model._network()
-    layer = arguments.layer or ("y2" if network.layer3 is None else "y3")
+    layer: Any = arguments.layer or ("y2" if network.layer3 is None else "y3")
     paths: list[Path] = [arguments.out, *[arguments.places] * bool(arguments.places)]
     for path in paths:
         if path.suffix.lower() != ".npy":

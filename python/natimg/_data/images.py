@@ -225,7 +225,7 @@ def read_image(
     key: str | None = None,
     axes: str | None = None,
 ) -> Image:
-    """Read a file of one image as (height, width) float32. The options are those of `load_images`."""
+    """Read a file of one image as (height, width) float32, with the options of `load_images`."""
     images = load_images(path, luminance=luminance, key=key, axes=axes)
     if len(images) > 1:
         raise ValueError(f"{path} holds {len(images)} images: use load_images")

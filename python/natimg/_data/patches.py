@@ -133,7 +133,7 @@ class PatchStream:
         place, view = np.divmod(places[order], self._n_views)
         out = np.empty((len(place), self._size, self._size), np.float32)
         bounds = np.searchsorted(place, self._starts)
-        for part in np.flatnonzero(np.diff(bounds)):
+        for part in np.flatnonzero(np.diff(bounds)).tolist():
             n_rows, n_columns = self._places[part]
             local = place[bounds[part] : bounds[part + 1]] - self._starts[part]
             rank, offset = np.divmod(local, n_rows * n_columns)
@@ -142,7 +142,7 @@ class PatchStream:
             row, column = np.divmod(offset, n_columns) + self._corner[part, :, None]
             for numbers, pixels in self._images._read(part, np.unique(image)):
                 own = slice(*np.searchsorted(image, [numbers[0], numbers[-1] + 1]))
-                windows = sliding_window_view(pixels, out.shape[1:], (1, 2))  # type: ignore[call-overload]
+                windows = sliding_window_view(pixels, out.shape[1:], (1, 2))
                 at = np.searchsorted(numbers, image[own]), row[own], column[own]
                 out[order[bounds[part] :][own]] = windows[at]
         mirrored = order[view == 1]
@@ -159,7 +159,7 @@ class PatchStream:
 
 
 def _regions(sides: Array, size: int, part: str, n_images: int) -> tuple[Array, Array, bool]:
-    """Each stack's first place and number of places, by axis, and whether images are split whole."""
+    """Each stack's first place and number of places, and whether images are held out whole."""
     corner, places = np.zeros_like(sides), np.maximum(sides - size + 1, 0)
     long = np.arange(len(sides)), (sides[:, 1] >= sides[:, 0]).astype(int)
     strip = np.maximum(size * 15 // 8, sides[long] // 9)

@@ -23,7 +23,7 @@ def open_picture(path: Path, cache: Cache) -> list[Stack]:
     def read(_: object = None) -> Array:
         return cache.get(path, lambda: _decode(path))[None]
 
-    return [Stack(1, *read().shape[1:3], read)]  # type: ignore[call-arg]
+    return [Stack(1, read().shape[1], read().shape[2], read)]
 
 
 def _decode(path: Path) -> Array:
@@ -69,7 +69,7 @@ def open_tiff(path: Path, cache: Cache) -> list[Stack]:
     with tifffile.TiffFile(path) as tiff:
         pages: list[Any] = list(tiff.pages)
         # tifffile only logs a chain of pages that is cut short.
-        tiff.filehandle.seek(tiff.pages.next_page_offset)
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
             raise ValueError("its list of pages is cut short")
         kept = [(layout(page), i) for i, page in enumerate(pages) if not page.is_reduced]

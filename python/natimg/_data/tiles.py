@@ -25,17 +25,18 @@ class Tiles:
         counts, each = np.diff(images._starts), self._grids.prod(axis=1)
         self.count = int(counts @ each)
         if n_small := counts[each == 0].sum():
-            problem = f"{n_small} of {len(images)} image(s) are smaller than a {shape[0]} x {shape[1]} patch"
+            patch = f"{shape[0]} x {shape[1]} patch"
+            problem = f"{n_small} of {len(images)} image(s) are smaller than a {patch}"
             if not self.count:
                 raise ValueError(problem)
             warnings.warn(f"{problem}: left out", stacklevel=2)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         batch = max(1, _BATCH_PIXELS // int(np.prod(self._shape)))
-        for part in np.flatnonzero(self._grids.prod(axis=1)):
+        for part in np.flatnonzero(self._grids.prod(axis=1)).tolist():
             first, last = self._images._starts[part : part + 2]
             for numbers, pixels in self._images._read(part, np.arange(last - first)):
-                windows = sliding_window_view(pixels, self._shape, (1, 2))  # type: ignore[call-overload]
+                windows = sliding_window_view(pixels, self._shape, (1, 2))
                 grid = len(pixels), *self._grids[part]
                 for start in range(0, total := int(np.prod(grid)), batch):
                     image, *cell = np.unravel_index(

@@ -81,8 +81,8 @@ class Estimator(BaseEstimator):
             fresh.history_ = run.team.share(run.progress.history)
         for name in self._fitted():
             delattr(self, name)
-        vars(self).pop("_cache", None)
-        vars(self).update(fresh._fitted())
+        self.__dict__.pop("_cache", None)
+        self.__dict__.update(fresh._fitted())
         return self
 
     def _describe(self, rows: Rows) -> None:
@@ -151,7 +151,7 @@ class Estimator(BaseEstimator):
 
     def _cached(self, name: str, inputs: list[Any], build: Callable[[], Any]) -> Any:
         """`build()`, kept until `inputs` change: users may edit weights, in place too."""
-        cache = vars(self).setdefault("_cache", {})
+        cache = self.__dict__.setdefault("_cache", {})
         if name not in cache or not all(map(np.array_equal, cache[name][0], inputs)):
             cache[name] = deepcopy(inputs), build()
         return cache[name][1]

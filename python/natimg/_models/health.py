@@ -9,7 +9,7 @@ from natimg._data.stack import Array
 
 NEAR_CHANCE = 0.45
 _COPY_COSINE = 0.99
-_TOLERATED_SHARE = 0.1
+_TOLERATED_SHARE = 0.2
 
 
 def dead_units(outputs: Array) -> Array:

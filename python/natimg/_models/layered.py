@@ -14,9 +14,9 @@ from natimg._data.stack import Array
 from natimg._files import PathLike, replacing
 from natimg._limits import check_count
 from natimg._models.estimator import Estimator
-from natimg._training.hmc import Diagnostics, Support, run_chains
 from natimg._models.whitening import Whitening, fit_whitening
 from natimg._parallel import serial_blas
+from natimg._training.hmc import Diagnostics, Support, run_chains
 from natimg._training.run import Run
 from natimg._training.team import Team
 

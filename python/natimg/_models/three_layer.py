@@ -81,11 +81,11 @@ class ThreeLayerModel(ThreeLayerDensity):
         n_outputs: int = 50,
         *,
         noise: Literal["sphere", "rescaled", "ball"] = "sphere",
-        noise_ratio: float = 2.0,
-        noise_ratio3: float = 10.0,
+        noise_ratio: float = 6.0,
+        noise_ratio3: float = 7.0,
         n_steps: int = 20_000,
-        n_steps3: int = 4000,
-        batch_size: int = 512,
+        n_steps3: int = 12_000,
+        batch_size: int = 256,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
         precision: Literal["mixed", "float32", "float64"] = "mixed",
@@ -245,7 +245,9 @@ class ThreeLayerModel(ThreeLayerDensity):
     def _fit_joint_constant(self, run: Run, probe: Array) -> None:
         """Noise-contrastive estimation of one number, with as much noise as data."""
         self.joint_offset_ = 0.0
-        noise = natcore.draw_noise(self._noise(run.seed("joint")), *probe.shape, probe.dtype)
+        noise = natcore.draw_noise(
+            self._noise(run.seed("joint")), len(probe), probe.shape[1], probe.dtype
+        )
         logits = np.concatenate([self._log_density(probe), self._log_density(noise)], dtype=float)
         reach = np.abs(logits).max() + 1
         self.joint_offset_ = brentq(lambda c: expit(logits + c).mean() - 0.5, -reach, reach)

@@ -8,9 +8,9 @@ import numpy as np
 import natcore
 from natimg._data.stack import Array
 from natimg._limits import check_choice
-from natimg._training.hmc import Support
 from natimg._models.layered import LayeredModel, followed_by, pull_through
 from natimg._models.whitening import Whitening
+from natimg._training.hmc import Support
 
 
 class Responses(NamedTuple):

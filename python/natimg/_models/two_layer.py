@@ -43,7 +43,7 @@ class TwoLayerModel(LayeredModel):
     n_components : int, optional
         Whitened dimensions to keep; by default all in which the data vary.
     n_filters, n_pools : int, optional
-        Rows of W (by default `n_components`; more is overcomplete) and of V (by default `n_filters`).
+        Rows of W and of V, which are square by default. More filters make it overcomplete.
     remove_dc : bool
         Remove each sample's own mean. Otherwise the mean of the data is removed.
     gain_control : bool
@@ -176,7 +176,7 @@ class TwoLayerModel(LayeredModel):
         return natcore.score(self._blocks()[0], x)
 
     def responses(self, X: Any) -> Responses:
-        """x (preprocessed), ``y1 = W @ x`` and ``y2 = log(1 + V @ y1**2)``, a row for each sample."""
+        """x (preprocessed), ``y1 = W @ x`` and ``y2 = log(1 + V @ y1**2)``, a row a sample."""
         rows, gain, (block,) = self._input(X), self._gain(), self._blocks()
         x = rows.gather(lambda chunk: natcore.gain_control(gain, chunk))
         y1 = natcore.gain_control(natcore.Gain(block.filters), x)

@@ -55,17 +55,17 @@ def fit_whitening(
 ) -> Whitening:
     """Whiten the rows, or `features` of them. Variances below `floor` times the median are cut."""
 
-    def moments(chunk: Array) -> tuple[int, Array, Array]:
+    def moments(chunk: Array) -> list[Array]:
         x = (chunk if features is None else features(chunk)).astype(np.float64)
         if remove_dc:
             x = without_flat(x)
             x -= x.mean(axis=1, keepdims=True)
-        return len(x), x.sum(axis=0), x.T @ x
+        return [np.array([len(x)]), x.sum(axis=0), x.T @ x]
 
     def compute() -> dict[str, Array]:
         wanted = max(_FEWEST_SAMPLES, 0 if features else _SAMPLES_A_DIMENSION * rows.n_features)
         shard = run.team.shard(rows.sample(wanted, run.seed(name)), run.seed(name))
-        totals = [np.zeros(1), np.zeros(()), np.zeros(())]
+        totals: list[Array] = [np.zeros(())] * 3
         for parts in shard.map(moments):
             totals = [total + part for total, part in zip(totals, parts)]
         (count,), sums, products = map(run.team.add, totals)

@@ -31,7 +31,7 @@ _CONTRAST_SIDE = 8
 def contrast(images: Array) -> float:
     """The root-mean-square deviation within 8 x 8 tiles of (n, height, width) images."""
     rows, columns = (min(_CONTRAST_SIDE, side) for side in images.shape[1:])
-    tiles = sliding_window_view(images, (rows, columns), (1, 2))[:, ::rows, ::columns]  # type: ignore[call-overload]
+    tiles = sliding_window_view(images, (rows, columns), (1, 2))[:, ::rows, ::columns]
     bands = (
         tiles[:, top : top + 16].var(axis=(3, 4), dtype=float).sum()
         for top in range(0, tiles.shape[1], 16)

@@ -1,36 +1,37 @@
 """How much white noise an image has."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dctn
 
-from natimg._data.stack import Array
+_SIDE = 8
+_MOST_PATCHES = 100_000
+_SMOOTHEST_SHARE, _FEWEST_PATCHES = 0.05, 1000
 
-_SIDE = 7
-_MOST_PATCHES = 200_000
 
+def estimate_sigma(image: Any) -> float:
+    """The standard deviation of an image's white noise, in the image's units.
 
-def estimate_sigma(image: Array) -> float:
-    """The noise's standard deviation, from the principal components of small patches.
-
-    Images fill few of them, so the weakest hold noise alone. Those scatter evenly about its
-    variance: take the most of them whose mean is no more than their median (Chen et al., 2015).
+    It is measured in the high frequencies of the patches whose low frequencies are weakest. The
+    noise in the two bands is independent, so choosing by one does not bias the other.
     """
     image = np.atleast_3d(image)
+    if image.ndim > 3 or min(image.shape[:2]) < _SIDE:
+        raise ValueError(f"shape {image.shape} is too small to estimate sigma, or not an image")
     colours = image[..., : 1 if image.shape[2] < 3 else 3]
-    side = min(_SIDE, min(image.shape[:2]) // 4)
-    if side < 3:
-        raise ValueError(
-            f"an image of shape {image.shape[:2]} is too small to estimate sigma: give it"
-        )
     step = int(np.ceil(np.sqrt(colours.size / _MOST_PATCHES)))
-    windows = sliding_window_view(colours, (side, side), (0, 1))[::step, ::step]  # type: ignore[call-overload]
-    patches = windows.reshape(-1, side * side).astype(np.float64)
+    windows = sliding_window_view(colours, (_SIDE, _SIDE), (0, 1))[::step, ::step]
+    patches = windows.reshape(-1, _SIDE, _SIDE).astype(np.float64)
     if not np.isfinite(patches).all():
         raise ValueError("the image holds NaN or infinite values")
-    # Blank borders and burnt-out skies have no noise, and would dilute the rest.
-    if len(varied := patches[np.ptp(patches, axis=1) > 0]) < 2:
-        return 0.0
-    variances = np.linalg.eigvalsh(np.cov(varied.T))
-    tails = (variances[:n] for n in range(len(variances), 0, -1))
-    noise = next(tail for tail in tails if tail.mean() <= np.median(tail))
-    return float(np.sqrt(max(noise.mean(), 0)))
+    # Blank borders and clipped skies have lost their noise, and would be chosen first.
+    low, high = patches.min(axis=(1, 2)), patches.max(axis=(1, 2))
+    whole = (low > low.min()) & (high < high.max()) & (high > low)
+    if whole.sum() >= _FEWEST_PATCHES:
+        patches = patches[whole]
+    power, band = dctn(patches, axes=(1, 2), norm="ortho") ** 2, np.indices((_SIDE, _SIDE)).sum(0)
+    order = np.argsort(power[:, (band > 0) & (band < _SIDE - 1)].sum(axis=1))
+    smoothest = order[: max(int(_SMOOTHEST_SHARE * len(order)), _FEWEST_PATCHES)]
+    return float(np.sqrt(power[smoothest][:, band >= _SIDE].mean()))

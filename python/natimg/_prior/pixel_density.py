@@ -143,7 +143,8 @@ class PixelDensity(Estimator):
         model, n = self.model_, self._n_modelled
         plain = natcore.Gain(model.whitening_, mean=model.mean_, remove_dc=model._removes_dc)
         white = natcore.gain_control(plain, rows)
-        x, numbers, jacobian = white[:, : model.n_components_], {}, np.zeros(len(rows))
+        x, jacobian = white[:, : model.n_components_], np.zeros(len(rows))
+        numbers: dict[str, tuple[Array, ...]] = {}
         log_norm = np.zeros(len(rows))
         if model._removes_dc:
             numbers["mean"] = (rows.mean(axis=1, dtype=float),)
@@ -151,13 +152,13 @@ class PixelDensity(Estimator):
         if model._n_norm:
             log_norm = _log_norms(white[:, :n])
             x = (x * (n**0.5 / np.exp(log_norm))[:, None]).astype(x.dtype)
-            numbers["norm"] = log_norm, natcore.activations(model._blocks()[0], x)  # type: ignore[assignment]
+            numbers["norm"] = log_norm, natcore.activations(model._blocks()[0], x)
             jacobian -= _log_sphere_area(n) + n * log_norm
         if n_rest := white.shape[1] - n:
             log_rest = _log_norms(white[:, n:])
             numbers["rest"] = (log_rest - log_norm,)
             jacobian -= _log_sphere_area(n_rest) + n_rest * log_rest
-        return x, numbers, jacobian  # type: ignore[return-value]
+        return x, numbers, jacobian
 
     def score_samples(self, X: Any) -> Array:
         """Each sample's log-likelihood, in nats.
@@ -204,11 +205,10 @@ class PixelDensity(Estimator):
             log_rest = draw_mixture(self.rest_mixture_, n, rng) + log_norm
             white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
         samples = white @ model._whitening.inverse
-        samples += (
-            model.mean_
-            if self.mean_mixture_ is None
-            else draw_mixture(self.mean_mixture_, n, rng)[:, None]
-        )
+        if self.mean_mixture_ is not None:
+            samples += draw_mixture(self.mean_mixture_, n, rng)[:, None]
+        if model.mean_ is not None:
+            samples += model.mean_
         samples = model._shaped(samples.astype(points.dtype))
         return (samples, report) if diagnostics else samples
 

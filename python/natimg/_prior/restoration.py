@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, gaussian_filter
+from scipy.ndimage import correlate1d, distance_transform_edt, gaussian_filter, uniform_filter
 
 import natcore
+from natimg._data.patches import Seed
 from natimg._data.stack import Array
 from natimg._limits import check_count, check_image_size
 from natimg._prior.denoising_prior import DenoisingPrior, contrast
@@ -16,7 +17,16 @@ from natimg._storage import pretrained
 
 _TILE = 1024
 _FAINTEST = 0.1  # the least contrast, relative to the noise, that an image is taken to have
-_INPAINTING_LEVELS = (4.0, 0.1)
+# The second pass gets this share of the noise back, and is told of a little more.
+_NOISE_RETURNED, _NOISE_ASSUMED = 0.5, 0.55
+_FINEST = np.array([1, -2, 1]) / np.sqrt(
+    6
+)  # passes white noise at its own variance, and little else
+_NOISE_WINDOW, _LEAST_VARIANCE = 13, 0.55
+_INPAINTING_LEVELS = (1.5, 0.2)
+_INPAINTING_NOISE = (
+    0.6  # of each level: the prior has never seen a clean image, and diverges on one
+)
 # Brightness and two colour differences. It is orthonormal, so the noise stays white.
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
@@ -63,7 +73,7 @@ def _by_plane(image: Array, restore: Callable[[Array], Array]) -> Array:
 
 
 def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
-    """Tweedie's formula: the posterior mean is the image plus sigma^2 times the noisy prior's score."""
+    """Tweedie's formula: the posterior mean is the image plus sigma^2 times its score."""
     margin, out = round(block.filters.shape[1] ** 0.5) - 1, np.empty_like(plane)
     rows, columns = (np.pad(np.arange(n), margin, "reflect") for n in plane.shape)
     for top in range(0, plane.shape[0], _TILE):
@@ -76,6 +86,16 @@ def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
                 margin:-margin, margin:-margin
             ]
     return out
+
+
+def _topped_up(plane: Array, sigma: float) -> Array:
+    """Add noise where there is far less than sigma, as in clipped skies. The prior has seen no such
+    places, and would turn their faint detail into stripes."""
+    fine = correlate1d(correlate1d(plane / sigma, _FINEST, axis=0), _FINEST, axis=1)
+    lack = uniform_filter(np.square(fine, out=fine), _NOISE_WINDOW, output=fine)
+    lack = np.sqrt(np.clip(1 - lack / _LEAST_VARIANCE, 0, 1, out=lack), out=lack)
+    lack *= np.random.default_rng(0).standard_normal(plane.shape, np.float32)
+    return plane + (0.9 * sigma) * lack
 
 
 def denoise(
@@ -106,14 +126,21 @@ def denoise(
         return image.copy()
 
     def restore(plane: Array) -> Array:
+        if not np.ptp(plane):
+            return plane
+        plane = _topped_up(plane, deviation)
         clean = max((contrast(plane[None]) / deviation) ** 2 - 1, _FAINTEST**2) ** 0.5
-        return _step(plane, deviation, fitted._block(1 / clean))
+        first = _step(plane, deviation, fitted._block(1 / clean))
+        again = first + _NOISE_RETURNED * (plane - first)
+        first += _step(again, _NOISE_ASSUMED * deviation, fitted._block(_NOISE_ASSUMED / clean))
+        first /= 2
+        return first
 
     return _by_plane(image, restore)
 
 
 def inpaint(
-    image: Any, mask: Any, *, prior: DenoisingPrior | None = None, n_steps: int = 30
+    image: Any, mask: Any, *, prior: DenoisingPrior | None = None, n_steps: int = 30, rng: Seed = 0
 ) -> Array:
     """Fill in the pixels where `mask` is true, by denoising at falling levels of noise.
 
@@ -122,6 +149,7 @@ def inpaint(
     """
     image, fitted = _checked(image, prior)
     check_count("n_steps", n_steps)
+    rng = np.random.default_rng(rng)
     missing = np.asarray(mask, bool)
     if missing.shape != image.shape[:2]:
         raise ValueError(f"the mask has shape {missing.shape}, and the image {image.shape[:2]}")
@@ -136,7 +164,9 @@ def inpaint(
         if scale := contrast(plane[None]):
             np.copyto(plane, gaussian_filter(plane, 1.5), where=missing)
             for level in np.geomspace(*_INPAINTING_LEVELS, n_steps).tolist():
-                np.copyto(plane, _step(plane, level * scale, fitted._block(level)), where=missing)
+                noise = rng.standard_normal(plane.shape, np.float32)
+                noisy = plane + _INPAINTING_NOISE * level * scale * noise
+                np.copyto(plane, _step(noisy, level * scale, fitted._block(level)), where=missing)
         return plane
 
     restored = _by_plane(filled, restore)

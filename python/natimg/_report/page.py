@@ -22,7 +22,7 @@ from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
 from natimg.analysis._summary import Findings
 
 _DPI = 200
-_STYLE = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
+_STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 
 
 def write_report(

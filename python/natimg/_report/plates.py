@@ -102,7 +102,7 @@ def _lower(found: Findings) -> Parts:
     yield (
         "filter-shapes",
         "Shapes of the filters",
-        "Each filter's window in cycles. Above the diagonal it is longer along its stripes than across.",
+        "Each filter's window in cycles. Above the diagonal, it is longest along its stripes.",
         _chart(plot.filter_shapes, found.fits),
     )
     f1_f0 = np.where(found.alive, found.tuning2.f1_f0, np.nan)
@@ -257,7 +257,7 @@ def _density(found: Findings) -> Parts:
             "samples",
             "Samples beside data",
             f"Drawn by Hamiltonian Monte Carlo, with acceptance {chains.acceptance:.2f}. R-hat is "
-            f"{chains.r_hat:.2f}; above 1.1, the chains have not mixed, and show modes of the density "
-            "in the wrong proportions.",
+            f"{chains.r_hat:.2f}; above 1.1, the chains have not mixed, and show the "
+            "modes of the density in the wrong proportions.",
             _side_by_side({name: s.reshape(-1, *model.patch_shape_) for name, s in stacks.items()}),
         )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
+import numpy as np
+
 import natcore
 from natimg._data.stack import Array
 from natimg._training.feed import Feed
@@ -57,13 +59,18 @@ class Contrast:
         ).value
 
     def assess(self, block: natcore.Block) -> dict[str, float]:
-        unseen = replace(self.noise, first=1 << 62)
-        count = None if self.noise_feed else max(len(self.held_out), 2000)
-        found = natcore.nce(
-            block, self.held_out, unseen, count, noise_samples=self.held_out_noise, gradient=False
+        if self.held_out_noise is None:
+            n, d = max(len(self.held_out), 5000), self.held_out.shape[1]
+            unseen = replace(self.noise, first=1 << 62)
+            self.held_out_noise = natcore.draw_noise(unseen, n, d, self.held_out.dtype)
+        data, noise = (
+            natcore.log_density(block, x) + (0 if self.noise.radius else np.vecdot(x, x) / 2)
+            for x in (self.held_out, self.held_out_noise)
         )
-        assert found.error is not None
-        return {"held_out_loss": found.value, "held_out_error": found.error}
+        ratio, shift = self.noise_ratio, np.log(self.noise_ratio)
+        loss = np.logaddexp(0, shift - data).mean() + ratio * np.logaddexp(0, noise - shift).mean()
+        error = (np.mean(data <= 0) + np.mean(noise > 0)) / 2
+        return {"held_out_loss": float(loss), "held_out_error": float(error)}
 
 
 @dataclass

@@ -85,5 +85,5 @@ def covering_pools(correlations: Array, n_units: int) -> Array:
         pooling = np.vstack([np.eye(n_filters), small_pools(correlations, n_units - n_filters, 2)])
     else:
         tree = linkage(squareform(np.maximum(1 - correlations, 0), checks=False), "average")
-        pooling = 1.0 * (cut_tree(tree, n_units).T == np.arange(n_units)[:, None])
+        pooling = 1.0 * (np.arange(n_units)[:, None] == cut_tree(tree, n_units).T)
     return pooling / np.linalg.norm(pooling, axis=1, keepdims=True)

@@ -27,7 +27,7 @@ class GaborGrid(NamedTuple):
 
 
 class ReceptiveField(NamedTuple):
-    """One unit at its best frequency. Both maps are (rows, columns, orientations), at best phase."""
+    """One unit at its best frequency. Maps are (rows, columns, orientations), at best phase."""
 
     excitation: Array
     inhibition: Array
@@ -172,7 +172,15 @@ def fields_of(
         for unit in range(highest.shape[-1]):
             maps = np.maximum(highest[..., unit], 0), np.maximum(-lowest[..., unit], 0)
             if unit not in best or maps[0].max() > best[unit].excitation.max():
-                best[unit] = ReceptiveField(*maps, *grid[1:6], subject.shape)
+                best[unit] = ReceptiveField(
+                    *maps,
+                    frequency,
+                    grid.sigma,
+                    grid.rows,
+                    grid.columns,
+                    grid.orientations,
+                    subject.shape,
+                )
     return list(best.values())
 
 
@@ -190,7 +198,7 @@ class Homogeneity(NamedTuple):
 
 
 def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneity:
-    """How preferred orientation varies among the locations that give `r` of a field's peak or more."""
+    """How preferred orientation varies among locations that give `r` of a field's peak or more."""
     angles = np.arange(91.0)
     largest, counts = np.full(len(fields), np.nan), np.zeros((len(fields), len(angles)))
     for unit, field in enumerate(fields):

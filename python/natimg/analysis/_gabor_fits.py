@@ -12,8 +12,8 @@ from natimg.analysis._subject import patch_shape
 
 
 class GaborFits(NamedTuple):
-    """An entry for each filter. `width` and `length` are the window's standard deviations, in pixels,
-    across and along the stripes. `r_squared` is the share of energy that the fit explains."""
+    """An entry for each filter. `width` and `length` are the window's standard deviations, in
+    pixels, across and along the stripes. `r_squared` is the share of energy explained."""
 
     row: Array
     column: Array

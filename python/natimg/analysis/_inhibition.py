@@ -29,8 +29,8 @@ class Removal(NamedTuple):
 def remove_inhibition(model: ThreeLayerModel, basis: Literal["pca", "units"] = "pca") -> Removal:
     """Map the fields again with the negative weights set to zero.
 
-    "pca" zeroes them in `weights3_`, as the paper does, though the signs of principal components are
-    arbitrary. "units" zeroes the negative weights on the layer-2 units themselves.
+    "pca" zeroes them in `weights3_`, as the paper does, though the signs of principal components
+    are arbitrary. "units" zeroes the negative weights on the layer-2 units themselves.
     """
     check_choice("basis", basis, ("pca", "units"))
     intact = as_subject(model, None, "drive3")

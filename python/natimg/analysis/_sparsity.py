@@ -11,7 +11,7 @@ from natimg.analysis._subject import ratio
 
 
 class Measured(NamedTuple):
-    """Along the last axis, `lifetime` has an entry for each unit, and `population` for each input."""
+    """Along the last axis, `lifetime` has an entry a unit, and `population` one an input."""
 
     lifetime: Array
     population: Array
@@ -25,7 +25,7 @@ def activity(model: ThreeLayerModel, patches: Any) -> dict[str, Measured]:
 
 
 def sparsity_indices(values: Array) -> Array:
-    """S1 (Gini), S2 and S3 of each row of non-negative values, as (3, rows); NaN if all are zero."""
+    """S1 (Gini), S2 and S3 of each row of non-negative values, as (3, rows); NaN for zeros."""
     ranked = np.sort(np.atleast_2d(values), axis=-1).astype(np.float64)
     if ranked.min() < 0:
         raise ValueError("sparsity indices are defined for values that are not negative")

@@ -1,4 +1,4 @@
-"""All analyses of one model on one set of patches, each computed once, and their headline numbers."""
+"""All analyses of one model on one set of patches, each computed once, and their summary."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -148,5 +148,5 @@ def over_known(statistic: Callable[[Array], Any], values: Array) -> float:
 
 
 def summarize(model: LayeredModel, patches: Any) -> dict[str, Any]:
-    """The figures of a report's summary.json, from up to 10,000 patches. Undefined ones are None."""
+    """The figures of a report's summary.json, from up to 10,000 patches. None is undefined."""
     return Findings(model, patches).summary()

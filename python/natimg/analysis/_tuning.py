@@ -40,7 +40,7 @@ def tuning_curves(
     """Tuning to full-field gratings, with negative responses taken as zero.
 
     F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit that squares its filters
-    responds alike to a grating and its negative, and so stands for a pair of cells of opposite sign.
+    responds alike to a grating and its negative, and so stands for two cells of opposite sign.
     Such a unit's F1/F0 is that of one of the pair: the modulated part of its response counts in one
     half-cycle only. One squared filter then has 1.70, and a quadrature pair 0.
     """

@@ -1,6 +1,6 @@
 """Pictures of a model and of what `natimg.analysis` computed.
 
-Each function draws on the Matplotlib axes or figure that it is given, or on a new one, and returns it.
+Each draws on the Matplotlib axes or figure that it is given, or on a new one, and returns it.
 """
 
 from natimg.plot._images import features, images, matrix, nonlinearities, scan, training

@@ -19,7 +19,7 @@ from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure, paste, sh
 def images(
     stack: Array, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """(n, height, width) images in rows, each on its own grey scale; `signed` puts 0 at mid-grey."""
+    """(n, height, width) images, each on its own grey scale; `signed` makes 0 mid-grey."""
     n, height, width = np.shape(stack)
     columns, gap = columns or ceil((2 * n) ** 0.5), max(1, width // 14)
     canvas = np.full(

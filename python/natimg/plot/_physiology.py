@@ -27,11 +27,18 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
         )
 
     panels: Sequence[tuple[str, Array, Array]] = (
-        ("orientation from best (degrees)", np.append(result.orientations, 180) - 90,
-         centred(result.orientation_curves)),
+        (
+            "orientation from best (degrees)",
+            np.append(result.orientations, 180) - 90,
+            centred(result.orientation_curves),
+        ),
         ("frequency (cycles a pixel)", result.frequencies, result.frequency_curves),
-        ("phase from best (degrees)", np.append(result.phases, 360) - 180, centred(result.phase_curves)),
-    )  # fmt: skip
+        (
+            "phase from best (degrees)",
+            np.append(result.phases, 360) - 180,
+            centred(result.phase_curves),
+        ),
+    )
     for ax, (label, points, curves) in zip(axes, panels):
         chart(ax, xlabel=label, ylim=(0, 1.03))
         if live.any():

@@ -71,7 +71,7 @@ def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None 
     shares = np.tile(counts / max(counts.sum(), 1), 2)
     ax.bar(np.radians(np.arange(0, 360, 15)), shares, np.radians(14), color=BLUE)
     ax.set_xticks(np.radians(np.arange(0, 360, 45)), ["0°", "45°", "90°", "135°"] * 2)
-    ax.locator_params(axis="y", nbins=3)
+    ax.set_yticks(np.round(np.array([0.5, 1]) * max(shares.max(), 0.02), 2))
     return ax
 
 

@@ -24,10 +24,11 @@ _FEWEST_CYCLES = 1.6  # across the patch; a bar misrepresents a coarser filter
 
 
 def _bars(fits: GaborFits, shape: tuple[int, int]) -> Array:
-    """Each filter as a line along its stripes, cut at the patch's edge: (filters, 2 ends, x and y)."""
+    """Each filter as a line along its stripes, within the patch: (filters, 2 ends, x and y)."""
     turn = np.radians(fits.orientation)
     centre = np.column_stack([fits.column, fits.row]) + 0.5
-    reach = 1.2 * fits.length[:, None] * np.column_stack([np.cos(turn), -np.sin(turn)])
+    half = np.minimum(1.2 * fits.length, 0.3 * max(shape))
+    reach = half[:, None] * np.column_stack([np.cos(turn), -np.sin(turn)])
     ends = []
     for arm in (reach, -reach):
         room = np.where(arm > 0, shape[::-1] - centre, centre) / np.maximum(np.abs(arm), 1e-9)
@@ -58,7 +59,7 @@ def pools(
     columns: int = 3,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each second-layer unit's icon, then its strongest filters, over bars that show their weights."""
+    """Each second-layer unit's icon, then its strongest filters, over bars for their weights."""
     units = range(len(model.weights2_)) if units is None else units
     height, width = shape = patch_shape(model)
     stimuli, bars = model.features_.reshape(-1, *shape), _bars(fits, shape)
