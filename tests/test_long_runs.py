@@ -39,14 +39,14 @@ def interrupt(_):
 def test_resuming_gives_the_same_bits(
     small, patches, tmp_path, monkeypatch, kernel, n_calls, memory_mb
 ):
-    unbroken = small(memory_mb=memory_mb).fit(patches)
+    unbroken, handler = small(memory_mb=memory_mb).fit(patches), signal.getsignal(signal.SIGINT)
     after(monkeypatch, kernel, n_calls, interrupt)
     with pytest.raises(KeyboardInterrupt):
         small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run")
     resumed = small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run", resume=True)
     assert_array_equal(resumed.weights3_, unbroken.weights3_)
     assert resumed.history_ == unbroken.history_
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize("settings", [{}, {"estimator": "nce"}, {"optimizer": "lbfgs"}])

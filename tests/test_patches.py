@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from natimg import PatchStream, make_isa, sample_patches
+from natimg._data.rows import Rows
 
 
 def numbered(shapes):
@@ -85,3 +86,10 @@ def test_isa_sources_depend_within_subspaces_only():
     energy = np.corrcoef(sources**2)
     same = subspaces[:, None] == subspaces
     assert energy[same].min() > 0.08 and np.abs(energy[~same]).max() < 0.03
+
+
+@pytest.mark.parametrize("n", [2, 19, 20, 1013])
+def test_held_out_rows_are_the_others(n):
+    train, held = (part.read()[:, 0] for part in Rows(np.arange(n)[:, None]).split(30))
+    assert_array_equal(np.sort([*train, *held]), np.arange(n))
+    assert 1 <= len(held) <= 31 and (np.diff(train) > 0).all()

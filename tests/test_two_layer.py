@@ -28,21 +28,31 @@ def purities(model, truth):
         (9, 3, {"optimizer": "lbfgs", "n_steps": 150, "precision": "float64"}),
         (9, 3, {"estimator": "nce"}),
         (6, 3, {"estimator": "nce", "optimizer": "lbfgs", "n_steps": 100}),
-        (6, 2, {"n_filters": 9, "n_pools": 12}),
+        (6, 2, {"n_pools": 9}),
     ],
 )
 def test_it_recovers_independent_subspaces(d, size, settings):
     truth = natimg.make_isa(10_000, d, size, rng=1)
     model = on_vectors(**settings).fit(truth.data + 5)
-    assert min(purities(model, truth)) > (0.98 if "n_filters" not in settings else 0.9)
+    assert min(purities(model, truth)) > 0.98
     assert_allclose(np.linalg.norm(model.weights2_, axis=1), 1, atol=1e-5)
     assert model.weights2_.min() >= 0
 
 
-def test_subspaces_are_pooled_whole():
+def test_a_unit_for_each_subspace_recovers_the_true_density():
     truth = natimg.make_isa(rng=0)
-    model = on_vectors().fit(truth.data)
-    assert np.median((model.weights2_ > 0.2).sum(axis=1)) == 3
+    model = on_vectors(n_pools=7).fit(truth.data)
+    sources = np.linalg.solve(truth.mixing, truth.data.T).reshape(7, 3, -1)
+    log_p = -np.linalg.norm(sources, axis=1).sum(axis=0)
+    assert np.corrcoef(model.score_samples(truth.data), log_p)[0, 1] > 0.99
+    assert ((model.weights2_ > 0.1).sum(axis=1) == 3).all()
+
+
+def test_an_overcomplete_model_fits_as_well():
+    train, test = np.split(natimg.make_isa(20_000, 6, 2, rng=0).data, 2)
+    complete, larger = (on_vectors(n_filters=n).fit(train) for n in (6, 12))
+    assert larger.weights2_.shape == (12, 12)
+    assert larger.score(test) > complete.score(test) - 0.05
 
 
 def test_density_and_gradient_follow_the_poster(rng):

@@ -26,7 +26,7 @@ PRESETS = {
             "n_pools": 42,
             "n_outputs": 20,
             "n_steps": 10_000,
-            "n_steps3": 4000,
+            "n_steps3": 3000,
         },
     ),
     ("two-layer", "paper"): Preset(TwoLayerModel, 12, 20_000, {"n_components": 120}),

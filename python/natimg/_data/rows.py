@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from natimg._data.images import checksum
-from natimg._data.patches import PatchStream, spread
+from natimg._data.patches import PatchStream, scramble, spread
 from natimg._data.stack import Array
 from natimg._limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
 from natimg._parallel import parallel_map
@@ -66,13 +66,18 @@ class Rows:
         return self if n >= self._n else self.select(n, lambda i: spread(i, n, self._n, seed))
 
     def split(self, most: int) -> tuple["Rows", "Rows"]:
-        """Training rows, and one row in twenty, up to about `most`, held out."""
+        """Training rows, and one at random from each twenty held out, up to about `most`."""
         every = max(min(20, self._n), self._n // most, 2)
-        n_held = (self._n + every - 1) // every
-        return (
-            self.select(self._n - n_held, lambda index: index + index // (every - 1) + 1),
-            self.select(n_held, lambda index: index * every),
-        )
+        n_held = self._n // every
+
+        def held(run: Array) -> Array:
+            return run * every + scramble(run, 0) % every
+
+        def kept(index: Array) -> Array:
+            run = index // (every - 1)
+            return index + run + ((index + run >= held(run)) & (run < n_held))
+
+        return self.select(self._n - n_held, kept), self.select(n_held, held)
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
         stop = self._n if stop is None else min(stop, self._n)

@@ -17,12 +17,12 @@ LAYER3_SAMPLES = 300_000
 LAYER3_NOISE = 400_000
 FEWEST_FOR_QUARTETS = 128  # components; with fewer, the four samples are too much alike
 # Of the median. Weaker directions are differences between near copies, which spoil the fields.
-DEGENERATE_VARIANCE = 0.02
+DEGENERATE_VARIANCE = 0.002
 LAYER3_STEP_SIZES = StepSizes(1e-2, 0, 1e-2, 3e-2)
 CURVE_STEP_SIZES = StepSizes(0, 0, 1e-2, 3e-2)
 _POOL_SIZE = 3
-_POOL_WEIGHT = 4.0
-_REVIVE_AT = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # of the stage, which leaves time to settle
+_POOL_WEIGHT = 8.0  # lighter pools end with more copies
+_REVIVE_AT = (0.1, 0.2, 0.3, 0.4, 0.5)  # of the stage, which leaves time to settle
 _REVIVE_COSINE = 0.98
 
 
