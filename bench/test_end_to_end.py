@@ -109,3 +109,19 @@ def test_two_layer_model_of_natural_images(scenes, tmp_path):
         and min(summary["simple_cells"], summary["complex_cells"]) > 0
     )
     assert max(summary["pooled_angle_p"], summary["pooled_distance_p"]) < 0.01
+
+
+@pytest.mark.parametrize("estimator", ["score matching", "nce"])
+def test_learned_nonlinearities(scenes, estimator):
+    if estimator == "nce":
+        model, size = natimg.ThreeLayerModel(160, 120, 42, 20, n_steps=8000, n_steps3=2000), 16
+    else:
+        model, size = natimg.TwoLayerModel(120, n_steps=2000), 12
+    train = natimg.sample_patches(scenes, 200_000, size, rng=0, part="train")
+    held_out = natimg.sample_patches(scenes, 10_000, size, rng=0, part="held-out")
+    models = [model.set_params(random_state=0, verbose=False).fit(train, validation=held_out)]
+    models += [model.refit_nonlinearity(train, together=t, validation=held_out) for t in (0, 1)]
+    lower = [[r for r in m.history_ if "3" not in r["stage"]] for m in models]
+    losses = [records[-1]["held_out_loss"] for records in lower]
+    print(f"\n{estimator}: as published, features fixed, together: {np.round(losses, 3)}")
+    assert max(losses[1:]) < losses[0]

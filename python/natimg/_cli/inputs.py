@@ -38,7 +38,7 @@ def open_layered(path: Path) -> LayeredModel:
 
 
 def open_data(
-    arguments: Namespace, model: LayeredModel | None = None, cache_mb: float = 256
+    arguments: Namespace, model: LayeredModel | None = None, cache_mb: float = 32
 ) -> ImageSet:
     luminance = arguments.luminance or (model.luminance_ if model else "linear")
     choice = Choice(arguments.key, arguments.axes, model.n_features_in_ if model else None)
