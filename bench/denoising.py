@@ -25,8 +25,8 @@ PEERS = {
         (0.4, 0.5, 0.6, 0.7, 0.85, 1),
     ),
     "wavelets": (
-        lambda y, sigma, k: restoration.denoise_wavelet(y, k * sigma, "sym8"),
-        (0.9, 1, 1.05, 1.1),
+        lambda y, sigma, k: restoration.denoise_wavelet(y, k * sigma, "sym4", wavelet_levels=4),
+        (0.9, 0.95, 1, 1.05, 1.1),
     ),
 }
 

@@ -114,7 +114,7 @@ def test_forward(measure, model, patches, impl, chunk):
 @pytest.fixture(scope="module")
 def two_layer(photos):
     patches = natimg.sample_patches(photos, 20_000, 12, rng=0)
-    model = natimg.TwoLayerModel(120, random_state=0, verbose=False).fit(patches)
+    model = natimg.TwoLayerModel(120, spherical=False, random_state=0, verbose=False).fit(patches)
     return model, model.responses(patches[:1000]).x
 
 

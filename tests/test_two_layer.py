@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import natimg
 from natimg import analysis
@@ -70,6 +71,13 @@ def test_natural_images_give_living_cells_that_pool_like_filters(two_layer, unse
     assert summary["layer2_alive"] >= 0.9 and summary["complex_cells"] > 0.1
     assert summary["pooled_angle"] < summary["pooled_angle_chance"] - 5
     assert summary["pooled_distance"] < summary["pooled_distance_chance"]
+
+
+def test_the_posters_loss_gives_sparser_pools_and_a_worse_density(two_layer, patches, unseen):
+    poster = clone(two_layer).set_params(spherical=False).fit(patches)
+    assert np.mean(poster.weights2_ == 0) > 0.8 > np.mean(two_layer.weights2_ == 0)
+    assert poster.score(unseen) < two_layer.score(unseen)
+    assert 0 < analysis.summarize(poster, unseen)["simple_cells"] < 1
 
 
 @pytest.mark.parametrize("together", [False, True])

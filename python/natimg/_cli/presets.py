@@ -29,8 +29,12 @@ PRESETS = {
             "n_steps3": 3000,
         },
     ),
-    ("two-layer", "paper"): Preset(TwoLayerModel, 12, 20_000, {"n_components": 120}),
-    ("two-layer", "quick"): Preset(TwoLayerModel, 8, 20_000, {"n_components": 48}),
+    ("two-layer", "paper"): Preset(
+        TwoLayerModel, 12, 20_000, {"n_components": 120, "spherical": False}
+    ),
+    ("two-layer", "quick"): Preset(
+        TwoLayerModel, 8, 20_000, {"n_components": 48, "spherical": False}
+    ),
     ("denoiser", "paper"): Preset(DenoisingPrior, 40, 200_000, {}),
     ("denoiser", "quick"): Preset(
         DenoisingPrior,

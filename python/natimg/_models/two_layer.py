@@ -49,6 +49,9 @@ class TwoLayerModel(LayeredModel):
     gain_control : bool
         Fix the norm of each whitened sample. The density then lives on a sphere.
     estimator : {"score-matching", "nce"}
+    spherical : bool
+        With gain control, match scores on the sphere, which estimates the density consistently.
+        False takes the poster's eq. 4 as printed: a worse density, with the poster's sparse pools.
     nonlinearity : {"sqrt", "log"}
         ``-sqrt(1 + u)``, or ``-a * log(1 + u)`` with `a` learned.
     learn_nonlinearity : {None, "fixed", "together"}
@@ -88,6 +91,7 @@ class TwoLayerModel(LayeredModel):
         remove_dc: bool = True,
         gain_control: bool = True,
         estimator: Literal["score-matching", "nce"] = "score-matching",
+        spherical: bool = True,
         nonlinearity: Literal["sqrt", "log"] = "sqrt",
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
         schedule: Literal["filters-first", "in-turn", "together"] = "filters-first",
@@ -107,6 +111,7 @@ class TwoLayerModel(LayeredModel):
         self.remove_dc = remove_dc
         self.gain_control = gain_control
         self.estimator = estimator
+        self.spherical = spherical
         self.nonlinearity = nonlinearity
         self.learn_nonlinearity = learn_nonlinearity
         self.schedule = schedule
@@ -183,8 +188,8 @@ class TwoLayerModel(LayeredModel):
         return Responses(x, y1, natcore.activations(block, x))
 
     def score(self, X: Any, y: None = None) -> float:
-        """Minus the score-matching loss, whatever the estimator. It compares models that have the
-        same preprocessing."""
+        """Minus the score-matching loss on the model's support, however it was fitted. It compares
+        models that have the same preprocessing."""
         x = self._held_out(self._input(X))
         return -natcore.score_matching(self._blocks()[0], x, self._form, gradient=False).value
 
@@ -267,7 +272,7 @@ class TwoLayerModel(LayeredModel):
     def _optimise(self, run: Run, name: str, feed: Feed, x: Array, sizes: StepSizes) -> None:
         objective: Objective
         if self.estimator == "score-matching":
-            objective = ScoreMatching(run, feed, x, self._form)
+            objective = ScoreMatching(run, feed, x, self._form if self.spherical else "euclidean")
         else:
             noise = natcore.Noise(self._support.radius, seed=run.seed(name))
             objective = Contrast(run, feed, x, noise, self.noise_ratio, self.precision == "mixed")
