@@ -51,8 +51,8 @@ def test_a_unit_for_each_subspace_recovers_the_true_density():
 
 def test_an_overcomplete_model_fits_as_well():
     train, test = np.split(natimg.make_isa(20_000, 6, 2, rng=0).data, 2)
-    complete, larger = (on_vectors(n_filters=n).fit(train) for n in (6, 12))
-    assert larger.weights2_.shape == (12, 12)
+    complete, larger = (on_vectors(n_filters=n, n_pools=3).fit(train) for n in (6, 12))
+    assert larger.weights2_.shape == (3, 12)
     assert larger.score(test) > complete.score(test) - 0.05
 
 
