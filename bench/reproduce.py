@@ -48,7 +48,7 @@ def over_seeds(name, key):
     values = [summary[key] for summary in summaries[name]]
     if isinstance(values[0], bool):
         return f"{sum(values)} of {len(values)}"
-    digits = 3 if max(np.abs(values)) < 1 else 1
+    digits = 3 if max(np.abs(values)) <= 1 else 1
     return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 

@@ -97,10 +97,10 @@ def test_isa_over_ten_seeds():
     assert np.sum(np.min(worst, axis=1) >= 0.98) >= 9
 
 
-def test_two_layer_model_of_natural_images(scenes, tmp_path):
-    cost = cost_of(
-        *NATIMG, "fit", scenes, "--model", "two-layer", "--out", tmp_path / "m.npz", "--quiet"
-    )
+@pytest.mark.parametrize("spherical", ["false", "true"])
+def test_two_layer_model_of_natural_images(scenes, tmp_path, spherical):
+    options = f"--model two-layer --set spherical={spherical} --quiet"
+    cost = cost_of(*NATIMG, "fit", scenes, "--out", tmp_path / "m.npz", *options.split())
     cost_of(*NATIMG, "report", tmp_path / "m.npz", scenes, "--out", tmp_path, "--quiet")
     summary = json.loads((tmp_path / "summary.json").read_text())
     print(f"\nfit {cost}\n{summary}")
