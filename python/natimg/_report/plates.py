@@ -199,7 +199,8 @@ def _upper(found: Findings) -> Parts:
     yield (
         "optimal-images-3",
         "Optimal images of layer 3",
-        "For each unit in order, the image of fixed whitened contrast that gradient ascent finds.",
+        "For each unit in order, the image of fixed whitened contrast that gradient ascent finds. "
+        "It sets every pool to a level of its own, so it looks more like a texture than an edge.",
         on_sheet(plot.images, analysis.optimal_images(model), signed=True),
     )
 

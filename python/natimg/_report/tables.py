@@ -65,7 +65,7 @@ def written(value: Any) -> str:
         return "undefined"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.{3 if abs(value) < 1 else 1}f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{3 if abs(value) <= 1 else 1}f}"
 
 
 def headlines(summary: dict[str, Any]) -> Iterator[tuple[Headline, str]]:

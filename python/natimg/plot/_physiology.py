@@ -66,8 +66,18 @@ def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
     ax = chart(ax, xlabel="nx (width × frequency)", ylabel="ny (length × frequency)")
     good = fits.r_squared >= _GOOD_FIT
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
-    ax.plot(fits.nx[good], fits.ny[good], "o", color=BLUE, ms=3, label=f"R² ≥ {_GOOD_FIT}")
-    ax.plot(fits.nx[~good], fits.ny[~good], "x", color=GREY, ms=3, label="poorer fits")
-    ax.set(xlim=(0, None), ylim=(0, None))
+    shapes = np.array([fits.nx, fits.ny])
+    # One filter that runs along the patch's whole edge would squash all the others.
+    edge = max(1.3 * np.quantile(shapes, 0.99), 0.1)
+    inside = shapes.max(axis=0) <= edge
+    for chosen, marker, colour, label in (
+        (good & inside, "o", BLUE, f"R² ≥ {_GOOD_FIT}"),
+        (~good & inside, "x", GREY, "poorer fits"),
+        (~inside, "^", GREY, "beyond the axes"),
+    ):
+        if chosen.any():
+            points = np.minimum(shapes[:, chosen], edge)
+            ax.plot(*points, marker, color=colour, ms=3, label=label, clip_on=False)
+    ax.set(xlim=(0, edge), ylim=(0, edge))
     ax.legend(frameon=False)
     return ax

@@ -72,6 +72,8 @@ def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None 
     ax.bar(np.radians(np.arange(0, 360, 15)), shares, np.radians(14), color=BLUE)
     ax.set_xticks(np.radians(np.arange(0, 360, 45)), ["0°", "45°", "90°", "135°"] * 2)
     ax.set_yticks(np.round(np.array([0.5, 1]) * max(shares.max(), 0.02), 2))
+    emptiest = 15 * np.argmin(shares[:12] + np.roll(shares[:12], -1)) + 7.5
+    ax.set(rlabel_position=emptiest)
     return ax
 
 
