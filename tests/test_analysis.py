@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import natimg
 from natimg import analysis
 
 SHAPE = (24, 28)
@@ -157,3 +158,22 @@ def test_pooling_similarity_tells_order_from_chance(rng):
         alike.angle < 1 and alike.angle_chance > 40 and max(alike.angle_p, alike.distance_p) < 0.01
     )
     assert mixed.angle_p > 0.01
+
+
+def test_mistakes_are_named(model, two_layer, unseen, photos):
+    prior, fits = natimg.pretrained("denoiser"), analysis.fit_gabors(model)
+    for mistake, message in [
+        (lambda: analysis.gabor_responses(model, 4), "cycles a pixel"),
+        (lambda: analysis.circular_grating_scan(model, 4), "cycles a pixel"),
+        (lambda: analysis.homogeneity([], r=75), "from 0 to 1"),
+        (lambda: analysis.remove_inhibition(two_layer), "needs a ThreeLayerModel"),
+        (lambda: analysis.activity(two_layer, unseen), "needs a ThreeLayerModel"),
+        (lambda: analysis.opponent_pairs(two_layer, unseen), "needs a ThreeLayerModel"),
+        (lambda: analysis.fit_gabors(prior), "not a DenoisingPrior"),
+        (lambda: natimg.plot.nonlinearities(prior), "not a DenoisingPrior"),
+        (lambda: natimg.plot.pools(two_layer, fits), "30 Gabor fits"),
+        (lambda: model.transform(natimg.load_images(photos)), "sample_patches"),
+        (lambda: model.transform("photos"), "sample_patches"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mistake()

@@ -92,6 +92,31 @@ def test_transform_patches_and_whole_images(
     assert_allclose(np.load(out), model.responses(tiles).y2, atol=1e-3)
 
 
+def test_a_matrix_as_wide_as_a_patch_is_read_as_the_user_says(model, model_file, photos, tmp_path):
+    matrix, out = photos[0][200:208, 200:264], tmp_path / "y.npy"
+    np.save(tmp_path / "x.npy", matrix)
+    for axes, patches in (("np", matrix), ("hw", np.hsplit(matrix, 8))):
+        assert run("transform", model_file, tmp_path / "x.npy", "--out", out, "--axes", axes) == 0
+        assert_allclose(np.load(out), model.transform(patches), atol=1e-3)
+
+
+def test_fit_takes_flattened_patches(unseen, tmp_path):
+    np.save(tmp_path / "flat.npy", unseen.reshape(-1, 64))
+    np.save(tmp_path / "square.npy", unseen)
+    options = ["--model", "two-layer", "--preset", "quick", "--steps", 20]
+    for name in ("flat", "square"):
+        data = tmp_path / f"{name}.npy"
+        assert run("fit", data, "--out", data.with_suffix(".npz"), *options) == 0
+    flat, square = (natimg.load(tmp_path / f"{name}.npz") for name in ("flat", "square"))
+    assert_array_equal(flat.weights1_, square.weights1_)
+
+
+def test_responses_saved_among_the_images(model_file, unseen, tmp_path, capsys):
+    np.save(tmp_path / "x.npy", unseen)
+    assert run("transform", model_file, tmp_path, "--out", tmp_path / "y.npy") == 0
+    assert "y.npy as an image" in capsys.readouterr().err
+
+
 def test_sample(model_file, tmp_path, capsys):
     for name in ("s.npy", "s.png"):
         assert run("sample", model_file, "--out", tmp_path / name, "-n", 5, "--steps", 20) == 0
@@ -154,9 +179,18 @@ def test_inpaint(photos, rng, tmp_path):
         ("fit PHOTOS --out old.npz --threads -1", "threads"),
         ("fit PHOTOS --out nowhere/m.npz", "cannot write nowhere/m.npz"),
         ("fit old.npz --out old.npz", "would be overwritten"),
+        ("fit PHOTOS --out old.npy", "named like an image"),
+        ("fit . --out old.npz", "would be overwritten"),
+        ("fit PHOTOS --out old.npz --model two-layer --set spherical=no", "True, False"),
+        ("fit wide.npy --out old.npz --patch-size 8", "(48 flattened patches) or 'hw'"),
+        ("transform MODEL wide.npy --out old.npy", "(48 flattened patches) or 'hw'"),
+        ("transform MODEL . --out old.npy", "would be overwritten"),
+        ("denoise wide.npy --sigma 25 --out old.npy", "the image's own units"),
+        ("denoise wide.npy --out clean", "must end in one of"),
+        ("denoise empty --out old.npy", "is a folder"),
         ("info old.npz", "damaged"),
         ("transform MODEL tiny.npy --out old.npy", "smaller than a 8 x 8"),
-        ("report MODEL PHOTOS --out old.npz", "old.npz"),
+        ("report MODEL PHOTOS --out old.npz", "needs a folder"),
         ("denoise tiny.npy --sigma 1 --out b.png", "cannot hold"),
         ("denoise nan.npy --sigma 1 --out old.npy", "NaN"),
         ("denoise tiny.npy --sigma 1 --prior MODEL --out old.npy", "DenoisingPrior"),
@@ -167,6 +201,7 @@ def test_bad_input(command, message, model_file, photo_folder, tmp_path, monkeyp
     (tmp_path / "empty").mkdir()
     np.save("nan.npy", np.full((60, 60), np.nan))
     np.save("tiny.npy", np.eye(5))
+    np.save("wide.npy", np.eye(48, 64))
     for name in ("old.npz", "old.npy"):
         (tmp_path / name).write_text("old")
     before = sorted(tmp_path.iterdir())

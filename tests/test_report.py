@@ -42,15 +42,18 @@ def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
 
 
 def test_two_layer_reports(two_layer, unseen, tmp_path):
-    natimg.write_report(two_layer, unseen, tmp_path / "images")
+    natimg.write_report(two_layer, unseen, tmp_path)
     assert {"modulation", "grating-scan", "pools-1", "filters"} <= {
-        p.stem for p in (tmp_path / "images/figures").iterdir()
+        p.stem for p in (tmp_path / "figures").iterdir()
     }
     data = natimg.make_isa(1000, 6, 3, rng=0).data
     model = natimg.TwoLayerModel(
         remove_dc=False, gain_control=False, n_steps=50, verbose=False
     ).fit(data)
-    assert natimg.write_report(model, data, tmp_path / "vectors")["score_matching_loss"] < 0
+    (tmp_path / "figures/mine.png").touch()
+    assert natimg.write_report(model, data, tmp_path)["score_matching_loss"] < 0
+    left = {p.stem for p in (tmp_path / "figures").iterdir()}
+    assert {"mine", "training"} <= left and "grating-scan" not in left
 
 
 def test_plots_take_and_return_matplotlib_objects(model, unseen):

@@ -28,6 +28,18 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
 
 
+def check_kind(model: object, kind: type) -> None:
+    if not isinstance(model, kind):
+        wanted = kind.__name__.replace("LayeredModel", "TwoLayerModel or ThreeLayerModel")
+        raise ValueError(f"this needs a {wanted}, not a {type(model).__name__}")
+
+
+def check_frequency(value: float) -> None:
+    check_positive("frequency", value)
+    if value > 0.5:
+        raise ValueError(f"a frequency is in cycles a pixel, and at most 0.5, got {value!r}")
+
+
 def check_image_size(height: int, width: int) -> None:
     if not 0 < height * width <= MAX_IMAGE_PIXELS:
         raise ValueError(

@@ -11,6 +11,7 @@ import natcore
 from natimg._cli.inputs import check_output, open_data, open_vectors, say
 from natimg._cli.parser import MODEL_FLAGS
 from natimg._cli.presets import PRESETS
+from natimg._data.formats import is_image_file
 from natimg._data.patches import PatchStream
 from natimg._files import remove_with_partials
 from natimg._limits import check_count, check_positive
@@ -27,6 +28,8 @@ def fit(arguments: Namespace) -> None:
         warnings.simplefilter("ignore")
     model, out = _configured(arguments), arguments.out
     checkpoint = out.with_name(f"{out.name}.checkpoint")
+    if out.suffix != ".npz" and is_image_file(out):
+        raise ValueError(f"{out} is named like an image: give the model a name that ends in .npz")
     if leads:
         check_output(out, *arguments.data)
     with natcore.threads(arguments.threads or _share_of_cores(comm)):
@@ -82,7 +85,7 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
     preset = PRESETS[arguments.model, arguments.preset]
     size = preset.patch_size if arguments.patch_size is None else arguments.patch_size
     count = preset.n_patches if arguments.patches is None else arguments.patches
-    images = open_data(arguments, cache_mb=arguments.memory * _CACHE_SHARE)
+    images = open_data(arguments, size**2, cache_mb=arguments.memory * _CACHE_SHARE)
     say(arguments, f"found {len(images):,} images")
     return (
         PatchStream(images, count, size, rng=arguments.seed, mirror=arguments.mirror, part="train"),

@@ -1,6 +1,7 @@
 """From arguments to models and data."""
 
 import sys
+import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from natimg._data.containers import Choice
+from natimg._data.formats import is_image_file
 from natimg._data.images import ImageSet, open_images, read_pixels
 from natimg._data.stack import Array
 from natimg._files import check_writable
@@ -38,10 +40,10 @@ def open_layered(path: Path) -> LayeredModel:
 
 
 def open_data(
-    arguments: Namespace, model: LayeredModel | None = None, cache_mb: float = 32
+    arguments: Namespace, patch_pixels: int, luminance: str = "linear", cache_mb: float = 32
 ) -> ImageSet:
-    luminance = arguments.luminance or (model.luminance_ if model else "linear")
-    choice = Choice(arguments.key, arguments.axes, model.n_features_in_ if model else None)
+    luminance = arguments.luminance or luminance
+    choice = Choice(arguments.key, arguments.axes, patch_pixels)
     return open_images(arguments.data, luminance, choice, arguments.skip_corrupt, cache_mb)
 
 
@@ -57,6 +59,10 @@ def open_vectors(arguments: Namespace) -> Array:
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
-    if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
-        raise ValueError(f"{path} is an input, and would be overwritten: choose another --out")
+    for given in filter(None, inputs):
+        among_images = given.resolve() in path.resolve().parents and is_image_file(path)
+        if path.exists() and given.exists() and (among_images or path.samefile(given)):
+            raise ValueError(f"{path} is an input, and would be overwritten: choose another --out")
+        if among_images and path.suffix != ".npz":
+            warnings.warn(f"later runs on {given} will read {path} as an image", stacklevel=1)
     check_writable(path)

@@ -19,7 +19,7 @@ def report(arguments: Namespace) -> None:
     elif model.patch_shape_[0] != model.patch_shape_[1]:
         raise ValueError("this model's patches are not square: call natimg.write_report with them")
     else:
-        images = open_data(arguments, model)
+        images = open_data(arguments, model.n_features_in_, model.luminance_)
         patches = PatchStream(images, N_PATCHES, model.patch_shape_[0], rng=0, part=arguments.part)
         if arguments.part == "held-out":
             source = f"the part of {source} that natimg fit holds out"

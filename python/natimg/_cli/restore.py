@@ -37,6 +37,10 @@ def inpaint(arguments: Namespace) -> None:
     pages, prior = _open(arguments)
     mask = read_image(arguments.mask)
     missing = mask > mask.max() / 2
+    if missing.all():
+        raise ValueError(
+            f"{arguments.mask} is light or transparent everywhere: paint the holes white on black"
+        )
     for page in pages:
         page[...] = restoration.inpaint(page, missing, prior=prior)
     write_picture(arguments.out, pages)

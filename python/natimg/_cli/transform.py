@@ -33,7 +33,8 @@ def transform(arguments: Namespace) -> None:
         vectors = open_vectors(arguments)
         count, batches = len(model._input(vectors)), _in_batches(vectors)
     else:
-        batches = tiles = Tiles(open_data(arguments, model), model.patch_shape_, arguments.stride)
+        images = open_data(arguments, model.n_features_in_, model.luminance_)
+        batches = tiles = Tiles(images, model.patch_shape_, arguments.stride)
         count = tiles.count
     with ExitStack() as stack:
         files = [stack.enter_context(replacing(path)) for path in paths]

@@ -10,16 +10,22 @@ import numpy as np
 from natimg._data.stack import Array, Stack
 
 _WINDOW_BYTES = 16 << 20
+_LONGEST_PICTURE = 4  # times its short side
 
 
 class Ambiguous(ValueError):
     """A sound file that the user must say more about. It is never skipped as corrupt."""
 
 
-def guess_axes(shape: tuple[int, ...], *, matlab: bool) -> str:
-    """The convention of the file's format, unless the shape speaks against it."""
+def guess_axes(shape: tuple[int, ...], *, matlab: bool, row_length: int | None = None) -> str:
+    """The convention of the file's format, unless the shape speaks against it.
+
+    A matrix that is `row_length` wide may hold flattened patches.
+    """
     options = []
-    if len(shape) == 2:
+    if shape[1:] == (row_length,):
+        options = ["np"] if max(shape) > _LONGEST_PICTURE * min(shape) else ["np", "hw"]
+    elif len(shape) == 2:
         options = ["hw"]
     elif len(shape) == 3:
         usual, other = ("hwn", "nhw") if matlab else ("nhw", "hwn")
@@ -43,6 +49,8 @@ def guess_axes(shape: tuple[int, ...], *, matlab: bool) -> str:
 
 def _describe(shape: tuple[int, ...], axes: str) -> str:
     size = dict(zip(axes, shape))
+    if "p" in size:
+        return f"{size['n']} flattened patches"
     return f"{size.get('n', 1)} {'colour ' * ('c' in axes)}of {size['h']} x {size['w']}"
 
 

@@ -28,7 +28,7 @@ _MATLAB_TYPES = {
 
 @dataclass(frozen=True)
 class Choice:
-    """What the user has said about the files. Matrices `row_length` wide hold flattened images."""
+    """What the user has said about the files, and the pixels in the patches that are wanted."""
 
     key: str | None = None
     axes: str | None = None
@@ -55,7 +55,7 @@ class Choice:
             raise ValueError(f"images must hold real numbers, not {dtype}")
         if self.axes is not None:
             return self.axes
-        return "np" if shape[1:] == (self.row_length,) else guess_axes(shape, matlab=matlab)
+        return guess_axes(shape, matlab=matlab, row_length=self.row_length)
 
 
 def open_array(array: Array, choice: Choice) -> list[Stack]:

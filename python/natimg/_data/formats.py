@@ -34,6 +34,10 @@ def format_of(path: Path) -> str:
     return ".pkl" if _CIFAR_BATCH.fullmatch(path.name) else path.suffix.lower()
 
 
+def is_image_file(path: Path) -> bool:
+    return format_of(path) in READERS and not (path.suffix == ".npz" and is_archive(path))
+
+
 def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     if format_of(path) not in READERS:
         raise ValueError(f"its extension is not one of {' '.join(READERS)}")
@@ -46,9 +50,8 @@ def find_files(folder: Path) -> tuple[list[Path], list[Path]]:
     Models and reports that were saved among the images are passed over.
     """
     files = [path for path in _walk(folder, set()) if path.name not in _CIFAR_LABELS]
-    files = [path for path in files if path.suffix != ".npz" or not is_archive(path)]
     return (
-        [path for path in files if format_of(path) in READERS],
+        [path for path in files if is_image_file(path)],
         [path for path in files if format_of(path) in _UNREAD_PICTURES],
     )
 

@@ -234,6 +234,8 @@ def read_image(
 
 def read_pixels(path: Path, choice: Choice) -> Array:
     """A file's (images, height, width, channels), in its own type."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give one file")
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     with _naming(path):

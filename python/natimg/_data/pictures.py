@@ -110,14 +110,12 @@ def check_format(path: Path, pages: Array) -> None:
     suffix = path.suffix.lower()
     if suffix in (*TIFF_SUFFIXES, ".npy"):
         return
+    if suffix not in PICTURE_SUFFIXES:
+        known = " ".join((*PICTURE_SUFFIXES, *TIFF_SUFFIXES, ".npy"))
+        raise ValueError(f"{path} must end in one of {known}")
     depths = ("uint8", "uint16") if suffix in (".png", ".pgm") else ("uint8",)
     channels = {".png": (1, 2, 3, 4), ".pgm": (1,)}.get(suffix, (1, 3))
-    if not (
-        suffix in PICTURE_SUFFIXES
-        and len(pages) == 1
-        and pages.dtype.name in depths
-        and pages.shape[-1] in channels
-    ):
+    if not (len(pages) == 1 and pages.dtype.name in depths and pages.shape[-1] in channels):
         raise ValueError(
             f"{path} cannot hold {len(pages)} image(s) with {pages.shape[-1]} channel(s) of "
             f"{pages.dtype.name}: use .tif or .npy"

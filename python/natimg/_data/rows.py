@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from math import isqrt, prod
+from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
 
-from natimg._data.images import checksum
+from natimg._data.images import ImageSet, checksum
 from natimg._data.patches import PatchStream, scramble, spread
 from natimg._data.stack import Array
 from natimg._limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
@@ -24,6 +25,10 @@ class Rows:
     def __init__(self, source: Any, dtype: Any = np.float32) -> None:
         if issparse(source):
             raise ValueError("sparse input is not supported: pass a dense array")
+        if isinstance(source, str | PathLike) or (
+            isinstance(source, ImageSet) and not _are_patches(source)
+        ):
+            raise ValueError("expected patches: cut them with sample_patches or PatchStream")
         if not isinstance(source, PatchStream) and not hasattr(source, "chunks"):  # as in HDF5
             source = np.asarray(source)
             if source.dtype.kind not in "fiub":
@@ -119,6 +124,11 @@ class Rows:
         if isinstance(self.source, PatchStream):
             return {**self.source._fingerprint(), **shape}
         return {"data": checksum(self.source), **shape}
+
+
+def _are_patches(images: ImageSet) -> bool:
+    shapes = {(part.stack.height, part.stack.width) for part in images._parts}
+    return len(shapes) == 1 and prod(shapes.pop()) <= MAX_FEATURES
 
 
 def without_flat(rows: Array) -> Array:

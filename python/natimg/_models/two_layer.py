@@ -133,6 +133,8 @@ class TwoLayerModel(LayeredModel):
         check_count("batch_size", self.batch_size, MAX_BATCH)
         check_positive("learning_rate", self.learning_rate)
         check_positive("noise_ratio", self.noise_ratio)
+        for name in ("remove_dc", "gain_control", "spherical"):
+            check_choice(name, getattr(self, name), (True, False))
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_choice("nonlinearity", self.nonlinearity, ("sqrt", "log"))
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)

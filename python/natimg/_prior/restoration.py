@@ -16,17 +16,16 @@ from natimg._prior.noise_level import estimate_sigma
 from natimg._storage import pretrained
 
 _TILE = 1024
+_FEWEST_TO_JUDGE = 25  # pixels
 _FAINTEST = 0.1  # the least contrast, relative to the noise, that an image is taken to have
 # The second pass gets this share of the noise back, and is told of a little more.
 _NOISE_RETURNED, _NOISE_ASSUMED = 0.5, 0.55
-_FINEST = np.array([1, -2, 1]) / np.sqrt(
-    6
-)  # passes white noise at its own variance, and little else
+# Passes white noise at its own variance, and little else.
+_FINEST = np.array([1, -2, 1]) / np.sqrt(6)
 _NOISE_WINDOW, _LEAST_VARIANCE = 13, 0.55
 _INPAINTING_LEVELS = (1.5, 0.2)
-_INPAINTING_NOISE = (
-    0.6  # of each level: the prior has never seen a clean image, and diverges on one
-)
+# Of each level. The prior has never seen a clean image, and diverges on one.
+_INPAINTING_NOISE = 0.6
 # Brightness and two colour differences. It is orthonormal, so the noise stays white.
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
@@ -124,6 +123,12 @@ def denoise(
         raise ValueError(f"sigma must be finite and not negative, got {sigma}")
     if not deviation:
         return image.copy()
+    # Noise of this size would spread the values wider than they are.
+    if image.size >= _FEWEST_TO_JUDGE and 0 < float(image.max()) - float(image.min()) < deviation:
+        raise ValueError(
+            f"sigma is {deviation:g}, but the image's values run only from {image.min():g} to "
+            f"{image.max():g}: give sigma in the image's own units"
+        )
 
     def restore(plane: Array) -> Array:
         if not np.ptp(plane):

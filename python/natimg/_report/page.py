@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import re
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from natimg._files import PathLike, check_writable, replacing
+from natimg._limits import check_kind
 from natimg._models.layered import LayeredModel
 from natimg._parallel import serial_blas
 from natimg._report.plates import plates
@@ -22,6 +24,7 @@ from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
 from natimg.analysis._summary import Findings
 
 _DPI = 200
+_FORMATS = ("pdf", "png")
 _STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 
 
@@ -33,11 +36,10 @@ def write_report(
     Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
     `title` and `source` name the model and the data on the page. Returns the summary.
     """
-    if not isinstance(model, LayeredModel):
-        raise ValueError(
-            f"reports are for two- and three-layer models, not a {type(model).__name__}"
-        )
+    check_kind(model, LayeredModel)
     found, folder = Findings(model, patches), Path(out)
+    if folder.is_file():
+        raise NotADirectoryError(f"{out} is a file, and a report needs a folder")
     (folder / "figures").mkdir(parents=True, exist_ok=True)
     check_writable(folder / "report.html")
     outputs: dict[str, bytes] = {}
@@ -45,7 +47,7 @@ def write_report(
     with serial_blas(), matplotlib.style.context(_STYLE):
         summary = found.summary()
         for plate in plates(found):
-            for kind in ("pdf", "png"):
+            for kind in _FORMATS:
                 outputs[f"figures/{plate.name}.{kind}"] = rendered(plate.figure, kind)
             picture = _for_the_page(outputs[f"figures/{plate.name}.png"])
             shown.append({**plate._asdict(), **picture, "figure": None})
@@ -68,10 +70,21 @@ def write_report(
     outputs["units.csv"] = table.getvalue().encode()
     outputs["summary.json"] = (json.dumps(summary, indent=2) + "\n").encode()
     outputs["report.html"] = page.encode("utf-8", "replace")
+    stale = _earlier_figures(folder) - outputs.keys()
     for name, content in outputs.items():
         with replacing(folder / name) as file:
             file.write(content)
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
     return summary
+
+
+def _earlier_figures(folder: Path) -> set[str]:
+    """The files of a report that is being replaced. The user's own files are not among them."""
+    page = folder / "report.html"
+    text = page.read_text("utf-8", "replace") if page.exists() else ""
+    names = re.findall(r'<figure id="([\w-]+)"', text)
+    return {f"figures/{name}.{kind}" for name in names for kind in _FORMATS}
 
 
 def rendered(figure: Figure, kind: str) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 
 import natcore
 from natimg._data.stack import Array
-from natimg._limits import check_count, check_positive
+from natimg._limits import check_count, check_frequency, check_positive
 from natimg.analysis._subject import Layer, Shape, Subject, Target, angle_between, as_subject
 
 FREQUENCIES = (0.1, 0.15, 0.2, 0.25)
@@ -95,8 +95,9 @@ def _probe(
     phases: Sequence[float] | None = None,
     spacing: float = 2.0,
 ) -> GaborGrid:
-    for name, value in (("frequency", frequency), ("bandwidth", bandwidth), ("spacing", spacing)):
-        check_positive(name, value)
+    check_frequency(frequency)
+    check_positive("bandwidth", bandwidth)
+    check_positive("spacing", spacing)
     check_count("n_orientations", n_orientations, 3600)
     sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
     counts = [max(1, round(side / (spacing * sigma))) for side in subject.shape]
@@ -199,6 +200,8 @@ class Homogeneity(NamedTuple):
 
 def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneity:
     """How preferred orientation varies among locations that give `r` of a field's peak or more."""
+    if not 0 <= r <= 1:
+        raise ValueError(f"r is a share of the peak, from 0 to 1, got {r!r}")
     angles = np.arange(91.0)
     largest, counts = np.full(len(fields), np.nan), np.zeros((len(fields), len(angles)))
     for unit, field in enumerate(fields):

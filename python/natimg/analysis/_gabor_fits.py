@@ -1,6 +1,6 @@
 """Gabor functions fitted to filters."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -36,8 +36,10 @@ class GaborFits(NamedTuple):
 
 def fit_gabors(source: LayeredModel | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares."""
-    if isinstance(source, LayeredModel):
-        source = source.features_.reshape(-1, *patch_shape(source))
+    if hasattr(source, "fit"):
+        model: Any = source
+        shape = patch_shape(model)
+        source = model.features_.reshape(-1, *shape)
     images = np.asarray(source, np.float64)
     if images.ndim != 3 or not np.isfinite(images).all():
         raise ValueError(f"expected finite images of shape (n, height, width), got {images.shape}")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import linregress
 
 from natimg._data.stack import Array
-from natimg._limits import check_choice
+from natimg._limits import check_choice, check_kind
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField, fields_of
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
@@ -32,6 +32,7 @@ def remove_inhibition(model: ThreeLayerModel, basis: Literal["pca", "units"] = "
     "pca" zeroes them in `weights3_`, as the paper does, though the signs of principal components
     are arbitrary. "units" zeroes the negative weights on the layer-2 units themselves.
     """
+    check_kind(model, ThreeLayerModel)
     check_choice("basis", basis, ("pca", "units"))
     intact = as_subject(model, None, "drive3")
     assert intact.network is not None and intact.network.layer3 is not None

@@ -8,7 +8,7 @@ import numpy as np
 import natcore
 from natimg._data.patches import Seed
 from natimg._data.stack import Array
-from natimg._limits import check_choice, check_count
+from natimg._limits import check_choice, check_count, check_kind
 from natimg._models.layered import LayeredModel, pull_through
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._parallel import serial_blas
@@ -23,6 +23,7 @@ def optimal_patterns(model: ThreeLayerModel) -> Array:
 
     Gain control leaves its scale and offset free; each has zero mean and a largest magnitude of 1.
     """
+    check_kind(model, ThreeLayerModel)
     patterns = model.weights3_ @ model._whitening2.inverse
     return patterns / np.maximum(np.abs(patterns).max(axis=1, keepdims=True), 1e-30)
 

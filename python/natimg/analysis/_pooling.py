@@ -43,8 +43,14 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
     return MaxCorrelation(correlation(responses.y2, largest), correlation(baseline, largest))
 
 
+def check_fits(weights: Array, fits: GaborFits) -> None:
+    if len(fits.row) != weights.shape[1]:
+        raise ValueError(f"there are {len(fits.row)} Gabor fits for {weights.shape[1]} filters")
+
+
 def pool_means(weights: Array, fits: GaborFits) -> tuple[Array, Array]:
     """Each unit's orientation and frequency: weighted means of its filters'."""
+    check_fits(weights, fits)
     direction = weights @ np.exp(2j * np.radians(fits.orientation))
     return np.degrees(np.angle(direction)) / 2 % 180, ratio(
         weights @ fits.frequency, weights.sum(1)
@@ -70,6 +76,7 @@ def pooling_similarity(
 
     A pair of filters counts by the product of its weights, in pools scaled to sum to one.
     """
+    check_fits(weights, fits)
     shares = np.nan_to_num(ratio(weights, weights.sum(axis=1, keepdims=True)))
     together = np.triu(shares.T @ shares, 1)
     first, second = np.nonzero(together)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natimg._data.stack import Array
+from natimg._limits import check_kind
 from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._subject import ratio
@@ -19,6 +20,7 @@ class Measured(NamedTuple):
 
 def activity(model: ThreeLayerModel, patches: Any) -> dict[str, Measured]:
     """The shares of outputs above threshold, for "L2" and "L3"."""
+    check_kind(model, ThreeLayerModel)
     responses = model.responses(patches)
     above = {"L2": responses.y2 > -model.bias2_, "L3": responses.y3 > -model.bias3_}
     return {name: Measured(on.mean(axis=0), on.mean(axis=1)) for name, on in above.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 import natcore
 from natimg._data.stack import Array
-from natimg._limits import check_choice
+from natimg._limits import check_choice, check_kind
 from natimg._models.layered import LayeredModel
 
 Target = LayeredModel | Callable[[Array], Any]
@@ -55,6 +55,7 @@ class Subject:
 
 
 def patch_shape(model: LayeredModel) -> Shape:
+    check_kind(model, LayeredModel)
     model._check_fitted()
     if model.patch_shape_ is None:
         raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")

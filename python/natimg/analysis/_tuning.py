@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from natimg._data.stack import Array
-from natimg._limits import check_positive
+from natimg._limits import check_frequency
 from natimg.analysis._subject import Layer, Shape, Target, as_subject, ratio
 
 _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
@@ -90,7 +90,7 @@ def circular_grating_scan(
     target: Target, frequency: float, *, shape: Shape | None = None, layer: Layer | None = None
 ) -> Scan:
     """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan."""
-    check_positive("frequency", frequency)
+    check_frequency(frequency)
     subject = as_subject(target, shape, layer)
     side = max(subject.shape) + 64
     grating = np.cos(2 * np.pi * frequency * np.hypot(*(np.indices((side, side)) - (side - 1) / 2)))

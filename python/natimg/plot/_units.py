@@ -15,7 +15,7 @@ from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._optimal import best_images, optimal_patterns
-from natimg.analysis._pooling import pool_means
+from natimg.analysis._pooling import check_fits, pool_means
 from natimg.analysis._subject import angle_between, patch_shape
 from natimg.plot._canvas import GREY, ORANGE, paste, shades, sheet
 
@@ -60,8 +60,9 @@ def pools(
     ax: Axes | None = None,
 ) -> Axes:
     """Each second-layer unit's icon, then its strongest filters, over bars for their weights."""
-    units = range(len(model.weights2_)) if units is None else units
     height, width = shape = patch_shape(model)
+    check_fits(model.weights2_, fits)
+    units = range(len(model.weights2_)) if units is None else units
     stimuli, bars = model.features_.reshape(-1, *shape), _bars(fits, shape)
     gap, n_rows = max(1, width // 12), ceil(len(units) / columns)
     pitch, cell = width + gap, ((width + gap) * (n_filters + 2), height + 4 * gap)
