@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from natimg._report.tables import HEADLINES
+from natimg._report.tables import HEADLINES, decimals
 from processes import NATIMG, cost_of
 from table import table
 
@@ -48,7 +48,7 @@ def over_seeds(name, key):
     values = [summary[key] for summary in summaries[name]]
     if isinstance(values[0], bool):
         return f"{sum(values)} of {len(values)}"
-    digits = 3 if max(np.abs(values)) <= 1 else 1
+    digits = decimals(max(np.abs(values)))
     return f"{np.mean(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 

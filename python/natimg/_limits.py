@@ -28,10 +28,10 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
 
 
-def check_kind(model: object, kind: type) -> None:
+def check_kind(model: object, kind: type, name: str | None = None) -> None:
+    """`name` stands in for a class that users never see."""
     if not isinstance(model, kind):
-        wanted = kind.__name__.replace("LayeredModel", "TwoLayerModel or ThreeLayerModel")
-        raise ValueError(f"this needs a {wanted}, not a {type(model).__name__}")
+        raise ValueError(f"this needs a {name or kind.__name__}, not a {type(model).__name__}")
 
 
 def check_frequency(value: float) -> None:

@@ -12,7 +12,7 @@ from natimg._data.patches import Seed
 from natimg._data.rows import Rows, without_flat
 from natimg._data.stack import Array
 from natimg._files import PathLike, replacing
-from natimg._limits import check_count
+from natimg._limits import check_count, check_kind
 from natimg._models.estimator import Estimator
 from natimg._models.whitening import Whitening, fit_whitening
 from natimg._parallel import serial_blas
@@ -272,3 +272,7 @@ def pull_through(gain: natcore.Gain, inputs: Array, outputs: Array, pull: Array)
     inverse = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
     along = np.vecdot(pull, outputs)[:, None] * inverse
     return gradient * (gain.radius * np.sqrt(inverse)) - (white * along) @ gain.norm_factor
+
+
+def check_layered(model: object) -> None:
+    check_kind(model, LayeredModel, "TwoLayerModel or ThreeLayerModel")

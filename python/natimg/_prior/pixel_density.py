@@ -14,7 +14,7 @@ from natimg._data.rows import Rows, without_flat
 from natimg._data.stack import Array
 from natimg._limits import check_choice, check_count
 from natimg._models.estimator import Estimator, RandomState
-from natimg._models.layered import LayeredModel
+from natimg._models.layered import LayeredModel, check_layered
 from natimg._prior.annealing import estimate_log_z
 from natimg._prior.mixtures import draw_mixture, fit_mixture, mixture_log_density
 from natimg._training.hmc import Support
@@ -77,10 +77,7 @@ class PixelDensity(Estimator):
         return getattr(self.model, "precision", "float32")
 
     def _check_settings(self) -> None:
-        if not isinstance(self.model, LayeredModel):
-            raise ValueError(
-                f"model must be a ThreeLayerModel or TwoLayerModel, got {self.model!r}"
-            )
+        check_layered(self.model)
         self.model._check_settings()
         if getattr(self.model, "noise", None) == "ball":
             raise ValueError("a density on pixels needs noise='sphere' or 'rescaled', not 'ball'")

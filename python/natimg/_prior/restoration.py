@@ -10,7 +10,7 @@ from scipy.ndimage import correlate1d, distance_transform_edt, gaussian_filter, 
 import natcore
 from natimg._data.patches import Seed
 from natimg._data.stack import Array
-from natimg._limits import check_count, check_image_size
+from natimg._limits import check_count, check_image_size, check_kind
 from natimg._prior.denoising_prior import DenoisingPrior, contrast
 from natimg._prior.noise_level import estimate_sigma
 from natimg._storage import pretrained
@@ -48,8 +48,7 @@ def _checked(image: Any, prior: DenoisingPrior | None) -> tuple[Array, Denoising
         )
     check_image_size(*image.shape[:2])
     prior = _shipped_prior() if prior is None else prior
-    if not isinstance(prior, DenoisingPrior):
-        raise ValueError(f"the prior must be a DenoisingPrior, not a {type(prior).__name__}")
+    check_kind(prior, DenoisingPrior)
     prior._check_fitted()
     return image, prior
 
@@ -116,7 +115,8 @@ def denoise(
     An array of the image's shape and type.
     """
     image, fitted = _checked(image, prior)
-    if not np.isfinite([image.min(), image.max()]).all():
+    low, high = float(image.min()), float(image.max())
+    if not np.isfinite([low, high]).all():
         raise ValueError("the image holds NaN or infinite values")
     deviation = estimate_sigma(image) if sigma is None else float(sigma)
     if not 0 <= deviation < np.inf:
@@ -124,10 +124,10 @@ def denoise(
     if not deviation:
         return image.copy()
     # Noise of this size would spread the values wider than they are.
-    if image.size >= _FEWEST_TO_JUDGE and 0 < float(image.max()) - float(image.min()) < deviation:
+    if image.size >= _FEWEST_TO_JUDGE and 0 < high - low < deviation:
         raise ValueError(
-            f"sigma is {deviation:g}, but the image's values run only from {image.min():g} to "
-            f"{image.max():g}: give sigma in the image's own units"
+            f"sigma is {deviation:g}, but the image's values run only from {low:g} to "
+            f"{high:g}: give sigma in the image's own units"
         )
 
     def restore(plane: Array) -> Array:

@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from natimg._files import PathLike, check_writable, replacing
-from natimg._limits import check_kind
-from natimg._models.layered import LayeredModel
+from natimg._models.layered import LayeredModel, check_layered
 from natimg._parallel import serial_blas
 from natimg._report.plates import plates
 from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
@@ -36,7 +35,7 @@ def write_report(
     Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
     `title` and `source` name the model and the data on the page. Returns the summary.
     """
-    check_kind(model, LayeredModel)
+    check_layered(model)
     found, folder = Findings(model, patches), Path(out)
     if folder.is_file():
         raise NotADirectoryError(f"{out} is a file, and a report needs a folder")

@@ -60,12 +60,16 @@ UNIT_COLUMNS = (
 )  # fmt: skip
 
 
+def decimals(value: float) -> int:
+    return 3 if abs(value) <= 1 else 1
+
+
 def written(value: Any) -> str:
     if value is None:
         return "undefined"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.{3 if abs(value) <= 1 else 1}f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{decimals(value)}f}"
 
 
 def headlines(summary: dict[str, Any]) -> Iterator[tuple[Headline, str]]:

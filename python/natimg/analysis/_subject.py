@@ -8,8 +8,8 @@ import numpy as np
 
 import natcore
 from natimg._data.stack import Array
-from natimg._limits import check_choice, check_kind
-from natimg._models.layered import LayeredModel
+from natimg._limits import check_choice
+from natimg._models.layered import LayeredModel, check_layered
 
 Target = LayeredModel | Callable[[Array], Any]
 Layer = Literal["y1", "pool", "y2", "drive3", "y3"]
@@ -55,7 +55,7 @@ class Subject:
 
 
 def patch_shape(model: LayeredModel) -> Shape:
-    check_kind(model, LayeredModel)
+    check_layered(model)
     model._check_fitted()
     if model.patch_shape_ is None:
         raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")

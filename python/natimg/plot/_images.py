@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg._data.stack import Array
-from natimg._limits import check_kind
-from natimg._models.layered import LayeredModel
+from natimg._models.layered import LayeredModel, check_layered
 from natimg._training.curves import curves
 from natimg.analysis._subject import patch_shape
 from natimg.analysis._tuning import Scan
@@ -59,7 +58,7 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
 
 def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
     """The logarithm after pooling, and each unit's term in the log density, layer by layer."""
-    check_kind(model, LayeredModel)
+    check_layered(model)
     blocks = model._blocks()
     fig = new_figure(3.2 * (len(blocks) + 1), 2.8, fig)
     first, *others = fig.subplots(1, len(blocks) + 1)
