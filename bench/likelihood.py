@@ -7,11 +7,13 @@ import argparse
 import time
 
 import numpy as np
+from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import FastICA
 
 import natimg
 from natimg._prior.mixtures import fit_mixture, mixture_log_density
+from natimg._prior.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
 from table import table
 
 
@@ -30,6 +32,18 @@ def ica(train, test):
         log_p = mixture_log_density(fit_mixture(np.arcsinh(seen)), np.arcsinh(unseen))
         total = total + log_p + np.log(20) - np.log1p(unseen**2) / 2
     return total
+
+
+def mass_above_knots(density):
+    """Annealing can miss narrow modes at any length, so look for them with a fresh, slower sweep."""
+    model, knots = density.model_, density.tail_[:, 0]
+    span = knots[0] + np.array([-0.15, 1.3]) * np.ptp(knots)
+    rng, dtype = np.random.default_rng(2), model.whitening_.dtype
+    levels, log_mass = mass_by_level(
+        model._density_on_support, model._support, span, 128, 6000, rng, dtype
+    )
+    shares = softmax(log_mass - levels + tempered_levels(density.tail_, levels))
+    return [shares[levels > knot].sum() for knot in knots]
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -51,6 +65,9 @@ for fitted in (density, longer.fit(train)):
         f"log Z = {fitted.log_z_:.3f} ± {fitted.log_z_error_:.3f}, "
         f"from {fitted.effective_chains_:.0f} effective chains of {fitted.n_chains}"
     )
+print("the model's mass above the data's quantiles:")
+for quantile, share in zip(_KNOT_QUANTILES, mass_above_knots(density)):
+    print(f"  top {1 - quantile:.1%}: {share:.2%}")
 scores = {
     "Gaussian": multivariate_normal(train.mean(axis=0), np.cov(train.T)).logpdf(test),
     "ICA": ica(train, test),

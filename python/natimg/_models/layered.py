@@ -16,7 +16,7 @@ from natimg._limits import check_count, check_kind
 from natimg._models.estimator import Estimator
 from natimg._models.whitening import Whitening, fit_whitening
 from natimg._parallel import serial_blas
-from natimg._training.hmc import Diagnostics, Support, run_chains
+from natimg._training.hmc import Density, Diagnostics, Support, run_chains
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -191,14 +191,14 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return log_p, gradient
 
     def _run_chains(
-        self, n: int, n_steps: int, rng: np.random.Generator
+        self, density: Density, n: int, n_steps: int, rng: np.random.Generator
     ) -> tuple[Array, Diagnostics]:
         check_count("n", n, 1_000_000)
         check_count("n_steps", n_steps, low=8)
         support = self._support
         start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
         with serial_blas():
-            points, report = run_chains(self._density_on_support, support, start, n_steps, rng)
+            points, report = run_chains(density, support, start, n_steps, rng)
         return points[:n], report
 
     def _shaped(self, rows: Array) -> Array:
@@ -240,7 +240,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """
         self._check_fitted()
         rng = np.random.default_rng(rng)
-        points, report = self._run_chains(n, n_steps, rng)
+        points, report = self._run_chains(self._density_on_support, n, n_steps, rng)
         samples = self._shaped(self._to_input(points, rng))
         return (samples, report) if diagnostics else samples
 

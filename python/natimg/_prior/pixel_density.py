@@ -17,7 +17,8 @@ from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._prior.annealing import estimate_log_z
 from natimg._prior.mixtures import draw_mixture, fit_mixture, mixture_log_density
-from natimg._training.hmc import Support
+from natimg._prior.tail import fit_tail, mass_by_level, tempered, tempered_levels
+from natimg._training.hmc import Density, Support
 from natimg._training.run import Run
 
 _MIXTURE_SAMPLES = 100_000
@@ -28,14 +29,16 @@ class PixelDensity(Estimator):
     """A model's density, completed with what its preprocessing removes, and normalised.
 
     A patch's mean, its whitened norm (given its direction) and any components that the model drops
-    get densities of their own. The model's constant comes from annealed importance sampling.
+    get densities of their own. The model's highest densities are lowered where they hold more mass
+    than the data do. Its constant then comes from annealed importance sampling.
 
     Parameters
     ----------
     model : ThreeLayerModel or TwoLayerModel
         If it is fitted, `fit` uses it as it is. If not, `fit` trains a copy first.
     n_chains, n_temperatures : int
-        Of the annealing. More temperatures make `log_z_error_` smaller.
+        Of the annealing, and of the sweep that weighs the highest densities.
+        More temperatures make `log_z_error_` smaller.
     memory_mb, random_state, verbose
         As in `ThreeLayerModel`.
 
@@ -43,8 +46,8 @@ class PixelDensity(Estimator):
     ----------
     model_ : the fitted model
     log_z_, log_z_error_ : float
-        The log of the model's normalising constant, and its standard error, in nats. It is also
-        the error of every log-likelihood.
+        The log of the tempered model's normalising constant, and its standard error, in nats.
+        It is also the error of every log-likelihood.
     effective_chains_ : float
         If this is a small part of `n_chains`, log Z is likely to be too low, and its error too.
     """
@@ -54,6 +57,7 @@ class PixelDensity(Estimator):
     mean_mixture_: Array | None
     norm_mixture_: Array | None
     rest_mixture_: Array | None
+    tail_: Array
 
     def __init__(
         self,
@@ -103,22 +107,40 @@ class PixelDensity(Estimator):
             )
         self.mean_mixture_ = self.norm_mixture_ = self.rest_mixture_ = None
 
+        sample = train.sample(_MIXTURE_SAMPLES, run.seed("mixtures"))
+        sizes = self.n_chains, self.n_temperatures
+
         def fit_mixtures() -> dict[str, Array]:
-            sample = train.sample(_MIXTURE_SAMPLES, run.seed("mixtures"))
             parts = list(sample.map(lambda rows: self._split(without_flat(rows))[1]))
             return {
                 name: fit_mixture(*map(np.concatenate, zip(*(part[name] for part in parts))))
                 for name in parts[0]
             }
 
+        def weigh_tail() -> dict[str, Array]:
+            parts = sample.map(lambda rows: model._log_density(self._split(without_flat(rows))[0]))
+            levels, rng = np.concatenate(list(parts)), run.rng("tail")
+            span = float(np.median(levels)), float(levels.max())
+            masses = mass_by_level(
+                model._density_on_support,
+                model._support,
+                span,
+                *sizes,
+                rng,
+                train.dtype,
+                run.verbose,
+            )
+            return {"knots": fit_tail(levels, *masses)}
+
         def anneal() -> dict[str, Any]:
-            sizes, rng = (self.n_chains, self.n_temperatures), run.rng("annealing")
+            rng = run.rng("annealing")
             return estimate_log_z(
-                model._density_on_support, model._support, *sizes, rng, train.dtype, run.verbose
+                self._tempered, model._support, *sizes, rng, train.dtype, run.verbose
             )._asdict()
 
         for name, mixture in run.once("mixtures", fit_mixtures).items():
             setattr(self, f"{name}_mixture_", mixture)
+        self.tail_ = run.once("tail", weigh_tail)["knots"]
         found = run.once("annealing", anneal)
         self.log_z_, self.log_z_error_ = float(found["log_z"]), float(found["error"])
         self.effective_chains_ = float(found["effective_chains"])
@@ -129,6 +151,10 @@ class PixelDensity(Estimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+
+    @property
+    def _tempered(self) -> Density:
+        return tempered(self.model_._density_on_support, self.tail_)
 
     @property
     def _n_modelled(self) -> int:
@@ -171,7 +197,7 @@ class PixelDensity(Estimator):
             x, numbers, total = self._split(rows)
             for name, values in numbers.items():
                 total += mixture_log_density(getattr(self, f"{name}_mixture_"), *values)
-            return total + model._log_density(x) + constant
+            return total + tempered_levels(self.tail_, model._log_density(x)) + constant
 
         return model._input(X).gather(log_likelihood)
 
@@ -190,7 +216,7 @@ class PixelDensity(Estimator):
         """Draw samples with their own means and contrasts. The options are the model's."""
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
-        points, report = model._run_chains(n, n_steps, rng)
+        points, report = model._run_chains(self._tempered, n, n_steps, rng)
         white = points.astype(np.float64)
         log_norm = np.zeros(n)
         if self.norm_mixture_ is not None:
