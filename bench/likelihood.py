@@ -35,7 +35,7 @@ def ica(train, test):
 
 
 def mass_above_knots(density):
-    """Annealing can miss narrow modes at any length, so look for them with a fresh, slower sweep."""
+    """Annealing can miss narrow modes at any length, so seek them with a fresh, slower sweep."""
     model, knots = density.model_, density.tail_[:, 0]
     span = knots[0] + np.array([-0.15, 1.3]) * np.ptp(knots)
     rng, dtype = np.random.default_rng(2), model.whitening_.dtype
