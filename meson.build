@@ -3,8 +3,10 @@ project('natimg', 'c', 'cython', version: '0.1.0', license: 'BSD-3-Clause', meso
 
 py = import('python').find_installation(pure: false)
 subdir('src/natcore')
-install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: [
-  '__pycache__', '_cli/__pycache__', '_data/__pycache__', '_models/__pycache__',
-  '_prior/__pycache__', '_report/__pycache__', '_training/__pycache__', 'analysis/__pycache__',
-  'plot/__pycache__',
-])
+
+caches = []
+foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_models', '_prior', '_report',
+    '_training', 'analysis', 'plot']
+  caches += package / '__pycache__'
+endforeach
+install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: caches)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from natimg._archive import read_archive
-from natimg._data.stack import Array
-from natimg._files import PathLike
-from natimg._limits import check_choice
+from natimg._base.archive import read_archive
+from natimg._base.limits import check_choice
+from natimg._base.types import Array, PathLike
 from natimg._models.estimator import Estimator
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel

@@ -5,11 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from natimg import analysis, plot
+from natimg._base.files import check_writable, replacing
 from natimg._cli.inputs import say
 from natimg._cli.presets import PRESETS
 from natimg._data.images import load_images
 from natimg._data.patches import PatchStream
-from natimg._files import check_writable, replacing
 from natimg._report.page import rendered, write_report
 from natimg._report.plates import on_sheet
 from natimg.analysis._summary import N_PATCHES

@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 import natcore
+from natimg._base.files import remove_with_partials
+from natimg._base.limits import check_count, check_positive
 from natimg._cli.inputs import check_output, open_data, open_vectors, say
 from natimg._cli.parser import MODEL_FLAGS
 from natimg._cli.presets import PRESETS
 from natimg._data.formats import is_image_file
 from natimg._data.patches import PatchStream
-from natimg._files import remove_with_partials
-from natimg._limits import check_count, check_positive
 from natimg._models.estimator import N_HELD_OUT
 
 _CACHE_SHARE = 0.15

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from natimg._base.files import check_writable
+from natimg._base.types import Array
 from natimg._data.containers import Choice
 from natimg._data.formats import is_image_file
 from natimg._data.images import ImageSet, open_images, read_pixels
-from natimg._data.stack import Array
-from natimg._files import check_writable
 from natimg._models.layered import LayeredModel
 from natimg._storage import PRETRAINED, load, pretrained
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from natimg._base.types import Array
 from natimg._cli.inputs import check_output, open_model, say
 from natimg._data.containers import Choice
 from natimg._data.images import read_image, read_pixels
 from natimg._data.pictures import check_format, write_picture
-from natimg._data.stack import Array
 from natimg._prior import restoration
 from natimg._prior.noise_level import estimate_sigma
 

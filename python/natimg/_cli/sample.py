@@ -5,8 +5,8 @@ from argparse import Namespace
 import numpy as np
 
 from natimg import plot
+from natimg._base.files import replacing
 from natimg._cli.inputs import check_output, open_layered, open_model, say
-from natimg._files import replacing
 from natimg._prior.pixel_density import PixelDensity
 from natimg._report.page import rendered
 from natimg._report.plates import on_sheet

@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import natcore
+from natimg._base.files import replacing
+from natimg._base.types import Array
 from natimg._cli.inputs import check_output, open_data, open_layered, open_vectors, say
-from natimg._data.stack import Array
 from natimg._data.tiles import Tiles
-from natimg._files import replacing
 
 _ROWS_AT_ONCE = 16_384
 

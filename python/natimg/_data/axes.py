@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from natimg._data.stack import Array, Stack
+from natimg._base.types import Array
+from natimg._data.stack import Stack
 
 _WINDOW_BYTES = 16 << 20
 _LONGEST_PICTURE = 4  # times its short side

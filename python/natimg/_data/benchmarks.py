@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from natimg._base.types import Array
 from natimg._data.axes import Ambiguous, array_stack
-from natimg._data.stack import Array, Cache, Stack
+from natimg._data.stack import Cache, Stack
 
 _VAN_HATEREN = (1024, 1536)
 _RECORD_BYTES = {"cifar10": 3073, "cifar100": 3074, "tiny": 3072}

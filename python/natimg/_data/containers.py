@@ -12,10 +12,11 @@ import h5py
 import numpy as np
 import scipy.io
 
+from natimg._base.limits import MAX_LOADED_BYTES
+from natimg._base.types import Array
 from natimg._data.axes import Ambiguous, array_stack, guess_axes
 from natimg._data.benchmarks import cifar_stack
-from natimg._data.stack import Array, Cache, Stack
-from natimg._limits import MAX_LOADED_BYTES
+from natimg._data.stack import Cache, Stack
 
 Shape = tuple[int, ...]
 Listing = dict[str, tuple[Shape, np.dtype[Any]]]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from natimg._archive import is_archive
+from natimg._base.archive import is_archive
 from natimg._data import benchmarks, containers, pictures
 from natimg._data.containers import Choice
 from natimg._data.stack import Cache, Stack

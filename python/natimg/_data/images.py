@@ -13,14 +13,14 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from natimg._base.limits import check_choice, check_positive
+from natimg._base.threads import parallel_map
+from natimg._base.types import Array, PathLike
 from natimg._data.axes import Ambiguous
 from natimg._data.containers import Choice, open_array
 from natimg._data.formats import READERS, find_files, open_file
 from natimg._data.luminance import LUMINANCES, Luminance, to_luminance
-from natimg._data.stack import Array, Cache, Stack
-from natimg._files import PathLike
-from natimg._limits import check_choice, check_positive
-from natimg._parallel import parallel_map
+from natimg._data.stack import Cache, Stack
 
 Image = NDArray[np.float32]
 Source = PathLike | Array | Iterable[PathLike | Array]

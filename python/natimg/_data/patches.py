@@ -8,11 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from natimg._base.limits import MAX_PATCH_SIDE, check_choice, check_count
+from natimg._base.types import Array, Seed
 from natimg._data.images import Image, ImageSet, Source, load_images
-from natimg._data.stack import Array
-from natimg._limits import MAX_PATCH_SIDE, check_choice, check_count
 
-Seed = int | np.random.Generator | None
 Portion = Literal["all", "train", "held-out"]
 _HELD_OUT_EVERY = 10
 _MANY_IMAGES = 100

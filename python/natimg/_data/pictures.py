@@ -9,10 +9,11 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image
 
+from natimg._base.files import replacing
+from natimg._base.limits import check_image_size
+from natimg._base.types import Array
 from natimg._data.luminance import full_scale
-from natimg._data.stack import Array, Cache, Stack
-from natimg._files import replacing
-from natimg._limits import check_image_size
+from natimg._data.stack import Cache, Stack
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".bmp")

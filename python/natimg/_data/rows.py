@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
+from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
+from natimg._base.threads import parallel_map
+from natimg._base.types import Array
 from natimg._data.images import ImageSet, checksum
 from natimg._data.patches import PatchStream, scramble, spread
-from natimg._data.stack import Array
-from natimg._limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
-from natimg._parallel import parallel_map
 
 Result = TypeVar("Result")
 _CHUNK_VALUES = 1 << 21

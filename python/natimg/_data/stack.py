@@ -4,13 +4,9 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
-from numpy.typing import NDArray
-
-from natimg._limits import check_image_size
-
-Array = NDArray[Any]
+from natimg._base.limits import check_image_size
+from natimg._base.types import Array
 
 
 @dataclass(frozen=True)

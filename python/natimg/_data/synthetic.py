@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._data.patches import Seed
-from natimg._data.stack import Array
-from natimg._limits import MAX_FEATURES, check_count
+from natimg._base.limits import MAX_FEATURES, check_count
+from natimg._base.types import Array, Seed
 
 
 class ISAData(NamedTuple):

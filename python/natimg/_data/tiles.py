@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from natimg._base.limits import check_count
+from natimg._base.types import Array
 from natimg._data.images import ImageSet
-from natimg._data.stack import Array
-from natimg._limits import check_count
 
 _BATCH_PIXELS = 1 << 23
 

@@ -9,12 +9,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from natimg._archive import write_archive
+from natimg._base.archive import write_archive
+from natimg._base.limits import check_choice, check_positive
+from natimg._base.types import Array, PathLike
 from natimg._data.patches import PatchStream
 from natimg._data.rows import Rows
-from natimg._data.stack import Array
-from natimg._files import PathLike
-from natimg._limits import check_choice, check_positive
 from natimg._training.run import Run
 from natimg._training.team import Team
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 
 NEAR_CHANCE = 0.45
 _COPY_COSINE = 0.99

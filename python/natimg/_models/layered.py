@@ -8,14 +8,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 import natcore
-from natimg._data.patches import Seed
+from natimg._base.files import replacing
+from natimg._base.limits import check_count, check_kind
+from natimg._base.threads import serial_blas
+from natimg._base.types import Array, PathLike, Seed
 from natimg._data.rows import Rows, without_flat
-from natimg._data.stack import Array
-from natimg._files import PathLike, replacing
-from natimg._limits import check_count, check_kind
 from natimg._models.estimator import Estimator
 from natimg._models.whitening import Whitening, fit_whitening
-from natimg._parallel import serial_blas
 from natimg._training.hmc import Density, Diagnostics, Support, run_chains
 from natimg._training.run import Run
 from natimg._training.team import Team

@@ -8,9 +8,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 import natcore
+from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
+from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
-from natimg._data.stack import Array
-from natimg._limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
 from natimg._models import three_layer_recipe as recipe
 from natimg._models.estimator import RandomState
 from natimg._models.health import warn_if_unlearned

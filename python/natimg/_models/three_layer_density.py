@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
-from natimg._limits import check_choice
+from natimg._base.limits import check_choice
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel, followed_by, pull_through
 from natimg._models.whitening import Whitening
 from natimg._training.hmc import Support

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._models.health import copied_units, dead_units
 from natimg._training.run import Run
 from natimg._training.stage import StepSizes

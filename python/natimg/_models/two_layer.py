@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import natcore
+from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
+from natimg._base.types import Array
 from natimg._data.rows import Rows
-from natimg._data.stack import Array
-from natimg._limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
 from natimg._models.estimator import RandomState
 from natimg._models.health import warn_if_unlearned
 from natimg._models.layered import CURVE_MODES, LayeredModel

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import natcore
+from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
-from natimg._data.stack import Array
 from natimg._training.run import Run
 
 _SAMPLES_A_DIMENSION = 100

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._training.hmc import Density, Support, transition, tuned
 
 _PILOT = (32, 200)  # chains and temperatures

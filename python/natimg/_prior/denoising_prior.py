@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct
 
 import natcore
+from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
+from natimg._base.types import Array
 from natimg._data.rows import Rows
-from natimg._data.stack import Array
-from natimg._limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
 from natimg._models.estimator import Estimator, RandomState
 from natimg._training.adam import descend
 from natimg._training.feed import Feed

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 
 _MOST_COMPONENTS = 32
 _WEIGHT_DECAY = 10.0

@@ -9,10 +9,9 @@ from scipy.special import gammaln
 from sklearn.exceptions import ConvergenceWarning
 
 import natcore
-from natimg._data.patches import Seed
+from natimg._base.limits import check_choice, check_count
+from natimg._base.types import Array, Seed
 from natimg._data.rows import Rows, without_flat
-from natimg._data.stack import Array
-from natimg._limits import check_choice, check_count
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._prior.annealing import estimate_log_z

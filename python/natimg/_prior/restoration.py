@@ -8,9 +8,8 @@ import numpy as np
 from scipy.ndimage import correlate1d, distance_transform_edt, gaussian_filter, uniform_filter
 
 import natcore
-from natimg._data.patches import Seed
-from natimg._data.stack import Array
-from natimg._limits import check_count, check_image_size, check_kind
+from natimg._base.limits import check_count, check_image_size, check_kind
+from natimg._base.types import Array, Seed
 from natimg._prior.denoising_prior import DenoisingPrior, contrast
 from natimg._prior.noise_level import estimate_sigma
 from natimg._storage import pretrained

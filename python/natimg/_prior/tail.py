@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from tqdm import tqdm
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._training.hmc import Density, Support, transition, tuned
 
 _KNOT_QUANTILES = (0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.997, 0.999, 1)

@@ -15,9 +15,10 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from PIL import Image
 
-from natimg._files import PathLike, check_writable, replacing
+from natimg._base.files import check_writable, replacing
+from natimg._base.threads import serial_blas
+from natimg._base.types import PathLike
 from natimg._models.layered import LayeredModel, check_layered
-from natimg._parallel import serial_blas
 from natimg._report.plates import plates
 from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
 from natimg.analysis._summary import Findings

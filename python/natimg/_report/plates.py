@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg import analysis, plot
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg.analysis._summary import Findings
 
 _POOLS_A_PAGE, _UNITS_A_PAGE, _MOST_PAGES = 60, 10, 10

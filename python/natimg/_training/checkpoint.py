@@ -5,9 +5,8 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from natimg._archive import read_archive, write_archive
-from natimg._data.stack import Array
-from natimg._files import PathLike
+from natimg._base.archive import read_archive, write_archive
+from natimg._base.types import Array, PathLike
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
+from natimg._base.types import Array
 
 N_KNOTS = 12
 

@@ -6,8 +6,8 @@ from math import ceil
 import numpy as np
 
 import natcore
+from natimg._base.types import Array
 from natimg._data.rows import Rows
-from natimg._data.stack import Array
 from natimg._training.run import Run
 
 _EPOCHS_A_VISIT = 5

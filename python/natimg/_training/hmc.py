@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
 _N_LEAPFROG = 10

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
 import natcore
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._training.adam import keep_tangent, normalise, summed_loss
 from natimg._training.run import Run
 from natimg._training.stage import Stage

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._training.feed import Feed
 from natimg._training.run import Run
 

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
-from natimg._files import PathLike, check_writable
-from natimg._parallel import serial_blas
+from natimg._base.files import check_writable
+from natimg._base.threads import serial_blas
+from natimg._base.types import Array, PathLike
 from natimg._training.checkpoint import Progress
 from natimg._training.team import Team
 

@@ -7,8 +7,8 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.spatial.distance import squareform
 
 import natcore
-from natimg._data.stack import Array
-from natimg._parallel import parallel_map
+from natimg._base.threads import parallel_map
+from natimg._base.types import Array
 from natimg._training.run import Run
 
 _ICA_ITERATIONS = 20

@@ -2,9 +2,9 @@
 
 from typing import Any, TypeVar
 
+from natimg._base.types import Array
 from natimg._data.patches import scramble
 from natimg._data.rows import Rows
-from natimg._data.stack import Array
 
 Value = TypeVar("Value")
 

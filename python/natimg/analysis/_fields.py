@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
-from natimg._limits import check_count, check_frequency, check_positive
+from natimg._base.limits import check_count, check_frequency, check_positive
+from natimg._base.types import Array
 from natimg.analysis._subject import Layer, Shape, Subject, Target, angle_between, as_subject
 
 FREQUENCIES = (0.1, 0.15, 0.2, 0.25)

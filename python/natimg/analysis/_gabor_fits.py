@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from natimg._data.stack import Array
+from natimg._base.threads import serial_blas
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
-from natimg._parallel import serial_blas
 from natimg.analysis._subject import patch_shape
 
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import linregress
 
-from natimg._data.stack import Array
-from natimg._limits import check_choice, check_kind
+from natimg._base.limits import check_choice, check_kind
+from natimg._base.types import Array
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField, fields_of
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors

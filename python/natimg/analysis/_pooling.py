@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._data.patches import Seed
-from natimg._data.stack import Array
+from natimg._base.types import Array, Seed
 from natimg._models.health import dead_units
 from natimg._models.layered import LayeredModel
 from natimg.analysis._gabor_fits import GaborFits

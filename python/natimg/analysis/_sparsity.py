@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._data.stack import Array
-from natimg._limits import check_kind
+from natimg._base.limits import check_kind
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._subject import ratio

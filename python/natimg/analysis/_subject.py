@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 import natcore
-from natimg._data.stack import Array
-from natimg._limits import check_choice
+from natimg._base.limits import check_choice
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel, check_layered
 
 Target = LayeredModel | Callable[[Array], Any]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import natcore
+from natimg._base.types import Array
 from natimg._data.rows import without_flat
-from natimg._data.stack import Array
 from natimg._models.health import copied_units, dead_units
 from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from natimg._data.stack import Array
-from natimg._limits import check_frequency
+from natimg._base.limits import check_frequency
+from natimg._base.types import Array
 from natimg.analysis._subject import Layer, Shape, Target, as_subject, ratio
 
 _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24

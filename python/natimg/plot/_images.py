@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._training.curves import curves
 from natimg.analysis._subject import patch_shape

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._tuning import Tuning
 from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, known, new_figure

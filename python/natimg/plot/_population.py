@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg import analysis
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._inhibition import OpponentPairs, Removal
 from natimg.analysis._pooling import MaxCorrelation

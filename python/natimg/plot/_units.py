@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 
-from natimg._data.stack import Array
+from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField

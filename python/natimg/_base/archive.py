@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from natimg._files import PathLike, replacing
-from natimg._limits import MAX_MODEL_BYTES
+from natimg._base.files import replacing
+from natimg._base.limits import MAX_MODEL_BYTES
+from natimg._base.types import PathLike
 
 FORMAT_VERSION = 1
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PathLike = str | os.PathLike[str]
+from natimg._base.types import PathLike
 
 
 @contextmanager
