@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from natcore import _binding  # noqa: F401  (it must come before the kernels)
 from natcore._kernels import (
     Bfloat16,
     activations,

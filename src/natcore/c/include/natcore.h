@@ -2,9 +2,10 @@
  *
  * Memory   Arrays are dense and row-major, hold the type that `dtype` names, and belong to the
  *          caller. Sizes are trusted. Each thread keeps its own scratch until it exits.
- * Threads  `n_threads` is 0 for OpenMP's default, or a count. With 1 the work stays on the calling
- *          thread. Any function may be called from several threads at once. A forked child runs on
- *          one thread. The floating-point mode is left as it was found.
+ * Threads  `n_threads` is a count, or 0 for OpenMP's if the user set that, and otherwise as many
+ *          as the affinity mask and the container's quota allow. With 1 the work stays on the
+ *          calling thread. Any function may be called from several threads at once. A forked child
+ *          runs on one thread. The floating-point mode is left as it was found.
  * Results  The same arguments, instruction set and thread count give the same bits. Only sums over
  *          samples (losses and their gradients) depend on the thread count. exp and log are within
  *          a few units in the last place; subnormal numbers count as zero.

@@ -1,6 +1,9 @@
 /* The public functions: check what can be checked, and pick the variant for this processor. */
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "kernels.h"
 
@@ -17,6 +20,7 @@ static const struct {
     {"avx512", {&natcore_avx512_32, &natcore_avx512_64}},
 #endif
 };
+enum { CPUID_AVX512_BFLOAT16 = 1 << 5 };
 static int chosen, has_bfloat16;
 
 __attribute__((constructor)) static void choose_variant(void) {
@@ -29,7 +33,12 @@ __attribute__((constructor)) static void choose_variant(void) {
     const char *ceiling = getenv("NATCORE_ISA");
     for (int i = 0; ceiling && i < chosen; i++)
         if (!strcmp(ceiling, variants[i].name)) chosen = i;
-    has_bfloat16 = chosen == 2 && __builtin_cpu_supports("avx512bf16");
+#ifdef COMPILER_HAS_BFLOAT16
+    /* Not every compiler that has the instructions can ask for them by name. */
+    unsigned features, unused;
+    if (chosen == 2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused))
+        has_bfloat16 = (features & CPUID_AVX512_BFLOAT16) != 0;
+#endif
 #endif
 }
 

@@ -3,6 +3,10 @@ if cc.get_id() == 'msvc'
   error('natcore needs the vector extensions of GCC or Clang')
 endif
 
+if cc.get_id() == 'gcc' and cc.version().version_compare('<9')
+  error('natcore needs GCC 9 or later')
+endif
+
 natcore_include = include_directories('../include')
 natcore_needs = [
   dependency('openmp', language: 'c', required: get_option('openmp')),
@@ -18,12 +22,19 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 
+# Without them, as in GCC 9, all products are float32.
+if cc.has_argument('-mavx512bf16')
+  bfloat16_flags = ['-DCOMPILER_HAS_BFLOAT16']
+else
+  bfloat16_flags = []
+endif
+
 variants = []
 foreach isa, flags : isa_flags
   foreach bits : ['32', '64']
     name = f'natcore_@isa@_@bits@'
     variants += static_library(name, 'kernels.c',
-      c_args: flags + [f'-DKERNELS=@name@', f'-DREAL_BITS=@bits@', '-ffp-contract=fast', '-fno-math-errno'],
+      c_args: flags + bfloat16_flags + [f'-DKERNELS=@name@', f'-DREAL_BITS=@bits@', '-ffp-contract=fast', '-fno-math-errno'],
       include_directories: natcore_include,
       override_options: ['optimization=3'],
       gnu_symbol_visibility: 'hidden',
@@ -33,8 +44,10 @@ foreach isa, flags : isa_flags
 endforeach
 
 natcore_dep = declare_dependency(
-  link_with: static_library('natcore', 'dispatch.c', 'parallel.c', 'exported.c',
+  link_with: static_library('natcore',
+    'crew.c', 'dispatch.c', 'exported.c', 'parallel.c', 'processors.c',
     objects: variants,
+    c_args: bfloat16_flags,
     include_directories: natcore_include,
     dependencies: natcore_needs,
     gnu_symbol_visibility: 'hidden',

@@ -72,7 +72,7 @@ typedef struct {
 #define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
 DEFINE_GEMM(gemm_plain, , MULTIPLY_ADD)
 
-#if VECTOR_BITS == 512 && REAL_BITS == 32
+#if VECTOR_BITS == 512 && REAL_BITS == 32 && defined(COMPILER_HAS_BFLOAT16)
 #define CAN_PAIR 1
 #define BFLOAT16 __attribute__((target("avx512bf16")))
 #define DOT_PAIRS(sum, a, b) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
