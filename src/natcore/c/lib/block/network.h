@@ -10,20 +10,54 @@ INLINE vec gain_from_squares(const natcore_gain *gain, vec squares) {
     return CHOOSE(squares == 0, splat(0), (real)gain->radius / square_root(squares));
 }
 
+/* The power of two that brings a magnitude to about 1. Multiplying by it is exact. */
+INLINE vec unit_for(vec size) {
+    const bits exponent_field = (bits)splat(INFINITY);
+    size = at_most(at_least(size, BY_TYPE(0x1p-126, 0x1p-1022)), BY_TYPE(0x1p126, 0x1p1022));
+    return 1 / (vec)((bits)size & exponent_field);
+}
+
+/* For each sample, the unit of its largest value, or of the mean's if that is larger. */
+static vec unit_of_samples(const natcore_gain *gain, const real *x) {
+    const real *mean = gain->mean;
+    vec largest = splat(0);
+    for (int i = 0; i < gain->n_inputs; i++) {
+        vec size = magnitude(AT(LINE(x, i)));
+        largest = CHOOSE(size > largest, size, largest);
+        if (mean) largest = at_least(largest, mean[i] < 0 ? -mean[i] : mean[i]);
+    }
+    return unit_for(largest);
+}
+
+/* Where the norm will be divided out, samples are also brought to a size whose squares can
+ * neither overflow nor vanish. */
 static void centre(const natcore_gain *gain, real *x, int width) {
     const real *mean = gain->mean;
     const int n = gain->n_inputs;
-    for (int l = 0; l < width && (mean || gain->remove_dc); l += LANES) {
+    if (!mean && !gain->remove_dc && !gain->n_norm) return;
+    for (int l = 0; l < width; l += LANES) {
+        vec unit = gain->n_norm ? unit_of_samples(gain, x + l) : splat(1);
         vec first = splat(0), offset = splat(0);
         if (gain->remove_dc) {
             /* Measuring from the first value makes a flat sample exactly zero. */
-            first = AT(x + l);
-            for (int i = 0; i < n; i++) offset += AT(LINE(x, i) + l) - first;
+            first = AT(x + l) * unit;
+            for (int i = 0; i < n; i++) offset += AT(LINE(x, i) + l) * unit - first;
             offset /= (real)n;
         }
-        for (int i = 0; i < n; i++)
-            AT(LINE(x, i) + l) = AT(LINE(x, i) + l) - first - offset - (mean ? mean[i] : 0);
+        for (int i = 0; i < n; i++) {
+            vec centred = AT(LINE(x, i) + l) * unit - first - offset;
+            AT(LINE(x, i) + l) = mean ? centred - mean[i] * unit : centred;
+        }
     }
+}
+
+/* The same for the norm's factor, which is as large as the data that it was fitted to were small. */
+static vec unit_of_factor(const natcore_gain *gain) {
+    const real *first_row = gain->norm_factor;
+    vec largest = splat(0);
+    for (int i = 0; i < gain->n_inputs; i++)
+        largest = at_least(largest, first_row[i] < 0 ? -first_row[i] : first_row[i]);
+    return largest[0] > 0 ? unit_for(largest) : splat(1);
 }
 
 /* x is spoilt. */
@@ -34,16 +68,19 @@ static void apply_gain(const natcore_gain *gain, real *x, int width, real *out) 
     if (!gain->n_norm) return;
     _Alignas(64) real strip[NORM_STRIP * BLOCK];
     vec squares[BLOCK / LANES] = {0};
+    const vec unit = unit_of_factor(gain);
     for (int row = 0; row < MIN(gain->n_norm, n); row += NORM_STRIP) {
         int height = MIN(NORM_STRIP, gain->n_norm - row);
         const real *corner = (const real *)gain->norm_factor + (ptrdiff_t)row * (n + 1);
         GEMM(height, width, n - row, corner, n, 1, LINE(x, row), BLOCK, strip, BLOCK);
         for (int i = 0; i < height; i++)
-            for (int l = 0; l < width; l += LANES)
-                squares[l / LANES] += AT(LINE(strip, i) + l) * AT(LINE(strip, i) + l);
+            for (int l = 0; l < width; l += LANES) {
+                vec white = AT(LINE(strip, i) + l) * unit;
+                squares[l / LANES] += white * white;
+            }
     }
     for (int l = 0; l < BLOCK; l += LANES) {
-        vec scale = gain_from_squares(gain, squares[l / LANES]);
+        vec scale = gain_from_squares(gain, squares[l / LANES]) * unit;
         for (int i = 0; i < gain->n_outputs; i++)
             AT(LINE(out, i) + l) = l < width ? (vec)AT(LINE(out, i) + l) * scale : splat(0);
     }

@@ -23,6 +23,7 @@ typedef struct {
     real *y;     /* [centre][filter][COMPLEX] */
     real *norms; /* [centre][re^2, im^2, re im][BLOCK], summed over the norm factor's rows */
     int n_centres, from[GABOR_COLUMNS], to[GABOR_COLUMNS]; /* where each window is not negligible */
+    real unit; /* that the norms are measured in */
 } gabor_worker;
 
 static void gabor_plan(const void *task, void *worker, arena *memory) {
@@ -95,12 +96,14 @@ static void respond(const natcore_gabors *g, gabor_worker *w, const real *filter
 static void sum_norms(const natcore_gain *gain, const natcore_gabors *g, gabor_worker *w) {
     _Alignas(64) real z[GABOR_COLUMNS * COMPLEX];
     clear(w->norms, w->n_centres * 3 * BLOCK);
+    w->unit = gain->n_norm ? unit_of_factor(gain)[0] : 1;
     for (int row = 0; row < MIN(gain->n_norm, gain->n_inputs); row++) {
         respond(g, w, (const real *)gain->norm_factor + (ptrdiff_t)row * gain->n_inputs,
                 row / g->width, z, COMPLEX);
         for (int c = 0; c < w->n_centres; c++)
             EACH_VECTOR(l) {
-                vec re = AT(z + c * COMPLEX + l), im = AT(z + c * COMPLEX + BLOCK + l);
+                vec re = AT(z + c * COMPLEX + l) * w->unit;
+                vec im = AT(z + c * COMPLEX + BLOCK + l) * w->unit;
                 real *sums = LINE(w->norms, 3 * c) + l;
                 AT(sums) += re * re, AT(sums + BLOCK) += im * im, AT(sums + 2 * BLOCK) += re * im;
             }
@@ -114,6 +117,7 @@ static void mix_phase(const natcore_gain *gain, gabor_worker *w, int centre, dou
         const real *sums = LINE(w->norms, 3 * centre) + l;
         vec squares = a * a * AT(sums) + b * b * AT(sums + BLOCK) + 2 * a * b * AT(sums + 2 * BLOCK);
         vec scale = gain->n_norm ? gain_from_squares(gain, at_least(squares, 0)) : splat(1);
+        scale *= w->unit;
         for (ptrdiff_t i = 0; i < gain->n_outputs; i++)
             AT(LINE(w->upper.y1, i) + l) =
                 scale * (a * AT(y + i * COMPLEX + l) + b * AT(y + i * COMPLEX + BLOCK + l));
