@@ -1,4 +1,5 @@
 import os
+import shlex
 import warnings
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import skimage.data
 
 import natimg
+from natimg._cli.main import main
 
 matplotlib.use("agg")
 SMALL = {"n_components": 40, "n_filters": 30, "n_pools": 12, "n_outputs": 6, "verbose": False}
@@ -66,6 +68,26 @@ def photo_folder(photos, tmp_path_factory):
     for number, photo in enumerate(photos):
         Image.fromarray(photo).save(folder / f"{number}.png")
     return folder
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in tmp_path, checks its exit status, and gives its messages."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        found = main(shlex.split(line))
+        messages = capsys.readouterr().err
+        assert found == status, messages
+        return messages
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def scene():
+    """A small colour photograph, from 0.2 to 0.8, so that noise on it is not clipped."""
+    return 0.2 + 0.6 * skimage.data.astronaut()[100:148, 180:244] / 255
 
 
 @pytest.fixture

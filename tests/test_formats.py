@@ -159,7 +159,7 @@ def test_ambiguous_axes_are_listed(tmp_path, rng):
 def test_van_hateren(tmp_path, rng):
     pixels = rng.integers(0, 65536, (1024, 1536)).astype(">u2")
     pixels.tofile(tmp_path / "imk00001.IMC")
-    assert_allclose(read_image(tmp_path / "imk00001.IMC"), pixels / 65535, atol=1e-7)
+    assert_allclose(read_image(tmp_path / "imk00001.IMC"), pixels[:, 2:-2] / 65535, atol=1e-7)
 
 
 def test_cifar_and_tiny_images(tmp_path, rng):

@@ -1,6 +1,10 @@
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -93,3 +97,68 @@ def test_one_failing_rank_ends_the_job(photo_folder, tmp_path):
     assert (
         result.returncode != 0 and "nowhere" in result.stderr and not (tmp_path / "m.npz").exists()
     )
+
+
+DISAGREEING = """
+import numpy as np, natimg
+from mpi4py import MPI
+from natimg._training import fingerprints
+
+comm = MPI.COMM_WORLD
+data = natimg.make_isa(500, 6, 3, rng=0).data
+
+def message(data=data, **settings):
+    try:
+        natimg.TwoLayerModel(n_steps=2, verbose=False, **settings).fit(data, comm=comm)
+    except ValueError as error:
+        return str(error)
+
+assert message() is None
+assert "rank 1 differs from rank 0: data has changed" in message(data + comm.rank)
+assert "batch_size is 11 here and 10 there" in message(batch_size=10 + comm.rank)
+fingerprints.version = lambda package: f"{comm.rank}.0"
+assert "natimg's version is '1.0" in message()
+"""
+
+
+def test_ranks_that_disagree_all_stop():
+    job = [MPIEXEC, "-n", "2", sys.executable, "-m", "mpi4py", "-c", DISAGREEING]
+    subprocess.run(job, check=True, timeout=120)
+
+
+def test_copies_that_mpi_does_not_join(photo_folder, tmp_path):
+    fit = [
+        sys.executable,
+        "-m",
+        "natimg",
+        "fit",
+        photo_folder,
+        "--out",
+        tmp_path / "m.npz",
+        "--mpi",
+    ]
+    foreign_launcher = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}
+    result = subprocess.run(
+        [*fit, *FIT.split()], env=os.environ | foreign_launcher, capture_output=True, text=True
+    )
+    assert result.returncode == 1 and "each as rank 0 of 1" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("launcher", [[], [MPIEXEC, "-n", "2"]])
+def test_one_writer_and_a_hint_that_works(launcher, photo_folder, tmp_path, command):
+    options = [*FIT.split(), "--set", "n_steps3=50", "--checkpoint-interval", "0.05", "--quiet"]
+    options += ["--mpi"] if launcher else []
+    fit = [*launcher, sys.executable, "-m", "natimg", "fit", "--out", "my m.npz", *options]
+    bare = os.environ | {"PATH": os.defpath}
+    with subprocess.Popen([*fit, "--", photo_folder], stderr=subprocess.PIPE, env=bare) as job:
+        while job.poll() is None and not (tmp_path / "my m.npz.checkpoint").exists():
+            time.sleep(0.01)
+        second_copy = command(f"fit {photo_folder} --out 'my m.npz' --resume", 1)
+        job.send_signal(signal.SIGTERM)
+        messages = job.communicate()[1].decode()
+    assert "another process is writing" in second_copy
+    (hint,) = re.findall("To go on:\n(.*)", messages)
+    assert ("mpiexec" in hint) == bool(launcher)
+    subprocess.run(hint, shell=True, check=True, env=bare, timeout=300)
+    assert [path.name for path in tmp_path.iterdir()] == ["my m.npz"]

@@ -94,3 +94,26 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="cannot write .*m.npz: No space"):
         model.save(tmp_path / "m.npz")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def fit_a_folder(folder, **options):
+    """Its names sort differently by bytes and by number, and one image has a border."""
+    rng = np.random.default_rng(0)
+    for name in ("frame1", "frame2", "frame10"):
+        np.save(folder / f"{name}.npy", rng.integers(0, 256, (600, 600), np.uint8).cumsum(1) / 255)
+    (rng.integers(0, 40, (1024, 1536)).cumsum(0)).astype(">u2").tofile(folder / "imk1.iml")
+    train, held_out = (
+        natimg.PatchStream(folder, 3000, 4, rng=0, part=part) for part in ("train", "held-out")
+    )
+    model = natimg.TwoLayerModel(6, n_steps=40, random_state=0, verbose=False)
+    return model.fit(train, validation=held_out, **options)
+
+
+@pytest.mark.filterwarnings("ignore:the checkpoint was made with")
+def test_a_checkpoint_of_format_1_reads_its_folder_as_it_did(tmp_path):
+    (tmp_path / "run").write_bytes((STORED / "v1-folder.checkpoint").read_bytes())
+    (tmp_path / "new.pnm").write_bytes(b"P5 30 30 255\n" + bytes(range(225)) * 4)
+    resumed = fit_a_folder(tmp_path, checkpoint=tmp_path / "run", resume=True)
+    unbroken = natimg.load(STORED / "v1-folder.npz")
+    assert_allclose(resumed.weights1_, unbroken.weights1_, atol=1e-3)
+    assert_allclose(*(m.history_[-1]["held_out_loss"] for m in (resumed, unbroken)), rtol=1e-3)

@@ -1,7 +1,7 @@
 from . import analysis as analysis
 from . import plot as plot
-from ._data.images import load_images as load_images
-from ._data.images import read_image as read_image
+from ._data.loading import load_images as load_images
+from ._data.loading import read_image as read_image
 from ._data.patches import PatchStream as PatchStream
 from ._data.patches import sample_patches as sample_patches
 from ._data.synthetic import make_isa as make_isa

@@ -1,5 +1,7 @@
 """Sizes past which input is refused, and the checks on settings that share their wording."""
 
+import os
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 
@@ -10,6 +12,7 @@ MAX_FEATURES = MAX_PATCH_SIDE**2
 MAX_UNITS = 16_384
 MAX_SAMPLES = 2**31 - 1
 MAX_BATCH = 1 << 20
+MAX_NOISE_BATCH = 1 << 26
 MAX_MODEL_BYTES = 4 << 30
 
 
@@ -19,8 +22,29 @@ def check_count(name: str, value: object, high: int = MAX_SAMPLES, low: int = 1)
 
 
 def check_positive(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
+    if not isinstance(value, Real) or not 0 < value <= sys.float_info.max:  # type: ignore[operator]
         raise ValueError(f"{name} must be a positive number, got {value!r}")
+
+
+def check_noise_ratio(name: str, value: float, batch_size: int) -> None:
+    check_positive(name, value)
+    if value * batch_size > MAX_NOISE_BATCH:
+        raise ValueError(
+            f"{name}={value:g} asks for {value * batch_size:.3g} noise samples in each step, with "
+            f"batch_size={batch_size}; the limit is {MAX_NOISE_BATCH:,}"
+        )
+
+
+def check_memory(what: str, n_bytes: float) -> None:
+    """Refuse now what the system would otherwise start, and later kill."""
+    if not hasattr(os, "sysconf"):  # Windows refuses it itself
+        return
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if n_bytes > installed:
+        raise ValueError(
+            f"{what} needs at least {n_bytes / 1e9:,.0f} GB of memory, and this machine has "
+            f"{installed / 1e9:,.0f}"
+        )
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

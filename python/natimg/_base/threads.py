@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 import natcore
+from natcore._binding import unbind_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -55,7 +56,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         with natcore.threads(1):
             return function(item)
 
-    with serial_blas(), ThreadPoolExecutor(n_threads) as pool:
+    with serial_blas(), ThreadPoolExecutor(n_threads, initializer=unbind_thread) as pool:
         waiting: deque[Future[Result]] = deque()
         for item in items:
             waiting.append(pool.submit(serially, item))

@@ -1,19 +1,20 @@
 """natimg fit"""
 
 import json
-import os
 import warnings
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import natcore
-from natimg._base.files import remove_with_partials
+from natimg._base.files import claiming, remove_with_partials, with_ending
 from natimg._base.limits import check_count, check_positive
-from natimg._cli.inputs import check_output, open_data, open_vectors, say
+from natimg._cli.cluster import join_ranks, share_of_threads
+from natimg._cli.inputs import open_data, open_vectors, say
+from natimg._cli.outputs import check_outputs
 from natimg._cli.parser import MODEL_FLAGS
 from natimg._cli.presets import PRESETS
-from natimg._data.formats import is_image_file
+from natimg._data.filetypes.table import is_image_file
 from natimg._data.patches import PatchStream
 from natimg._models.estimator import N_HELD_OUT
 
@@ -21,18 +22,20 @@ _CACHE_SHARE = 0.15
 
 
 def fit(arguments: Namespace) -> None:
-    comm = arguments.comm = _join_ranks() if arguments.mpi else None
+    comm = arguments.comm = join_ranks(arguments.mpi)
     leads = comm is None or comm.Get_rank() == 0
     if not leads:
         arguments.quiet = True
         warnings.simplefilter("ignore")
     model, out = _configured(arguments), arguments.out
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    if out.suffix != ".npz" and is_image_file(out):
+    if out.suffix.lower() != ".npz" and is_image_file(out):
         raise ValueError(f"{out} is named like an image: give the model a name that ends in .npz")
-    if leads:
-        check_output(out, *arguments.data)
-    with natcore.threads(arguments.threads or _share_of_cores(comm)):
+    share = share_of_threads(comm)
+    with ExitStack() as claim, natcore.threads(arguments.threads or share):
+        if leads:
+            check_outputs(arguments)
+            claim.enter_context(claiming(out))
+        checkpoint = with_ending(out, ".checkpoint")
         train, held_out = _samples(arguments)
         model.fit(
             train,
@@ -42,10 +45,10 @@ def fit(arguments: Namespace) -> None:
             resume=arguments.resume,
             comm=comm,
         )
-    if leads:
-        model.save(out)
-        remove_with_partials(checkpoint)
-        say(arguments, f"saved {out}")
+        if leads:
+            model.save(out)
+            remove_with_partials(checkpoint)
+            say(arguments, f"saved {out}")
 
 
 def _configured(arguments: Namespace) -> Any:
@@ -75,7 +78,7 @@ def _configured(arguments: Namespace) -> Any:
     if unknown := sorted(set(settings) - set(model.get_params())):
         known = ", ".join(model.get_params())
         raise ValueError(f"the {arguments.model} model has no {unknown[0]}; it has {known}")
-    model.set_params(**settings)._check_settings()
+    model.set_params(**settings)._check_all_settings()
     return model
 
 
@@ -91,26 +94,3 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
         PatchStream(images, count, size, rng=arguments.seed, mirror=arguments.mirror, part="train"),
         PatchStream(images, N_HELD_OUT, size, rng=arguments.seed, part="held-out"),
     )
-
-
-def _join_ranks() -> Any:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise ValueError(
-            f"--mpi needs mpi4py (the extra [mpi]) and an MPI library: {error}"
-        ) from error
-    return MPI.COMM_WORLD
-
-
-def _share_of_cores(comm: Any) -> int:
-    """Ranks that the launcher has not confined divide their machine's cores. 0 is all."""
-    if comm is None:
-        return 0
-    from mpi4py import MPI
-
-    neighbours = comm.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
-    threads = natcore.build_info().threads
-    if "OMP_NUM_THREADS" in os.environ:
-        return threads
-    return max(1, min(threads, (os.cpu_count() or 1) // neighbours))

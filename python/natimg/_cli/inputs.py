@@ -1,18 +1,18 @@
 """From arguments to models and data."""
 
 import sys
-import warnings
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from natimg._base.files import check_writable
 from natimg._base.types import Array
-from natimg._data.containers import Choice
-from natimg._data.formats import is_image_file
-from natimg._data.images import ImageSet, open_images, read_pixels
+from natimg._cli.outputs import check_spared
+from natimg._data.filetypes.choice import Choice
+from natimg._data.images import ImageSet
+from natimg._data.loading import open_images, read_stored
+from natimg._data.stack import Frames
 from natimg._models.layered import LayeredModel
 from natimg._storage import PRETRAINED, load, pretrained
 
@@ -44,25 +44,38 @@ def open_data(
 ) -> ImageSet:
     luminance = arguments.luminance or luminance
     choice = Choice(arguments.key, arguments.axes, patch_pixels)
-    return open_images(arguments.data, luminance, choice, arguments.skip_corrupt, cache_mb)
+    images = open_images(arguments.data, luminance, choice, arguments.skip_corrupt, cache_mb)
+    check_spared(arguments, images._linked_files())
+    return images
+
+
+def open_stored(arguments: Namespace, path: Path, axes: str | None) -> list[Frames]:
+    stacks, linked_files = read_stored(path, arguments.key, axes)
+    check_spared(arguments, linked_files)
+    return stacks
+
+
+def open_matrices(arguments: Namespace) -> list[Array]:
+    """A matrix from each file, with a sample a row. A .npy file is mapped, not read."""
+    return [_open_matrix(arguments, path) for path in arguments.data]
+
+
+def _open_matrix(arguments: Namespace, path: Path) -> Array:
+    if path.suffix.lower() == ".npy" and (len(arguments.data) == 1 or not arguments.axes):
+        try:
+            return np.lib.format.open_memmap(path, "r")
+        except ValueError as error:
+            raise ValueError(f"cannot read {path}: {error}") from error
+    frames, *others = open_stored(arguments, path, arguments.axes or "hw")
+    if others or len(frames.pixels) > 1 or frames.bands.count > 1:
+        raise ValueError(f"{path} holds more than one matrix of samples")
+    return frames.pixels[0, :, :, 0]
 
 
 def open_vectors(arguments: Namespace) -> Array:
-    """The rows of the matrices in the files. A single .npy file is mapped, not read."""
-    if len(arguments.data) == 1 and arguments.data[0].suffix.lower() == ".npy":
-        try:
-            return np.lib.format.open_memmap(arguments.data[0], "r")
-        except ValueError as error:
-            raise ValueError(f"cannot read {arguments.data[0]}: {error}") from error
-    choice = Choice(arguments.key, arguments.axes or "hw")
-    return np.concatenate([read_pixels(path, choice)[0, :, :, 0] for path in arguments.data])
-
-
-def check_output(path: Path, *inputs: Path | None) -> None:
-    for given in filter(None, inputs):
-        among_images = given.resolve() in path.resolve().parents and is_image_file(path)
-        if path.exists() and given.exists() and (among_images or path.samefile(given)):
-            raise ValueError(f"{path} is an input, and would be overwritten: choose another --out")
-        if among_images and path.suffix != ".npz":
-            warnings.warn(f"later runs on {given} will read {path} as an image", stacklevel=1)
-    check_writable(path)
+    """The rows of all the files' matrices."""
+    first, *others = matrices = open_matrices(arguments)
+    for path, matrix in zip(arguments.data, matrices):
+        if matrix.shape[1:] != first.shape[1:]:
+            raise ValueError(f"{path} has shape {matrix.shape}, and the first file {first.shape}")
+    return np.concatenate(matrices) if others else first

@@ -1,16 +1,21 @@
 """The entry point: runs a command, and turns failures into messages."""
 
+import os
 import shlex
+import shutil
+import signal
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from natimg._cli.parser import build_parser
 
 _MODULES = {"denoise": "restore", "inpaint": "restore"}
+_EXPECTED = (ValueError, OSError, FloatingPointError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,22 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             _run(arguments)
     except KeyboardInterrupt as stop:
-        advice = ""
-        if checkpoint := getattr(stop, "checkpoint", None):
-            again = shlex.join(["natimg", *argv, *["--resume"] * ("--resume" not in argv)])
-            advice = f"; saved {checkpoint}. To go on:\n  {again}"
-        print(f"\nnatimg: stopped{advice}", file=sys.stderr)
-        return 128 + getattr(stop, "number", 2)
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        cause = "out of memory: " * isinstance(error, MemoryError)
-        print(f"natimg: error: {cause}{error}", file=sys.stderr, flush=True)
-        _end_other_ranks(arguments)
-        return 1
-    except Exception:
-        if getattr(arguments, "comm", None):
+        _tell_of_stop(stop, arguments, argv)
+        return 128 + getattr(stop, "number", signal.SIGINT)
+    except Exception as error:
+        if os.environ.get("NATIMG_TRACEBACK"):
             sys.excepthook(*sys.exc_info())
-            _end_other_ranks(arguments)
-        raise
+        print(f"natimg: error: {_cause(error)}", file=sys.stderr, flush=True)
+        if comm := getattr(arguments, "comm", None):
+            comm.Abort(1)  # or the other ranks would wait for this one
+        return 1
     return 0
 
 
@@ -55,10 +53,35 @@ def _run(arguments: Namespace) -> None:
         getattr(module, arguments.command)(arguments)
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, _EXPECTED):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}"
+    return f"unexpected {type(error).__name__}: {error} (NATIMG_TRACEBACK=1 shows where)"
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"natimg: warning: {message}", file=sys.stderr)
 
 
-def _end_other_ranks(arguments: Namespace) -> None:
-    if comm := getattr(arguments, "comm", None):
-        comm.Abort(1)
+def _tell_of_stop(stop: KeyboardInterrupt, arguments: Namespace, argv: list[str]) -> None:
+    comm = getattr(arguments, "comm", None)
+    if comm and comm.Get_rank() > 0:
+        return
+    advice = ""
+    if checkpoint := getattr(stop, "checkpoint", None):
+        name, *rest = argv
+        command = [*_program(), name, *([] if arguments.resume else ["--resume"]), *rest]
+        if comm and comm.Get_size() > 1:
+            command = import_module("natimg._cli.cluster").launcher(comm.Get_size()) + command
+        advice = f"; saved {checkpoint}. To go on:\n  {shlex.join(command)}"
+    print(f"\nnatimg: stopped{advice}", file=sys.stderr, flush=True)
+
+
+def _program() -> list[str]:
+    """How to start this natimg, which need not be the one on the PATH."""
+    found = shutil.which("natimg")
+    if found and Path(found).parent == Path(sys.executable).parent:
+        return ["natimg"]
+    return [sys.executable, "-m", "natimg"]

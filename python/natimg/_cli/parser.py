@@ -1,6 +1,7 @@
 """The commands and their arguments. It imports nothing slow, so that help comes at once."""
 
 import argparse
+import os
 from pathlib import Path
 
 # Flags of `fit` that set the model's parameter of another name.
@@ -13,6 +14,11 @@ MODEL_FLAGS = {
 }
 
 
+def _path(text: str) -> Path:
+    """The shell leaves the ~ in --out=~/model.npz as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own fails for ~nobody)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "natimg", description="Learn hierarchical models of natural images.", allow_abbrev=False
@@ -22,20 +28,22 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+        sub.add_argument(
+            "--threads", type=int, metavar="N", help="default: the cores that it may use"
+        )
         sub.add_argument("--quiet", action="store_true", help="show only warnings and errors")
         return sub
 
     demo = command("demo", "train a small model on sample photographs, and report on it")
     demo.add_argument(
-        "--out", type=Path, default=Path("natimg-demo"), metavar="DIR", help="default: natimg-demo"
+        "--out", type=_path, default=Path("natimg-demo"), metavar="DIR", help="default: natimg-demo"
     )
     _add_fit(command("fit", "train a model on images"))
 
     report = command("report", "analyse a model, and write a page, tables and figures")
-    report.add_argument("model", type=Path, metavar="MODEL")
+    report.add_argument("model", type=_path, metavar="MODEL")
     _add_data(report)
-    report.add_argument("--out", type=Path, required=True, metavar="DIR")
+    report.add_argument("--out", type=_path, required=True, metavar="DIR")
     report.add_argument(
         "--part",
         choices=["held-out", "all"],
@@ -44,23 +52,29 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     transform = command("transform", "save a model's responses to images, tile by tile")
-    transform.add_argument("model", type=Path, metavar="MODEL")
+    transform.add_argument("model", type=_path, metavar="MODEL")
     _add_data(transform)
-    transform.add_argument("--out", type=Path, required=True, metavar="FILE.npy")
+    transform.add_argument("--out", type=_path, required=True, metavar="FILE.npy")
     transform.add_argument("--layer", choices=["y1", "y2", "y3"], help="default: the top layer")
     transform.add_argument("--stride", type=int, metavar="N", help="default: the patch's size")
     transform.add_argument(
         "--places",
-        type=Path,
+        type=_path,
         metavar="FILE.npy",
         help="also save each tile's image number, row and column",
     )
+    transform.add_argument(
+        "--sources",
+        type=_path,
+        metavar="FILE.csv",
+        help="also save a table of each tile's file, frame, row and column",
+    )
 
     sample = command("sample", "draw samples from a model")
-    sample.add_argument("model", type=Path, metavar="MODEL")
+    sample.add_argument("model", type=_path, metavar="MODEL")
     sample.add_argument(
         "--out",
-        type=Path,
+        type=_path,
         required=True,
         metavar="FILE",
         help=".npy for the values, or .png or .pdf for a picture",
@@ -78,16 +92,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     inpaint = command("inpaint", "fill in the masked pixels of an image")
     inpaint.add_argument(
-        "--mask", type=Path, required=True, help="an image, light where pixels are missing"
+        "--mask",
+        type=_path,
+        required=True,
+        help="an image: light, or opaque, where pixels are missing",
     )
     for sub in (denoise, inpaint):
-        sub.add_argument("image", type=Path, metavar="IMAGE")
-        sub.add_argument("--out", type=Path, required=True, metavar="FILE")
-        sub.add_argument("--prior", type=Path, metavar="MODEL", help="default: the pretrained one")
+        sub.add_argument("image", type=_path, metavar="IMAGE")
+        sub.add_argument("--out", type=_path, required=True, metavar="FILE")
+        sub.add_argument("--prior", type=_path, metavar="MODEL", help="default: the pretrained one")
         _add_arrays(sub)
 
     info = command("info", "describe the build, and a model")
-    info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
+    info.add_argument("model", type=_path, nargs="?", metavar="MODEL")
     return parser
 
 
@@ -98,7 +115,7 @@ def _add_arrays(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> No
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", type=Path, nargs="+", metavar="DATA", help="files, stacks or folders"
+        "data", type=_path, nargs="+", metavar="DATA", help="files, stacks or folders"
     )
     reading = parser.add_argument_group("reading images")
     reading.add_argument(
@@ -112,7 +129,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 
 def _add_fit(fit: argparse.ArgumentParser) -> None:
     _add_data(fit)
-    fit.add_argument("--out", type=Path, required=True, metavar="MODEL.npz")
+    fit.add_argument("--out", type=_path, required=True, metavar="MODEL.npz")
     fit.add_argument(
         "--model",
         choices=["three-layer", "two-layer", "denoiser"],

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from natimg._base.report_folder import check_report_folder
 from natimg._cli.inputs import open_data, open_layered, open_vectors, say
 from natimg._data.patches import PatchStream
 from natimg._report.page import write_report
@@ -10,6 +11,7 @@ from natimg.analysis._summary import N_PATCHES
 
 
 def report(arguments: Namespace) -> None:
+    check_report_folder(arguments.out)
     model = open_layered(arguments.model)
     source = ", ".join(path.absolute().name for path in arguments.data[:5])
     source += ", ..." * (len(arguments.data) > 5)

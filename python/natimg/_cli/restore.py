@@ -1,47 +1,59 @@
 """natimg denoise and natimg inpaint"""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._cli.inputs import check_output, open_model, say
-from natimg._data.containers import Choice
-from natimg._data.images import read_image, read_pixels
-from natimg._data.pictures import check_format, write_picture
-from natimg._prior import restoration
-from natimg._prior.noise_level import estimate_sigma
-
-
-def _open(arguments: Namespace) -> tuple[Array, Any]:
-    check_output(arguments.out, arguments.image, arguments.prior, getattr(arguments, "mask", None))
-    pages = read_pixels(arguments.image, Choice(arguments.key, arguments.axes))
-    check_format(arguments.out, pages)
-    return pages, open_model(arguments.prior) if arguments.prior else None
+from natimg._cli.inputs import open_model, open_stored, say
+from natimg._cli.outputs import check_outputs
+from natimg._data.filetypes.writing import check_format, write_images
+from natimg._data.masks import marked
+from natimg._data.stack import Frames
+from natimg._prior.restoration import denoise_bands, inpaint_bands
 
 
 def denoise(arguments: Namespace) -> None:
-    pages, prior = _open(arguments)
-    sigmas = [
-        estimate_sigma(page) if arguments.sigma is None else arguments.sigma for page in pages
-    ]
-    for page, sigma in zip(pages, sigmas):
-        page[...] = restoration.denoise(page, sigma, prior=prior)
-    write_picture(arguments.out, pages)
-    how = "estimated " * (arguments.sigma is None)
-    say(arguments, f"saved {arguments.out} ({how}sigma {np.median(sigmas):.4g})")
+    stacks, prior = _open(arguments)
+    sigmas = []
+    for frames, number, image in _images(stacks):
+        restored, used = denoise_bands(image, frames.bands, arguments.sigma, prior)
+        frames.pixels[number] = np.ma.getdata(restored)
+        sigmas += used
+    write_images(arguments.out, stacks)
+    how = "estimated sigma" if arguments.sigma is None else "sigma"
+    say(arguments, f"saved {arguments.out} ({how} {np.median(sigmas):.4g})")
 
 
 def inpaint(arguments: Namespace) -> None:
-    pages, prior = _open(arguments)
-    mask = read_image(arguments.mask)
-    missing = mask > mask.max() / 2
-    if missing.all():
-        raise ValueError(
-            f"{arguments.mask} is light or transparent everywhere: paint the holes white on black"
-        )
-    for page in pages:
-        page[...] = restoration.inpaint(page, missing, prior=prior)
-    write_picture(arguments.out, pages)
-    say(arguments, f"saved {arguments.out} ({missing.sum():,} pixels filled in)")
+    stacks, prior = _open(arguments)
+    holes = marked(arguments.mask)
+    for frames, number, image in _images(stacks):
+        frames.pixels[number] = np.ma.getdata(inpaint_bands(image, frames.bands, holes, prior))
+    write_images(arguments.out, stacks)
+    say(arguments, f"saved {arguments.out} ({holes.sum():,} pixels filled in)")
+
+
+def _open(arguments: Namespace) -> tuple[list[Frames], Any]:
+    check_outputs(arguments)
+    stacks = open_stored(arguments, arguments.image, arguments.axes)
+    check_format(arguments.out, stacks)
+    return stacks, open_model(arguments.prior) if arguments.prior else None
+
+
+def _images(stacks: list[Frames]) -> Iterator[tuple[Frames, int, Array]]:
+    """Each picture, masked where it has the value that its file calls "no data"."""
+    for frames in stacks:
+        if frames.bands.colours == "mask":
+            continue
+        mark = frames.notes.no_data
+        for number, image in enumerate(frames.pixels):
+            if image.dtype == bool:
+                image = image.astype(np.uint8)
+            if mark is not None:
+                with np.errstate(over="ignore"):
+                    absent = np.isnan(image) if np.isnan(mark) else image == mark
+                image = np.ma.masked_array(image, absent)
+            yield frames, number, image

@@ -6,7 +6,8 @@ import numpy as np
 
 from natimg import plot
 from natimg._base.files import replacing
-from natimg._cli.inputs import check_output, open_layered, open_model, say
+from natimg._cli.inputs import open_layered, open_model, say
+from natimg._cli.outputs import check_outputs
 from natimg._prior.pixel_density import PixelDensity
 from natimg._report.page import rendered
 from natimg._report.plates import on_sheet
@@ -20,10 +21,12 @@ def sample(arguments: Namespace) -> None:
     kinds = ["npy", "png", "pdf"] if model.patch_shape_ else ["npy"]
     if kind not in kinds:
         raise ValueError(f"{arguments.out} must end in .{' or .'.join(kinds)}")
-    check_output(arguments.out, arguments.model)
+    check_outputs(arguments)
     samples, chains = model.sample(
         arguments.n, rng=arguments.seed, n_steps=arguments.steps, diagnostics=True
     )
+    if not np.isfinite(samples).all():
+        raise ValueError(f"the samples are not finite: {arguments.model} has no usable density")
     with replacing(arguments.out) as file:
         if kind == "npy":
             np.save(file, samples)

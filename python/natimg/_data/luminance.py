@@ -1,9 +1,12 @@
 """From stored pixel values to luminance."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from natimg._base.types import Array
+from natimg._data.bands import Bands, shown
 
 Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
@@ -12,37 +15,27 @@ _LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
 _LIGHT = (0.2126, 0.7152, 0.0722)  # Rec. 709, for decoded light
 
 
-def full_scale(dtype: np.dtype[Any]) -> float:
-    """The value of white. No image format has 64-bit integers, so they count as plain numbers."""
-    return float(np.iinfo(dtype).max) if dtype.kind in "iu" and dtype.itemsize < 8 else 1.0
-
-
-def to_luminance(pixels: NDArray[Any], mode: str) -> NDArray[np.float32]:
-    """(n, height, width) from (n, height, width, channels): grey or RGB, with or without alpha."""
-    white, n_channels = np.float32(full_scale(pixels.dtype)), pixels.shape[-1]
-
-    def channel(number: int) -> NDArray[np.float32]:
-        with np.errstate(over="ignore"):
-            values = pixels[..., number].astype(np.float32, order="C")
-        if pixels.dtype.kind == "f" and not np.isfinite(values).all():
+def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:
+    """(n, height, width) from (n, height, width, bands)."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        planes = shown(pixels, bands)
+        if mode == "srgb":
+            planes = [_decode_srgb(plane) for plane in planes]
+        grey = (
+            planes[0] if len(planes) == 1 else _mixed(planes, _LIGHT if mode == "srgb" else _LUMA)
+        )
+    if pixels.dtype.kind == "f" and not np.isfinite(grey).all():
+        if not np.isfinite(pixels).all():
             raise ValueError("it holds NaN or infinite values")
-        values /= white
-        return values
-
-    alpha = channel(-1) if n_channels in (2, 4) else None
-
-    def shown(number: int) -> NDArray[np.float32]:
-        values = channel(number) if alpha is None else channel(number) * alpha + (1 - alpha)
-        return _decode_srgb(values) if mode == "srgb" else values
-
-    if n_channels < 3:
-        grey = shown(0)
-    else:
-        # Measured from green, so that a grey picture stored as RGB keeps its exact values.
-        red, _, blue = _LIGHT if mode == "srgb" else _LUMA
-        green = shown(1)
-        grey = green + red * (shown(0) - green) + blue * (shown(2) - green)
+        largest = pixels.flat[np.abs(pixels).argmax()]
+        raise ValueError(f"it holds {largest:g}, which is beyond float32: is that a no-data value?")
     return _take_log(grey) if mode == "log" else grey
+
+
+def _mixed(planes: list[Array], weights: tuple[float, float, float]) -> Array:
+    """Measured from green, so that a grey picture stored as RGB keeps its exact values."""
+    red, green, blue = planes
+    return green + weights[0] * (red - green) + weights[2] * (blue - green)
 
 
 def _decode_srgb(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from natimg._base.limits import MAX_PATCH_SIDE, check_choice, check_count
+from natimg._base.limits import MAX_PATCH_SIDE, check_choice, check_count, check_memory
 from natimg._base.types import Array, Seed
-from natimg._data.images import Image, ImageSet, Source, load_images
+from natimg._data.images import Image, ImageSet
+from natimg._data.loading import Source, load_images
 
 Portion = Literal["all", "train", "held-out"]
 _HELD_OUT_EVERY = 10
 _MANY_IMAGES = 100
+READING = "way of reading files"  # in a fingerprint; the first release wrote none
 
 
 def scramble(index: Array, seed: int) -> NDArray[np.int64]:
@@ -64,22 +66,28 @@ class PatchStream:
         check_count("the patch size", size, MAX_PATCH_SIDE)
         check_choice("part", part, ("all", "train", "held-out"))
         opened = images if isinstance(images, ImageSet) else load_images(images)
-        assert isinstance(opened, ImageSet)
-        self._images, self._size, self._part, self._n_views = opened, size, part, 1 + bool(mirror)
+        self._n_wanted, self._size, self._part = int(n), size, part
+        self._n_views = 2 if mirror else 1
         self._seed = int(np.random.default_rng(rng).integers(2**63))
+        n_small = self._spread_over(opened)
+        if part != "held-out":
+            self._warn(n_small)
+
+    def _spread_over(self, opened: ImageSet) -> int:
+        """Number the places in these images, and return how many images are too small for any."""
+        self._images, size, part = opened, self._size, self._part
         sides = np.array([(p.stack.height, p.stack.width) for p in opened._parts])
         fits = sides.min(axis=1) >= size
         if not fits.any():
             raise ValueError(f"all {len(opened)} image(s) are smaller than a {size} x {size} patch")
-        if part != "held-out":
-            self._warn(int(np.diff(opened._starts)[~fits].sum()))
         self._corner, self._places, self._by_image = _regions(sides, size, part, len(opened))
         counts = np.diff(self._count_before(opened._starts))
         self._starts = np.cumsum([0, *(counts * self._places.prod(axis=1) * fits)])
         self._total = int(self._starts[-1]) * self._n_views
         if not self._total:
             raise ValueError(f"the images are too few and too small to have a {part} part")
-        self._n = min(int(n), self._total)
+        self._n = min(self._n_wanted, self._total)
+        return int(np.diff(opened._starts)[~fits].sum())
 
     def _warn(self, n_small: int) -> None:
         of = f"of {len(self._images)} image(s) are"
@@ -117,7 +125,11 @@ class PatchStream:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
-    def __getitem__(self, index: int | slice | Array | list[int]) -> NDArray[np.float32]:
+    def __getitem__(self, index: Any) -> NDArray[np.float32]:
+        if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
+            index = index[0]  # as scikit-learn asks for a fold
+        if isinstance(index, slice):
+            _check_room(len(range(self._n)[index]), self._size)
         at = np.arange(*index.indices(self._n)) if isinstance(index, slice) else np.asarray(index)
         if at.dtype.kind not in "iu" or isinstance(index, tuple) or at.ndim > 1:
             raise IndexError("a patch stream takes an integer, a slice or a list of integers")
@@ -151,10 +163,15 @@ class PatchStream:
     def _fingerprint(self) -> dict[str, Any]:
         return {
             **self._images._checksums(),
+            READING: 2,
             "luminance": self._images._luminance,
             "mirror": self._n_views == 2,
             "choice of patches": [self._seed, self._part],
         }
+
+
+def _check_room(n: int, size: int) -> None:
+    check_memory(f"an array of {n:,} patches (a PatchStream needs none)", 4 * n * size**2)
 
 
 def _regions(sides: Array, size: int, part: str, n_images: int) -> tuple[Array, Array, bool]:
@@ -186,4 +203,5 @@ def sample_patches(
     """
     rng = np.random.default_rng(rng)
     stream = PatchStream(images, n, size, rng=rng, mirror=mirror, part=part)
+    _check_room(n, size)
     return stream[rng.permutation(n) % len(stream)]

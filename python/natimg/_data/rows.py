@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES
+from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.images import ImageSet, checksum
+from natimg._data.narrowing import NOTHING, Free, narrowed
 from natimg._data.patches import PatchStream, scramble, spread
 
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ _CHUNK_VALUES = 1 << 21
 class Rows:
     """Samples of shape (n, features) or (n, height, width), read a chunk at a time."""
 
-    def __init__(self, source: Any, dtype: Any = np.float32) -> None:
+    def __init__(self, source: Any, dtype: Any = np.float32, free: Free = NOTHING) -> None:
         if issparse(source):
             raise ValueError("sparse input is not supported: pass a dense array")
         if isinstance(source, str | PathLike) or (
@@ -38,7 +39,7 @@ class Rows:
             raise ValueError(
                 f"expected samples of shape (n, features) or (n, height, width), got {shape}"
             )
-        self.source, self.dtype = source, np.dtype(dtype)
+        self.source, self.dtype, self._free = source, np.dtype(dtype), free
         self.sample_shape, self.n_features = shape[1:], prod(shape[1:])
         self._n: int = shape[0]
         self._locate: Callable[[Array], Array] | None = None
@@ -87,14 +88,10 @@ class Rows:
     def read(self, start: int = 0, stop: int | None = None) -> Array:
         stop = self._n if stop is None else min(stop, self._n)
         at = slice(start, stop) if self._locate is None else self._locate(np.arange(start, stop))
-        stored = np.asarray(self.source[at])
-        with np.errstate(over="ignore", invalid="ignore"):
-            rows = np.ascontiguousarray(stored, self.dtype).reshape(stop - start, self.n_features)
-            # NaN and infinity survive a sum, which is quicker than testing each value.
-            suspect = stored.dtype.kind == "f" and not np.isfinite(np.einsum("ij->", rows))
-        if suspect and not (finite := np.isfinite(rows).all(axis=1)).all():
-            first = np.argmin(finite)
-            number = start + first if isinstance(at, slice) else at[first]
+        stored = np.asarray(self.source[at]).reshape(stop - start, self.n_features)
+        rows, unusable = narrowed(stored, self.dtype, self._free)
+        if len(unusable):
+            number = start + unusable[0] if isinstance(at, slice) else at[unusable[0]]
             raise ValueError(f"sample {number} holds NaN, infinity or a value beyond {self.dtype}")
         if stored.dtype.kind == "u" and stored.dtype.itemsize <= 2:
             rows /= np.iinfo(stored.dtype).max
@@ -112,11 +109,27 @@ class Rows:
         out, filled = None, 0
         for part in self.map(function):
             if out is None:
+                check_memory(f"holding {self._n:,} samples", self._n * part[:1].nbytes)
                 out = np.empty((self._n, *part.shape[1:]), part.dtype)
             out[filled : filled + len(part)] = part
             filled += len(part)
         assert out is not None
         return out[:filled]
+
+    def evaluate(self, function: Callable[[Array], Array]) -> Array:
+        """`gather`, for results that go to the user, and so must be finite."""
+
+        def checked(chunk: Array) -> Array:
+            with np.errstate(over="ignore", invalid="ignore"):
+                result = function(chunk)
+            if not np.isfinite(result).all():
+                raise ValueError(
+                    f"the result is not finite: samples that reach {np.abs(chunk).max():g} are "
+                    "beyond this model's range. Give them in the units that it was fitted to"
+                )
+            return result
+
+        return self.gather(checked)
 
     def fingerprint(self) -> dict[str, Any]:
         """What must stay the same for a run to be resumed."""

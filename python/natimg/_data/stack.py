@@ -3,33 +3,83 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from natimg._base.limits import check_image_size
 from natimg._base.types import Array
+from natimg._data.bands import Bands
+
+
+class ArrayForm(NamedTuple):
+    """How images lay in an array. `axes` has a letter for each number of `shape`."""
+
+    name: str | None
+    shape: tuple[int, ...]
+    axes: str
+    attributes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a file says besides its pixels, to be said again when they are written back."""
+
+    profile: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    exif: bytes | None = None
+    frame_ms: int | None = None
+    no_data: float | None = None
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()
+    tiff_options: dict[str, Any] = field(default_factory=dict)
+    array: ArrayForm | None = None
+
+
+class Frames(NamedTuple):
+    """A stack in memory, as its file holds it: `pixels` is (n, height, width, bands)."""
+
+    pixels: Array
+    bands: Bands
+    notes: Notes
 
 
 @dataclass(frozen=True)
 class Stack:
-    """`read` takes rising, distinct image numbers and gives (n, height, width, channels)."""
+    """`read` takes rising, distinct image numbers and gives upright (n, height, width, bands).
+
+    It must be picklable: a `functools.partial` of a module's function, and no closure.
+    """
 
     count: int
     height: int
     width: int
+    bands: Bands
     read: Callable[[Array], Array]
+    notes: Notes = field(default_factory=Notes)
+    linked_files: tuple[Path, ...] = ()  # where the pixels are, if not in the file that was opened
 
     def __post_init__(self) -> None:
         check_image_size(self.height, self.width)
+
+    def read_all(self) -> Frames:
+        pixels = np.require(self.read(np.arange(self.count)), requirements="W")
+        return Frames(pixels, self.bands, self.notes)
 
 
 class Cache:
     """Decoded files, up to a number of bytes. The two most recent stay whatever their size."""
 
     def __init__(self, capacity: float) -> None:
-        self._capacity, self._size = capacity, 0
+        self.capacity, self._size = capacity, 0
         self._entries: OrderedDict[Hashable, Array] = OrderedDict()
         self._lock = threading.Lock()
         self._loading: dict[Hashable, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        """A copy starts empty."""
+        return Cache, (self.capacity,)
 
     def get(self, key: Hashable, load: Callable[[], Array]) -> Array:
         with self._loading.setdefault(key, threading.Lock()):
@@ -41,6 +91,12 @@ class Cache:
             with self._lock:
                 self._entries[key] = value
                 self._size += value.nbytes
-                while self._size > self._capacity and len(self._entries) > 2:
+                while self._size > self.capacity and len(self._entries) > 2:
                     self._size -= self._entries.popitem(last=False)[1].nbytes
             return value
+
+
+def select(load: Callable[[], Array], index: Array) -> Array:
+    """The `read` of a stack that is decoded whole."""
+    frames = load()
+    return frames if len(index) == len(frames) else frames[index]

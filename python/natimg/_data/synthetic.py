@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.limits import MAX_FEATURES, check_count
+from natimg._base.limits import MAX_FEATURES, check_count, check_memory
 from natimg._base.types import Array, Seed
 
 
@@ -33,6 +33,7 @@ def make_isa(
     check_count("n_samples", n_samples)
     check_count("n_features", n_features, MAX_FEATURES)
     check_count("subspace_size", subspace_size, n_features)
+    check_memory(f"making {n_samples:,} samples", 16 * n_samples * n_features)
     if n_features % subspace_size:
         raise ValueError(f"{n_features} features do not split into subspaces of {subspace_size}")
     rng = np.random.default_rng(rng)

@@ -1,6 +1,7 @@
 """What all estimators share: fit with its checkpoints, input checks, and the saved form."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -10,10 +11,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from natimg._base.archive import write_archive
+from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
 from natimg._base.types import Array, PathLike
-from natimg._data.patches import PatchStream
+from natimg._data.first_release import as_first_read
+from natimg._data.images import checksum
+from natimg._data.narrowing import Free
+from natimg._data.patches import READING, PatchStream
 from natimg._data.rows import Rows
+from natimg._training.checkpoint import Progress
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -58,42 +64,70 @@ class Estimator(BaseEstimator):
         resume : bool
             Go on from the checkpoint, if there is one.
         comm : mpi4py communicator, optional
-            All its ranks make this same call. Each reads its own share of X.
+            All its ranks make this same call, which is checked. Each trains on its own share of X.
         """
         if resume and checkpoint is None:
             raise ValueError("resume needs a checkpoint")
         check_positive("checkpoint_interval", checkpoint_interval)
-        fresh = type(self)(**self.get_params(deep=False))
-        run, rows, train, held_out = fresh._prepare(X, validation, Team(comm))
-        if checkpoint is not None:
-            settings = self._settings(deep=True)
-            settings = {name: value for name, value in settings.items() if "verbose" not in name}
-            run.keep_checkpoints(
-                checkpoint,
-                checkpoint_interval,
-                resume,
-                lambda: {"model": self._kind, **settings, **rows.fingerprint()},
-            )
-        fresh._describe(rows)
-        with run.active():
-            fresh._learn(run, train, held_out)
-            fresh.history_ = run.team.share(run.progress.history)
+        fresh, team = type(self)(**self.get_params(deep=False)), Team(comm)
+        fresh._check_all_settings()
+        with ExitStack() as claim:
+            stored = None
+            if checkpoint is not None and team.leads:
+                claim.enter_context(claiming(checkpoint))
+                stored = Progress.find(checkpoint, resume)
+            fingerprint = team.share(stored.fingerprint if stored else {})
+            if isinstance(X, PatchStream) and fingerprint and READING not in fingerprint:
+                X, validation = (as_first_read(each, fingerprint) for each in (X, validation))
+            run, rows, train, held_out = fresh._prepare(X, validation, team)
+            if checkpoint is not None or team.size > 1:
+                run.progress.fingerprint = fresh._fingerprint(rows)
+            if team.size > 1:
+                team.check_agreement(
+                    {
+                        **run.progress.fingerprint,
+                        "validation data": checksum(held_out.read()),
+                        "use of a checkpoint": checkpoint is not None,
+                    }
+                )
+            if checkpoint is not None:
+                run.keep_checkpoints(checkpoint, checkpoint_interval, stored, resume)
+            fresh._describe(rows)
+            with run.active():
+                fresh._learn(run, train, held_out)
+                fresh.history_ = run.team.share(run.progress.history)
         for name in self._fitted():
             delattr(self, name)
         self.__dict__.pop("_cache", None)
         self.__dict__.update(fresh._fitted())
         return self
 
+    def _fingerprint(self, rows: Rows) -> dict[str, Any]:
+        """What must be the same when a run is resumed, and on each of its ranks."""
+        settings = self._settings(deep=True)
+        settings = {name: value for name, value in settings.items() if "verbose" not in name}
+        return {"model": self._kind, **settings, **rows.fingerprint()}
+
     def _describe(self, rows: Rows) -> None:
         self.n_features_in_, self.patch_shape_ = rows.n_features, rows.patch_shape
         streamed = isinstance(rows.source, PatchStream)
         self.luminance_ = rows.source._images._luminance if streamed else "linear"
 
-    def _prepare(self, X: Any, validation: Any, team: Team) -> tuple[Run, Rows, Rows, Rows]:
+    def _check_all_settings(self) -> None:
         check_choice("precision", self.precision, PRECISIONS)
         check_positive("memory_mb", self.memory_mb)
+        if not isinstance(self.random_state, np.random.RandomState):
+            try:
+                np.random.default_rng(self.random_state)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"random_state {self.random_state!r} is no seed: {error}"
+                ) from None
         self._check_settings()
-        rows = Rows(X, np.float64 if self.precision == "float64" else np.float32)
+
+    def _prepare(self, X: Any, validation: Any, team: Team) -> tuple[Run, Rows, Rows, Rows]:
+        dtype = np.float64 if self.precision == "float64" else np.float32
+        rows = Rows(X, dtype, Free(offset=self._removes_dc))
         if isinstance(self.random_state, np.random.RandomState):
             seed = int(self.random_state.randint(2**31))
         else:
@@ -105,12 +139,17 @@ class Estimator(BaseEstimator):
             if len(rows) < 2:
                 raise ValueError("too few samples: there is only 1")
             return run, rows, *rows.split(N_HELD_OUT)
-        held_out = Rows(validation, rows.dtype)
+        held_out = Rows(validation, dtype, Free(offset=self._removes_dc))
         if held_out.n_features != rows.n_features:
             raise ValueError(
                 f"validation has samples of shape {held_out.sample_shape}, not {rows.sample_shape}"
             )
         return run, rows, rows, held_out.sample(N_HELD_OUT, 0)
+
+    @property
+    def _removes_dc(self) -> bool:
+        """Whether it is blind to each sample's own mean."""
+        return False
 
     def _check_settings(self) -> None:
         raise NotImplementedError
@@ -122,9 +161,9 @@ class Estimator(BaseEstimator):
         """Raise if the fitted arrays do not make a working model."""
         raise NotImplementedError
 
-    def _rows(self, X: Any, dtype: Any) -> Rows:
+    def _rows(self, X: Any, dtype: Any, free: Free) -> Rows:
         """Checked input to a fitted model."""
-        rows = Rows(X, dtype)
+        rows = Rows(X, dtype, free)
         shape = rows.sample_shape
         if rows.n_features != self.n_features_in_ or (
             len(shape) == 2 and self.patch_shape_ not in (None, shape)
@@ -196,4 +235,8 @@ class Estimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
         self._check_fitted()
-        write_archive(path, *self._stored(), compress=True)
+        header, arrays = self._stored()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise ValueError(f"{name} holds NaN or infinite values, and could not be loaded")
+        write_archive(path, header, arrays, compress=True)

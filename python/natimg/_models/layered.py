@@ -12,10 +12,11 @@ from natimg._base.files import replacing
 from natimg._base.limits import check_count, check_kind
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike, Seed
+from natimg._data.narrowing import Free
 from natimg._data.rows import Rows, without_flat
 from natimg._models.estimator import Estimator
 from natimg._models.whitening import Whitening, fit_whitening
-from natimg._training.hmc import Density, Diagnostics, Support, run_chains
+from natimg._training.hmc import Density, Diagnostics, Support, check_chains_fit, run_chains
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -33,10 +34,6 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     weights2_: Array
 
     # ---- What a subclass says about itself ----
-
-    @property
-    def _removes_dc(self) -> bool:
-        raise NotImplementedError
 
     @property
     def _n_norm(self) -> int:
@@ -111,9 +108,11 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             raise ValueError("all the held-out patches are flat")
         return x
 
-    def _input(self, X: Any) -> Rows:
+    def _input(self, X: Any, free: Free | None = None) -> Rows:
         self._check_fitted()
-        return self._rows(X, self.whitening_.dtype)
+        if free is None:
+            free = Free(offset=self._removes_dc, scale=self._removes_dc and self._n_norm > 0)
+        return self._rows(X, self.whitening_.dtype, free)
 
     def _outline(self) -> str:
         sizes = [
@@ -147,25 +146,25 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """The top layer's outputs, (n, units)."""
         rows, network = self._input(X), self._network()
         layer: Literal["y2", "y3"] = "y2" if network.layer3 is None else "y3"
-        return rows.gather(lambda chunk: natcore.forward(network, chunk, layer))
+        return rows.evaluate(lambda chunk: natcore.forward(network, chunk, layer))
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each preprocessed sample, up to a constant."""
         rows, gain = self._input(X), self._gain()
-        return rows.gather(lambda chunk: self._log_density(natcore.gain_control(gain, chunk)))
+        return rows.evaluate(lambda chunk: self._log_density(natcore.gain_control(gain, chunk)))
 
     def log_density_gradient(self, X: Any) -> Array:
         """The gradient of `score_samples` in each sample's own values, shaped like X.
 
         It passes through whitening and gain control, and is zero for a flat patch.
         """
-        rows, gain = self._input(X), self._gain()
+        rows, gain = self._input(X, Free(offset=self._removes_dc)), self._gain()
 
         def gradient(chunk: Array) -> Array:
             x = natcore.gain_control(gain, chunk)
             return pull_through(gain, chunk, x, self._log_density_and_gradient(x)[1])
 
-        return rows.gather(gradient).reshape(len(rows), *rows.sample_shape)
+        return rows.evaluate(gradient).reshape(len(rows), *rows.sample_shape)
 
     def refit_nonlinearity(self, X: Any, *, together: bool = False, validation: Any = None) -> Self:
         """A copy of the model in which each unit's nonlinearity is a learned spline.
@@ -175,6 +174,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         self._input(X)
         model = deepcopy(self)
         model.learn_nonlinearity = "together" if together else "fixed"
+        model._check_all_settings()
         run, _, train, held_out = model._prepare(X, validation, Team())
         with run.active():
             model._learn_curves(run, train, held_out, together)
@@ -195,6 +195,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         check_count("n", n, 1_000_000)
         check_count("n_steps", n_steps, low=8)
         support = self._support
+        check_chains_fit(max(n, _FEWEST_CHAINS), support, n_steps)
         start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
         with serial_blas():
             points, report = run_chains(density, support, start, n_steps, rng)
@@ -267,10 +268,11 @@ def pull_through(gain: natcore.Gain, inputs: Array, outputs: Array, pull: Array)
         return gradient
     plain = natcore.Gain(gain.norm_factor, mean=gain.mean, remove_dc=gain.remove_dc)
     white = natcore.gain_control(plain, inputs)
-    squares = np.vecdot(white, white)[:, None]
-    inverse = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
-    along = np.vecdot(pull, outputs)[:, None] * inverse
-    return gradient * (gain.radius * np.sqrt(inverse)) - (white * along) @ gain.norm_factor
+    # Summed in float64, so that the squares of very large or small values stay in range.
+    norm = np.sqrt(np.einsum("ij,ij->i", white, white, dtype=np.float64))[:, None]
+    inverse = np.divide(1, norm, out=np.zeros_like(norm), where=norm > 0).astype(white.dtype)
+    along = np.vecdot(pull, outputs)[:, None]
+    return (gradient * gain.radius - (white * inverse * along) @ gain.norm_factor) * inverse
 
 
 def check_layered(model: object) -> None:

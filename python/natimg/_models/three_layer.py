@@ -8,7 +8,14 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 import natcore
-from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
+from natimg._base.limits import (
+    MAX_BATCH,
+    MAX_UNITS,
+    check_choice,
+    check_count,
+    check_noise_ratio,
+    check_positive,
+)
 from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
 from natimg._models import three_layer_recipe as recipe
@@ -119,8 +126,9 @@ class ThreeLayerModel(ThreeLayerDensity):
         check_count("n_steps", self.n_steps)
         check_count("n_steps3", self.n_steps3)
         check_count("batch_size", self.batch_size, MAX_BATCH)
-        for name in ("noise_ratio", "noise_ratio3", "learning_rate"):
-            check_positive(name, getattr(self, name))
+        check_positive("learning_rate", self.learning_rate)
+        check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
+        check_noise_ratio("noise_ratio3", self.noise_ratio3, self.batch_size)
         check_choice("noise", self.noise, NOISES)
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
 

@@ -115,7 +115,7 @@ class ThreeLayerDensity(LayeredModel):
     def responses(self, X: Any) -> Responses:
         """Every layer's outputs: x (preprocessed), y1 (signed), y2, z2 (after gain control), y3."""
         rows, gain = self._input(X), self._gain()
-        x = rows.gather(lambda chunk: natcore.gain_control(gain, chunk))
+        x = rows.evaluate(lambda chunk: natcore.gain_control(gain, chunk))
         lower, upper = self._blocks()
         y1, y2 = natcore.gain_control(natcore.Gain(lower.filters), x), natcore.activations(lower, x)
         z2 = natcore.gain_control(self._gain2(), y2)
@@ -136,7 +136,7 @@ class ThreeLayerDensity(LayeredModel):
             x = natcore.gain_control(gain, chunk)
             return natcore.log_density(block, x if layer == 2 else self._z2(x))
 
-        return rows.gather(one_layer)
+        return rows.evaluate(one_layer)
 
     def _errors(self, x: Array) -> tuple[float, float]:
         """Balanced errors of layers 1-2 and of layer 3, against noise that training never saw."""

@@ -1,12 +1,20 @@
 """Köster and Hyvärinen's two-layer model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import natcore
-from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_choice, check_count, check_positive
+from natimg._base.limits import (
+    MAX_BATCH,
+    MAX_UNITS,
+    check_choice,
+    check_count,
+    check_noise_ratio,
+    check_positive,
+)
 from natimg._base.types import Array
 from natimg._data.rows import Rows
 from natimg._models.estimator import RandomState
@@ -132,7 +140,7 @@ class TwoLayerModel(LayeredModel):
         check_count("n_steps", self.n_steps)
         check_count("batch_size", self.batch_size, MAX_BATCH)
         check_positive("learning_rate", self.learning_rate)
-        check_positive("noise_ratio", self.noise_ratio)
+        check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
         for name in ("remove_dc", "gain_control", "spherical"):
             check_choice(name, getattr(self, name), (True, False))
         check_choice("estimator", self.estimator, ESTIMATORS)
@@ -185,9 +193,9 @@ class TwoLayerModel(LayeredModel):
     def responses(self, X: Any) -> Responses:
         """x (preprocessed), ``y1 = W @ x`` and ``y2 = log(1 + V @ y1**2)``, a row a sample."""
         rows, gain, (block,) = self._input(X), self._gain(), self._blocks()
-        x = rows.gather(lambda chunk: natcore.gain_control(gain, chunk))
+        x = rows.evaluate(lambda chunk: natcore.gain_control(gain, chunk))
         y1 = natcore.gain_control(natcore.Gain(block.filters), x)
-        return Responses(x, y1, natcore.activations(block, x))
+        return Responses(x, y1, Rows(x, x.dtype).evaluate(partial(natcore.activations, block)))
 
     def score(self, X: Any, y: None = None) -> float:
         """Minus the score-matching loss on the model's support, however it was fitted. It compares

@@ -8,10 +8,12 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
+from natimg._data.stray import check_no_stray
 from natimg._training.run import Run
 
 _SAMPLES_A_DIMENSION = 100
 _FEWEST_SAMPLES = 50_000
+_HEADROOM = 1e6
 _NEGLIGIBLE_VARIANCE = 1e-11  # of the largest: float32's rounding lies below it
 
 
@@ -56,6 +58,7 @@ def fit_whitening(
     """Whiten the rows, or `features` of them. Variances below `floor` times the median are cut."""
 
     def moments(chunk: Array) -> list[Array]:
+        check_no_stray(chunk)
         x = (chunk if features is None else features(chunk)).astype(np.float64)
         if remove_dc:
             x = without_flat(x)
@@ -82,6 +85,12 @@ def fit_whitening(
         kept = np.flatnonzero(variances > least)[::-1]
         if not len(kept):
             raise ValueError(f"{name} is impossible: the samples do not vary")
+        weakest, strongest = np.sqrt(variances[kept[[-1, 0]]])
+        if max(strongest, 1 / weakest) > float(np.finfo(rows.dtype).max) / _HEADROOM:
+            raise ValueError(
+                f"the samples vary by about {strongest:.0e}, which is too near the end of "
+                f"{rows.dtype}'s range: change their units"
+            )
         directions = directions.T[kept]
         # An eigenvector's sign is arbitrary; fix it so that it does not depend on LAPACK's build.
         directions *= np.sign(directions[np.arange(len(kept)), np.abs(directions).argmax(axis=1)])[

@@ -12,6 +12,7 @@ import natcore
 from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
 from natimg._base.types import Array
 from natimg._data.rows import Rows
+from natimg._data.stray import check_no_stray
 from natimg._models.estimator import Estimator, RandomState
 from natimg._training.adam import descend
 from natimg._training.feed import Feed
@@ -95,6 +96,7 @@ class DenoisingPrior(Estimator):
     """
 
     _kind = "denoising-prior"
+    _removes_dc = True
 
     def __init__(
         self,
@@ -130,10 +132,11 @@ class DenoisingPrior(Estimator):
         check_count("n_steps", self.n_steps)
         check_count("batch_size", self.batch_size, MAX_BATCH)
         check_positive("learning_rate", self.learning_rate)
-        if np.ndim(self.levels) != 1 or not 0 < len(set(self.levels)) == len(self.levels):
+        levels = list(self.levels) if np.iterable(self.levels) else []
+        for level in levels:
+            check_positive("each of the levels", level)
+        if not 0 < len(set(levels)) == len(levels):
             raise ValueError(f"levels must list different positive numbers, got {self.levels!r}")
-        for level in self.levels:
-            check_positive("each level", level)
 
     def _check_state(self) -> None:
         for level in self.levels_:
@@ -166,10 +169,12 @@ class DenoisingPrior(Estimator):
                 f"got shape {train.sample_shape}"
             )
         probe = train.sample(_PROBE_CROPS, run.seed("probe")).read().reshape(-1, side, side)
+        check_no_stray(probe)
         if not (scale := contrast(probe)):
             raise ValueError("the crops are all flat")
 
         def scaled(rows: Array) -> Array:
+            check_no_stray(rows)
             return (rows - rows.mean(axis=1, keepdims=True)) / scale
 
         mixed, cosines = (

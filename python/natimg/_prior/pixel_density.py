@@ -11,13 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 import natcore
 from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array, Seed
+from natimg._data.narrowing import NOTHING
 from natimg._data.rows import Rows, without_flat
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._prior.annealing import estimate_log_z
 from natimg._prior.mixtures import draw_mixture, fit_mixture, mixture_log_density
 from natimg._prior.tail import fit_tail, mass_by_level, tempered, tempered_levels
-from natimg._training.hmc import Density, Support
+from natimg._training.hmc import Density, Support, check_chains_fit
 from natimg._training.run import Run
 
 _MIXTURE_SAMPLES = 100_000
@@ -85,7 +86,7 @@ class PixelDensity(Estimator):
         if getattr(self.model, "noise", None) == "ball":
             raise ValueError("a density on pixels needs noise='sphere' or 'rescaled', not 'ball'")
         check_count("n_chains", self.n_chains, 1_000_000, low=2)
-        check_count("n_temperatures", self.n_temperatures)
+        check_count("n_temperatures", self.n_temperatures, 100_000_000)
 
     def _check_state(self) -> None:
         self.model_._check_state()
@@ -104,6 +105,7 @@ class PixelDensity(Estimator):
                 f"the model's data varied in only {len(model.whitening_)} dimensions of "
                 f"{self.n_features_in_}, so they have no density: add a little noise to them"
             )
+        check_chains_fit(self.n_chains, model._support)
         self.mean_mixture_ = self.norm_mixture_ = self.rest_mixture_ = None
 
         sample = train.sample(_MIXTURE_SAMPLES, run.seed("mixtures"))
@@ -198,7 +200,7 @@ class PixelDensity(Estimator):
                 total += mixture_log_density(getattr(self, f"{name}_mixture_"), *values)
             return total + tempered_levels(self.tail_, model._log_density(x)) + constant
 
-        return model._input(X).gather(log_likelihood)
+        return model._input(X, NOTHING).evaluate(log_likelihood)
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean log-likelihood, in nats a sample."""

@@ -1,17 +1,21 @@
 """Denoising and inpainting whole images with a prior."""
 
-from collections.abc import Callable
-from functools import cache
+import warnings
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import correlate1d, distance_transform_edt, gaussian_filter, uniform_filter
+from scipy.ndimage import correlate1d, uniform_filter
 
 import natcore
-from natimg._base.limits import check_count, check_image_size, check_kind
+from natimg._base.limits import check_count, check_kind
 from natimg._base.types import Array, Seed
+from natimg._data.bands import Bands
+from natimg._data.masks import marked
+from natimg._data.stray import example
+from natimg._prior import planes
 from natimg._prior.denoising_prior import DenoisingPrior, contrast
-from natimg._prior.noise_level import estimate_sigma
+from natimg._prior.noise_level import sigma_of
 from natimg._storage import pretrained
 
 _TILE = 1024
@@ -25,8 +29,6 @@ _NOISE_WINDOW, _LEAST_VARIANCE = 13, 0.55
 _INPAINTING_LEVELS = (1.5, 0.2)
 # Of each level. The prior has never seen a clean image, and diverges on one.
 _INPAINTING_NOISE = 0.6
-# Brightness and two colour differences. It is orthonormal, so the noise stays white.
-_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 
 
 @cache
@@ -34,39 +36,11 @@ def _shipped_prior() -> DenoisingPrior:
     return pretrained("denoiser")
 
 
-def _checked(image: Any, prior: DenoisingPrior | None) -> tuple[Array, DenoisingPrior]:
-    image = np.asarray(image)
-    if (
-        image.dtype.kind not in "fiu"
-        or image.ndim < 2
-        or image.shape[2:] not in ((), (1,), (2,), (3,), (4,))
-    ):
-        raise ValueError(
-            "expected numbers of shape (height, width), or with up to 4 channels last, "
-            f"got {image.dtype} of shape {image.shape}"
-        )
-    check_image_size(*image.shape[:2])
+def _fitted(prior: DenoisingPrior | None) -> DenoisingPrior:
     prior = _shipped_prior() if prior is None else prior
     check_kind(prior, DenoisingPrior)
     prior._check_fitted()
-    return image, prior
-
-
-def _by_plane(image: Array, restore: Callable[[Array], Array]) -> Array:
-    """Restore the grey plane, or each opponent colour's, in the image's type. Alpha is kept."""
-    channels = np.atleast_3d(image)
-    mixing = (_OPPONENT if channels.shape[2] > 2 else np.ones((1, 1))).astype(np.float32)
-    planes = [
-        restore(channels[..., : len(row)].astype(np.float32, copy=False) @ row) for row in mixing
-    ]
-    out = channels.copy()
-    for number, column in enumerate(mixing.T):
-        values = planes[0] if len(planes) == 1 else sum(w * p for w, p in zip(column, planes))
-        if image.dtype.kind != "f":
-            limits = np.iinfo(image.dtype)
-            values = np.rint(values).clip(limits.min, np.nextafter(np.float32(limits.max + 1), 0))
-        out[..., number] = values
-    return out.reshape(image.shape)
+    return prior
 
 
 def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
@@ -85,14 +59,14 @@ def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
     return out
 
 
-def _topped_up(plane: Array, sigma: float) -> Array:
-    """Add noise where there is far less than sigma, as in clipped skies. The prior has seen no such
+def _topped_up(plane: Array) -> Array:
+    """Add noise where there is far less than 1, as in clipped skies. The prior has seen no such
     places, and would turn their faint detail into stripes."""
-    fine = correlate1d(correlate1d(plane / sigma, _FINEST, axis=0), _FINEST, axis=1)
+    fine = correlate1d(correlate1d(plane, _FINEST, axis=0), _FINEST, axis=1)
     lack = uniform_filter(np.square(fine, out=fine), _NOISE_WINDOW, output=fine)
     lack = np.sqrt(np.clip(1 - lack / _LEAST_VARIANCE, 0, 1, out=lack), out=lack)
     lack *= np.random.default_rng(0).standard_normal(plane.shape, np.float32)
-    return plane + (0.9 * sigma) * lack
+    return plane + 0.9 * lack
 
 
 def denoise(
@@ -103,7 +77,9 @@ def denoise(
     Parameters
     ----------
     image : (height, width) or (height, width, channels) array
-        Grey or RGB, with or without alpha, in any units.
+        In any units. Up to four channels are grey or RGB, with or without alpha; more are
+        separate bands. Masked values of a `numpy.ma` array stay as they are, and so, with a
+        warning, do marks for "no data" that lie far from all other values.
     sigma : float, optional
         The noise's standard deviation, in the image's units. By default it is estimated.
     prior : DenoisingPrior, optional
@@ -113,66 +89,120 @@ def denoise(
     -------
     An array of the image's shape and type.
     """
-    image, fitted = _checked(image, prior)
-    low, high = float(image.min()), float(image.max())
-    if not np.isfinite([low, high]).all():
-        raise ValueError("the image holds NaN or infinite values")
-    deviation = estimate_sigma(image) if sigma is None else float(sigma)
-    if not 0 <= deviation < np.inf:
+    restored, _ = denoise_bands(image, planes.as_bands(image)[1], sigma, prior)
+    return restored
+
+
+def denoise_bands(
+    image: Any, bands: Bands, sigma: float | None, prior: DenoisingPrior | None
+) -> tuple[Array, list[float]]:
+    """The restored image, and the sigma of each group of its bands."""
+    if sigma is not None and not 0 <= float(sigma) < np.inf:
         raise ValueError(f"sigma must be finite and not negative, got {sigma}")
-    if not deviation:
-        return image.copy()
-    # Noise of this size would spread the values wider than they are.
-    if image.size >= _FEWEST_TO_JUDGE and 0 < high - low < deviation:
+    restore = partial(_denoised, prior=_fitted(prior))
+    pixels = np.atleast_3d(np.array(image))
+    missing = planes.unknown(image, pixels)
+    _warn_of_marks(image, pixels, missing)
+    if sigma is not None and not missing.all():
+        _check_units(pixels[~missing] if missing.any() else pixels, float(sigma))
+    sigmas = []
+    for group in planes.groups(bands):
+        own, own_missing = pixels[..., group], missing[..., group]
+        deviation = sigma_of(own, own_missing) if sigma is None else float(sigma)
+        if deviation:
+            values = planes.filled(own, own_missing)
+            for rows, strip in planes.restored_strips(values, deviation, restore):
+                planes.store(strip, own[rows], ~own_missing[rows], bands.maximum)
+        sigmas.append(deviation)
+    return planes.like(image, pixels), sigmas
+
+
+def _warn_of_marks(image: Any, pixels: Array, missing: Array) -> None:
+    marks = missing & ~np.ma.getmaskarray(image).reshape(pixels.shape)
+    if marks.any():
+        warnings.warn(
+            f"{marks.sum():,} value(s) such as {example(pixels, marks):g} lie far beyond the "
+            "rest: they are taken to mark missing data, and left as they are",
+            stacklevel=4,
+        )
+
+
+def _check_units(known: Array, sigma: float) -> None:
+    """Refuse noise that would spread the values wider than they are."""
+    low, high = float(known.min()), float(known.max())
+    least_spread = sigma if known.size >= _FEWEST_TO_JUDGE else sigma / 1000
+    if 0 < high - low < least_spread:
         raise ValueError(
-            f"sigma is {deviation:g}, but the image's values run only from {low:g} to "
+            f"sigma is {sigma:g}, but the image's values run only from {low:g} to "
             f"{high:g}: give sigma in the image's own units"
         )
 
-    def restore(plane: Array) -> Array:
-        if not np.ptp(plane):
-            return plane
-        plane = _topped_up(plane, deviation)
-        clean = max((contrast(plane[None]) / deviation) ** 2 - 1, _FAINTEST**2) ** 0.5
-        first = _step(plane, deviation, fitted._block(1 / clean))
-        again = first + _NOISE_RETURNED * (plane - first)
-        first += _step(again, _NOISE_ASSUMED * deviation, fitted._block(_NOISE_ASSUMED / clean))
-        first /= 2
-        return first
 
-    return _by_plane(image, restore)
+def _denoised(plane: Array, prior: DenoisingPrior) -> Array:
+    """The plane's noise has a deviation of 1."""
+    if not np.ptp(plane):
+        return plane
+    plane = _topped_up(plane)
+    clean = max(contrast(plane[None]) ** 2 - 1, _FAINTEST**2) ** 0.5
+    first = _step(plane, 1, prior._block(1 / clean))
+    again = first + _NOISE_RETURNED * (plane - first)
+    first += _step(again, _NOISE_ASSUMED, prior._block(_NOISE_ASSUMED / clean))
+    first /= 2
+    return first
 
 
 def inpaint(
     image: Any, mask: Any, *, prior: DenoisingPrior | None = None, n_steps: int = 30, rng: Seed = 0
 ) -> Array:
-    """Fill in the pixels where `mask` is true, by denoising at falling levels of noise.
+    """Fill in the pixels that `mask` marks, by denoising at falling levels of noise.
 
     The other pixels are kept exactly. The image and the prior are as in `denoise`. Holes much wider
     than the prior's filters come out smooth.
+
+    The mask is an array or the path of a file. It marks where it is true, or over half as light as
+    its lightest; if it has a few labels such as 1, 2 and 3, wherever it has one; and if it is drawn
+    on a transparent layer, where it is opaque.
     """
-    image, fitted = _checked(image, prior)
+    return inpaint_bands(image, planes.as_bands(image)[1], marked(mask), prior, n_steps, rng)
+
+
+def inpaint_bands(
+    image: Any,
+    bands: Bands,
+    holes: Array,
+    prior: DenoisingPrior | None,
+    n_steps: int = 30,
+    rng: Seed = 0,
+) -> Array:
     check_count("n_steps", n_steps)
-    rng = np.random.default_rng(rng)
-    missing = np.asarray(mask, bool)
-    if missing.shape != image.shape[:2]:
-        raise ValueError(f"the mask has shape {missing.shape}, and the image {image.shape[:2]}")
-    if missing.all():
-        raise ValueError("the mask covers the whole image")
-    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
-    filled = image[tuple(nearest)]
-    if not np.isfinite(filled).all():
-        raise ValueError("the image holds NaN or infinite values outside the mask")
+    fitted, generator = _fitted(prior), np.random.default_rng(rng)
+    pixels = np.atleast_3d(np.array(image))
+    if holes.shape != pixels.shape[:2]:
+        raise ValueError(f"the mask has shape {holes.shape}, and the image {pixels.shape[:2]}")
+    if holes.all():
+        raise ValueError("the mask covers the whole image: paint the holes white on black")
+    missing = planes.unknown(image, pixels, holes)
 
     def restore(plane: Array) -> Array:
+        plane = plane.copy()
         if scale := contrast(plane[None]):
-            np.copyto(plane, gaussian_filter(plane, 1.5), where=missing)
             for level in np.geomspace(*_INPAINTING_LEVELS, n_steps).tolist():
-                noise = rng.standard_normal(plane.shape, np.float32)
+                noise = generator.standard_normal(plane.shape, np.float32)
                 noisy = plane + _INPAINTING_NOISE * level * scale * noise
-                np.copyto(plane, _step(noisy, level * scale, fitted._block(level)), where=missing)
+                np.copyto(plane, _step(noisy, level * scale, fitted._block(level)), where=holes)
         return plane
 
-    restored = _by_plane(filled, restore)
-    restored[~missing] = image[~missing]
+    for group in planes.groups(bands):
+        own = pixels[..., group]
+        values = planes.filled(own, missing[..., group])
+        half_range = float(values.max() / 2 - values.min() / 2)
+        for rows, strip in planes.restored_strips(values, half_range or 1, restore):
+            planes.store(strip, own[rows], holes[rows, :, None], bands.maximum)
+    if bands.alpha is not None:
+        alpha = slice(bands.alpha, bands.alpha + 1)
+        values = planes.filled(pixels[..., alpha], missing[..., alpha])
+        planes.store(values, pixels[..., alpha], holes[..., None], bands.maximum)
+    restored = planes.like(image, pixels)
+    if np.ma.isMaskedArray(restored):
+        np.ma.getmask(restored)[holes] = False  # type: ignore[index]
     return restored

@@ -4,7 +4,6 @@ import base64
 import csv
 import io
 import json
-import re
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -15,7 +14,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from PIL import Image
 
-from natimg._base.files import check_writable, replacing
+from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
 from natimg._models.layered import LayeredModel, check_layered
@@ -35,13 +34,22 @@ def write_report(
 
     Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
     `title` and `source` name the model and the data on the page. Returns the summary.
+
+    An earlier report is replaced, whole or not at all. No other file is lost: one that has the
+    name of ours is renamed, with a warning.
     """
+    check_report_folder(Path(out))
+    summary, contents = compose_report(model, patches, title, source)
+    replace_report(Path(out), contents)
+    return summary
+
+
+def compose_report(
+    model: LayeredModel, patches: Any, title: str, source: str
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The summary, and the content of each file."""
     check_layered(model)
-    found, folder = Findings(model, patches), Path(out)
-    if folder.is_file():
-        raise NotADirectoryError(f"{out} is a file, and a report needs a folder")
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
-    check_writable(folder / "report.html")
+    found = Findings(model, patches)
     outputs: dict[str, bytes] = {}
     shown = []
     with serial_blas(), matplotlib.style.context(_STYLE):
@@ -68,23 +76,9 @@ def write_report(
         version=version("natimg"),
     )
     outputs["units.csv"] = table.getvalue().encode()
-    outputs["summary.json"] = (json.dumps(summary, indent=2) + "\n").encode()
-    outputs["report.html"] = page.encode("utf-8", "replace")
-    stale = _earlier_figures(folder) - outputs.keys()
-    for name, content in outputs.items():
-        with replacing(folder / name) as file:
-            file.write(content)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
-    return summary
-
-
-def _earlier_figures(folder: Path) -> set[str]:
-    """The files of a report that is being replaced. The user's own files are not among them."""
-    page = folder / "report.html"
-    text = page.read_text("utf-8", "replace") if page.exists() else ""
-    names = re.findall(r'<figure id="([\w-]+)"', text)
-    return {f"figures/{name}.{kind}" for name in names for kind in _FORMATS}
+    outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
+    outputs[PAGE] = page.encode("utf-8", "replace")
+    return summary, outputs
 
 
 def rendered(figure: Figure, kind: str) -> bytes:

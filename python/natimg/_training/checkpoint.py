@@ -3,10 +3,17 @@
 import json
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from natimg._base.archive import read_archive, write_archive
 from natimg._base.types import Array, PathLike
+from natimg._data.filetypes.table import is_picture
+from natimg._data.patches import READING
+from natimg._training.fingerprints import differences, listed
+
+_DATA, _LINKED = "data", "data linked file"
+_REREAD = "data layout has changed"
 
 
 @dataclass
@@ -41,26 +48,45 @@ class Progress:
             loaded.results.setdefault(work, {})[name] = array
         return loaded
 
+    @classmethod
+    def find(cls, path: PathLike, resume: bool) -> "Progress | None":
+        """The progress to go on from, if any. A fresh start may replace only a finished run."""
+        stored = cls.load(path) if Path(path).exists() else None
+        if stored and not resume and not stored.finished:
+            raise FileExistsError(
+                f"{path} holds an unfinished run: go on with it (--resume, or resume=True), "
+                "or delete it"
+            )
+        return stored if resume else None
+
     def check_continues(self, fresh: "Progress", path: PathLike) -> None:
         """Refuse to go on as `fresh` if its data or settings are not the stored ones."""
         old, new = self.fingerprint, json.loads(json.dumps(fresh.fingerprint, default=int))
-        changes = []
-        for name in {**old, **new}:
-            # A setting that is newer than the checkpoint cannot have changed.
-            if old.get(name) == new.get(name) or (name not in old and "data" not in name):
-                continue
-            if name not in old or name not in new:
-                changes.append(f"{name} is {'new' if name in new else 'missing'}")
-            elif "data" in name or isinstance(old[name], list):
-                changes.append(f"{name} has changed")
-            else:
-                changes.append(f"{name} was {old[name]!r} and is now {new[name]!r}")
-        if changes:
-            listed = "; ".join(changes[:8]) + "; ..." * (len(changes) > 8)
-            raise ValueError(f"cannot resume from {path}: {listed}")
+        is_first_release = READING in new and READING not in old
+        # A setting that is newer than the checkpoint cannot have changed.
+        new = {
+            name: value
+            for name, value in new.items()
+            if name in old
+            or (name.startswith(_DATA) and not (is_first_release and _LINKED in name))
+        }
+        # With the same pictures, and no arrays to choose among, only our reading can differ.
+        if is_first_release and _only_pictures(old) and differences(old, new) == [_REREAD]:
+            warnings.warn(
+                f"natimg misread some of these files when it wrote {path}, and now reads them "
+                "rightly: the result will not have the same bits as an unbroken run",
+                stacklevel=2,
+            )
+        elif changes := differences(old, new):
+            raise ValueError(f"cannot resume from {path}: {listed(changes)}")
         if self.machine != fresh.machine:
             warnings.warn(
                 f"the checkpoint was made with {self.machine} and this run has {fresh.machine}: "
                 "the result will not have the same bits as an unbroken run",
                 stacklevel=2,
             )
+
+
+def _only_pictures(fingerprint: dict[str, Any]) -> bool:
+    sources = [name for name in fingerprint if name.startswith(("data file", "data array"))]
+    return all(is_picture(Path(name)) for name in sources)

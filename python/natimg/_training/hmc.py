@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from natimg._base.limits import check_memory
 from natimg._base.types import Array
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
@@ -81,6 +82,12 @@ class Diagnostics(NamedTuple):
     step_size: float
     r_hat: float
     log_density: Array  # (steps, chains)
+
+
+def check_chains_fit(n_chains: int, support: Support, n_steps: int = 0) -> None:
+    """A chain has a position, a velocity, a force and a proposal, and a trace of its steps."""
+    n_bytes = n_chains * (16 * support.n_dimensions + 6 * n_steps)
+    check_memory(f"running {n_chains:,} chains", n_bytes)
 
 
 def run_chains(

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 import natcore
-from natimg._base.files import check_writable
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike
 from natimg._training.checkpoint import Progress
@@ -48,28 +47,16 @@ class Run:
         self._interval, self._saved_at, self._deferring = 0.0, time.monotonic(), False
 
     def keep_checkpoints(
-        self,
-        path: PathLike,
-        interval: float,
-        resume: bool,
-        fingerprint: Callable[[], dict[str, Any]],
+        self, path: PathLike, interval: float, stored: Progress | None, resume: bool
     ) -> None:
+        """`stored` is the leader's progress to go on from."""
         self._path, self._interval = Path(path), interval
-        if self.team.leads:
-            check_writable(path)
-            self.progress.fingerprint = fingerprint()
-            stored = Progress.load(path) if self._path.exists() else None
-            if stored and resume:
-                stored.check_continues(self.progress, path)
-                stored.machine, self.progress = self.progress.machine, stored
-                self.say(f"resuming from {path}")
-            elif stored and not stored.finished:
-                raise FileExistsError(
-                    f"{path} holds an unfinished run: go on with it (--resume, or resume=True), "
-                    "or delete it"
-                )
-            elif resume:
-                self.say(f"there is no checkpoint {path}: starting from the beginning")
+        if stored:
+            stored.check_continues(self.progress, path)
+            stored.machine, self.progress = self.progress.machine, stored
+            self.say(f"resuming from {path}")
+        elif resume:
+            self.say(f"there is no checkpoint {path}: starting from the beginning")
         self.progress = self.team.share(self.progress)
 
     def seed(self, name: str) -> int:

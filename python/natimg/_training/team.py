@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from natimg._base.types import Array
 from natimg._data.patches import scramble
 from natimg._data.rows import Rows
+from natimg._training.fingerprints import differences, listed, versions
 
 Value = TypeVar("Value")
 
@@ -27,6 +28,14 @@ class Team:
     def share(self, value: Value) -> Value:
         """The leader's value."""
         return self._comm.bcast(value) if self.size > 1 else value
+
+    def check_agreement(self, fingerprint: dict[str, Any]) -> None:
+        """Stop every rank, unless all have the leader's data, settings and versions."""
+        own = {**versions(), **fingerprint}
+        changes = differences(self.share(own), own, "is {1} here and {0} there")
+        for rank, found in enumerate(self._comm.allgather(changes)):
+            if found:
+                raise ValueError(f"rank {rank} differs from rank 0: {listed(found)}")
 
     def portion(self, count: int) -> int:
         return -(-count // self.size)

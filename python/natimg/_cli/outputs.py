@@ -1,0 +1,48 @@
+"""Checking, before any work, that a command's outputs will harm none of its inputs."""
+
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from natimg._base.files import check_writable
+from natimg._data.filetypes.table import is_image_file
+from natimg._data.folders import find_files
+
+# Every argument of any command that names a file. A new one goes in one of these.
+_INPUTS = ("model", "data", "image", "mask", "prior")
+_OUTPUTS = ("out", "places", "sources")
+
+
+def check_outputs(arguments: Namespace) -> None:
+    outputs, inputs = _paths(arguments, _OUTPUTS), _paths(arguments, _INPUTS)
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise ValueError("each output needs a file of its own")
+    folders = [path for path in inputs if path.is_dir()]
+    if any(path.exists() for path in outputs):
+        found = [file for folder in folders for file in find_files(folder)[0]]
+        check_spared(arguments, [*inputs, *found])
+    for path in outputs:
+        check_writable(path)
+        for folder in folders:
+            is_inside = folder.resolve() in path.resolve().parents
+            if is_inside and is_image_file(path) and path.suffix != ".npz":
+                warnings.warn(f"later runs on {folder} will read {path} as an image", stacklevel=1)
+
+
+def check_spared(arguments: Namespace, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is one of these files, under any name."""
+    existing = [path for path in _paths(arguments, _OUTPUTS) if path.exists()]
+    for given in inputs:
+        for path in existing:
+            if given.exists() and path.samefile(given):
+                raise ValueError(
+                    f"{path} is an input, and would be overwritten: choose another name"
+                )
+
+
+def _paths(arguments: Namespace, names: Iterable[str]) -> list[Path]:
+    values = [getattr(arguments, name, None) for name in names]
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    return [item for item in items if isinstance(item, Path)]

@@ -1,0 +1,74 @@
+"""What the values at a pixel mean, and the colours that a viewer shows for them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from natimg._base.types import Array
+
+# "negative" is grey in which zero is white. A "mask" goes with a picture, and is none itself.
+Colours = Literal["grey", "negative", "rgb", "cmyk", "mask"]
+_N_COLOURS = {"grey": 1, "negative": 1, "rgb": 3, "cmyk": 4, "mask": 1}
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The last axis of stored pixels: first the colours, then alpha and any further bands."""
+
+    count: int
+    colours: Colours
+    alpha: int | None = None  # the band that holds it
+    premultiplied: bool = False
+    maximum: int | None = None  # the value of white, where the file states it
+    palette: Array | None = field(default=None, compare=False)  # (values, 3), to show grey in
+
+    @classmethod
+    def usual(cls, count: int, maximum: int | None = None) -> "Bands":
+        """Grey or RGB, with or without alpha. More than four are unrelated bands."""
+        colours: Colours = "rgb" if count in (3, 4) else "grey"
+        alpha = count - 1 if count in (2, 4) else None
+        return cls(count, colours, alpha, maximum=maximum)
+
+    @property
+    def n_colours(self) -> int:
+        return _N_COLOURS[self.colours]
+
+    @property
+    def further(self) -> list[int]:
+        """The bands that a viewer does not show, such as infrared."""
+        return [band for band in range(self.n_colours, self.count) if band != self.alpha]
+
+    def white(self, dtype: np.dtype[Any]) -> float:
+        return self.maximum or full_scale(dtype)
+
+
+def full_scale(dtype: np.dtype[Any]) -> float:
+    """The value of white. No image format has 64-bit integers, so they count as plain numbers."""
+    return float(np.iinfo(dtype).max) if dtype.kind in "iu" and dtype.itemsize < 8 else 1.0
+
+
+def band(pixels: Array, bands: Bands, number: int) -> Array:
+    """One band as float32, in which white is 1."""
+    values = pixels[..., number].astype(np.float32, order="C")
+    values /= np.float32(bands.white(pixels.dtype))
+    return values
+
+
+def shown(pixels: Array, bands: Bands) -> list[Array]:
+    """Grey, or red, green and blue, as they would look on white paper. White is 1."""
+    if bands.palette is not None:
+        looked_up = bands.palette[pixels[..., 0]]
+        return shown(looked_up, Bands.usual(3))
+    planes = [band(pixels, bands, number) for number in range(bands.n_colours)]
+    if bands.colours == "negative":
+        planes = [1 - planes[0]]
+    elif bands.colours == "cmyk":
+        *inks, black = planes
+        planes = [(1 - ink) * (1 - black) for ink in inks]
+    if bands.alpha is None:
+        return planes
+    alpha = band(pixels, bands, bands.alpha)
+    if bands.premultiplied:
+        return [np.minimum(plane, alpha) + (1 - alpha) for plane in planes]
+    return [plane * alpha + (1 - alpha) for plane in planes]

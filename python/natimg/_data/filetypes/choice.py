@@ -1,0 +1,38 @@
+"""What the user has said about files that could be read in several ways."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+Listing = dict[str, tuple[Shape, np.dtype[Any]]]
+
+
+class Ambiguous(ValueError):
+    """A sound file that the user must say more about. It is never skipped as corrupt."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    key: str | None = None
+    axes: str | None = None
+    row_length: int | None = None  # the pixels in the patches that are wanted
+    to_write_back: bool = False  # so the file's notes are wanted too
+
+    def array(self, listing: Listing) -> str:
+        """The name of the array to read."""
+        usable = [
+            name
+            for name, (shape, dtype) in listing.items()
+            if dtype.kind in "fiub" and sum(side > 1 for side in shape) > 1
+        ]
+        if self.key is not None and self.key.lstrip("/") in listing:
+            return self.key.lstrip("/")
+        if self.key is None and len(usable) == 1:
+            return usable[0]
+        found = ", ".join(f"{name!r} {listing[name][0]}" for name in usable or listing) or "nothing"
+        if not usable:
+            raise ValueError(f"it has no numeric array of images; it holds {found}")
+        problem = "several arrays" if self.key is None else f"no array {self.key!r}, only"
+        raise Ambiguous(f"it holds {problem}: {found}; choose with key= or --key")

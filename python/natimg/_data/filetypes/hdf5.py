@@ -1,0 +1,108 @@
+"""HDF5 files, which MATLAB's v7.3 files are too."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from natimg._data.filetypes.arrays import as_array
+from natimg._data.filetypes.axes import array_stack, choose_axes
+from natimg._data.filetypes.choice import Choice, Listing
+from natimg._data.stack import ArrayForm, Cache, Frames, Stack
+
+MATLAB_TYPES = {
+    "logical": "bool",
+    **{name: name for name in ("double", "single")},
+    **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}
+
+
+def open_hdf5(path: Path, cache: Cache, choice: Choice, *, matlab: bool = False) -> list[Stack]:
+    # MATLAB writes its axes in reverse; users name them as MATLAB shows them.
+    turn = slice(None, None, -1 if matlab else 1)
+    with h5py.File(path) as file:
+        broken_links: list[str] = []
+        datasets = dict(_datasets(file, "", {file}, broken_links))
+        if choice.key and isinstance(file.get(choice.key), h5py.Dataset):
+            datasets[choice.key.lstrip("/")] = file[choice.key]
+        elif broken_links:
+            raise ValueError(f"{broken_links[0]}, which is not there")
+        listing: Listing = {
+            name: (dataset.shape[turn], _dtype(dataset)) for name, dataset in datasets.items()
+        }
+        name = choice.array(listing)
+        linked_files = tuple(other for other in _files_of(datasets[name]) if other != path)
+        attributes = _attributes(datasets[name]) if choice.to_write_back and not matlab else {}
+    shape, dtype = listing[name]
+    form = ArrayForm(name, shape, choose_axes(shape, dtype, choice, matlab=matlab), attributes)
+    stack = array_stack(partial(_opened, path, name, dtype), form, dtype.itemsize, reverse=matlab)
+    return [replace(stack, linked_files=linked_files)]
+
+
+def _datasets(
+    group: h5py.Group, prefix: str, seen: set[Any], broken_links: list[str]
+) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Each data set once, through links too. Names that start with # are MATLAB's own."""
+    for name in group:
+        item = group.get(name)
+        if item is None and isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
+            broken_links.append(f"{prefix + name!r} is a link to {link.path} in {link.filename}")
+        if item is None or item in seen or name.startswith("#"):
+            continue
+        seen.add(item)
+        if isinstance(item, h5py.Group):
+            yield from _datasets(item, f"{prefix}{name}/", seen, broken_links)
+        elif isinstance(item, h5py.Dataset) and item.shape:
+            yield prefix + name, item
+
+
+def _dtype(dataset: h5py.Dataset) -> np.dtype[Any]:
+    """MATLAB stores its logical values, text and objects as whole numbers."""
+    stated = dataset.attrs.get("MATLAB_class")
+    if stated is None or dataset.dtype.kind not in "fiub":
+        return dataset.dtype
+    kind = stated.decode() if isinstance(stated, bytes) else str(stated)
+    return np.dtype(MATLAB_TYPES.get(kind, object))
+
+
+def _files_of(dataset: h5py.Dataset) -> list[Path]:
+    home = Path(dataset.file.filename)
+    sources = dataset.virtual_sources() if dataset.is_virtual else []
+    others = [home.parent / name for name in sorted({s.file_name for s in sources} - {"."})]
+    # HDF5 would fill the gap in silence.
+    if missing := [other for other in others if not other.exists()]:
+        raise ValueError(f"part of {dataset.name!r} is in {missing[0]}, which is not there")
+    return [home, *others]
+
+
+def _attributes(dataset: h5py.Dataset) -> dict[str, Any]:
+    """Those that do not point at other things in the file."""
+    plain = {}
+    for name, value in dataset.attrs.items():
+        dtype = dataset.attrs.get_id(name).dtype
+        if h5py.check_string_dtype(dtype) or not dtype.hasobject:
+            plain[name] = value
+    return plain
+
+
+@contextmanager
+def _opened(path: Path, name: str, dtype: np.dtype[Any]) -> Iterator[Any]:
+    with h5py.File(path) as file:
+        dataset = file[name]
+        yield dataset if dataset.dtype == dtype else dataset.astype(dtype)
+
+
+def write_hdf5(file: BinaryIO, stacks: list[Frames]) -> None:
+    name, array = as_array(stacks[0])
+    form = stacks[0].notes.array
+    content = io.BytesIO()  # HDF5 does not survive a full disk
+    with h5py.File(content, "w") as container:
+        container[name] = array
+        container[name].attrs.update(form.attributes if form else {})
+    file.write(content.getbuffer())

@@ -1,0 +1,64 @@
+"""MATLAB's .mat files."""
+
+import re
+import warnings
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from natimg._base.types import Array
+from natimg._data.filetypes.arrays import as_array, whole_stack
+from natimg._data.filetypes.choice import Choice, Listing
+from natimg._data.filetypes.hdf5 import MATLAB_TYPES, open_hdf5
+from natimg._data.stack import Cache, Frames, Stack
+
+
+def open_mat(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
+    if h5py.is_hdf5(path):
+        return open_hdf5(path, cache, choice, matlab=True)
+    listing: Listing = {
+        name: (shape, np.dtype(MATLAB_TYPES.get(kind, object)))
+        for name, shape, kind in _variables(path)
+    }
+    name = choice.array(listing)
+    load = partial(cache.get, path, partial(_load, path, name, listing[name][1]))
+    return [whole_stack(load, name, listing, choice, matlab=True)]
+
+
+def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    try:
+        return scipy.io.whosmat(path)
+    except TypeError:
+        pass  # SciPy cannot list a string, table or other object: take them one at a time
+    found = []
+    with path.open("rb") as file:
+        for _, variable in scipy.io.matlab.varmats_from_mat(file):
+            with suppress(TypeError):
+                found += scipy.io.whosmat(variable)
+    return found
+
+
+def _load(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
+    stored = scipy.io.loadmat(path, variable_names=[name])[name]
+    if scipy.sparse.issparse(stored):
+        stored = stored.toarray()
+    if stored.dtype.kind == "c":
+        raise ValueError(f"images must hold real numbers, not {stored.dtype}")
+    # MATLAB may store a double array as bytes; its class is what decides the scale.
+    return stored.astype(dtype, copy=False)
+
+
+def write_mat(file: BinaryIO, stacks: list[Frames]) -> None:
+    name, array = as_array(stacks[0], "hwcn")
+    variable = re.sub(r"\W", "_", name, flags=re.ASCII)
+    if not variable[0].isalpha():
+        variable = f"x{variable}"
+    if variable != name:
+        warnings.warn(f"MATLAB has no name like {name!r}: it is saved as {variable}", stacklevel=2)
+    scipy.io.savemat(file, {variable: array})

@@ -1,0 +1,98 @@
+"""PBM, PGM, PPM and PAM files, each of which may hold several images, one after another."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from math import ceil
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from netpbmfile import NetpbmFile
+
+from natimg._base.types import Array
+from natimg._data.bands import Bands
+from natimg._data.filetypes.choice import Choice
+from natimg._data.stack import Cache, Frames, Stack
+
+SIGNATURE = re.compile(rb"P[1-7]\s")
+_IN_TEXT = ("P1", "P2", "P3")
+_IN_BITS = ("P1", "P4")
+_NEAR = 4096  # bytes; the longest header that netpbmfile reads
+
+
+class _Place(NamedTuple):
+    header: bytes
+    start: int
+    n_bytes: int
+
+
+def open_netpbm(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
+    with path.open("rb") as file:
+        images = list(_images(file))
+    stacks = []
+    for (height, width, bands), run in groupby(images, lambda image: image[0]):
+        places = [place for _, place in run]
+        read = partial(_read, path, places, (height, width, bands.count))
+        stacks.append(Stack(len(places), height, width, bands, read))
+    return stacks
+
+
+def _images(file: BinaryIO) -> Iterator[tuple[tuple[int, int, Bands], _Place]]:
+    """netpbmfile reads one header, so walk from each to the next."""
+    size, offset = file.seek(0, io.SEEK_END), 0
+    while True:
+        file.seek(offset)
+        ahead = file.read(_NEAR).lstrip()
+        if not ahead:
+            return
+        if not SIGNATURE.match(ahead):
+            raise ValueError(f"it has {size - offset:,} more bytes than its header accounts for")
+        image = NetpbmFile(io.BytesIO(ahead))
+        header = ahead[: image.dataoffset]
+        start = file.tell() - len(ahead) + len(header)
+        n_bytes = size - start if image.magicnumber in _IN_TEXT else _count_bytes(image)
+        # A header that was written as text on Windows ends in two bytes, where one belongs.
+        line_end = ahead[len(header) - 1 : len(header) + 1]
+        if line_end == b"\r\n" and start + n_bytes < size:
+            start += 1
+        if start + n_bytes > size:
+            raise ValueError("it is cut short")
+        bands = Bands.usual(image.depth, image.maxval)
+        if image.magicnumber in _IN_BITS:
+            bands = replace(bands, colours="negative")
+        yield (image.height, image.width, bands), _Place(header, start, n_bytes)
+        offset = start + n_bytes
+
+
+def _count_bytes(image: NetpbmFile) -> int:
+    if image.magicnumber in _IN_BITS:
+        return image.height * ceil(image.width / 8)
+    return image.height * image.width * image.depth * image.dtype.itemsize
+
+
+def _read(path: Path, places: list[_Place], shape: tuple[int, ...], index: Array) -> Array:
+    images = []
+    with path.open("rb") as file:
+        for place in (places[number] for number in index):
+            file.seek(place.start)
+            content = place.header + file.read(place.n_bytes)
+            images.append(NetpbmFile(io.BytesIO(content)).asarray().reshape(shape))
+    return np.stack(images)
+
+
+def write_netpbm(file: BinaryIO, stacks: list[Frames]) -> None:
+    for pixels, bands, _ in stacks:
+        maximum = int(bands.white(pixels.dtype))
+        kind: Any = {1: "P5", 3: "P6"}.get(bands.count, "P7")
+        for image in pixels:
+            content = io.BytesIO()
+            NetpbmFile.fromdata(
+                image[..., 0] if bands.count == 1 else image,
+                magicnumber=kind,
+                maxval=maximum,
+            ).write(content)
+            file.write(content.getbuffer())

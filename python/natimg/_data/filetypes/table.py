@@ -1,0 +1,91 @@
+"""Which reader opens which file."""
+
+import logging
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from natimg._base.archive import is_archive
+from natimg._data.filetypes import (
+    arrays,
+    cifar,
+    hdf5,
+    matlab,
+    netpbm,
+    pillow,
+    png,
+    records,
+    tiff,
+    van_hateren,
+)
+from natimg._data.filetypes.choice import Choice
+from natimg._data.stack import Cache, Stack
+
+Reader = Callable[[Path, Cache, Choice], list[Stack]]
+
+# Without a handler, what the decoders log would be printed. A program's own handlers still get it.
+for _library in ("imagecodecs", "netpbmfile", "PIL", "tifffile"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+def _open_picture(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
+    """Pictures often have the wrong suffix, so their first bytes decide."""
+    with path.open("rb") as file:
+        start = file.read(len(png.SIGNATURE))
+    if start == png.SIGNATURE:
+        return png.open_png(path, cache, choice)
+    if start.startswith(tiff.SIGNATURES):
+        return tiff.open_tiff(path, cache, choice)
+    if netpbm.SIGNATURE.match(start):
+        return netpbm.open_netpbm(path, cache, choice)
+    return pillow.open_with_pillow(path, cache, choice)
+
+
+_READERS: dict[str, Reader] = {
+    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .tif .tiff .btf": _open_picture,
+    ".pbm .pgm .ppm .pnm .pam": _open_picture,
+    " ".join(van_hateren.SUFFIXES): van_hateren.open_van_hateren,
+    ".npy": arrays.open_npy,
+    ".npz": arrays.open_npz,
+    ".mat": matlab.open_mat,
+    ".h5 .hdf5": hdf5.open_hdf5,
+    ".bin": records.open_records,
+    ".pkl .pickle": cifar.open_batch,
+}
+READERS = {suffix: reader for suffixes, reader in _READERS.items() for suffix in suffixes.split()}
+_CIFAR_BATCH = re.compile(r"data_batch_\d+|test_batch|train|test")
+
+_ADVICE = {
+    ".gif .webp .heic .heif .hif .avif .jxl .jp2 .j2k .jpf .jpx .jxr .mpo .psd .xcf .tga .pcx .qoi "
+    ".sgi .ras .exr .hdr .pfm": "convert to PNG or TIFF, for instance with ImageMagick",
+    ".dng .raw .cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .x3f .3fr "
+    ".iiq .mrw .kdc .dcr .erf": "develop to 16-bit TIFF, for instance with darktable or rawpy",
+    ".czi .nd2 .lif .lsm .stk .oib .oir .ims .svs .ndpi .dm3 .dm4 .mrc .dcm .nii .nrrd .fits "
+    ".fit": "export to TIFF, for instance with Fiji",
+}
+UNREAD = {suffix: advice for suffixes, advice in _ADVICE.items() for suffix in suffixes.split()}
+
+
+def format_of(path: Path) -> str:
+    return ".pkl" if _CIFAR_BATCH.fullmatch(path.name) else path.suffix.lower()
+
+
+def is_image_file(path: Path) -> bool:
+    """Whether it is named like one, and is not a model."""
+    return format_of(path) in READERS and not (format_of(path) == ".npz" and is_archive(path))
+
+
+def is_picture(path: Path) -> bool:
+    """As against a file of arrays or records."""
+    return READERS.get(format_of(path)) is _open_picture
+
+
+def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
+    suffix = format_of(path)
+    if suffix in UNREAD:
+        raise ValueError(f"natimg does not read {suffix} files: {UNREAD[suffix]}")
+    if suffix not in READERS:
+        raise ValueError(f"its extension is not one of {' '.join(READERS)}")
+    if not path.is_file():
+        raise ValueError("it is not a file, or is a link that leads nowhere")
+    return READERS[suffix](path, cache, choice)

@@ -1,0 +1,153 @@
+"""Reading TIFF files: a stack for each run of pages that are alike."""
+
+from dataclasses import replace
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from natimg._base.types import Array
+from natimg._data.bands import Bands, Colours
+from natimg._data.filetypes.choice import Choice
+from natimg._data.filetypes.orientation import upright, upright_pair
+from natimg._data.filetypes.tiff_notes import adds_notes, notes_of
+from natimg._data.stack import Cache, Notes, Stack, select
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_COLOURS: dict[int, Colours] = {
+    PHOTOMETRIC.MINISBLACK: "grey",
+    PHOTOMETRIC.MINISWHITE: "negative",
+    PHOTOMETRIC.RGB: "rgb",
+    PHOTOMETRIC.YCBCR: "rgb",
+    PHOTOMETRIC.SEPARATED: "cmyk",
+}
+
+
+def open_tiff(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
+    """Thumbnails are left out."""
+    with tifffile.TiffFile(path) as tiff:
+        pages: list[Any] = list(tiff.pages)
+        # tifffile only logs a chain of pages that is cut short.
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+            raise ValueError("its list of pages is cut short")
+        stacks = [_stack(path, cache, run, choice) for run in _runs(pages, choice)]
+        if len(pages) == 1 and (count := _count_unlisted(tiff)) > 1:
+            stacks = [replace(stacks[0], count=count, read=partial(_read_unlisted, path))]
+    return stacks
+
+
+def _runs(pages: list[Any], choice: Choice) -> list[list[Any]]:
+    runs: list[list[Any]] = []
+    for page in (page for page in pages if not page.is_reduced):
+        goes_on = bool(runs) and _layout(page) == _layout(runs[-1][0])
+        if goes_on and not (choice.to_write_back and adds_notes(page, runs[-1][0])):
+            runs[-1].append(page)
+        else:
+            runs.append([page])
+    return runs
+
+
+def _layout(page: Any) -> tuple[Any, ...]:
+    return _sides(page), page.dtype, page.shape, _bands(page)
+
+
+def _sides(page: Any) -> tuple[int, int]:
+    return upright_pair((page.imagelength, page.imagewidth), page.tags.valueof("Orientation"))
+
+
+def _stack(path: Path, cache: Cache, run: list[Any], choice: Choice) -> Stack:
+    first = run[0]
+    read = partial(_read, path, [page.index for page in run])
+    if len(run) == 1:
+        load = partial(cache.get, (path, first.index), partial(read, np.arange(1)))
+        read = partial(select, load)
+    notes = notes_of(first, reshaped=_is_expanded(first)) if choice.to_write_back else Notes()
+    return Stack(len(run), *_sides(first), _bands(first), read, notes)
+
+
+def _is_expanded(page: Any) -> bool:
+    """A palette becomes RGB, except in ImageJ's files, where it only tints the measured values."""
+    return page.photometric == PHOTOMETRIC.PALETTE and not page.parent.is_imagej
+
+
+def _bands(page: Any) -> Bands:
+    if page.is_mask or page.photometric == PHOTOMETRIC.MASK:
+        return Bands(page.samplesperpixel, "mask")
+    if _is_expanded(page) or _is_raw_ycbcr(page):
+        return Bands.usual(3)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return Bands(1, "grey", palette=page.colormap.T)
+    count, colours = page.samplesperpixel, _COLOURS.get(page.photometric)
+    if colours is None or (bands := Bands(count, colours)).n_colours > count:
+        name = PHOTOMETRIC(page.photometric).name
+        raise ValueError(f"its colours ({name}, {count} samples) are not supported: save it as RGB")
+    if page.dtype.kind == "u" and page.bitspersample not in (8, 16, 32, 64):
+        bands = replace(bands, maximum=2**page.bitspersample - 1)
+    extras = list(page.extrasamples)
+    if not extras and count == bands.n_colours + 1:  # as OpenCV writes alpha
+        extras = [EXTRASAMPLE.UNASSALPHA]
+    for number, meaning in enumerate(extras, count - len(extras)):
+        if meaning in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
+            return replace(bands, alpha=number, premultiplied=meaning == EXTRASAMPLE.ASSOCALPHA)
+    return bands
+
+
+def _is_raw_ycbcr(page: Any) -> bool:
+    """Whether tifffile would leave it as YCbCr. The JPEG decoder converts what is interleaved."""
+    converted = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and page.planarconfig == 1
+    return page.photometric == PHOTOMETRIC.YCBCR and not converted
+
+
+def _read(path: Path, numbers: list[int], index: Array) -> Array:
+    with tifffile.TiffFile(path) as tiff:
+        return np.concatenate([_page_pixels(path, tiff.pages[numbers[i]]) for i in index])
+
+
+def _page_pixels(path: Path, page: Any) -> Array:
+    if not _is_raw_ycbcr(page):
+        return _arranged(page.asarray(squeeze=False), page)
+    rgba = imagecodecs.tiff_decode(path.read_bytes(), index=page.index, asrgb=True)
+    # libtiff mirrors and flips as orientations 1 to 4 ask, even for 5 to 8: take that back.
+    orientation = page.tags.valueof("Orientation") or 1
+    stored = upright(rgba[None, ..., :3], (orientation - 1) % 4 + 1)
+    return upright(stored, orientation)
+
+
+def _arranged(stored: Array, page: Any) -> Array:
+    """One image, from tifffile's (planes, depth, height, width, samples)."""
+    _, depth, height, width, _ = stored.shape
+    if depth > 1:
+        raise ValueError("volume tiles are not supported: save it with a page for each plane")
+    pixels = np.moveaxis(stored, 0, -1).reshape(1, height, width, -1)
+    if _is_expanded(page):
+        pixels = page.colormap.T[pixels[..., 0].astype(np.intp)]
+    return upright(pixels, page.tags.valueof("Orientation"))
+
+
+def _count_unlisted(tiff: Any) -> int:
+    """ImageJ and MetaMorph list only a stack's first page, and let the others follow its pixels."""
+    if not (tiff.is_imagej or tiff.is_stk or tiff.is_shaped):
+        return 1
+    page = tiff.pages[0]
+    stated = tiff.imagej_metadata.get("images", 1) if tiff.is_imagej else 1
+    count = tiff.series[0].size // page.size if tiff.series[0].is_truncated else 1
+    if stated > count * page.samplesperpixel:
+        raise ValueError(f"it is cut short: it should hold {stated} images")
+    return count
+
+
+def _read_unlisted(path: Path, index: Array) -> Array:
+    images = []
+    with tifffile.TiffFile(path) as tiff:
+        page: Any = tiff.pages[0]
+        for number in index:
+            tiff.filehandle.seek(page.dataoffsets[0] + int(number) * page.nbytes)
+            stored = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, prod(page.shaped))
+            images.append(_arranged(stored.reshape(page.shaped), page))
+    return np.concatenate(images)

@@ -1,0 +1,124 @@
+"""The tags that a TIFF page carries into its restored copy, and the writing of that copy."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, RESUNIT
+
+from natimg._data.bands import Bands
+from natimg._data.filetypes.orientation import is_turned, upright_pair
+from natimg._data.stack import Frames, Notes
+
+_PROFILE, _NO_DATA = 34675, 42113
+_DESCRIPTION = 270  # ImageJ, OME and tifffile keep their axes and spacing here
+_CARRIED = (
+    *(269, 271, 272, 285, 306, 315, 33432),  # names, camera, date, artist and copyright
+    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, _NO_DATA),  # GeoTIFF and GDAL
+    *(50838, 50839),  # ImageJ's labels, ranges and colour tables
+)
+_RESOLUTION = ("XResolution", "YResolution")
+_UNITS_AN_INCH = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
+_LOSSLESS = (
+    COMPRESSION.NONE,
+    COMPRESSION.LZW,
+    COMPRESSION.ADOBE_DEFLATE,
+    COMPRESSION.PACKBITS,
+    COMPRESSION.ZSTD,
+)
+_PHOTOMETRIC = {
+    "grey": "minisblack",
+    "negative": "miniswhite",
+    "rgb": "rgb",
+    "cmyk": "separated",
+    "mask": "mask",
+}
+_LARGEST_CLASSIC = 2**32 - 2**25  # bytes of pixels; more need BigTIFF
+
+
+def notes_of(page: Any, *, reshaped: bool) -> Notes:
+    """`reshaped` tells that the pixels will not have the shape that a description gives them."""
+    orientation = page.tags.valueof("Orientation")
+    options = {
+        "byteorder": page.parent.byteorder,  # that of the carried tags' bytes
+        "compression": page.compression if page.compression in _LOSSLESS else "zlib",
+        "planarconfig": page.planarconfig,
+        "extratags": [tag.astuple() for tag in page.tags if tag.code in _CARRIED],
+    }
+    if page.description and not (reshaped or is_turned(orientation)):
+        options["description"] = page.description.encode()
+    dpi = None
+    across, down = (page.tags.valueof(name, (0, 0)) for name in _RESOLUTION)
+    if all((*across, *down)):
+        across, down = upright_pair((across, down), orientation)
+        options |= {"resolution": (across, down), "resolutionunit": page.resolutionunit}
+        if factor := _UNITS_AN_INCH.get(page.resolutionunit):
+            dpi = factor * across[0] / across[1], factor * down[0] / down[1]
+    no_data = page.tags.valueof(_NO_DATA)
+    return Notes(
+        profile=page.tags.valueof(_PROFILE),
+        dpi=dpi,
+        no_data=None if no_data is None else float(no_data.replace(",", ".")),
+        tiff_options=options,
+    )
+
+
+def adds_notes(page: Any, first: Any) -> bool:
+    """Whether a page says something that the first of its run does not."""
+    if page.parent.is_imagej:  # whose pages must be written in one piece
+        return False
+    own = (_DESCRIPTION, _PROFILE, *_RESOLUTION, *_CARRIED)
+    if page.is_shaped:  # it starts a series
+        return True
+    return any(
+        not np.array_equal(page.tags.valueof(tag), first.tags.valueof(tag))
+        for tag in own
+        if tag in page.tags
+    )
+
+
+def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
+    byteorder = stacks[0].notes.tiff_options.get("byteorder")
+    is_big = sum(frames.pixels.nbytes for frames in stacks) > _LARGEST_CLASSIC
+    is_copy = bool(stacks[0].notes.tiff_options)
+    with tifffile.TiffWriter(file, byteorder=byteorder, bigtiff=is_big, shaped=not is_copy) as tiff:
+        for pixels, bands, notes in stacks:
+            options = {**_options_for(bands), **_options_from(notes)}
+            if bands.count == 1:
+                pixels = pixels[..., 0]
+                options["planarconfig"] = None
+            elif options["planarconfig"] == tifffile.PLANARCONFIG.SEPARATE:
+                pixels = np.moveaxis(pixels, -1, 1)
+            tiff.write(pixels[0] if len(pixels) == 1 else pixels, **options)
+
+
+def _options_for(bands: Bands) -> dict[str, Any]:
+    alpha = "assocalpha" if bands.premultiplied else "unassalpha"
+    extras = [
+        alpha if number == bands.alpha else "unspecified"
+        for number in range(bands.n_colours, bands.count)
+    ]
+    options: dict[str, Any] = {
+        "photometric": _PHOTOMETRIC[bands.colours],
+        "planarconfig": "contig",
+        "extrasamples": extras or None,
+    }
+    if bands.palette is not None:
+        options |= {"photometric": "palette", "colormap": bands.palette.T}
+    if bands.colours == "mask":
+        options["subfiletype"] = tifffile.FILETYPE.MASK
+    if bands.maximum not in (None, 2**8 - 1, 2**16 - 1):
+        options["bitspersample"] = int(bands.maximum or 0).bit_length()
+    return options
+
+
+def _options_from(notes: Notes) -> dict[str, Any]:
+    options: dict[str, Any] = {"extratags": []}
+    if notes.dpi:
+        options |= {"resolution": notes.dpi, "resolutionunit": RESUNIT.INCH}
+    options |= notes.tiff_options
+    options.pop("byteorder", None)
+    if notes.profile:
+        on_every_page = (_PROFILE, "B", len(notes.profile), notes.profile, False)
+        options["extratags"] = [*options["extratags"], on_every_page]
+    return options

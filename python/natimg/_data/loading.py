@@ -1,0 +1,188 @@
+"""Opening files, folders and arrays as images."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from natimg._base.limits import check_choice, check_memory, check_positive
+from natimg._base.threads import parallel_map
+from natimg._base.types import Array, PathLike
+from natimg._data.bands import Bands
+from natimg._data.filetypes.arrays import open_array
+from natimg._data.filetypes.choice import Ambiguous, Choice
+from natimg._data.filetypes.table import READERS, open_file
+from natimg._data.folders import describe_unread, find_files
+from natimg._data.images import Image, ImageSet, Origin, Part, naming
+from natimg._data.luminance import LUMINANCES, Luminance
+from natimg._data.stack import Cache, Frames, Stack
+from natimg._data.survey import survey
+
+Source = PathLike | Array | Iterable[PathLike | Array]
+
+
+class _Opened(NamedTuple):
+    parts: list[Part]
+    remarks: dict[str, str]
+    error: str | None = None
+
+
+def load_images(
+    source: Source,
+    *,
+    luminance: Luminance = "linear",
+    key: str | None = None,
+    axes: str | None = None,
+    skip_corrupt: bool = False,
+    cache_mb: float = 256,
+) -> ImageSet:
+    """Open images, which are checked now and read again when they are used.
+
+    Parameters
+    ----------
+    source : path, array, or a list of them
+        Files, folders (searched to any depth, in natural order) and stacks.
+    luminance : {"linear", "log", "srgb"}
+        Values as stored, their logarithm, or light decoded from sRGB.
+    key : str, optional
+        The array to read from files that hold several.
+    axes : str, optional
+        The order of an array's axes, such as "nhw", "hwn" or "nhwc": image, height, width and
+        channel. "np" is one flattened square image a row.
+    skip_corrupt : bool
+        Leave out files that cannot be read, with a warning, instead of raising ValueError.
+    cache_mb : float
+        Megabytes of decoded images to keep in memory.
+
+    Returns
+    -------
+    sequence of (height, width) float32 arrays
+        Integers are divided by the value of white; floats are as stored. The sequence can be
+        pickled, and its `source(i)` gives the file and frame that image `i` came from.
+    """
+    return open_images(source, luminance, Choice(key, axes), skip_corrupt, cache_mb)
+
+
+def open_images(
+    source: Source, luminance: str, choice: Choice, skip_corrupt: bool, cache_mb: float
+) -> ImageSet:
+    check_choice("luminance", luminance, LUMINANCES)
+    check_positive("cache_mb", cache_mb)
+    cache = Cache(cache_mb * 1e6)
+
+    def open_one(origin: Origin) -> _Opened:
+        try:
+            with naming(origin):
+                return _open(origin, cache, choice, luminance)
+        except ValueError as error:
+            if skip_corrupt and not isinstance(error, Ambiguous):
+                return _Opened([], {}, str(error))
+            raise
+
+    opened = list(parallel_map(open_one, list(_list_origins(source))))
+    parts = [part for found in opened for part in found.parts]
+    errors = [found.error for found in opened if found.error]
+    if not parts:
+        raise ValueError("; ".join(["there are no readable images", *errors[:3]]))
+    if errors:
+        listed = "; ".join(errors[:5] if len(errors) <= 5 else [*errors[:5], "..."])
+        warnings.warn(f"skipped {len(errors)} unreadable file(s): {listed}", stacklevel=3)
+    _pass_on_remarks(opened)
+    return ImageSet(parts, luminance, cache)
+
+
+def _list_origins(source: Source) -> Iterator[Origin]:
+    items = [source] if isinstance(source, str | os.PathLike | np.ndarray) else source
+    for position, item in enumerate(items):
+        if not isinstance(item, str | os.PathLike):
+            yield Origin(np.asarray(item), "array", position)
+        elif (path := Path(item).expanduser().absolute()).is_dir():
+            files, unread = find_files(path)
+            if not files:
+                found = f", only {describe_unread(unread)}" if unread else f" ({' '.join(READERS)})"
+                raise ValueError(f"the folder {item} has no image files{found}")
+            if unread:
+                warnings.warn(f"left out {describe_unread(unread)}", stacklevel=4)
+            for file in files:
+                yield Origin(file, f"file {file.relative_to(path)}", position)
+        elif path.exists():
+            yield Origin(path, f"file {path.name}", position)
+        else:
+            raise FileNotFoundError(f"there is no file or folder {item}")
+
+
+def _open(origin: Origin, cache: Cache, choice: Choice, luminance: str) -> _Opened:
+    if isinstance(origin.content, Path):
+        stacks = open_file(origin.content, cache, choice)
+    else:
+        stacks = open_array(origin.content, choice)
+    opened, first_frame = _Opened([], {}), 0
+    for stack in stacks:
+        if stack.count == 0 or stack.bands.colours == "mask":
+            continue
+        if stack.bands.further and choice.axes == "hwn":
+            stack = _bands_as_images(stack)
+        found = survey(stack, luminance)
+        opened.parts.append(Part(stack, origin, first_frame, found.n_flat))
+        opened.remarks.update(found.remarks)
+        first_frame += stack.count
+    if not opened.parts:
+        raise ValueError("it holds no images")
+    return opened
+
+
+def _bands_as_images(stack: Stack) -> Stack:
+    n_bands = stack.bands.count
+    read = partial(_read_bands, stack.read, n_bands)
+    grey = Bands.usual(1, stack.bands.maximum)
+    return replace(stack, count=stack.count * n_bands, bands=grey, read=read)
+
+
+def _read_bands(read: Callable[[Array], Array], n_bands: int, index: Array) -> Array:
+    pages, page = np.unique(index // n_bands, return_inverse=True)
+    return read(pages)[page, :, :, index % n_bands, None]
+
+
+def _pass_on_remarks(opened: list[_Opened]) -> None:
+    """One warning for each topic, however many files it is about."""
+    for topic in sorted({topic for found in opened for topic in found.remarks}):
+        first, *others = [found for found in opened if topic in found.remarks]
+        likewise = f" (likewise {len(others)} more)" if others else ""
+        warnings.warn(f"{first.parts[0].origin} {first.remarks[topic]}{likewise}", stacklevel=4)
+
+
+def read_image(
+    path: PathLike,
+    *,
+    luminance: Luminance = "linear",
+    key: str | None = None,
+    axes: str | None = None,
+) -> Image:
+    """Read a file of one image as (height, width) float32, with the options of `load_images`."""
+    images = load_images(path, luminance=luminance, key=key, axes=axes)
+    if len(images) > 1:
+        raise ValueError(f"{path} holds {len(images)} images: use load_images")
+    return images[0]
+
+
+def read_stored(
+    path: Path, key: str | None = None, axes: str | None = None
+) -> tuple[list[Frames], list[Path]]:
+    """All that a file holds, in its own values and with its notes; and the files it links to."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give one file")
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    with naming(path):
+        stacks = open_file(path, Cache(0), Choice(key, axes, to_write_back=True))
+        n_values = sum(s.count * s.height * s.width * s.bands.count for s in stacks)
+        if not n_values:
+            raise ValueError("it holds no images")
+        check_memory("reading it whole", n_values)
+        linked_files = [linked for stack in stacks for linked in stack.linked_files]
+        return [stack.read_all() for stack in stacks], linked_files

@@ -1,0 +1,53 @@
+"""Bringing samples into a model's float type, without losing what the model responds to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from natimg._base.types import Array
+
+_LARGEST_OFFSET = 1024  # times a sample's spread; more would cost float32 half of its digits
+_ROUNDING = 1e-12  # a spread this far below the values is float64's own error
+_USUAL_SIZES = 1e-25, 1e25
+
+
+class Free(NamedTuple):
+    """What may be changed in each sample, since the model does not respond to it."""
+
+    offset: bool = False
+    scale: bool = False
+
+
+NOTHING = Free()
+
+
+def narrowed(stored: Array, dtype: np.dtype[Any], free: Free) -> tuple[Array, Array]:
+    """The rows in `dtype`, and the numbers of those that are not finite in it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = np.ascontiguousarray(stored, dtype)
+        if stored.dtype.kind != "f" and stored.itemsize <= 2:
+            return rows, np.empty(0, int)
+        # NaN, infinity and extreme scales show in a sum, which is quicker than testing each value.
+        sums = np.abs(np.einsum("ij->i", rows))
+        suspect = ~((sums > _USUAL_SIZES[0]) & (sums < _USUAL_SIZES[1]))
+        if free.offset and not np.can_cast(stored.dtype, dtype):
+            suspect |= _LARGEST_OFFSET * np.ptp(rows, axis=1) < np.abs(rows[:, 0])
+        numbers = np.flatnonzero(suspect)
+        if len(numbers) and any(free):
+            rows = rows.copy() if np.may_share_memory(rows, stored) else rows
+            rows[numbers] = _tamed(stored[numbers], free)
+    return rows, numbers[~np.isfinite(rows[numbers]).all(axis=1)]
+
+
+def _tamed(rows: Array, free: Free) -> Array:
+    rows = rows.astype(np.float64)
+    size = np.abs(rows).max(axis=1, keepdims=True)
+    if free.scale:
+        is_extreme = (size < _USUAL_SIZES[0]) | (size > _USUAL_SIZES[1])
+        exponent = np.where(is_extreme, np.frexp(size)[1], 0)
+        rows, size = np.ldexp(rows, -exponent), np.ldexp(size, -exponent)
+    if free.offset:
+        spread = np.ptp(rows, axis=1, keepdims=True)
+        is_offset = (_ROUNDING * size < spread) & (_LARGEST_OFFSET * spread < size)
+        rows -= np.where(is_offset, rows[:, :1], 0)
+    return rows

@@ -1,0 +1,115 @@
+"""How many threads there are, and that they work in any process."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import natcore
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or natcore.build_info().threads < 2 or not shutil.which("cc"),
+    reason="this needs Linux, two processors and a compiler",
+)
+PRINT_THREADS = "import natcore; print(natcore.build_info().threads)"
+CALL_A_KERNEL = """
+import natcore, numpy as np
+with natcore.threads(2):
+    ones = natcore.gain_control(natcore.Gain(np.eye(4)), np.ones((9000, 4)))
+"""
+
+
+def python(script, **variables):
+    inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(
+        command, env=inherited | variables, text=True, timeout=60
+    ).strip()
+
+
+def test_the_default_follows_the_affinity_mask_as_it_changes():
+    script = "import natcore, os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    assert python(script + PRINT_THREADS) == "1"
+    assert python(script + PRINT_THREADS, OMP_NUM_THREADS="3") == "3"
+
+
+def test_bound_threads():
+    everything = python(PRINT_THREADS)
+    # scikit-learn's own OpenMP ties the main thread to one processor before ours loads.
+    assert python(f"import sklearn; {PRINT_THREADS}", OMP_PROC_BIND="true") == everything
+    one_place = f"{{{min(os.sched_getaffinity(0))}}}"
+    assert python(PRINT_THREADS, OMP_PLACES=one_place, OMP_PROC_BIND="true") == "1"
+
+
+def test_pythons_threads_are_not_bound_to_the_first_place():
+    script = "import os; from natimg._base.threads import parallel_map; "
+    script += "print(len(*parallel_map(os.sched_getaffinity, [0])))"
+    assert int(python(script, OMP_PROC_BIND="true")) == len(os.sched_getaffinity(0))
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 0),
+        ("0::/job/step", {"job/cpu.max": "300000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        (
+            "5:memory:/docker/1\n4:cpu,cpuacct:/docker/1",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
+    ],
+)
+def test_a_containers_quota(tmp_path, groups, files, expected):
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    contents["proc/self/cgroup"] = groups
+    contents["main.c"] = (
+        '#include "processors.c"\n'
+        'int main(int n, char **words) { printf("%d", natcore_processor_quota(words[1])); }'
+    )
+    for name, text in contents.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    sources = Path(natcore.get_subproject(), "lib")
+    subprocess.run(["cc", "-I", sources, "main.c", "-o", "quota"], cwd=tmp_path, check=True)
+    assert int(subprocess.check_output([tmp_path / "quota", tmp_path])) == expected
+
+
+def test_a_child_of_a_parent_that_used_openmp_before_we_were_imported():
+    script = f"""
+import ctypes, os, signal
+nothing = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p)
+ctypes.CDLL("libgomp.so.1").GOMP_parallel(nothing, None, 2, 0)
+if not os.fork():
+    signal.alarm(20)
+    exec({CALL_A_KERNEL!r})
+    print(ones.sum(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(script) == "36000.0"
+
+
+def test_helpers_end_with_the_thread_that_they_helped():
+    script = f"""
+import os, threading, time
+import natcore, numpy
+def count():
+    return len(os.listdir("/proc/self/task"))
+before, during = count(), []
+def work():
+    exec({CALL_A_KERNEL!r})
+    during.append(count())
+for _ in range(20):
+    (thread := threading.Thread(target=work)).start()
+    thread.join()
+deadline = time.monotonic() + 10
+while count() > before and time.monotonic() < deadline:
+    time.sleep(0.01)
+print(max(during) > before + 1, count() - before)
+"""
+    assert python(script) == "True 0"

@@ -1,0 +1,238 @@
+"""Files as other programs really write them."""
+
+import csv
+import io
+import os
+import struct
+import subprocess
+import sys
+
+import h5py
+import imagecodecs
+import numpy as np
+import pytest
+import scipy.io
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, PngImagePlugin
+
+from natimg import load_images, read_image
+from test_formats import COLOUR, GREY, LUMA, RAMP, STACK, save_v73
+
+FRAMES = np.array([np.roll(GREY, 3 * number, 0) for number in range(5)])
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_an_imagej_stack_with_one_directory(tmp_path, byteorder):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, STACK, imagej=True, truncate=True, byteorder=byteorder)
+    assert_array_equal(list(load_images(path)), STACK)
+    os.truncate(path, path.stat().st_size // 2)
+    with pytest.raises(ValueError, match="cut short"):
+        load_images(path)
+
+
+def test_a_tiff_mask_page_is_no_picture(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(GREY)
+        file.write(GREY > 99, subfiletype=4, photometric="mask")
+    assert_allclose(read_image(tmp_path / "a.tif"), GREY / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_ycbcr_tiff(tmp_path, orientation, compression):
+    options = {"compression": compression, "extratags": [(274, "H", 1, orientation, True)]}
+    ycbcr = np.asarray(Image.fromarray(COLOUR).convert("YCbCr"))
+    tifffile.imwrite(tmp_path / "a.tif", ycbcr, photometric="ycbcr", subsampling=(1, 1), **options)
+    tifffile.imwrite(tmp_path / "b.tif", COLOUR, **options)
+    assert_allclose(*load_images(tmp_path), atol=0.01)
+
+
+def test_rgba_tiff_that_does_not_declare_its_alpha(tmp_path):
+    content = io.BytesIO()
+    tifffile.imwrite(content, np.dstack([COLOUR, GREY]), extrasamples=["unassalpha"])
+    (tmp_path / "a.tif").write_bytes(content.getvalue())
+    extra_samples, unknown_tag = struct.pack("<HH", 338, 3), struct.pack("<HH", 65000, 3)
+    (tmp_path / "b.tif").write_bytes(content.getvalue().replace(extra_samples, unknown_tag, 1))
+    assert (
+        not tifffile.TiffFile(io.BytesIO((tmp_path / "b.tif").read_bytes())).pages[0].extrasamples
+    )
+    assert_array_equal(*load_images(tmp_path))
+
+
+def test_bands_that_are_left_out_are_told(tmp_path):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, STACK, photometric="minisblack", planarconfig="separate")
+    with pytest.warns(UserWarning, match="4 band.*--axes hwn"):
+        assert_array_equal(read_image(path), STACK[0])
+    assert_array_equal(list(load_images(path, axes="hwn")), STACK)
+
+
+def netpbm(kind, pixels, maximum, between=b"\n"):
+    height, width = pixels.shape[:2]
+    header = between.join([kind, b"# a comment", b"%d %d" % (width, height), b"%d" % maximum, b""])
+    return header + pixels.astype(">u2" if maximum > 255 else "u1").tobytes()
+
+
+def test_netpbm_depths(tmp_path):
+    deep = 0x4000 + COLOUR.astype(np.uint16)
+    text = b"P2 30 20 255\n" + b" ".join(b"%d" % value for value in GREY.flat)
+    bits = b"P4 30 20\n" + np.packbits(GREY > 99, axis=1).tobytes()
+    for content, expected in [
+        (netpbm(b"P6", deep, 65535), deep @ LUMA / 65535),
+        (netpbm(b"P5", RAMP >> 4, 4095), (RAMP >> 4) / 4095),
+        (netpbm(b"P5", GREY // 4, 63), GREY // 4 / 63),
+        (netpbm(b"P5", GREY, 255, b"\r\n"), GREY / 255),
+        (netpbm(b"P5", GREY, 255) + b"\n", GREY / 255),
+        (text, GREY / 255),
+        (bits, GREY <= 99),
+    ]:
+        (tmp_path / "a.pnm").write_bytes(content)
+        assert_allclose(read_image(tmp_path / "a.pnm"), expected, atol=1e-7)
+
+
+def test_several_images_in_one_pgm(tmp_path):
+    images = [*FRAMES[:2], GREY.T]
+    (tmp_path / "a.pgm").write_bytes(b"".join(netpbm(b"P5", image, 255) for image in images))
+    found = load_images(tmp_path / "a.pgm")
+    assert len(found) == 3
+    for image, expected in zip(found, images):
+        assert_allclose(image, expected / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
+@pytest.mark.parametrize("stand_in", [False, True])
+def test_animated_png(tmp_path, mode, stand_in):
+    frames = np.repeat(GREY[None], 4, axis=0)
+    for number, frame in enumerate(frames):
+        frame[3 * number : 3 * number + 2, 5:9] = 255  # so that only a part of each is stored
+    first, *rest = (Image.fromarray(frame).convert(mode) for frame in frames)
+    first.save(tmp_path / "a.png", save_all=True, append_images=rest, default_image=stand_in)
+    assert_allclose(list(load_images(tmp_path / "a.png")), frames[int(stand_in) :] / 255, atol=1e-6)
+
+
+def test_a_png_is_decoded_once(tmp_path, monkeypatch):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    decodings = []
+    for owner, name in ((imagecodecs, "png_decode"), (PngImagePlugin.PngImageFile, "load")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda x, real=real: decodings.append(x) or real(x))
+    read_image(tmp_path / "a.png")
+    assert len(decodings) == 1
+
+
+def test_logical_arrays_are_zero_or_one(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"mask": GREY > 99})
+    save_v73(tmp_path / "b.mat", mask=np.uint8(GREY > 99), names=np.full((4, 9), 65, np.uint16))
+    with h5py.File(tmp_path / "b.mat", "r+") as file:
+        file["mask"].attrs["MATLAB_class"] = np.bytes_("logical")
+        file["names"].attrs["MATLAB_class"] = np.bytes_("char")
+    assert_array_equal(list(load_images(tmp_path)), [GREY > 99] * 2)
+
+
+def matlab_object(name, kind):
+    """A string or a table, as MATLAB saves it: a reference into data that only MATLAB reads."""
+
+    def element(code, data):
+        return struct.pack("<II", code, len(data)) + data + bytes(-len(data) % 8)
+
+    def matrix(matlab_class, *parts):
+        return element(14, element(6, struct.pack("<II", matlab_class, 0)) + b"".join(parts))
+
+    numbers = element(6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1))
+    reference = matrix(13, element(5, struct.pack("<ii", 6, 1)), element(1, b""), numbers)
+    return matrix(17, element(1, name), element(1, b"MCOS"), element(1, kind), reference)
+
+
+def test_a_matlab_file_that_also_holds_objects(tmp_path):
+    content = io.BytesIO()
+    scipy.io.savemat(content, {"image": STACK[0]})
+    header, image = content.getvalue()[:128], content.getvalue()[128:]
+    objects = matlab_object(b"title", b"string"), matlab_object(b"trials", b"table")
+    (tmp_path / "a.mat").write_bytes(header + objects[0] + image + objects[1])
+    assert_array_equal(read_image(tmp_path / "a.mat"), STACK[0])
+
+
+def test_hdf5_links(tmp_path):
+    layout = h5py.VirtualLayout(STACK.shape, STACK.dtype)
+    layout[:] = h5py.VirtualSource("data.h5", "frames", STACK.shape)
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file["frames"] = STACK
+        file["alias"], file["loop"] = h5py.SoftLink("/frames"), h5py.SoftLink("/")
+    with h5py.File(tmp_path / "linked.h5", "w") as file:
+        file["entry/images"] = h5py.ExternalLink("data.h5", "frames")
+    with h5py.File(tmp_path / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("images", layout)
+    for name in ("data.h5", "linked.h5", "virtual.h5"):
+        assert_array_equal(list(load_images(tmp_path / name)), STACK)
+    (tmp_path / "data.h5").unlink()
+    for name in ("linked.h5", "virtual.h5"):
+        with pytest.raises(ValueError, match="data.h5, which is not there"):
+            load_images(tmp_path / name)
+
+
+def test_a_size_that_divides_proves_nothing(tmp_path, photos, rng):
+    def by_columns(side):
+        crops = [photos[0][at : at + side, 200 : 200 + side] for at in range(0, 400, 50)]
+        return crops, np.array([[crop.T] * 3 for crop in crops]).tobytes()
+
+    for name, side in (("stl10_X.bin", 96), ("renamed.bin", 96), ("renamed.bin", 32)):
+        crops, content = by_columns(side)
+        (tmp_path / name).write_bytes(content)
+        assert_allclose(list(load_images(tmp_path / name)), np.array(crops) / 255, atol=1e-6)
+    for size in (3072 * 5, 3073 * 5):
+        (tmp_path / "other.bin").write_bytes(rng.bytes(size))
+        with pytest.raises(ValueError, match="no proof.*--key"):
+            load_images(tmp_path / "other.bin", skip_corrupt=True)
+    assert len(load_images(tmp_path / "other.bin", key="cifar10")) == 5
+
+
+def test_other_suffixes_and_wrong_ones(tmp_path):
+    formats = {"a.jfif": "JPEG", "b.jpe": "JPEG", "c.pnm": "PPM", "d.tif": "PNG", "e.png": "TIFF"}
+    for name, kind in formats.items():
+        Image.fromarray(GREY).save(
+            tmp_path / name, kind, **({"quality": 100} if "j" in name else {})
+        )
+    assert_allclose(list(load_images(tmp_path)), [GREY / 255] * 5, atol=0.02)
+
+
+def test_pictures_that_cannot_be_read_are_counted(tmp_path):
+    for name in ("a.heif", "b.jxl", "c.CR3", "d.arw", "e.arw"):
+        (tmp_path / name).write_bytes(b"a picture")
+    advice = "5 picture.*1 .heif, 1 .jxl: convert.*2 .arw, 1 .cr3: develop"
+    with pytest.raises(ValueError, match=advice):
+        load_images(tmp_path)
+    with pytest.raises(ValueError, match="develop to 16-bit TIFF"):
+        load_images(tmp_path / "d.arw")
+    Image.fromarray(GREY).save(tmp_path / "f.png")
+    with pytest.warns(UserWarning, match=advice):
+        load_images(tmp_path)
+
+
+def test_natural_order_and_the_source_of_each_row(command, model, model_file, tmp_path):
+    (tmp_path / "film").mkdir()
+    Image.fromarray(FRAMES[0]).save("film/frame2.png")
+    tifffile.imwrite("film/frame10, é.tif", FRAMES[1:3])
+    images = load_images("film")
+    assert_allclose(list(images), FRAMES[:3] / 255, atol=1e-7)
+    assert images.source(2) == (tmp_path / "film/frame10, é.tif", 1)
+
+    command(f"transform {model_file} film --out y.npy --sources rows.csv")
+    with (tmp_path / "rows.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    tiles = [
+        load_images(row["file"])[int(row["frame"])][int(row["row"]) :, int(row["column"]) :][:8, :8]
+        for row in rows
+    ]
+    assert_array_equal(np.load("y.npy"), model.transform(tiles))
+
+
+def test_the_decoders_are_quiet(tmp_path):
+    Image.new("1", (10_000, 9_000)).save(tmp_path / "large.bmp")
+    tifffile.imwrite(tmp_path / "odd.tif", GREY, extratags=[(42113, "s", 0, "none", True)])
+    Image.fromarray(GREY).save(tmp_path / "profile.png", icc_profile=b"too short")
+    script = "import natimg, PIL.Image as P; n = P.MAX_IMAGE_PIXELS; natimg.load_images('.');"
+    script += "assert P.MAX_IMAGE_PIXELS == n"
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (run.returncode, run.stderr) == (0, b"")
