@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test lint bench bench-long sanitize reproduce pretrained clean
+.PHONY: demo test test-lowest lint bench bench-long bench-neighbours sanitize reproduce pretrained clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -15,15 +15,39 @@ demo: $(VENV)/installed
 test: $(VENV)/installed $(VENV)/with-test
 	$(BIN)/pytest $(ARGS)
 
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+LOWEST := build/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) -c "import tomllib; file = tomllib.load(open('pyproject.toml', 'rb')); \
+	    needs = file['build-system']['requires'] + file['project']['dependencies']; \
+	    needs += file['project']['optional-dependencies']['test']; \
+	    print('\n'.join(needs).replace('>=', '=='))" > $(LOWEST)/requirements.txt
+	$(LOWEST)/bin/pip install --quiet -r $(LOWEST)/requirements.txt
+	PATH="$(abspath $(LOWEST))/bin:$$PATH" $(LOWEST)/bin/pip install --quiet --no-build-isolation --no-deps .
+	$(LOWEST)/bin/pytest $(ARGS)
+
 lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint src/natcore examples
+	$(BIN)/clang-format --dry-run --Werror $(shell find src examples -name '*.[ch]')
 	$(BIN)/mypy
 
 bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
 	$(BIN)/pytest bench/test_kernels.py bench/test_scaling.py --benchmark-json=bench/results.json $(ARGS)
 	$(BIN)/python bench/table.py bench/results.json
+
+# Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
+BASELINE ?= 176b419
+bench-neighbours: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
+	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbours.py $(ARGS)
+
+# Another commit of natimg, to put on PYTHONPATH.
+build/commit-%: | $(BIN)/python
+	mkdir -p build
+	git archive --prefix=natimg/ --output=$@.tar.gz $*
+	$(PIP) --no-deps --target $@ $@.tar.gz
 
 # DATA is a folder of the data sets that docs/reproduction.md describes.
 bench-long: $(VENV)/installed $(VENV)/with-bench

@@ -27,7 +27,8 @@ int main(int argc, char **argv) {
     void *model = read_file(argv[1], &model_size), *patches = read_file(argv[2], &data_size);
 
     natcore_network network;
-    if (natcore_network_view(model, model_size, &network) || network.layer1.dtype != NATCORE_FLOAT32)
+    if (natcore_network_view(model, model_size, &network) ||
+        network.layer1.dtype != NATCORE_FLOAT32)
         fail(argv[1], "is not an exported float32 model");
     size_t patch_size = network.layer1.n_inputs * sizeof(float), n = data_size / patch_size;
     if (data_size % patch_size) fail(argv[2], "does not hold whole patches");
@@ -35,9 +36,11 @@ int main(int argc, char **argv) {
     int deep = network.layer3.n_outputs > 0;
     size_t n_units = (size_t)(deep ? network.layer3.n_outputs : network.n_pools);
     float *out = (float *)malloc((n * n_units + 1) * sizeof(float));
-    if (!out || natcore_forward(&network, deep ? NATCORE_Y3 : NATCORE_Y2, patches, (int64_t)n, out, 0))
+    if (!out ||
+        natcore_forward(&network, deep ? NATCORE_Y3 : NATCORE_Y2, patches, (int64_t)n, out, 0))
         fail("natcore_forward", "out of memory");
-    for (size_t i = 0; i < n * n_units; i++) printf("%.7g%c", out[i], (i + 1) % n_units ? ' ' : '\n');
+    for (size_t i = 0; i < n * n_units; i++)
+        printf("%.7g%c", out[i], (i + 1) % n_units ? ' ' : '\n');
     free(out), free(patches), free(model);
     return 0;
 }

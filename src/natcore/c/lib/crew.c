@@ -33,7 +33,8 @@ static void run_alone(share_function *function, void *context, int n_shares) {
 #include <stdlib.h>
 #include <time.h>
 
-/* Waking a sleeper takes tens of microseconds, so stay up between the kernels of a training step. */
+/* Waking a sleeper takes tens of microseconds, so stay up between the kernels of a training step.
+ */
 enum { WAKEFUL_NANOSECONDS = 400000 };
 
 /* A number that one thread waits on. Each has a cache line of its own. */

@@ -97,8 +97,7 @@ int natcore_image_score(const natcore_block *block, const void *image, int heigh
     if (!is_sound(block) || size < 1 || (int64_t)size * size != block->n_inputs || height < size ||
         width < size)
         return NATCORE_INVALID;
-    return kernels(block->dtype)
-        ->image_score(block, image, height, width, size, out, n_threads);
+    return kernels(block->dtype)->image_score(block, image, height, width, size, out, n_threads);
 }
 
 int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,

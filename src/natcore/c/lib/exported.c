@@ -33,8 +33,8 @@ static const void *next_matrix(cursor *at, int32_t rows, int32_t columns) {
 }
 
 static natcore_gain next_gain(cursor *at, const gain_header *h, natcore_dtype dtype) {
-    natcore_gain gain = {dtype, h->n_inputs, h->n_outputs, h->n_norm, h->remove_dc,
-                         .radius = h->radius};
+    natcore_gain gain = {dtype,     h->n_inputs,  h->n_outputs,
+                         h->n_norm, h->remove_dc, .radius = h->radius};
     gain.mean = next_matrix(at, h->has_mean != 0, h->n_inputs);
     gain.projection = next_matrix(at, h->n_outputs, h->n_inputs);
     gain.norm_factor = next_matrix(at, h->n_norm, h->n_inputs);

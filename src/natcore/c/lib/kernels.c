@@ -1,5 +1,6 @@
 /* Compiled once for each instruction set and type: see meson.build.
- * vector/ has primitives, block/ works on one block of samples, jobs/ spreads blocks over threads. */
+ * vector/ has primitives, block/ works on one block of samples, jobs/ spreads blocks over threads.
+ */
 #include "kernels.h"
 
 #include "jobs/adam.h"

@@ -141,7 +141,8 @@ int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threa
     scratch *kept = scratch_for(n_workers, measure.used);
     if (!kept) return NATCORE_NO_MEMORY;
 
-    team t = {.steps = steps, .task = task, .n_items = n_items, .n_workers = n_workers, .kept = kept};
+    team t = {
+        .steps = steps, .task = task, .n_items = n_items, .n_workers = n_workers, .kept = kept};
     natcore_run_shares(work_share, &t, n_workers);
     if (steps->merge) natcore_run_shares(merge_share, &t, n_workers);
     if (measure.used > MAX_KEPT_BYTES)

@@ -38,12 +38,12 @@ static void prepare_block(block_state *s) {
 static void activate_units(block_state *state) {
     const block_state s = *state;
     if (!s.block.pooling) {
-        EACH_ENTRY(i, s.block.n_units) AT(s.t + i) = at_least(AT(s.y + i), 0);
+        EACH_ENTRY (i, s.block.n_units) AT(s.t + i) = at_least(AT(s.y + i), 0);
         return;
     }
-    EACH_ENTRY(i, s.block.n_filters) AT(s.squares + i) = AT(s.y + i) * AT(s.y + i);
+    EACH_ENTRY (i, s.block.n_filters) AT(s.squares + i) = AT(s.y + i) * AT(s.y + i);
     pool(&s.pools, s.squares, s.u);
-    EACH_ENTRY(i, s.block.n_units) AT(s.t + i) = logarithm(1 + AT(s.u + i));
+    EACH_ENTRY (i, s.block.n_units) AT(s.t + i) = logarithm(1 + AT(s.u + i));
 }
 
 static void activate(block_state *s) {
@@ -55,27 +55,28 @@ static void activate(block_state *s) {
 INLINE void apply_phi(block_state *state, real *log_p) {
     const block_state s = *state;
     vec sum[BLOCK / LANES];
-    EACH_VECTOR(l) sum[l / LANES] = splat(s.block.constant);
+    EACH_VECTOR (l) sum[l / LANES] = splat(s.block.constant);
     for (int h = 0; h < s.block.n_units; h++)
-        EACH_VECTOR(l) {
+        EACH_VECTOR (l) {
             curve phi = phi_at(&s.block, h, AT(LINE(s.t, h) + l));
             sum[l / LANES] += phi.value;
             AT(LINE(s.slope, h) + l) = phi.first;
         }
-    if (log_p) EACH_VECTOR(l) AT(log_p + l) = sum[l / LANES];
+    if (log_p)
+        EACH_VECTOR (l) AT(log_p + l) = sum[l / LANES];
 }
 
 /* From slope to dy. */
 static void pull_to_filters(block_state *state) {
     const block_state s = *state;
     if (!s.block.pooling) {
-        EACH_ENTRY(i, s.block.n_units)
+        EACH_ENTRY (i, s.block.n_units)
             AT(s.dy + i) = CHOOSE(AT(s.y + i) > 0, AT(s.slope + i), splat(0));
         return;
     }
-    EACH_ENTRY(i, s.block.n_units) AT(s.slope + i) /= 1 + AT(s.u + i);
+    EACH_ENTRY (i, s.block.n_units) AT(s.slope + i) /= 1 + AT(s.u + i);
     spread(&s.pools, s.slope, s.dy);
-    EACH_ENTRY(i, s.block.n_filters) AT(s.dy + i) *= 2 * AT(s.y + i);
+    EACH_ENTRY (i, s.block.n_filters) AT(s.dy + i) *= 2 * AT(s.y + i);
 }
 
 /* From dy to the score, which replaces x. */

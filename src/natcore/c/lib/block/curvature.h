@@ -1,7 +1,8 @@
 /* The costly part of the Hessian's trace, sum over units of 4 phi''(u) q, with its gradient.
  *
  * With G = W W' and p = V_h * y, q = p' G p. Only a unit's non-zero weights enter p, so a unit with
- * k of them costs k^2 for q and k n_filters for the gradient, which reaches its zero weights too. */
+ * k of them costs k^2 for q and k n_filters for the gradient, which reaches its zero weights too.
+ */
 #pragma once
 #include "outer_sum.h"
 #include "pooling.h"
@@ -9,8 +10,8 @@
 #define MOMENT_ROWS (8 * TILE_ROWS)
 
 typedef struct {
-    int n, d;         /* filters, inputs */
-    ptrdiff_t stride; /* of the matrices below that have n columns */
+    int n, d;                            /* filters, inputs */
+    ptrdiff_t stride;                    /* of the matrices below that have n columns */
     real *filters, *filters_t, *weights; /* padded copies of W, W' and V */
     real *gram, *d_gram;                 /* d_gram is right on and below its diagonal */
     real *d_weights;
@@ -72,7 +73,8 @@ static void settle(curvature *c, int lower_only) {
     c->n_waiting = 0;
 }
 
-/* Find q for unit h. Unless dy is NULL, also add the gradients of 4 bend q, with bend held fixed. */
+/* Find q for unit h. Unless dy is NULL, also add the gradients of 4 bend q, with bend held fixed.
+ */
 static void unit_curvature(curvature *c, const pooling *v, int h, const real *y,
                            const real bend[BLOCK], real q[BLOCK], real *dy) {
     const int *listed = v->filter + v->start[h], n_listed = v->start[h + 1] - v->start[h];
@@ -83,15 +85,15 @@ static void unit_curvature(curvature *c, const pooling *v, int h, const real *y,
     for (int a = 0; a < k; a++) {
         int i = full ? a : listed[a];
         real weight = weights[i];
-        EACH_VECTOR(l) AT(LINE(p, a) + l) = weight * AT(LINE(y, i) + l);
+        EACH_VECTOR (l) AT(LINE(p, a) + l) = weight * AT(LINE(y, i) + l);
         for (int b = 0; b < k && !full; b++)
             c->sub_gram[(ptrdiff_t)a * k + b] = c->gram[i * c->stride + listed[b]];
     }
     GEMM(k, BLOCK, k, full ? c->gram : c->sub_gram, full ? c->stride : k, 1, p, BLOCK, z, BLOCK);
     vec sum[BLOCK / LANES] = {0}, bends[BLOCK / LANES];
     for (int a = 0; a < k; a++)
-        EACH_VECTOR(l) sum[l / LANES] += AT(LINE(p, a) + l) * AT(LINE(z, a) + l);
-    EACH_VECTOR(l) AT(q + l) = sum[l / LANES], bends[l / LANES] = AT(bend + l);
+        EACH_VECTOR (l) sum[l / LANES] += AT(LINE(p, a) + l) * AT(LINE(z, a) + l);
+    EACH_VECTOR (l) AT(q + l) = sum[l / LANES], bends[l / LANES] = AT(bend + l);
     if (!dy) return;
 
     if (full) settle(c, 0);
@@ -99,7 +101,7 @@ static void unit_curvature(curvature *c, const pooling *v, int h, const real *y,
         int i = full ? a : listed[a];
         real weight = 8 * weights[i], *row = LINE(c->waiting, c->n_waiting);
         vec own = splat(0);
-        EACH_VECTOR(l) {
+        EACH_VECTOR (l) {
             vec bent = bends[l / LANES] * AT(LINE(y, i) + l), pooled = AT(LINE(z, a) + l);
             AT(LINE(dy, i) + l) += weight * bends[l / LANES] * pooled;
             AT(row + l) = bent;

@@ -47,8 +47,9 @@ static void prepare_linear(linear *map) {
 
 /* The share of inputs [from, to) in the product. `from` is even, unless the range is empty. */
 static void apply_linear_part(const linear *map, const real *in, int from, int to, real *out) {
-    product p = {map->n_out, BLOCK, to - from, map->matrix, .b = LINE(in, from), .b_row = BLOCK,
-                 .c = out, .c_row = BLOCK, .paired = map->paired};
+    product p = {map->n_out,           BLOCK,          to - from, map->matrix,
+                 .b = LINE(in, from),  .b_row = BLOCK, .c = out,  .c_row = BLOCK,
+                 .paired = map->paired};
     ptrdiff_t stride = map->transposed ? map->n_out : map->n_in;
     if (map->paired) {
         pair_across(p.b, p.k, BLOCK, map->input_pairs);

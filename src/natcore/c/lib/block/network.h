@@ -51,7 +51,7 @@ static void centre(const natcore_gain *gain, real *x, int width) {
     }
 }
 
-/* The same for the norm's factor, which is as large as the data that it was fitted to were small. */
+/* The same for the norm's factor, which is large if it was fitted to faint data. */
 static vec unit_of_factor(const natcore_gain *gain) {
     const real *first_row = gain->norm_factor;
     vec largest = splat(0);
@@ -116,11 +116,12 @@ static void prepare_upper_layers(upper_layers *s) {
 static real *apply_upper_layers(upper_layers *state, int width) {
     const upper_layers s = *state;
     if (s.layer == NATCORE_Y1) return s.y1;
-    EACH_ENTRY(i, s.pools.n_filters) AT(s.y1 + i) *= AT(s.y1 + i);
+    EACH_ENTRY (i, s.pools.n_filters) AT(s.y1 + i) *= AT(s.y1 + i);
     pool(&s.pools, s.y1, s.y2);
-    EACH_ENTRY(i, s.pools.n_units) AT(s.y2 + i) = logarithm(1 + AT(s.y2 + i));
+    EACH_ENTRY (i, s.pools.n_units) AT(s.y2 + i) = logarithm(1 + AT(s.y2 + i));
     if (s.layer == NATCORE_Y2) return s.y2;
     apply_gain(&s.network->layer3, s.y2, width, s.y3);
-    if (s.layer == NATCORE_Y3) EACH_ENTRY(i, s.n_units) AT(s.y3 + i) = at_least(AT(s.y3 + i), 0);
+    if (s.layer == NATCORE_Y3)
+        EACH_ENTRY (i, s.n_units) AT(s.y3 + i) = at_least(AT(s.y3 + i), 0);
     return s.y3;
 }

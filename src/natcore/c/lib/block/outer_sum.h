@@ -61,8 +61,10 @@ static void merge_outer(void *const *workers, size_t offset, int n_workers, int 
         for (int w = 0; w < n_workers; w++) {
             const real *part = ((const outer_sum *)((char *)workers[w] + offset))->total;
             part += i * row_stride(n);
-            if (w) for (int j = 0; j < n; j++) row[j] += scale * part[j];
-            else for (int j = 0; j < n; j++) row[j] = scale * part[j];
+            if (w)
+                for (int j = 0; j < n; j++) row[j] += scale * part[j];
+            else
+                for (int j = 0; j < n; j++) row[j] = scale * part[j];
         }
     }
 }

@@ -51,10 +51,15 @@ INLINE const char *sample_at(const natcore_samples *samples, int64_t at, int fea
 INLINE void read_row(const natcore_samples *samples, int64_t at, int features, real *row) {
     const char *from = sample_at(samples, at, features);
     AT(row + round_up(features, LANES) - LANES) = splat(0);
-    if (!samples->bfloat16) memcpy(row, from, features * sizeof(real));
+    if (!samples->bfloat16)
+        memcpy(row, from, features * sizeof(real));
     else
         for (int j = 0; j < features; j++)
-            row[j] = (union { uint32_t u; float f; }){(uint32_t)((const uint16_t *)from)[j] << 16}.f;
+            row[j] = (union {
+                         uint32_t u;
+                         float f;
+                     }){(uint32_t)((const uint16_t *)from)[j] << 16}
+                         .f;
 }
 
 /* Copy a block's samples, padded with zeros, and return how many there are. */

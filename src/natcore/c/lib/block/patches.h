@@ -21,11 +21,15 @@ INLINE void move_patches(patch_grid grid, real *image, int64_t first, int count,
                 real *line = LINE(panel, r * grid.size + c) + lane;
                 int i = 0;
                 for (; i + LANES <= run; i += LANES)
-                    if (outwards) AT(pixels + i) += AT(line + i);
-                    else AT(line + i) = AT(pixels + i);
+                    if (outwards)
+                        AT(pixels + i) += AT(line + i);
+                    else
+                        AT(line + i) = AT(pixels + i);
                 for (; i < run; i++)
-                    if (outwards) pixels[i] += line[i];
-                    else line[i] = pixels[i];
+                    if (outwards)
+                        pixels[i] += line[i];
+                    else
+                        line[i] = pixels[i];
             }
     }
 }

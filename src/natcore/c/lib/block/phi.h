@@ -42,8 +42,8 @@ INLINE curve phi_at(const natcore_block *block, int unit, vec t) {
                    sum.third * (density * density)};
 }
 
-/* Add to `sums` the derivative in each coefficient of a loss whose derivatives in phi's value, first
- * and second derivative are `pull`. `at` is phi at t; its value is not read. */
+/* Add to `sums` the derivative in each coefficient of a loss whose derivatives in phi's value,
+ * first and second derivative are `pull`. `at` is phi at t; its value is not read. */
 INLINE void pull_coefficients(const natcore_block *block, vec t, curve at, curve pull, vec *sums) {
     if (block->phi == NATCORE_THRESHOLD)
         sums[0] += pull.value * at.first + pull.first * at.second + pull.second * at.third;

@@ -12,7 +12,7 @@ typedef struct {
 static pooling plan_pooling(const real *matrix, int n_units, int n_filters, arena *memory) {
     pooling v = {n_units, n_filters, .matrix = matrix};
     v.start = TAKE(memory, int, n_units + 1);
-    v.filter = TAKE(memory, int, (size_t)n_units * n_filters + LANES);
+    v.filter = TAKE(memory, int, (size_t)n_units *n_filters + LANES);
     v.weight = TAKE(memory, real, (size_t)n_units * n_filters + LANES);
     return v;
 }
@@ -52,8 +52,8 @@ static void pool(const pooling *v, const real *by_filter, real *by_unit) {
     for (int h = 0; h < v->n_units; h++) {
         vec sum[BLOCK / LANES] = {0};
         for (int k = v->start[h]; k < v->start[h + 1]; k++)
-            EACH_VECTOR(l) sum[l / LANES] += v->weight[k] * AT(LINE(by_filter, v->filter[k]) + l);
-        EACH_VECTOR(l) AT(LINE(by_unit, h) + l) = sum[l / LANES];
+            EACH_VECTOR (l) sum[l / LANES] += v->weight[k] * AT(LINE(by_filter, v->filter[k]) + l);
+        EACH_VECTOR (l) AT(LINE(by_unit, h) + l) = sum[l / LANES];
     }
 }
 
@@ -67,10 +67,10 @@ static void spread(const pooling *v, const real *by_unit, real *by_filter) {
     clear(by_filter, (ptrdiff_t)v->n_filters * BLOCK);
     for (int h = 0; h < v->n_units; h++) {
         vec unit[BLOCK / LANES];
-        EACH_VECTOR(l) unit[l / LANES] = AT(LINE(by_unit, h) + l);
+        EACH_VECTOR (l) unit[l / LANES] = AT(LINE(by_unit, h) + l);
         for (int k = v->start[h], end = v->start[h + 1]; k < end; k++) {
             real weight = v->weight[k], *out = LINE(by_filter, v->filter[k]);
-            EACH_VECTOR(l) AT(out + l) += weight * unit[l / LANES];
+            EACH_VECTOR (l) AT(out + l) += weight * unit[l / LANES];
         }
     }
 }

@@ -29,7 +29,7 @@ INLINE int quarter_start(int n_inputs, int quarter) {
 
 static void hadamard(const quartet *q, int n_filters) {
     real *a = q->panels[0], *b = q->panels[1], *c = q->panels[2], *d = q->panels[3];
-    EACH_ENTRY(i, n_filters) {
+    EACH_ENTRY (i, n_filters) {
         vec ab = AT(a + i) + AT(b + i), a_b = AT(a + i) - AT(b + i);
         vec cd = AT(c + i) + AT(d + i), c_d = AT(c + i) - AT(d + i);
         AT(a + i) = ab + cd, AT(b + i) = a_b + c_d, AT(c + i) = ab - cd, AT(d + i) = a_b - c_d;

@@ -22,7 +22,8 @@ static void adam_work(const void *task, void *worker, int64_t item) {
     const real *g = t->gradient;
     real *m = t->first_moment, *v = t->second_moment, *p = t->parameters;
     for (int64_t i = item * ADAM_ITEM, end = MIN(i + ADAM_ITEM, t->n); i < end; i++) {
-        real mean = beta1 * m[i] + (1 - beta1) * g[i], power = beta2 * v[i] + (1 - beta2) * g[i] * g[i];
+        real mean = beta1 * m[i] + (1 - beta1) * g[i],
+             power = beta2 * v[i] + (1 - beta2) * g[i] * g[i];
         real moved = p[i] - step_size * mean / (BY_TYPE(sqrtf, sqrt)(power * unbias) + epsilon);
         m[i] = mean, v[i] = power, p[i] = moved < lower ? lower : moved;
     }

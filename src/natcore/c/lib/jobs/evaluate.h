@@ -43,7 +43,7 @@ static void evaluate_work(const void *task, void *worker, int64_t block) {
     if (t->pull.values) {
         read_rows(&t->pull, block, units, w->unit_rows);
         rows_to_panel(w->unit_rows, units, w->pull);
-        EACH_ENTRY(i, units) AT(s->slope + i) += AT(w->pull + i);
+        EACH_ENTRY (i, units) AT(s->slope + i) += AT(w->pull + i);
     }
     pull_to_filters(s);
     pull_to_inputs(s);

@@ -1,12 +1,12 @@
 /* Responses to a grid of Gabor stimuli that are never built.
  *
- * A complex Gabor is an outer product, down(row) * across(column). A filter is first summed down its
- * columns, which all stimuli at one height share, then across. Every phase is a mix of the real and
- * imaginary parts. The lanes of a panel are pairs of height and orientation. */
+ * A complex Gabor is an outer product, down(row) * across(column). A filter is first summed down
+ * its columns, which all stimuli at one height share, then across. Every phase is a mix of the real
+ * and imaginary parts. The lanes of a panel are pairs of height and orientation. */
 #pragma once
 #include "../block/network.h"
 
-#define GABOR_COLUMNS 12 /* centres an item, which bounds the scratch */
+#define GABOR_COLUMNS 12    /* centres an item, which bounds the scratch */
 #define COMPLEX (2 * BLOCK) /* a line of real parts, then one of imaginary parts */
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     real *y;     /* [centre][filter][COMPLEX] */
     real *norms; /* [centre][re^2, im^2, re im][BLOCK], summed over the norm factor's rows */
     int n_centres, from[GABOR_COLUMNS], to[GABOR_COLUMNS]; /* where each window is not negligible */
-    real unit; /* that the norms are measured in */
+    real unit;                                             /* that the norms are measured in */
 } gabor_worker;
 
 static void gabor_plan(const void *task, void *worker, arena *memory) {
@@ -45,7 +45,8 @@ static void gabor_prepare(const void *task, void *worker) {
 
 /* One lane of a one-dimensional complex Gabor. The carrier turns by a fixed step. */
 static void fill_factor(double centre, double wave, double sigma, int n, real *out) {
-    double re = cos(wave * centre), im = -sin(wave * centre), step_re = cos(wave), step_im = sin(wave);
+    double re = cos(wave * centre), im = -sin(wave * centre), step_re = cos(wave),
+           step_im = sin(wave);
     for (int i = 0; i < n; i++, out += COMPLEX) {
         double distance = (i - centre) / sigma, window = exp(-distance * distance / 2);
         out[0] = window * re, out[BLOCK] = window * im;
@@ -54,7 +55,8 @@ static void fill_factor(double centre, double wave, double sigma, int n, real *o
     }
 }
 
-static void fill_factors(const gabor_task *t, gabor_worker *w, int64_t first_lane, int first_centre) {
+static void fill_factors(const gabor_task *t, gabor_worker *w, int64_t first_lane,
+                         int first_centre) {
     const natcore_gabors *g = t->gabors;
     double wave = 2 * M_PI * g->frequency, reach = BY_TYPE(6, 9) * g->sigma;
     w->n_centres = MIN(GABOR_COLUMNS, g->n_columns - first_centre);
@@ -83,13 +85,15 @@ static void respond(const natcore_gabors *g, gabor_worker *w, const real *filter
         for (int i = w->from[c]; i < w->to[c]; i++) {
             const real *a = w->partial + i * COMPLEX;
             const real *b = w->across + ((ptrdiff_t)c * g->width + i) * COMPLEX;
-            EACH_VECTOR(l) {
-                re[l / LANES] = re[l / LANES] + AT(a + l) * AT(b + l) - AT(a + BLOCK + l) * AT(b + BLOCK + l);
-                im[l / LANES] = im[l / LANES] + AT(a + l) * AT(b + BLOCK + l) + AT(a + BLOCK + l) * AT(b + l);
+            EACH_VECTOR (l) {
+                re[l / LANES] =
+                    re[l / LANES] + AT(a + l) * AT(b + l) - AT(a + BLOCK + l) * AT(b + BLOCK + l);
+                im[l / LANES] =
+                    im[l / LANES] + AT(a + l) * AT(b + BLOCK + l) + AT(a + BLOCK + l) * AT(b + l);
             }
         }
         real *to = out + c * centre_stride;
-        EACH_VECTOR(l) AT(to + l) = re[l / LANES], AT(to + BLOCK + l) = im[l / LANES];
+        EACH_VECTOR (l) AT(to + l) = re[l / LANES], AT(to + BLOCK + l) = im[l / LANES];
     }
 }
 
@@ -101,7 +105,7 @@ static void sum_norms(const natcore_gain *gain, const natcore_gabors *g, gabor_w
         respond(g, w, (const real *)gain->norm_factor + (ptrdiff_t)row * gain->n_inputs,
                 row / g->width, z, COMPLEX);
         for (int c = 0; c < w->n_centres; c++)
-            EACH_VECTOR(l) {
+            EACH_VECTOR (l) {
                 vec re = AT(z + c * COMPLEX + l) * w->unit;
                 vec im = AT(z + c * COMPLEX + BLOCK + l) * w->unit;
                 real *sums = LINE(w->norms, 3 * c) + l;
@@ -113,9 +117,10 @@ static void sum_norms(const natcore_gain *gain, const natcore_gabors *g, gabor_w
 static void mix_phase(const natcore_gain *gain, gabor_worker *w, int centre, double phase) {
     const real a = cos(phase), b = -sin(phase);
     const real *y = w->y + (ptrdiff_t)centre * gain->n_outputs * COMPLEX;
-    EACH_VECTOR(l) {
+    EACH_VECTOR (l) {
         const real *sums = LINE(w->norms, 3 * centre) + l;
-        vec squares = a * a * AT(sums) + b * b * AT(sums + BLOCK) + 2 * a * b * AT(sums + 2 * BLOCK);
+        vec squares =
+            a * a * AT(sums) + b * b * AT(sums + BLOCK) + 2 * a * b * AT(sums + 2 * BLOCK);
         vec scale = gain->n_norm ? gain_from_squares(gain, at_least(squares, 0)) : splat(1);
         scale *= w->unit;
         for (ptrdiff_t i = 0; i < gain->n_outputs; i++)
@@ -152,7 +157,11 @@ static void gabor_work(const void *task, void *worker, int64_t item) {
 static int run_gabor_grid(const natcore_network *network, natcore_layer layer,
                           const natcore_gabors *gabors, void *out, int n_threads) {
     static const job steps = {sizeof(gabor_worker), gabor_plan, gabor_prepare, .work = gabor_work};
-    gabor_task task = {network, layer, gabors, (int64_t)gabors->n_rows * gabors->n_orientations,
-                       round_up(gabors->n_columns, GABOR_COLUMNS) / GABOR_COLUMNS, out};
+    gabor_task task = {network,
+                       layer,
+                       gabors,
+                       (int64_t)gabors->n_rows * gabors->n_orientations,
+                       round_up(gabors->n_columns, GABOR_COLUMNS) / GABOR_COLUMNS,
+                       out};
     return natcore_run(&steps, &task, count_blocks(task.n_lanes) * task.n_column_groups, n_threads);
 }

@@ -42,7 +42,7 @@ static void ica_work(const void *task, void *worker, int64_t block) {
     apply_linear(&w->filters, w->x, y);
     for (int i = 0; i < t->block.n_filters; i++) {
         vec slopes = {0};
-        EACH_VECTOR(l) {
+        EACH_VECTOR (l) {
             vec g = AT(LINE(y, i) + l) = 1 - 2 / (1 + exponential(2 * AT(LINE(y, i) + l)));
             slopes += AT(present + l) * (1 - g * g);
         }
@@ -69,8 +69,11 @@ static void ica_merge(const void *task, void *const *workers, int n_workers, int
 
 static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
                         const natcore_samples *data, int bfloat16, void *out, int n_threads) {
-    static const job steps = {sizeof(ica_worker), ica_plan, ica_prepare, ica_work, ica_finish, ica_merge};
+    static const job steps = {sizeof(ica_worker), ica_plan,   ica_prepare,
+                              ica_work,           ica_finish, ica_merge};
     ica_task task = {{dtype, n_inputs, n_filters, n_filters, 1, .filters = filters},
-                     data, use_pairs(bfloat16), out};
+                     data,
+                     use_pairs(bfloat16),
+                     out};
     return natcore_run(&steps, &task, count_blocks(data->n), n_threads);
 }

@@ -24,7 +24,8 @@ static void image_prepare(const void *task, void *worker) {
 static void image_work(const void *task, void *worker, int64_t item) {
     const image_task *t = task;
     block_state *s = worker;
-    int64_t size = t->grid.size, across = patches_across(t->grid), top = (2 * item + t->parity) * size;
+    int64_t size = t->grid.size, across = patches_across(t->grid),
+            top = (2 * item + t->parity) * size;
     int64_t end = MIN(top + size, t->height - size + 1) * across;
     for (int64_t first = top * across; first < end; first += BLOCK) {
         int count = MIN(BLOCK, end - first);

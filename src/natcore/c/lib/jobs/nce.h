@@ -62,7 +62,7 @@ static void nce_classify(const nce_task *t, nce_worker *w, int is_noise, int cou
     real present[BLOCK];
     mark_present(count, present);
     vec loss = {0}, errors = {0}, total = {0};
-    EACH_VECTOR(l) {
+    EACH_VECTOR (l) {
         vec logit = AT(log_p + l), here = AT(present + l);
         if (t->options->noise.radius == 0)
             for (int i = 0; i < t->block->n_inputs; i++)
@@ -102,8 +102,9 @@ static void nce_from_filters(const nce_task *t, nce_worker *w, int64_t label, in
 
     vec sums[NATCORE_MAX_KNOTS] = {0};
     for (int h = 0; h < b.n_units; h++) {
-        EACH_VECTOR(l)
-            pull_coefficients(&b, AT(LINE(s->t, h) + l), (curve){.first = AT(LINE(s->slope, h) + l)},
+        EACH_VECTOR (l)
+            pull_coefficients(&b, AT(LINE(s->t, h) + l),
+                              (curve){.first = AT(LINE(s->slope, h) + l)},
                               (curve){.value = AT(residual + l)}, sums);
         add_coefficients(&w->sums, &b, h, sums);
     }
@@ -124,7 +125,7 @@ static void nce_quartets(const nce_task *t, nce_worker *w, int64_t item, int64_t
         s->y = w->quartet.panels[i];
         nce_from_filters(t, w, 4 * item + i, 1, left < 0 ? 0 : MIN(left, BLOCK), residual, weight);
         for (int f = 0; f < t->block->n_filters && t->gradient; f++)
-            EACH_VECTOR(l) AT(LINE(s->y, f) + l) = AT(LINE(s->dy, f) + l) * AT(residual + l);
+            EACH_VECTOR (l) AT(LINE(s->y, f) + l) = AT(LINE(s->dy, f) + l) * AT(residual + l);
     }
     s->y = own;
     if (t->gradient) add_quartet(&w->quartet, w->x_rows, &w->sums.filters);
@@ -157,7 +158,8 @@ static void nce_finish(const void *task, void *worker) {
 
 static void nce_merge(const void *task, void *const *workers, int n_workers, int rank) {
     const nce_task *t = task;
-    if (t->gradient) merge_gradient(t->block, workers, n_workers, rank, 1. / t->data->n, t->gradient);
+    if (t->gradient)
+        merge_gradient(t->block, workers, n_workers, rank, 1. / t->data->n, t->gradient);
     for (int k = 0; k < N_TALLIES && !rank; k++)
         t->result[k] =
             merge_tally(workers, n_workers, k) / (k == NCE_NOISE_ERRORS ? t->noise : t->data)->n;
@@ -166,7 +168,8 @@ static void nce_merge(const void *task, void *const *workers, int n_workers, int
 static int run_nce(const natcore_block *block, const natcore_samples *data,
                    const natcore_samples *noise, const natcore_nce_options *options,
                    double result[3], void *gradient, int n_threads) {
-    static const job steps = {sizeof(nce_worker), nce_plan, nce_prepare, nce_work, nce_finish, nce_merge};
+    static const job steps = {sizeof(nce_worker), nce_plan,   nce_prepare,
+                              nce_work,           nce_finish, nce_merge};
     nce_task task = {block, data, noise, options, result, gradient};
     int64_t n_drawn = in_quartets(&task) ? (noise->n + 3) / 4 : noise->n;
     return natcore_run(&steps, &task, count_blocks(data->n) + count_blocks(n_drawn), n_threads);

@@ -77,7 +77,7 @@ static void find_pulls(matching_worker *worker) {
     const block_state s = worker->state;
     const matching_worker w = *worker;
     for (int h = 0; h < s.block.n_units; h++)
-        EACH_VECTOR(l) {
+        EACH_VECTOR (l) {
             ptrdiff_t i = (ptrdiff_t)h * BLOCK + l;
             curve phi = phi_at(&s.block, h, AT(s.t + i));
             vec dt = 1 / (1 + AT(s.u + i)), here = AT(w.present + l);
@@ -85,7 +85,7 @@ static void find_pulls(matching_worker *worker) {
             AT(w.phi2 + i) = here * (phi.second - phi.first) * dt * dt;
         }
     spread(&s.pools, s.slope, w.a);
-    EACH_ENTRY(i, s.block.n_filters) AT(w.c + i) = 2 * AT(s.y + i) * AT(w.a + i);
+    EACH_ENTRY (i, s.block.n_filters) AT(w.c + i) = 2 * AT(s.y + i) * AT(w.a + i);
 }
 
 /* From x to the miss. Returns the loss so far. */
@@ -94,7 +94,7 @@ static vec find_miss(const matching_task *t, matching_worker *worker) {
     const matching_worker w = *worker;
     apply_linear(&w.back, w.c, w.miss);
     vec squares = {0};
-    EACH_ENTRY(i, t->block->n_inputs) {
+    EACH_ENTRY (i, t->block->n_inputs) {
         if (!t->has_trace) AT(w.miss + i) -= AT(w.target + i);
         squares += AT(w.miss + i) * AT(w.miss + i);
     }
@@ -111,12 +111,12 @@ static vec add_trace(const matching_task *t, matching_worker *w) {
     for (int h = 0; h < t->block->n_units; h++) {
         unit_curvature(c, &s->pools, h, s->y, LINE(w->phi2, h), LINE(w->q, h),
                        t->gradient ? s->dy : NULL);
-        EACH_VECTOR(l) total += 4 * AT(LINE(w->phi2, h) + l) * AT(LINE(w->q, h) + l);
+        EACH_VECTOR (l) total += 4 * AT(LINE(w->phi2, h) + l) * AT(LINE(w->q, h) + l);
     }
     settle(c, 0);
     for (int i = 0; i < c->n; i++) {
         vec sum = {0};
-        EACH_VECTOR(l) sum += 2 * AT(LINE(w->a, i) + l);
+        EACH_VECTOR (l) sum += 2 * AT(LINE(w->a, i) + l);
         total += c->gram[i * (c->stride + 1)] * sum;
         c->d_gram[i * (c->stride + 1)] += sum_lanes(sum);
     }
@@ -127,7 +127,7 @@ static vec add_trace(const matching_task *t, matching_worker *w) {
 static vec restrict_to_sphere(matching_worker *w) {
     const block_state *s = &w->state;
     vec total = {0};
-    EACH_VECTOR(l) {
+    EACH_VECTOR (l) {
         vec norm = {0}, radial = {0}, bent = {0};
         for (int i = 0; i < s->block.n_inputs; i++)
             norm += AT(LINE(s->x, i) + l) * AT(LINE(s->x, i) + l);
@@ -149,12 +149,13 @@ static void pull_through_phi(const matching_task *t, matching_worker *worker) {
     const block_state s = w.state;
     vec sums[NATCORE_MAX_KNOTS] = {0};
     for (int h = 0; h < s.block.n_units; h++) {
-        EACH_VECTOR(l) {
+        EACH_VECTOR (l) {
             ptrdiff_t i = (ptrdiff_t)h * BLOCK + l;
             vec u = AT(s.u + i), dt = 1 / (1 + u), here = AT(w.present + l), phi2 = AT(w.phi2 + i);
             vec d_phi1 = AT(w.d_u + i), d_phi2 = {0}, direct = {0};
             curve phi = {0};
-            if (t->has_trace || s.block.phi == NATCORE_THRESHOLD) phi = phi_at(&s.block, h, AT(s.t + i));
+            if (t->has_trace || s.block.phi == NATCORE_THRESHOLD)
+                phi = phi_at(&s.block, h, AT(s.t + i));
             if (t->has_trace) {
                 vec inverse = AT(w.inverse_norm + l);
                 vec d_radial = -2 * inverse * (AT(w.radial + l) + (real)s.block.n_inputs);
@@ -163,8 +164,8 @@ static void pull_through_phi(const matching_task *t, matching_worker *worker) {
                 direct = d_radial * AT(s.slope + i) - 8 * inverse * phi2 * u;
             }
             d_phi1 *= here, d_phi2 *= dt * dt;
-            AT(w.d_u + i) = direct + d_phi1 * phi2 +
-                            d_phi2 * dt * (phi.third - 3 * phi.second + 2 * phi.first);
+            AT(w.d_u + i) =
+                direct + d_phi1 * phi2 + d_phi2 * dt * (phi.third - 3 * phi.second + 2 * phi.first);
             pull_coefficients(&s.block, AT(s.t + i), phi,
                               (curve){.first = d_phi1 * dt - d_phi2, .second = d_phi2}, sums);
         }
@@ -190,7 +191,7 @@ static void matching_backward(const matching_task *t, matching_worker *w) {
     apply_linear(&s.filters, w->miss, filtered);
     for (int i = 0; i < n; i++) {
         real own = has_trace ? w->trace.gram[i * (w->trace.stride + 1)] : 0;
-        EACH_VECTOR(l)
+        EACH_VECTOR (l)
             AT(LINE(d_a, i) + l) = 2 * (AT(LINE(filtered, i) + l) * AT(LINE(s.y, i) + l) + own);
     }
     pool(&s.pools, d_a, w->d_u);
@@ -200,7 +201,7 @@ static void matching_backward(const matching_task *t, matching_worker *w) {
 
     real *d_squares = d_a;
     spread(&s.pools, w->d_u, d_squares);
-    EACH_ENTRY(i, n)
+    EACH_ENTRY (i, n)
         AT(s.dy + i) = (has_trace ? (vec)AT(s.dy + i) : splat(0)) +
                        2 * (AT(filtered + i) * AT(a + i) + AT(s.y + i) * AT(d_squares + i));
     panel_to_rows(w->miss, s.block.n_inputs, w->miss_rows);
@@ -232,6 +233,7 @@ static void matching_finish(const void *task, void *worker) {
 
 static void matching_merge(const void *task, void *const *workers, int n_workers, int rank) {
     const matching_task *t = task;
-    if (t->gradient) merge_gradient(t->block, workers, n_workers, rank, 1. / t->data->n, t->gradient);
+    if (t->gradient)
+        merge_gradient(t->block, workers, n_workers, rank, 1. / t->data->n, t->gradient);
     if (!rank) *t->loss = merge_tally(workers, n_workers, 0) / t->data->n;
 }

@@ -12,9 +12,20 @@ INLINE vec exponential(vec x) {
     x = at_most(at_least(x, BY_TYPE(-86, -700)), BY_TYPE(86, 700));
     vec shifted = x * (real)(1 / LN2) + ROUNDER, n = shifted - ROUNDER;
     vec r = x - n * (real)0.693359375 + n * (real)2.1219444005469058277e-4;
-    static const double taylor[] = {
-        1., 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
-        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    static const double taylor[] = {1.,
+                                    1.,
+                                    1. / 2,
+                                    1. / 6,
+                                    1. / 24,
+                                    1. / 120,
+                                    1. / 720,
+                                    1. / 5040,
+                                    1. / 40320,
+                                    1. / 362880,
+                                    1. / 3628800,
+                                    1. / 39916800,
+                                    1. / 479001600,
+                                    1. / 6227020800};
     enum { DEGREE = BY_TYPE(7, 13) };
     vec sum = splat(taylor[DEGREE]);
     UNROLL for (int k = DEGREE - 1; k >= 0; k--) sum = sum * r + (real)taylor[k];

@@ -25,48 +25,52 @@ typedef struct {
 } product;
 
 /* A short last tile repeats A's last row, which spares a kernel for each height. */
-#define DEFINE_GEMM(name, attributes, multiply_add)                                               \
-    INLINE attributes void name##_tile(const product *p, int row, int column, const int width) {  \
-        int height = MIN(TILE_ROWS, p->m - row);                                                  \
-        const real *a[TILE_ROWS], *b = p->b + column;                                             \
-        real *c = p->c + row * p->c_row + column;                                                 \
-        vec sum[TILE_ROWS][TILE_VECTORS];                                                         \
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                              \
-            a[i] = p->a + (row + MIN(i, height - 1)) * p->a_row;                                  \
-            UNROLL for (int j = 0; j < width; j++) {                                              \
-                sum[i][j] = splat(0);                                                             \
-                __builtin_prefetch(c + MIN(i, height - 1) * p->c_row + j * LANES, 1);             \
-            }                                                                                     \
-        }                                                                                         \
-        const ptrdiff_t a_column = p->a_column, b_row = p->b_row, end = p->k * a_column;          \
-        for (ptrdiff_t at = 0; at != end; at += a_column, b += b_row) {                           \
-            vec right[TILE_VECTORS];                                                              \
-            UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);                  \
-            UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                          \
-                vec left = splat(a[i][at]);                                                       \
-                UNROLL for (int j = 0; j < width; j++)                                            \
-                    sum[i][j] = multiply_add(sum[i][j], left, right[j]);                          \
-            }                                                                                     \
-        }                                                                                         \
-        const ptrdiff_t c_row = p->c_row;                                                         \
-        const int add = p->add;                                                                   \
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) if (i < height)                                \
-            UNROLL for (int j = 0; j < width; j++) {                                              \
-                real *out = c + i * c_row + j * LANES;                                            \
-                if (add) sum[i][j] += AT(out);                                                    \
-                AT(out) = sum[i][j];                                                              \
-            }                                                                                     \
-    }                                                                                             \
-    static __attribute__((noinline)) attributes void name(const product *p) {                     \
-        for (int column = 0; column < p->n; column += TILE_VECTORS * LANES) {                     \
-            int width = (p->n - column + LANES - 1) / LANES;                                      \
-            for (int row = 0; row < p->m; row += TILE_ROWS) {                                     \
-                if (width >= TILE_VECTORS) name##_tile(p, row, column, TILE_VECTORS);             \
-                else if (width == 1) name##_tile(p, row, column, 1);                              \
-                else if (width == 2) name##_tile(p, row, column, 2);                              \
-                else name##_tile(p, row, column, TILE_VECTORS - 1);                               \
-            }                                                                                     \
-        }                                                                                         \
+#define DEFINE_GEMM(name, attributes, multiply_add)                                              \
+    INLINE attributes void name##_tile(const product *p, int row, int column, const int width) { \
+        int height = MIN(TILE_ROWS, p->m - row);                                                 \
+        const real *a[TILE_ROWS], *b = p->b + column;                                            \
+        real *c = p->c + row * p->c_row + column;                                                \
+        vec sum[TILE_ROWS][TILE_VECTORS];                                                        \
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                             \
+            a[i] = p->a + (row + MIN(i, height - 1)) * p->a_row;                                 \
+            UNROLL for (int j = 0; j < width; j++) {                                             \
+                sum[i][j] = splat(0);                                                            \
+                __builtin_prefetch(c + MIN(i, height - 1) * p->c_row + j * LANES, 1);            \
+            }                                                                                    \
+        }                                                                                        \
+        const ptrdiff_t a_column = p->a_column, b_row = p->b_row, end = p->k * a_column;         \
+        for (ptrdiff_t at = 0; at != end; at += a_column, b += b_row) {                          \
+            vec right[TILE_VECTORS];                                                             \
+            UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);                 \
+            UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                         \
+                vec left = splat(a[i][at]);                                                      \
+                UNROLL for (int j = 0; j < width; j++) sum[i][j] =                               \
+                    multiply_add(sum[i][j], left, right[j]);                                     \
+            }                                                                                    \
+        }                                                                                        \
+        const ptrdiff_t c_row = p->c_row;                                                        \
+        const int add = p->add;                                                                  \
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) if (i < height)                               \
+            UNROLL for (int j = 0; j < width; j++) {                                             \
+            real *out = c + i * c_row + j * LANES;                                               \
+            if (add) sum[i][j] += AT(out);                                                       \
+            AT(out) = sum[i][j];                                                                 \
+        }                                                                                        \
+    }                                                                                            \
+    static __attribute__((noinline)) attributes void name(const product *p) {                    \
+        for (int column = 0; column < p->n; column += TILE_VECTORS * LANES) {                    \
+            int width = (p->n - column + LANES - 1) / LANES;                                     \
+            for (int row = 0; row < p->m; row += TILE_ROWS) {                                    \
+                if (width >= TILE_VECTORS)                                                       \
+                    name##_tile(p, row, column, TILE_VECTORS);                                   \
+                else if (width == 1)                                                             \
+                    name##_tile(p, row, column, 1);                                              \
+                else if (width == 2)                                                             \
+                    name##_tile(p, row, column, 2);                                              \
+                else                                                                             \
+                    name##_tile(p, row, column, TILE_VECTORS - 1);                               \
+            }                                                                                    \
+        }                                                                                        \
     }
 
 #define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
@@ -102,6 +106,8 @@ INLINE int use_pairs(int wanted) { return CAN_PAIR && wanted && natcore_has_bflo
 #define GEMM(...) gemm(&(product){__VA_ARGS__})
 
 static inline void gemm(const product *p) {
-    if (p->paired) gemm_paired(p);
-    else gemm_plain(p);
+    if (p->paired)
+        gemm_paired(p);
+    else
+        gemm_plain(p);
 }
