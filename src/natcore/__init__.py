@@ -8,6 +8,7 @@ from natcore._kernels import (
     activations,
     adam_step,
     build_info,
+    conditional_nce,
     draw_noise,
     forward,
     gabor_grid,
@@ -15,10 +16,12 @@ from natcore._kernels import (
     ica_sums,
     image_score,
     log_density,
+    mean_log_density,
     nce,
     score,
     score_matching,
 )
+from natcore._stack import Layer, Stack, Term
 from natcore._structures import Block, Gain, Loss, Network, Noise
 from natcore._threads import threads
 
@@ -26,12 +29,16 @@ __all__ = [
     "Bfloat16",
     "Block",
     "Gain",
+    "Layer",
     "Loss",
     "Network",
     "Noise",
+    "Stack",
+    "Term",
     "activations",
     "adam_step",
     "build_info",
+    "conditional_nce",
     "draw_noise",
     "forward",
     "gabor_grid",
@@ -41,6 +48,7 @@ __all__ = [
     "ica_sums",
     "image_score",
     "log_density",
+    "mean_log_density",
     "nce",
     "score",
     "score_matching",

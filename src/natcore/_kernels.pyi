@@ -1,10 +1,10 @@
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from natcore._structures import Array, Block, BuildInfo, Gain, Loss, Network, Noise
-
-Layer: TypeAlias = Literal["y1", "y2", "drive3", "y3"]
+from natcore._arrays import Array
+from natcore._stack import Stack
+from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
 
 class Bfloat16:
     bits: Array
@@ -14,10 +14,10 @@ class Bfloat16:
     def encode(values: ArrayLike) -> Array: ...
 
 def build_info() -> BuildInfo: ...
-def gain_control(gain: Gain, x: ArrayLike) -> Array: ...
-def forward(network: Network, x: ArrayLike, layer: Layer = "y3") -> Array: ...
+def gain_control(gain: Gain | Stack, x: ArrayLike) -> Array: ...
+def forward(network: Network | Stack, x: ArrayLike, layer: str | None = None) -> Array: ...
 def gabor_grid(
-    network: Network,
+    network: Network | Stack,
     shape: tuple[int, int],
     *,
     frequency: float,
@@ -26,15 +26,17 @@ def gabor_grid(
     columns: ArrayLike,
     orientations: ArrayLike,
     phases: ArrayLike,
-    layer: Layer = "y3",
+    layer: str | None = None,
 ) -> Array: ...
-def activations(block: Block, x: ArrayLike) -> Array: ...
-def log_density(block: Block, x: ArrayLike) -> Array: ...
-def score(block: Block, x: ArrayLike, pull: ArrayLike | None = None) -> tuple[Array, Array]: ...
-def image_score(block: Block, image: ArrayLike) -> Array: ...
+def activations(block: Block | Stack, x: ArrayLike) -> Array: ...
+def log_density(block: Block | Stack, x: ArrayLike) -> Array: ...
+def score(
+    block: Block | Stack, x: ArrayLike, pull: ArrayLike | None = None
+) -> tuple[Array, Array]: ...
+def image_score(block: Block | Stack, image: ArrayLike) -> Array: ...
 def draw_noise(noise: Noise, n: int, n_inputs: int, dtype: DTypeLike = ...) -> Array: ...
 def nce(
-    block: Block,
+    block: Block | Stack,
     data: ArrayLike | Bfloat16,
     noise: Noise,
     n_noise: int | None = None,
@@ -48,7 +50,7 @@ def nce(
     quartets: bool = False,
 ) -> Loss: ...
 def score_matching(
-    block: Block,
+    block: Block | Stack,
     data: ArrayLike | Bfloat16,
     form: Literal["euclidean", "spherical", "denoising"] = "euclidean",
     *,
@@ -58,6 +60,26 @@ def score_matching(
     noise: Noise = ...,
     gradient: bool | Array = True,
     bfloat16: bool = False,
+    n_draws: int = 1,
+) -> Loss: ...
+def conditional_nce(
+    block: Block | Stack,
+    data: ArrayLike | Bfloat16,
+    sigma: float,
+    *,
+    noise: Noise = ...,
+    n_draws: int = 1,
+    index: ArrayLike | None = None,
+    gradient: bool | Array = True,
+    bfloat16: bool = False,
+    thinning: float = 0.0,
+) -> Loss: ...
+def mean_log_density(
+    block: Block | Stack,
+    data: ArrayLike | Bfloat16,
+    *,
+    index: ArrayLike | None = None,
+    gradient: bool | Array = True,
 ) -> Loss: ...
 def ica_sums(
     filters: ArrayLike, data: ArrayLike | Bfloat16, *, bfloat16: bool = False

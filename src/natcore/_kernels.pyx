@@ -7,18 +7,19 @@ from libc.stdint cimport int64_t
 
 cimport natcore.api as api
 from natcore.api cimport (
-    natcore_adam_options, natcore_block, natcore_dtype, natcore_gabors, natcore_gain, natcore_layer,
-    natcore_nce_options, natcore_network, natcore_noise, natcore_samples, natcore_score_form,
-    natcore_score_options,
+    natcore_adam_options, natcore_dtype, natcore_gabors, natcore_jitter, natcore_nce_options,
+    natcore_noise, natcore_samples, natcore_score_form, natcore_score_options, natcore_stack,
 )
 
 import numpy as np
 
-from natcore._structures import MAX_SIZE, BuildInfo, Loss, Noise, checked, float_type
+from natcore._arrays import MAX_SIZE, checked, float_type
+from natcore._stack import Stack
+from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
 from natcore._threads import requested
 
-LAYERS = ("y1", "y2", "drive3", "y3")
 FORMS = ("euclidean", "spherical", "denoising")
+MAX_IMAGE_SIDE = 1024
 
 
 cdef void *start_of(array) except? NULL:
@@ -59,10 +60,38 @@ cdef writable(name, array, dtype, shape):
     return array
 
 
-cdef gradient_array(block, gradient):
+cdef gradient_array(stack, gradient):
     if isinstance(gradient, (bool, np.bool_)):
-        return np.empty(block.size, block.filters.dtype) if gradient else None
-    return writable("gradient", gradient, block.filters.dtype, (block.size,))
+        return np.empty(stack.size, stack.dtype) if gradient else None
+    return writable("gradient", gradient, stack.dtype, (stack.size,))
+
+
+cdef as_stack(model, shorthand, natcore_stack *view):
+    """`model` as a Stack, which `view` is pointed at."""
+    if isinstance(model, shorthand):
+        model = model._stack
+    elif not isinstance(model, Stack):
+        raise TypeError(
+            f"expected a natcore.{shorthand.__name__} or Stack, got {type(model).__name__}"
+        )
+    api.view_stack(model, view)
+    return model
+
+
+cdef as_stack_up_to(network, layer, natcore_stack *view):
+    """The same, with `view` stopping at the layer that has this name."""
+    if isinstance(network, Network):
+        layer = "y3" if layer is None else layer
+        if network.layer3 is None and layer in ("drive3", "y3"):
+            raise ValueError("this network has no third layer")
+    stack = as_stack(network, Network, view)
+    if layer is not None:
+        view.n_layers = stack.position(layer) + 1
+    return stack
+
+
+cdef int count_outputs(const natcore_stack *view) noexcept:
+    return view.layers[view.n_layers - 1].n_outputs
 
 
 cdef natcore_noise view_noise(noise) except *:
@@ -75,13 +104,12 @@ cdef class Samples:
     cdef natcore_samples view
     cdef object values, index
 
-    def __init__(self, name, values, index, filters, width=None):
-        width = width or filters.shape[1]
+    def __init__(self, name, values, index, dtype, width):
         self.view.bfloat16 = isinstance(values, Bfloat16)
         if self.view.bfloat16:
             self.values = checked(name, values.bits, np.uint16, None, width)
         else:
-            self.values = checked(name, values, filters.dtype, None, width)
+            self.values = checked(name, values, dtype, None, width)
         if index is not None:
             if np.asarray(index).dtype.kind not in "iu":
                 raise TypeError(f"the index into {name} must hold integers")
@@ -113,16 +141,6 @@ class Bfloat16:
         return rounded.astype(np.uint16)
 
 
-cdef count_units(network, layer):
-    if layer == "y1":
-        return len(network.layer1.projection)
-    if layer == "y2":
-        return len(network.pooling)
-    if network.layer3 is None:
-        raise ValueError("this network has no third layer")
-    return len(network.layer3.projection)
-
-
 def build_info():
     """The instruction set in use, what it and the build offer, and the current thread count."""
     return BuildInfo(
@@ -131,52 +149,59 @@ def build_info():
     )
 
 
+cdef evaluate(const natcore_stack *view, dtype, x, pull, wanted):
+    """Those of "outputs", "log_p" and "score" that are wanted, by name."""
+    x = checked("x", x, dtype, None, view.layers[0].n_inputs)
+    if pull is not None:
+        pull = checked("pull", pull, dtype, len(x), count_outputs(view))
+    shapes = {"outputs": (len(x), count_outputs(view)), "log_p": len(x), "score": x.shape}
+    results = {name: np.empty(shapes[name], dtype) for name in wanted}
+    cdef void *source = start_of(x)
+    cdef void *pulls = start_of(pull)
+    cdef void *outputs = start_of(results.get("outputs"))
+    cdef void *log_p = start_of(results.get("log_p"))
+    cdef void *scores = start_of(results.get("score"))
+    cdef int64_t n = len(x)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_evaluate(view, source, n, pulls, outputs, log_p, scores, n_threads)
+    check(status)
+    return results
+
+
 def gain_control(gain, x):
     """Apply a `Gain` to the rows of `x`. A row with no direction gives zeros."""
-    cdef natcore_gain view = api.view_gain(gain)
-    x = checked("x", x, gain.projection.dtype, None, view.n_inputs)
-    out = np.empty((len(x), view.n_outputs), x.dtype)
-    cdef void *source = start_of(x)
-    cdef void *target = start_of(out)
-    cdef int64_t n = len(x)
-    cdef int status, n_threads = requested.get()
-    with nogil:
-        status = api.gain_control(&view, source, n, target, n_threads)
-    check(status)
-    return out
+    cdef natcore_stack view
+    stack = as_stack(gain, Gain, &view)
+    return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
-def forward(network, x, layer="y3"):
-    """One layer's outputs for the rows of `x`. "drive3" is "y3" before it is rectified."""
-    cdef natcore_network view = api.view_network(network)
-    cdef natcore_layer code = <natcore_layer>position("layer", layer, LAYERS)
-    x = checked("x", x, network.pooling.dtype, None, view.layer1.n_inputs)
-    out = np.empty((len(x), count_units(network, layer)), x.dtype)
-    cdef void *source = start_of(x)
-    cdef void *target = start_of(out)
-    cdef int64_t n = len(x)
-    cdef int status, n_threads = requested.get()
-    with nogil:
-        status = api.forward(&view, code, source, n, target, n_threads)
-    check(status)
-    return out
+def forward(network, x, layer=None):
+    """One layer's outputs for the rows of `x`: by default a `Stack`'s last, or a `Network`'s "y3".
+
+    A network's other layers are "y1", "y2", and "drive3", which is "y3" before it is rectified.
+    """
+    cdef natcore_stack view
+    stack = as_stack_up_to(network, layer, &view)
+    return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
 def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations, phases,
-               layer="y3"):
+               layer=None):
     """Responses to round Gabor stimuli, as (rows, columns, orientations, phases, units).
 
     At (r, c) pixels from its centre, rows running down, a stimulus in an image of `shape` is
     ``exp(-(r**2 + c**2) / (2 * sigma**2)) * cos(2 * pi * frequency * (r * cos(o) + c * sin(o))
     + phase)``. Angles are in radians: o = 0 has horizontal stripes, and o turns anticlockwise.
+    `layer` is as in `forward`.
     """
-    cdef natcore_network view = api.view_network(network)
-    cdef natcore_layer code = <natcore_layer>position("layer", layer, LAYERS)
+    cdef natcore_stack view
+    stack = as_stack_up_to(network, layer, &view)
     height, width = shape
-    if height < 1 or height * width != view.layer1.n_inputs:
-        raise ValueError(f"shape must have {view.layer1.n_inputs} pixels, got {shape}")
-    if network.layer1.mean is not None:
-        raise ValueError("gabor_grid needs a first layer that subtracts no mean image")
+    if height < 1 or height * width != stack.n_inputs:
+        raise ValueError(f"shape must have {stack.n_inputs} pixels, got {shape}")
+    if stack.layers[0].kind != "gain" or view.layers[0].arrays[2].n_rows:
+        raise ValueError("gabor_grid needs a first layer of gain that subtracts no mean image")
     axes = [
         checked(name, axis, np.float64, None) for name, axis in
         dict(rows=rows, columns=columns, orientations=orientations, phases=phases).items()
@@ -188,67 +213,57 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
         <double *>start_of(axes[0]), <double *>start_of(axes[1]),
         <double *>start_of(axes[2]), <double *>start_of(axes[3]),
     )
-    out = np.empty((*map(len, axes), count_units(network, layer)), network.pooling.dtype)
+    out = np.empty((*map(len, axes), count_outputs(&view)), stack.dtype)
     cdef void *target = start_of(out)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.gabor_grid(&view, code, &gabors, target, n_threads)
+        status = api.stack_gabor_grid(&view, &gabors, target, n_threads)
     check(status)
     return out
 
 
-cdef evaluate(block, x, pull, bint want_t, bint want_log_p, bint want_score):
-    cdef natcore_block view = api.view_block(block)
-    x = checked("x", x, block.filters.dtype, None, view.n_inputs)
-    if pull is not None:
-        pull = checked("pull", pull, x.dtype, len(x), view.n_units)
-    t = np.empty((len(x), view.n_units), x.dtype) if want_t else None
-    log_p = np.empty(len(x), x.dtype) if want_log_p else None
-    slopes = np.empty_like(x) if want_score else None
-    cdef void *at[5]
-    at[:] = [start_of(x), start_of(pull), start_of(t), start_of(log_p), start_of(slopes)]
-    cdef int64_t n = len(x)
-    cdef int status, n_threads = requested.get()
-    with nogil:
-        status = api.evaluate(&view, at[0], n, at[1], at[2], at[3], at[4], n_threads)
-    check(status)
-    return t, log_p, slopes
-
-
 def activations(block, x):
-    """The outputs `t` of a block's units, as (samples, units)."""
-    return evaluate(block, x, None, True, False, False)[0]
+    """The outputs `t` of a block's units, or of a stack's last layer, as (samples, units)."""
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
 def log_density(block, x):
-    """``log p`` of each row of `x`."""
-    return evaluate(block, x, None, False, True, False)[1]
+    """``log p`` of each row of `x`, under a `Block` or a `Stack`."""
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
 
 
 def score(block, x, pull=None):
     """``log p`` of each row of `x`, and its gradient in that row.
 
     With `pull`, (samples, units), the gradient is that of ``log p + sum(pull * t)``, which lets a
-    later layer's gradient pass through the block.
+    later layer's gradient pass through the block or stack.
     """
-    return evaluate(block, x, pull, False, True, True)[1:]
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    results = evaluate(&view, stack.dtype, x, pull, ["log_p", "score"])
+    return results["log_p"], results["score"]
 
 
 def image_score(block, image):
     """The gradient in `image` of the sum of ``log p`` over all its square patches."""
-    cdef natcore_block view = api.view_block(block)
-    image = checked("image", image, block.filters.dtype, None, None)
-    cdef int size = round(view.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
-    if size * size != view.n_inputs or min(height, width) < size:
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    image = checked("image", image, stack.dtype, None, None)
+    cdef int size = round(stack.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
+    if size * size != stack.n_inputs or min(height, width) < size:
         raise ValueError(
-            f"an image of shape {image.shape} has no square patch of {view.n_inputs} pixels"
+            f"an image of shape {image.shape} has no square patch of {stack.n_inputs} pixels"
         )
     out = np.zeros_like(image)
     cdef void *source = start_of(image)
     cdef void *target = start_of(out)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.image_score(&view, source, height, width, size, target, n_threads)
+        status = api.stack_image_score(&view, source, height, width, size, target, n_threads)
     check(status)
     return out
 
@@ -272,24 +287,26 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
         gradient=True, bfloat16=False, thinning=0.0, quartets=False):
     """The loss of noise-contrastive estimation, per data sample, as a `Loss`.
 
+    `block` is a `Block` or a `Stack`, here and in the other objectives.
     The data are the rows of `data` that `index` lists, or all. They are told apart from `n_noise`
     fresh samples of `noise`, or from the rows of `noise_samples` that `noise_index` lists. The
     block's density is relative to the noise's, unless that is Gaussian: then it is a plain density,
     times ``(2 pi)**(d / 2)``.
 
-    `gradient` is True, False or an array to fill; `Block.unflatten` splits it. `bfloat16` allows
+    `gradient` is True, False or an array to fill; `unflatten` splits it. `bfloat16` allows
     faster, coarser products for a float32 block. With `thinning`, a sample whose residual is below
     it enters the weights' gradients by chance, which adds variance and no bias. With `quartets`,
     each draw gives four noise samples, which differ in the signs of quarters of their coordinates.
     That has no bias either, and adds little variance if each filter is spread over the quarters.
     """
-    cdef natcore_block view = api.view_block(block)
-    cdef Samples given, positive = Samples("data", data, index, block.filters)
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    cdef Samples given, positive = Samples("data", data, index, stack.dtype, stack.n_inputs)
     cdef natcore_samples negative = natcore_samples(NULL, NULL, 0, 0)
     if (n_noise is None) == (noise_samples is None):
         raise ValueError("give either n_noise or noise_samples")
     if noise_samples is not None:
-        given = Samples("noise_samples", noise_samples, noise_index, block.filters)
+        given = Samples("noise_samples", noise_samples, noise_index, stack.dtype, stack.n_inputs)
         negative = given.view
     else:
         negative.n = n_noise
@@ -298,59 +315,137 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     cdef natcore_nce_options options = natcore_nce_options(
         view_noise(noise), bool(bfloat16), thinning, bool(quartets)
     )
-    gradient = gradient_array(block, gradient)
+    gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)
     cdef double result[3]
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.nce(&view, &positive.view, &negative, &options, result, target, n_threads)
+        status = api.stack_nce(
+            &view, &positive.view, &negative, &options, result, target, n_threads
+        )
     check(status)
     return Loss(result[0], gradient, (result[1] + result[2]) / 2)
 
 
-def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noise=Noise(),
-                   image_side=None, gradient=True, bfloat16=False):
-    """The exact score-matching loss, per sample, as a `Loss`.
+cdef natcore_jitter view_jitter(noise, sigma, n_draws, bfloat16, thinning) except *:
+    if sigma is None or not sigma > 0:
+        raise ValueError(f"sigma must be positive, got {sigma}")
+    if not 0 < n_draws <= api.NATCORE_MAX_DRAWS or not 0 <= thinning <= 1:
+        raise ValueError(
+            f"n_draws must be from 1 to {api.NATCORE_MAX_DRAWS}, and thinning from 0 to 1"
+        )
+    return natcore_jitter(view_noise(noise), sigma, n_draws, bool(bfloat16), thinning)
 
-    "euclidean" is ``|score|**2 / 2`` plus the Hessian's trace, and "spherical" the same along the
-    sphere on which each sample lies. "denoising" is ``|score(x + sigma e) + e / sigma|**2 / 2``,
-    with `e` from the Gaussian `noise`; it alone heeds `bfloat16`. The rest is as in `nce`.
 
-    With `image_side`, denoising takes flattened square images, whose score is `image_score`. The
-    loss then covers the pixels that lie in the full number of patches.
+def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None, gradient=True,
+                    bfloat16=False, thinning=0.0):
+    """The loss of conditional NCE, ``2 * softplus(log p(y) - log p(x))``, as a `Loss`.
+
+    Each sample x has `n_draws` noisy copies ``y = x + sigma e``, in pairs of opposite `e`, which is
+    standard normal and has the seed of `noise`. If `noise` has a radius, each copy is brought back
+    to the data's sphere. With hidden coordinates, that is the noise's sphere. Without, it is each
+    sample's own, and `sigma` is measured as if that had the noise's radius. The rest is as in `nce`.
     """
-    cdef natcore_block view = api.view_block(block)
-    cdef int side = image_side or 0, size = round(view.n_inputs ** 0.5)
-    if side and not (
-        form == "denoising" and size * size == view.n_inputs and 2 * size - 1 <= side <= 1024
-    ):
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
+    cdef natcore_jitter jitter = view_jitter(noise, sigma, n_draws, bfloat16, thinning)
+    gradient = gradient_array(stack, gradient)
+    cdef void *target = start_of(gradient)
+    cdef double result[2]
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_conditional_nce(&view, &samples.view, &jitter, result, target, n_threads)
+    check(status)
+    return Loss(result[0], gradient, result[1])
+
+
+cdef check_closed_form(stack):
+    kinds = [layer.kind for layer in stack.layers]
+    has_terms = [layer.term is not None for layer in stack.layers]
+    if kinds != ["linear", "pool"] or has_terms != [False, True] or stack.n_fixed:
+        raise ValueError(
+            "exact score matching needs a block with pooling, or a stack of just those two "
+            "layers; the denoising form takes any"
+        )
+
+
+cdef check_image_side(stack, form, side, noise, n_draws):
+    size = round(stack.n_inputs ** 0.5)
+    is_square = size * size == stack.n_inputs
+    if not (form == "denoising" and is_square and 2 * size - 1 <= side <= MAX_IMAGE_SIDE):
         raise ValueError(
             "image_side is for denoising with square patches, and runs from twice their side, "
-            f"less one, to 1024; got {side}"
+            f"less one, to {MAX_IMAGE_SIDE}; got {side}"
         )
-    cdef Samples samples = Samples("data", data, index, block.filters, side * side)
-    if block.pooling is None:
-        raise ValueError("score matching needs a block with pooling")
-    if form == "denoising" and (sigma is None or not sigma > 0 or noise.radius):
-        raise ValueError("denoising needs a positive sigma and Gaussian noise")
+    if noise.radius or n_draws != 1:
+        raise ValueError("denoising whole images takes one draw of Gaussian noise")
+
+
+def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noise=Noise(),
+                   image_side=None, gradient=True, bfloat16=False, n_draws=1):
+    """The score-matching loss, per sample, as a `Loss`.
+
+    "euclidean" is ``|score|**2 / 2`` plus the Hessian's trace, and "spherical" the same along the
+    sphere on which each sample lies. Both are exact, and need filters and then pooling.
+
+    "denoising" takes any stack, and is ``|score(x + sigma e) + e / sigma|**2 / 2``, or its like
+    along a sphere. Its noisy copies are those of `conditional_nce`, and it alone heeds `bfloat16`.
+    With `image_side` it takes flattened square images, whose score is `image_score`. The loss then
+    covers the pixels that lie in the full number of patches. The rest is as in `nce`.
+    """
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    cdef int side = image_side or 0
     cdef natcore_score_options options = natcore_score_options(
         <natcore_score_form>position("form", form, FORMS), sigma or 0, noise.seed, noise.first,
         bool(bfloat16), side,
     )
-    gradient = gradient_array(block, gradient)
+    cdef natcore_jitter jitter
+    if side:
+        check_image_side(stack, form, side, noise, n_draws)
+    if form == "denoising":
+        jitter = view_jitter(noise, sigma, n_draws, bfloat16, 0)
+    else:
+        check_closed_form(stack)
+    cdef Samples samples = Samples("data", data, index, stack.dtype, side * side or stack.n_inputs)
+    gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)
     cdef double loss
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.score_matching(&view, &samples.view, &options, &loss, target, n_threads)
+        if options.form == api.NATCORE_DENOISING and not side:
+            status = api.stack_denoising(&view, &samples.view, &jitter, &loss, target, n_threads)
+        else:
+            status = api.stack_score_matching(
+                &view, &samples.view, &options, &loss, target, n_threads
+            )
     check(status)
     return Loss(loss, gradient)
+
+
+def mean_log_density(block, data, *, index=None, gradient=True):
+    """The mean of ``log p``, with its gradient in the parameters, as a `Loss`.
+
+    That gradient on data, less the one on the model's own samples, is the likelihood's.
+    """
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
+    gradient = gradient_array(stack, gradient)
+    cdef void *target = start_of(gradient)
+    cdef double mean
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_mean_log_p(&view, &samples.view, &mean, target, n_threads)
+    check(status)
+    return Loss(mean, gradient)
 
 
 def ica_sums(filters, data, *, bfloat16=False):
     """FastICA's sums, ``tanh(y).T @ data`` and ``(1 - tanh(y)**2).sum(0)``, y = data @ filters.T"""
     filters = checked("filters", filters, float_type(filters), None, None)
-    cdef Samples samples = Samples("data", data, None, filters)
+    cdef Samples samples = Samples("data", data, None, filters.dtype, filters.shape[1])
     cdef natcore_dtype code = type_code(filters.dtype)
     cdef int n = filters.shape[0], d = filters.shape[1], paired = bool(bfloat16)
     out = np.empty(filters.size + n, filters.dtype)

@@ -1,35 +1,18 @@
-"""What the kernels work on. Each class checks its shapes once, and copies only where it must."""
+"""Short ways to write the two papers' stacks, and the kernels' other arguments and results.
+
+Each class checks its shapes once, and copies only where it must.
+"""
 
 import struct
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-Array = NDArray[Any]
-Phi = Literal["threshold", "root", "log", "spline"]
-PHI_NAMES = ("threshold", "root", "log", "spline")
-MAX_KNOTS = 32
-MAX_SIZE = 1 << 20
-
-
-def float_type(array: ArrayLike) -> np.dtype[Any]:
-    """float32 stays float32; anything else is computed in float64."""
-    dtype = np.asarray(array).dtype
-    return np.dtype(np.float32 if (dtype.kind, dtype.itemsize) == ("f", 4) else np.float64)
-
-
-def checked(name: str, array: ArrayLike, dtype: DTypeLike, *shape: int | None) -> Array:
-    """`array` as a dense array of that type and shape, in which None is any length."""
-    array = np.asarray(array)
-    if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
-    if array.ndim != len(shape) or any(n not in (None, got) for n, got in zip(shape, array.shape)):
-        wanted = ", ".join("any" if n is None else str(n) for n in shape)
-        raise ValueError(f"{name} must have shape ({wanted}), got {array.shape}")
-    array = np.asarray(array, dtype, order="C")
-    return array.view() if array.flags.aligned else array.copy()
+from natcore._arrays import MAX_SIZE, Array, checked, float_type, little_endian
+from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term
 
 
 def _settle(owner: object, name: str, dtype: DTypeLike, *shape: int | None) -> None:
@@ -88,6 +71,35 @@ class Gain:
         projection = prepared("projection", projection).astype(dtype)
         return cls(projection, factor, radius=radius, mean=mean, remove_dc=remove_dc)
 
+    def to_layer(self, name: str = "") -> Layer:
+        """The same as a layer of a `Stack`, which shares its arrays."""
+        n_outputs, n_inputs = self.projection.shape
+        return Layer(
+            "gain",
+            n_inputs,
+            n_outputs,
+            fixed={
+                "projection": self.projection,
+                "norm_factor": self.norm_factor,
+                "mean": self.mean,
+            },
+            settings={"radius": self.radius, "remove_dc": bool(self.remove_dc)},
+            name=name,
+        )
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return Stack([self.to_layer()])
+
+
+def _weights_layer(kind: str, weights: Array, name: str = "", term: Term | None = None) -> Layer:
+    n_outputs, n_inputs = weights.shape
+    return Layer(kind, n_inputs, n_outputs, learned={"weights": weights}, term=term, name=name)
+
+
+def _rectifier(n_units: int, name: str = "", term: Term | None = None) -> Layer:
+    return Layer("rectify", n_units, n_units, settings={"softness": 0.0}, term=term, name=name)
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -108,6 +120,16 @@ class Network:
                     f"not {third.shape[1]} of {third.dtype}"
                 )
 
+    @cached_property
+    def _stack(self) -> Stack:
+        layers = [self.layer1.to_layer("y1"), _weights_layer("pool", self.pooling, "y2")]
+        if self.layer3 is not None:
+            layers += [
+                self.layer3.to_layer("drive3"),
+                _rectifier(len(self.layer3.projection), "y3"),
+            ]
+        return Stack(layers)
+
     def to_bytes(self) -> bytes:
         """The form that ``natcore_network_view`` reads in C."""
 
@@ -123,29 +145,18 @@ class Network:
             return [] if gain is None else [gain.mean, gain.projection, gain.norm_factor]
 
         arrays = [*matrices(self.layer1), self.pooling, *matrices(self.layer3)]
-        return b"".join([
-            struct.pack("<8s3i4x", b"NATCORE", 1, self.pooling.itemsize == 8, len(self.pooling)),
-            header(self.layer1),
-            header(self.layer3),
-            *(a.astype(a.dtype.newbyteorder("<")).tobytes() for a in arrays if a is not None),
-        ])  # fmt: skip
+        is_double = self.pooling.dtype == np.float64
+        start = struct.pack("<8s3i4x", b"NATCORE", 1, is_double, len(self.pooling))
+        values = [little_endian(array) for array in arrays if array is not None]
+        return b"".join([start, header(self.layer1), header(self.layer3), *values])
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """The density ``log p(x) = constant + sum(phi(t))``, with ``y = filters @ x``.
 
-    ``t = log1p(pooling @ y**2)``, or ``max(y, 0)`` if `pooling` is None. `coefficients` has a row
-    for each unit:
-
-    ============= ========================================= ===============
-    phi           value                                     coefficients
-    ============= ========================================= ===============
-    "threshold"   ``softplus(4 * (t + b)) / 4``             b
-    "root"        ``-exp(t / 2)``                           none
-    "log"         ``-a * t``                                a
-    "spline"      cubic spline, knots `knot_spacing` apart  up to 32 slopes
-    ============= ========================================= ===============
+    ``t = log1p(pooling @ y**2)``, or ``max(y, 0)`` if `pooling` is None. `phi`, `coefficients` and
+    `knot_spacing` are those of a `Term`.
     """
 
     filters: Array
@@ -157,40 +168,43 @@ class Block:
     knot_spacing: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.phi not in PHI_NAMES:
-            raise ValueError(f"phi must be one of {PHI_NAMES}, got {self.phi!r}")
         dtype = float_type(self.filters)
         _settle(self, "filters", dtype, None, None)
         _settle(self, "pooling", dtype, None, len(self.filters))
         n_units = len(self.filters if self.pooling is None else self.pooling)
-        width = {"root": 0, "spline": None}.get(self.phi, 1)
-        _settle(self, "coefficients", dtype, n_units, width)
-        if self.coefficients.shape[1] > MAX_KNOTS or not self.knot_spacing > 0:
-            raise ValueError(f"a spline has at most {MAX_KNOTS} slopes and a positive knot_spacing")
+        _settle(self, "coefficients", dtype, n_units, PHI_WIDTHS.get(self.phi))
+        self._term()  # which checks the rest
+
+    def _term(self) -> Term:
+        return Term(self.phi, self.coefficients, knot_spacing=self.knot_spacing)
+
+    @cached_property
+    def _stack(self) -> Stack:
+        if self.pooling is None:
+            units = _rectifier(len(self.filters), term=self._term())
+        else:
+            units = _weights_layer("pool", self.pooling, term=self._term())
+        return Stack([_weights_layer("linear", self.filters), units], self.constant)
 
     @property
     def size(self) -> int:
         """The number of parameters, which is the length of a gradient."""
-        pooled = 0 if self.pooling is None else self.pooling.size
-        return self.filters.size + pooled + self.coefficients.size + 1
+        return self._stack.size
 
     def flatten(self) -> Array:
         """Filters, pooling, coefficients and constant in one new array, laid out as a gradient."""
-        parts = [self.filters, self.pooling, self.coefficients, self.constant]
-        return np.concatenate(
-            [np.ravel(p) for p in parts if p is not None], dtype=self.filters.dtype
-        )
+        return self._stack.flatten()
 
     def unflatten(self, flat: ArrayLike) -> "Block":
         """A block like this one whose arrays are views of `flat`: parameters or a gradient."""
-        flat = checked("flat", flat, self.filters.dtype, self.size)
-        first, last = self.filters.size, self.size - 1 - self.coefficients.size
+        stack = self._stack.unflatten(flat)
+        filters, units = stack.layers
         return Block(
-            flat[:first].reshape(self.filters.shape),
-            None if self.pooling is None else flat[first:last].reshape(self.pooling.shape),
+            filters.learned["weights"],
+            units.learned.get("weights"),
             self.phi,
-            flat[last:-1].reshape(self.coefficients.shape),
-            float(flat[-1]),
+            units.parameters["coefficients"],
+            stack.constant,
             knot_spacing=self.knot_spacing,
         )
 
@@ -215,7 +229,7 @@ class Noise:
 
 
 class Loss(NamedTuple):
-    """An objective's value, its flat gradient, and for NCE the balanced error at equal odds."""
+    """An objective's value, its flat gradient, and for either NCE the error at equal odds."""
 
     value: float
     gradient: Array | None

@@ -10,9 +10,12 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "natcore.h" nogil:
     enum: NATCORE_OK, NATCORE_NO_MEMORY, NATCORE_INVALID
+    enum: NATCORE_MAX_LAYERS, NATCORE_MAX_ARRAYS, NATCORE_MAX_SETTINGS, NATCORE_NAME_SIZE
+    enum: NATCORE_MAX_DRAWS
     ctypedef enum natcore_dtype: NATCORE_FLOAT32, NATCORE_FLOAT64
     ctypedef enum natcore_layer: NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3
-    ctypedef enum natcore_phi: NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE
+    ctypedef enum natcore_phi:
+        NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE, NATCORE_SCALED_THRESHOLD
     ctypedef enum natcore_score_form: NATCORE_EUCLIDEAN, NATCORE_SPHERICAL, NATCORE_DENOISING
 
     ctypedef struct natcore_gain:
@@ -75,14 +78,45 @@ cdef extern from "natcore.h" nogil:
         int64_t step
         double lower
 
+    ctypedef struct natcore_array:
+        const void *values
+        int n_rows, n_columns
+
+    ctypedef struct natcore_term:
+        int is_present, n_coefficients
+        natcore_phi phi
+        const void *coefficients
+        double knot_spacing
+
+    ctypedef struct natcore_stack_layer:
+        char kind[NATCORE_NAME_SIZE]
+        char name[NATCORE_NAME_SIZE]
+        int n_inputs, n_outputs, n_learned
+        natcore_array arrays[NATCORE_MAX_ARRAYS]
+        double settings[NATCORE_MAX_SETTINGS]
+        natcore_term term
+
+    ctypedef struct natcore_stack:
+        natcore_dtype dtype
+        int n_layers, n_fixed
+        double constant
+        natcore_stack_layer layers[NATCORE_MAX_LAYERS]
+
+    ctypedef struct natcore_jitter:
+        natcore_noise noise
+        double sigma
+        int n_draws, bfloat16
+        double thinning
+
 cdef enum:
     ALL_THREADS = 0
     SERIAL = 1
 
-# Views of a natcore.Gain, Network or Block, valid while that object lives. These need the GIL.
+# Views of a natcore.Gain, Network, Block or Stack, valid while it lives. These need the GIL.
 cdef natcore_gain view_gain(object gain) except *
 cdef natcore_network view_network(object network) except *
 cdef natcore_block view_block(object block) except *
+cdef int view_stack(object stack, natcore_stack *view) except -1
 
 cdef int gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
                       int n_threads) noexcept nogil
@@ -108,6 +142,27 @@ cdef int ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n
 cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
               const void *gradient, void *first_moment, void *second_moment, void *parameters,
               int n_threads) noexcept nogil
+
+cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+                        void *out, void *log_p, void *score, int n_threads) noexcept nogil
+cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
+                          int n_threads) noexcept nogil
+cdef int stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                           int size, void *out, int n_threads) noexcept nogil
+cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,
+                   const natcore_samples *noise, const natcore_nce_options *options, double *result,
+                   void *gradient, int n_threads) noexcept nogil
+cdef int stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
+                              const natcore_score_options *options, double *loss, void *gradient,
+                              int n_threads) noexcept nogil
+cdef int stack_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
+                               const natcore_jitter *jitter, double *result, void *gradient,
+                               int n_threads) noexcept nogil
+cdef int stack_denoising(const natcore_stack *stack, const natcore_samples *data,
+                         const natcore_jitter *jitter, double *loss, void *gradient,
+                         int n_threads) noexcept nogil
+cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
+                          void *gradient, int n_threads) noexcept nogil
 
 cdef const char *isa() noexcept nogil
 cdef bint has_bfloat16() noexcept nogil

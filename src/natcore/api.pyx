@@ -2,9 +2,10 @@
 """Hands the C library's functions to other extension modules: see api.pxd."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport memset
+from libc.string cimport memset, strncpy
 
-from natcore._structures import PHI_NAMES, Block, Gain, Network
+from natcore._stack import PHI_NAMES, Stack
+from natcore._structures import Block, Gain, Network
 
 cdef extern from "natcore.h" nogil:
     int natcore_gain_control(...)
@@ -17,6 +18,15 @@ cdef extern from "natcore.h" nogil:
     int natcore_score_matching(...)
     int natcore_ica_sums(...)
     int natcore_adam(...)
+    int natcore_stack_count_sound(...)
+    int natcore_stack_evaluate(...)
+    int natcore_stack_gabor_grid(...)
+    int natcore_stack_image_score(...)
+    int natcore_stack_nce(...)
+    int natcore_stack_score_matching(...)
+    int natcore_stack_conditional_nce(...)
+    int natcore_stack_denoising(...)
+    int natcore_stack_mean_log_p(...)
     const char *natcore_isa()
     int natcore_has_bfloat16()
     int natcore_has_openmp()
@@ -79,6 +89,60 @@ cdef natcore_block view_block(object block) except *:
     return view
 
 
+cdef natcore_array view_array(array, dtype) except *:
+    if array is None:
+        return natcore_array(NULL, 0, 0)
+    if array.dtype != dtype:
+        raise ValueError(f"a stack of {dtype} cannot hold an array of {array.dtype}")
+    if array.ndim == 1:
+        return natcore_array(start_of(array), 1, len(array))
+    n_rows, n_columns = array.shape
+    return natcore_array(start_of(array), n_rows, n_columns)
+
+
+cdef int view_layer(layer, dtype, natcore_stack_layer *view) except -1:
+    cdef list arrays = [*layer.learned.values(), *layer.fixed.values()]
+    cdef list settings = [*layer.settings.values()]
+    cdef natcore_array coefficients
+    memset(view, 0, sizeof(natcore_stack_layer))
+    strncpy(view.kind, layer.kind.encode(), NATCORE_NAME_SIZE - 1)
+    strncpy(view.name, layer.name.encode(), NATCORE_NAME_SIZE - 1)
+    view.n_inputs = layer.n_inputs
+    view.n_outputs = layer.n_outputs
+    view.n_learned = len(layer.learned)
+    for i in range(min(len(arrays), NATCORE_MAX_ARRAYS)):
+        view.arrays[i] = view_array(arrays[i], dtype)
+    for i in range(min(len(settings), NATCORE_MAX_SETTINGS)):
+        view.settings[i] = settings[i]
+    if layer.term is not None:
+        coefficients = view_array(layer.term.coefficients, dtype)
+        if coefficients.n_rows != view.n_outputs:
+            raise ValueError("coefficients must have a row for each unit")
+        view.term.is_present = True
+        view.term.phi = <natcore_phi><int>PHI_NAMES.index(layer.term.phi)
+        view.term.coefficients = coefficients.values
+        view.term.n_coefficients = coefficients.n_columns
+        view.term.knot_spacing = layer.term.knot_spacing
+    return 0
+
+
+cdef int view_stack(object stack, natcore_stack *view) except -1:
+    require(stack, Stack)
+    view.dtype = NATCORE_FLOAT64 if stack.dtype.itemsize == 8 else NATCORE_FLOAT32
+    view.n_layers = len(stack.layers)
+    view.n_fixed = stack.n_fixed
+    view.constant = stack.constant
+    for i in range(view.n_layers):
+        view_layer(stack.layers[i], stack.dtype, &view.layers[i])
+    cdef int n_sound = natcore_stack_count_sound(view)
+    if n_sound < view.n_layers:
+        raise ValueError(
+            f"layers[{n_sound}] is no {stack.layers[n_sound].kind!r} layer that natcore knows: "
+            "check its kind, and the number and shapes of its arrays"
+        )
+    return 0
+
+
 cdef int gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
                       int n_threads) noexcept nogil:
     return natcore_gain_control(gain, x, n, out, n_threads)
@@ -132,6 +196,50 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
               int n_threads) noexcept nogil:
     return natcore_adam(dtype, options, n, gradient, first_moment, second_moment, parameters,
                         n_threads)
+
+
+cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+                        void *out, void *log_p, void *score, int n_threads) noexcept nogil:
+    return natcore_stack_evaluate(stack, x, n, pull, out, log_p, score, n_threads)
+
+
+cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
+                          int n_threads) noexcept nogil:
+    return natcore_stack_gabor_grid(stack, gabors, out, n_threads)
+
+
+cdef int stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                           int size, void *out, int n_threads) noexcept nogil:
+    return natcore_stack_image_score(stack, image, height, width, size, out, n_threads)
+
+
+cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,
+                   const natcore_samples *noise, const natcore_nce_options *options, double *result,
+                   void *gradient, int n_threads) noexcept nogil:
+    return natcore_stack_nce(stack, data, noise, options, result, gradient, n_threads)
+
+
+cdef int stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
+                              const natcore_score_options *options, double *loss, void *gradient,
+                              int n_threads) noexcept nogil:
+    return natcore_stack_score_matching(stack, data, options, loss, gradient, n_threads)
+
+
+cdef int stack_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
+                               const natcore_jitter *jitter, double *result, void *gradient,
+                               int n_threads) noexcept nogil:
+    return natcore_stack_conditional_nce(stack, data, jitter, result, gradient, n_threads)
+
+
+cdef int stack_denoising(const natcore_stack *stack, const natcore_samples *data,
+                         const natcore_jitter *jitter, double *loss, void *gradient,
+                         int n_threads) noexcept nogil:
+    return natcore_stack_denoising(stack, data, jitter, loss, gradient, n_threads)
+
+
+cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
+                          void *gradient, int n_threads) noexcept nogil:
+    return natcore_stack_mean_log_p(stack, data, mean, gradient, n_threads)
 
 
 cdef const char *isa() noexcept nogil:

@@ -6,10 +6,11 @@
  *          as the affinity mask and the container's quota allow. With 1 the work stays on the
  *          calling thread. Any function may be called from several threads at once. A forked child
  *          runs on one thread. The floating-point mode is left as it was found.
- * Results  The same arguments, instruction set and thread count give the same bits. Only sums over
- *          samples (losses and their gradients) depend on the thread count. exp and log are within
- *          a few units in the last place; subnormal numbers count as zero.
+ * Results  The same arguments and instruction set give the same bits, at any thread count. exp and
+ *          log are within a few units in the last place; subnormal numbers count as zero.
  * Status   Functions return NATCORE_OK or a negative natcore_status.
+ * Models   A natcore_stack, near the end, is any list of layers. natcore_gain, natcore_network and
+ *          natcore_block are short ways to write the stacks of the two papers.
  */
 #ifndef NATCORE_H
 #define NATCORE_H
@@ -40,7 +41,8 @@ typedef struct {
     double radius;
 } natcore_gain;
 
-/* y1 = layer1(x),  y2 = ln(1 + pooling y1^2),  drive3 = layer3(y2),  y3 = max(drive3, 0). */
+/* y1 = layer1(x),  y2 = ln(1 + pooling y1^2),  drive3 = layer3(y2),  y3 = max(drive3, 0).
+ * Where all of y1 is zero, as for a blank patch, so are the others. */
 typedef struct {
     natcore_gain layer1;
     int n_pools;
@@ -78,10 +80,11 @@ int natcore_gabor_grid(const natcore_network *network, natcore_layer layer,
 #define NATCORE_MAX_KNOTS 32
 
 typedef enum {
-    NATCORE_THRESHOLD, /* softplus(4 (t + b)) / 4; one coefficient b a unit */
-    NATCORE_ROOT,      /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
-    NATCORE_LOG,       /* -a t; one coefficient a */
-    NATCORE_SPLINE     /* cubic spline through 0; its coefficients are slopes between knots */
+    NATCORE_THRESHOLD,       /* softplus(4 (t + b)) / 4; one coefficient b a unit */
+    NATCORE_ROOT,            /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
+    NATCORE_LOG,             /* -a t; one coefficient a */
+    NATCORE_SPLINE,          /* cubic spline through 0; its coefficients are slopes between knots */
+    NATCORE_SCALED_THRESHOLD /* a softplus(4 (t + b)) / 4; coefficients b and a */
 } natcore_phi;
 
 /* log p(x) = constant + sum over units of phi(t), where y = filters x and t = ln(1 + pooling y^2),
@@ -181,6 +184,112 @@ typedef struct {
 int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
                  const void *gradient, void *first_moment, void *second_moment, void *parameters,
                  int n_threads);
+
+/* ---- Stacks of layers ---- */
+
+#define NATCORE_MAX_LAYERS 64
+#define NATCORE_MAX_ARRAYS 6
+#define NATCORE_MAX_SETTINGS 8
+#define NATCORE_NAME_SIZE 16
+
+/* A vector is one row. An array that is absent has no rows. */
+typedef struct {
+    const void *values;
+    int n_rows, n_columns;
+} natcore_array;
+
+/* A layer's share of log p: the sum of phi over its outputs. */
+typedef struct {
+    int is_present, n_coefficients;
+    natcore_phi phi;
+    const void *coefficients; /* [n_outputs][n_coefficients] */
+    double knot_spacing;
+} natcore_term;
+
+/* kind       output                    learned arrays  fixed arrays              settings
+ * linear     W x                       W
+ * pool       ln(1 + V x^2)             V
+ * gain       as natcore_gain                           projection, norm_factor,  radius,
+ *                                                      mean                      remove_dc
+ * rectify    max(x, 0), with a corner                                            h
+ *            rounded from 0 to h
+ * normalise  x / sqrt(s^2 + U x^2)     U, s
+ */
+typedef struct {
+    char kind[NATCORE_NAME_SIZE];
+    char name[NATCORE_NAME_SIZE]; /* of its output, such as "y2"; it may be empty */
+    int n_inputs, n_outputs;
+    int n_learned; /* the first arrays */
+    natcore_array arrays[NATCORE_MAX_ARRAYS];
+    double settings[NATCORE_MAX_SETTINGS];
+    natcore_term term;
+} natcore_stack_layer;
+
+/* Each layer takes the output of the one before, and log p is the constant plus all their terms.
+ * A sample for which the first layer gives only zeros is blank: every layer gives zeros for it.
+ * A gradient is one array that holds each layer's learned arrays and then its coefficients, and
+ * at the end the constant. */
+typedef struct {
+    natcore_dtype dtype;
+    int n_layers; /* lower it to stop at an earlier layer */
+    int n_fixed;  /* the first layers, whose gradient is not computed but set to zero */
+    double constant;
+    natcore_stack_layer layers[NATCORE_MAX_LAYERS];
+} natcore_stack;
+
+/* Point `stack` into any exported model, which must be 8-byte aligned and outlive it. */
+int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack);
+
+/* How many layers, from the first, are of a known kind and have arrays of the right shapes. */
+int natcore_stack_count_sound(const natcore_stack *stack);
+
+/* These are as for a block or a network. `out` and `pull` belong to the last layer. A grid of
+ * Gabors needs a first layer of gain control. The exact forms of score matching need a linear
+ * layer and then a pool, which has the only term. */
+int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+                           void *out, void *log_p, void *score, int n_threads);
+int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
+                             int n_threads);
+int natcore_stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                              int size, void *out, int n_threads);
+int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
+                      const natcore_samples *noise, const natcore_nce_options *options,
+                      double result[3], void *gradient, int n_threads);
+int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
+                                 const natcore_score_options *options, double *loss, void *gradient,
+                                 int n_threads);
+
+#define NATCORE_MAX_DRAWS 64
+
+/* Noisy copies of the data, x + sigma e with e standard normal, in pairs that have opposite e.
+ * If the noise has a radius, each copy is brought back to the data's sphere. With hidden
+ * coordinates, that is the noise's sphere. Without, it is each sample's own, and sigma and the
+ * score are measured as if that had the noise's radius. Pair j of sample i has the e of noise
+ * sample i * (the number of pairs) + j. */
+typedef struct {
+    natcore_noise noise;
+    double sigma;
+    int n_draws;     /* copies of each sample */
+    int bfloat16;    /* as for NCE */
+    double thinning; /* likewise; used by conditional NCE alone */
+} natcore_jitter;
+
+/* Conditional NCE (Ceylan and Gutmann, 2018). result gets the mean over copies y of
+ * 2 softplus(log p(y) - log p(x)), then the share of copies that are no less likely than x. */
+int natcore_stack_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
+                                  const natcore_jitter *jitter, double result[2], void *gradient,
+                                  int n_threads);
+
+/* Denoising score matching: the mean over copies of |score - that of the jitter|^2 / 2, both along
+ * the sphere if there is one. */
+int natcore_stack_denoising(const natcore_stack *stack, const natcore_samples *data,
+                            const natcore_jitter *jitter, double *loss, void *gradient,
+                            int n_threads);
+
+/* The mean of log p. Its gradient on data, less that on the model's own samples, is the gradient
+ * of the likelihood. */
+int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
+                             void *gradient, int n_threads);
 
 /* ---- The build ---- */
 

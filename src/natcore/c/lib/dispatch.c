@@ -1,4 +1,5 @@
 /* The public functions: check what can be checked, and pick the variant for this processor. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __x86_64__
@@ -20,7 +21,7 @@ static const struct {
     {"avx512", {&natcore_avx512_32, &natcore_avx512_64}},
 #endif
 };
-enum { CPUID_AVX512_BFLOAT16 = 1 << 5 };
+enum { CPUID_AVX512_BFLOAT16 = 1 << 5, MAX_IMAGE_SIDE = 1024 };
 static int chosen, has_bfloat16;
 
 __attribute__((constructor)) static void choose_variant(void) {
@@ -49,79 +50,103 @@ static const kernel_table *kernels(natcore_dtype dtype) {
     return variants[chosen].tables[dtype == NATCORE_FLOAT64];
 }
 
-static int reaches(const natcore_network *network, natcore_layer layer) {
-    const natcore_gain *first = &network->layer1, *third = &network->layer3;
-    if (first->n_inputs < 1 || first->n_outputs < 1 || (unsigned)layer > NATCORE_Y3) return 0;
-    if (layer >= NATCORE_Y2 && network->n_pools < 1) return 0;
-    return layer < NATCORE_DRIVE3 || (third->n_outputs > 0 && third->dtype == first->dtype &&
-                                      third->n_inputs == network->n_pools);
+int natcore_stack_count_sound(const natcore_stack *stack) {
+    return kernels(stack->dtype)->count_sound(stack);
 }
 
-static int is_sound(const natcore_block *block) {
-    int n = block->n_coefficients;
-    if (block->n_inputs < 1 || block->n_filters < 1 || block->n_units < 1) return 0;
-    if (!block->pooling && block->n_units != block->n_filters) return 0;
-    if (block->phi == NATCORE_SPLINE)
-        return n >= 1 && n <= NATCORE_MAX_KNOTS && block->knot_spacing > 0;
-    return (unsigned)block->phi < NATCORE_SPLINE && n == (block->phi != NATCORE_ROOT);
+static int is_sound(const natcore_stack *stack) {
+    return stack->n_layers > 0 && stack->n_fixed >= 0 &&
+           natcore_stack_count_sound(stack) == stack->n_layers;
 }
 
-int natcore_gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
-                         int n_threads) {
-    natcore_network network = {.layer1 = *gain};
-    return natcore_forward(&network, NATCORE_Y1, x, n, out, n_threads);
+static int can_learn(const natcore_stack *stack, const natcore_samples *data) {
+    return is_sound(stack) && data->values && data->n > 0;
 }
 
-int natcore_forward(const natcore_network *network, natcore_layer layer, const void *x, int64_t n,
-                    void *out, int n_threads) {
-    if (!reaches(network, layer)) return NATCORE_INVALID;
-    return kernels(network->layer1.dtype)->forward(network, layer, x, n, out, n_threads);
+static int is_sound_jitter(const natcore_jitter *jitter) {
+    return jitter->sigma > 0 && jitter->noise.n_hidden >= 0 && jitter->noise.radius >= 0 &&
+           jitter->n_draws > 0 && jitter->n_draws <= NATCORE_MAX_DRAWS;
 }
 
-int natcore_gabor_grid(const natcore_network *network, natcore_layer layer,
-                       const natcore_gabors *gabors, void *out, int n_threads) {
-    if (!reaches(network, layer) || network->layer1.mean || !(gabors->sigma > 0) ||
-        gabors->height < 1 || (int64_t)gabors->height * gabors->width != network->layer1.n_inputs)
+int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+                           void *out, void *log_p, void *score, int n_threads) {
+    if (!is_sound(stack)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->evaluate(stack, x, n, pull, out, log_p, score, n_threads);
+}
+
+int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
+                             int n_threads) {
+    if (!is_sound(stack) || !(gabors->sigma > 0) || gabors->height < 1 ||
+        (int64_t)gabors->height * gabors->width != stack->layers[0].n_inputs)
         return NATCORE_INVALID;
-    return kernels(network->layer1.dtype)->gabor_grid(network, layer, gabors, out, n_threads);
+    return kernels(stack->dtype)->gabor_grid(stack, gabors, out, n_threads);
 }
 
-int natcore_evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull,
-                     void *t, void *log_p, void *score, int n_threads) {
-    if (!is_sound(block)) return NATCORE_INVALID;
-    return kernels(block->dtype)->evaluate(block, x, n, pull, t, log_p, score, n_threads);
-}
-
-int natcore_image_score(const natcore_block *block, const void *image, int height, int width,
-                        int size, void *out, int n_threads) {
-    if (!is_sound(block) || size < 1 || (int64_t)size * size != block->n_inputs || height < size ||
-        width < size)
+int natcore_stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                              int size, void *out, int n_threads) {
+    if (!is_sound(stack) || size < 1 || (int64_t)size * size != stack->layers[0].n_inputs ||
+        height < size || width < size)
         return NATCORE_INVALID;
-    return kernels(block->dtype)->image_score(block, image, height, width, size, out, n_threads);
+    return kernels(stack->dtype)->image_score(stack, image, height, width, size, out, n_threads);
+}
+
+int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
+                      const natcore_samples *noise, const natcore_nce_options *options,
+                      double result[3], void *gradient, int n_threads) {
+    if (!can_learn(stack, data) || noise->n < 1 || options->noise.n_hidden < 0)
+        return NATCORE_INVALID;
+    return kernels(stack->dtype)->nce(stack, data, noise, options, result, gradient, n_threads);
+}
+
+int natcore_stack_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
+                                  const natcore_jitter *jitter, double result[2], void *gradient,
+                                  int n_threads) {
+    if (!can_learn(stack, data) || !is_sound_jitter(jitter)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->conditional_nce(stack, data, jitter, result, gradient, n_threads);
+}
+
+int natcore_stack_denoising(const natcore_stack *stack, const natcore_samples *data,
+                            const natcore_jitter *jitter, double *loss, void *gradient,
+                            int n_threads) {
+    if (!can_learn(stack, data) || !is_sound_jitter(jitter)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->denoising(stack, data, jitter, loss, gradient, n_threads);
+}
+
+static int can_denoise_images(const natcore_stack *stack, const natcore_score_options *options) {
+    const int n_inputs = stack->layers[0].n_inputs;
+    const int64_t size = lround(sqrt(n_inputs));
+    return options->form == NATCORE_DENOISING && options->sigma > 0 && size * size == n_inputs &&
+           options->image_side >= 2 * size - 1 && options->image_side <= MAX_IMAGE_SIDE;
+}
+
+int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
+                                 const natcore_score_options *options, double *loss, void *gradient,
+                                 int n_threads) {
+    if (!can_learn(stack, data)) return NATCORE_INVALID;
+    const kernel_table *table = kernels(stack->dtype);
+    if (options->image_side) {
+        if (!can_denoise_images(stack, options)) return NATCORE_INVALID;
+        return table->image_denoising(stack, data, options, loss, gradient, n_threads);
+    }
+    if (options->form != NATCORE_DENOISING)
+        return table->exact_matching(stack, data, options, loss, gradient, n_threads);
+    const natcore_jitter jitter = {.noise = {.seed = options->seed, .first = options->first},
+                                   .sigma = options->sigma,
+                                   .n_draws = 1,
+                                   .bfloat16 = options->bfloat16};
+    return natcore_stack_denoising(stack, data, &jitter, loss, gradient, n_threads);
+}
+
+int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
+                             void *gradient, int n_threads) {
+    if (!can_learn(stack, data)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->mean_log_p(stack, data, mean, gradient, n_threads);
 }
 
 int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
                        void *out, int n_threads) {
     if (n_inputs < 1 || noise->n_hidden < 0) return NATCORE_INVALID;
     return kernels(dtype)->draw_noise(dtype, noise, n, n_inputs, out, n_threads);
-}
-
-int natcore_nce(const natcore_block *block, const natcore_samples *data,
-                const natcore_samples *noise, const natcore_nce_options *options, double result[3],
-                void *gradient, int n_threads) {
-    if (!is_sound(block) || !data->values || data->n < 1 || noise->n < 1 ||
-        options->noise.n_hidden < 0)
-        return NATCORE_INVALID;
-    return kernels(block->dtype)->nce(block, data, noise, options, result, gradient, n_threads);
-}
-
-int natcore_score_matching(const natcore_block *block, const natcore_samples *data,
-                           const natcore_score_options *options, double *loss, void *gradient,
-                           int n_threads) {
-    if (!is_sound(block) || !block->pooling || data->n < 1 ||
-        (options->form == NATCORE_DENOISING && !(options->sigma > 0)))
-        return NATCORE_INVALID;
-    return kernels(block->dtype)->score_matching(block, data, options, loss, gradient, n_threads);
 }
 
 int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,

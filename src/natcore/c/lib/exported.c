@@ -1,20 +1,30 @@
-/* Reads the layout that natcore.Network.to_bytes writes. */
+/* Reads exported models. Network.to_bytes writes version 1, and Stack.to_bytes version 2. */
 #include <string.h>
 
 #include "natcore.h"
+#include "shorthands.h"
 
-enum { MAX_SIZE = 1 << 20 };
+enum { MAX_SIZE = 1 << 20, NETWORK_VERSION = 1, STACK_VERSION = 2 };
 
 typedef struct {
     int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean, unused;
     double radius;
 } gain_header;
 
+/* Both versions start so. The count is of pools in a network, and of layers in a stack. */
 typedef struct {
     char magic[8];
-    int32_t version, dtype, n_pools, unused;
-    gain_header layer1, layer3;
+    int32_t version, dtype, count, unused;
 } file_header;
+
+typedef struct {
+    char kind[NATCORE_NAME_SIZE], name[NATCORE_NAME_SIZE];
+    int32_t n_inputs, n_outputs, n_learned;
+    int32_t has_term, phi, n_coefficients;
+    int32_t shapes[NATCORE_MAX_ARRAYS][2];
+    double settings[NATCORE_MAX_SETTINGS];
+    double knot_spacing;
+} layer_header;
 
 typedef struct {
     const char *next;
@@ -32,9 +42,33 @@ static const void *next_matrix(cursor *at, int32_t rows, int32_t columns) {
     return at->next - size;
 }
 
+static void read_next(cursor *at, void *to, size_t size) {
+    if (size > at->left) at->broken = 1;
+    if (at->broken) {
+        memset(to, 0, size);
+        return;
+    }
+    memcpy(to, at->next, size);
+    at->left -= size;
+    at->next += size;
+}
+
+static cursor open_file(const void *bytes, size_t size, file_header *header) {
+    cursor at = {.next = bytes, .left = size, .broken = (uintptr_t)bytes % sizeof(double) != 0};
+    read_next(&at, header, sizeof *header);
+    if (memcmp(header->magic, "NATCORE", sizeof header->magic)) at.broken = 1;
+    if ((uint32_t)header->dtype > NATCORE_FLOAT64) at.broken = 1;
+    at.item_size = header->dtype == NATCORE_FLOAT64 ? sizeof(double) : sizeof(float);
+    return at;
+}
+
 static natcore_gain next_gain(cursor *at, const gain_header *h, natcore_dtype dtype) {
-    natcore_gain gain = {dtype,     h->n_inputs,  h->n_outputs,
-                         h->n_norm, h->remove_dc, .radius = h->radius};
+    natcore_gain gain = {.dtype = dtype,
+                         .n_inputs = h->n_inputs,
+                         .n_outputs = h->n_outputs,
+                         .n_norm = h->n_norm,
+                         .remove_dc = h->remove_dc,
+                         .radius = h->radius};
     gain.mean = next_matrix(at, h->has_mean != 0, h->n_inputs);
     gain.projection = next_matrix(at, h->n_outputs, h->n_inputs);
     gain.norm_factor = next_matrix(at, h->n_norm, h->n_inputs);
@@ -42,15 +76,66 @@ static natcore_gain next_gain(cursor *at, const gain_header *h, natcore_dtype dt
 }
 
 int natcore_network_view(const void *bytes, size_t size, natcore_network *network) {
-    file_header h;
-    if (size < sizeof h || (uintptr_t)bytes % 8) return NATCORE_INVALID;
-    memcpy(&h, bytes, sizeof h);
-    if (memcmp(h.magic, "NATCORE", 8) || h.version != 1 || (uint32_t)h.dtype > NATCORE_FLOAT64)
-        return NATCORE_INVALID;
-    cursor at = {(const char *)bytes + sizeof h, size - sizeof h, h.dtype ? 8 : 4, 0};
-    network->layer1 = next_gain(&at, &h.layer1, h.dtype);
-    network->n_pools = h.n_pools;
-    network->pooling = next_matrix(&at, h.n_pools, h.layer1.n_outputs);
-    network->layer3 = next_gain(&at, &h.layer3, h.dtype);
+    file_header header;
+    gain_header layer1, layer3;
+    cursor at = open_file(bytes, size, &header);
+    read_next(&at, &layer1, sizeof layer1);
+    read_next(&at, &layer3, sizeof layer3);
+    if (at.broken || header.version != NETWORK_VERSION) return NATCORE_INVALID;
+    network->layer1 = next_gain(&at, &layer1, header.dtype);
+    network->n_pools = header.count;
+    network->pooling = next_matrix(&at, header.count, layer1.n_outputs);
+    network->layer3 = next_gain(&at, &layer3, header.dtype);
     return at.broken || at.left ? NATCORE_INVALID : NATCORE_OK;
+}
+
+/* A layer with the sizes of its arrays, but not yet their values. */
+static natcore_stack_layer next_layer(cursor *at) {
+    layer_header h;
+    read_next(at, &h, sizeof h);
+    natcore_stack_layer layer = {.n_inputs = h.n_inputs,
+                                 .n_outputs = h.n_outputs,
+                                 .n_learned = h.n_learned,
+                                 .term = {.is_present = h.has_term,
+                                          .phi = h.phi,
+                                          .n_coefficients = h.n_coefficients,
+                                          .knot_spacing = h.knot_spacing}};
+    memcpy(layer.kind, h.kind, NATCORE_NAME_SIZE - 1);
+    memcpy(layer.name, h.name, NATCORE_NAME_SIZE - 1);
+    memcpy(layer.settings, h.settings, sizeof h.settings);
+    for (int i = 0; i < NATCORE_MAX_ARRAYS; i++)
+        layer.arrays[i] = (natcore_array){.n_rows = h.shapes[i][0], .n_columns = h.shapes[i][1]};
+    return layer;
+}
+
+static void point_to_values(cursor *at, natcore_stack_layer *layer) {
+    for (int i = 0; i < NATCORE_MAX_ARRAYS; i++) {
+        natcore_array *array = &layer->arrays[i];
+        array->values = next_matrix(at, array->n_rows, array->n_columns);
+    }
+    layer->term.coefficients = next_matrix(at, layer->n_outputs, layer->term.n_coefficients);
+}
+
+static int view_network_as_stack(const void *bytes, size_t size, natcore_stack *stack) {
+    natcore_network network;
+    const int status = natcore_network_view(bytes, size, &network);
+    if (status) return status;
+    const natcore_layer last = network.layer3.n_outputs ? NATCORE_Y3 : NATCORE_Y2;
+    return natcore_stack_of_network(&network, last, stack);
+}
+
+int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack) {
+    file_header header;
+    cursor at = open_file(bytes, size, &header);
+    if (header.version == NETWORK_VERSION) return view_network_as_stack(bytes, size, stack);
+    if (header.version != STACK_VERSION || header.count < 1 || header.count > NATCORE_MAX_LAYERS)
+        return NATCORE_INVALID;
+    stack->dtype = header.dtype;
+    stack->n_layers = header.count;
+    stack->n_fixed = 0;
+    read_next(&at, &stack->constant, sizeof stack->constant);
+    for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(&at);
+    for (int i = 0; i < stack->n_layers; i++) point_to_values(&at, &stack->layers[i]);
+    if (at.broken || at.left) return NATCORE_INVALID;
+    return natcore_stack_count_sound(stack) == stack->n_layers ? NATCORE_OK : NATCORE_INVALID;
 }

@@ -1,19 +1,38 @@
-/* Compiled once for each instruction set and type: see meson.build.
- * vector/ has primitives, block/ works on one block of samples, jobs/ spreads blocks over threads.
+/* Compiled once for each instruction set and type: see meson.build. Includes run down this list:
+ *     jobs/    what is spread over threads
+ *     stack/   walking a list of layers
+ *     layers/  one file for each kind of layer
+ *     sums/    sums over samples, in a fixed order
+ *     block/   work on one block of samples
+ *     vector/  primitives
  */
 #include "kernels.h"
 
 #include "jobs/adam.h"
+#include "jobs/conditional_nce.h"
+#include "jobs/denoising.h"
 #include "jobs/evaluate.h"
-#include "jobs/forward.h"
+#include "jobs/exact_matching.h"
 #include "jobs/gabor.h"
 #include "jobs/ica.h"
-#include "jobs/image_matching.h"
+#include "jobs/image_denoising.h"
 #include "jobs/image_score.h"
+#include "jobs/mean_log_p.h"
 #include "jobs/nce.h"
 #include "jobs/noise.h"
 
 const kernel_table KERNELS = {
-    run_forward, run_gabor_grid,     run_evaluate, run_image_score, run_draw_noise,
-    run_nce,     run_score_matching, run_ica_sums, run_adam,
+    .count_sound = count_sound_layers,
+    .evaluate = run_evaluate,
+    .gabor_grid = run_gabor_grid,
+    .image_score = run_image_score,
+    .nce = run_nce,
+    .conditional_nce = run_conditional_nce,
+    .denoising = run_denoising,
+    .image_denoising = run_image_denoising,
+    .exact_matching = run_exact_matching,
+    .mean_log_p = run_mean_log_p,
+    .draw_noise = run_draw_noise,
+    .ica_sums = run_ica_sums,
+    .adam = run_adam,
 };

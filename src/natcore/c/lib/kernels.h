@@ -3,13 +3,17 @@
 #include "natcore.h"
 
 typedef struct {
-    __typeof__(natcore_forward) *forward;
-    __typeof__(natcore_gabor_grid) *gabor_grid;
-    __typeof__(natcore_evaluate) *evaluate;
-    __typeof__(natcore_image_score) *image_score;
+    __typeof__(natcore_stack_count_sound) *count_sound;
+    __typeof__(natcore_stack_evaluate) *evaluate;
+    __typeof__(natcore_stack_gabor_grid) *gabor_grid;
+    __typeof__(natcore_stack_image_score) *image_score;
+    __typeof__(natcore_stack_nce) *nce;
+    __typeof__(natcore_stack_conditional_nce) *conditional_nce;
+    __typeof__(natcore_stack_denoising) *denoising;
+    __typeof__(natcore_stack_score_matching) *image_denoising;
+    __typeof__(natcore_stack_score_matching) *exact_matching;
+    __typeof__(natcore_stack_mean_log_p) *mean_log_p;
     __typeof__(natcore_draw_noise) *draw_noise;
-    __typeof__(natcore_nce) *nce;
-    __typeof__(natcore_score_matching) *score_matching;
     __typeof__(natcore_ica_sums) *ica_sums;
     __typeof__(natcore_adam) *adam;
 } kernel_table;

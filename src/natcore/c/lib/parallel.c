@@ -12,7 +12,7 @@
 #include "natcore.h"
 #include "processors.h"
 
-enum { MAX_WORKER_BYTES = 2048 };
+enum { MAX_WORKER_BYTES = 16384, SHARED = NATCORE_MAX_SHARES };
 
 /* Scratch outlives a call, since faulting in fresh pages costs as much as a training step. Under
  * AddressSanitizer none is kept, so that its bounds are those of the call. */
@@ -22,10 +22,10 @@ enum { MAX_WORKER_BYTES = 2048 };
 #define MAX_KEPT_BYTES (64 << 20)
 #endif
 
-/* A calling thread's memory for each of its workers. */
+/* A calling thread's memory for each of its workers, and last the memory that they share. */
 typedef struct {
-    char *memory[NATCORE_MAX_SHARES];
-    size_t bytes[NATCORE_MAX_SHARES];
+    char *memory[SHARED + 1];
+    size_t bytes[SHARED + 1];
 } scratch;
 
 static pthread_key_t scratch_key;
@@ -37,7 +37,7 @@ static void drop_scratch(scratch *kept, int share) {
 }
 
 static void drop_all_scratch(void *kept) {
-    for (int share = 0; share < NATCORE_MAX_SHARES; share++) drop_scratch(kept, share);
+    for (int share = 0; share <= SHARED; share++) drop_scratch(kept, share);
     free(kept);
 }
 
@@ -45,20 +45,20 @@ __attribute__((constructor)) static void set_up(void) {
     pthread_key_create(&scratch_key, drop_all_scratch);
 }
 
-/* At least `bytes` for each of the first shares, or NULL. */
-static scratch *scratch_for(int n_shares, size_t bytes) {
+/* At least `bytes` for each share from `first` to before `end`, or NULL. */
+static scratch *scratch_for(int first, int end, size_t bytes) {
     scratch *kept = pthread_getspecific(scratch_key);
     if (!kept) {
         kept = calloc(1, sizeof(scratch));
         if (!kept) return NULL;
         pthread_setspecific(scratch_key, kept);
     }
-    for (int share = 0; share < n_shares; share++) {
+    for (int share = first; share < end; share++) {
         if (kept->bytes[share] >= bytes) continue;
         drop_scratch(kept, share);
         void *fresh;
-        if (posix_memalign(&fresh, 64, bytes)) {
-            while (share-- > 0) drop_scratch(kept, share);
+        if (posix_memalign(&fresh, CACHE_LINE, bytes)) {
+            while (share-- > first) drop_scratch(kept, share);
             return NULL;
         }
         kept->memory[share] = fresh;
@@ -67,18 +67,28 @@ static scratch *scratch_for(int n_shares, size_t bytes) {
     return kept;
 }
 
-/* Round to nearest, trap nothing, and flush subnormals, which are slow on x86. */
-static unsigned enter_float_mode(void) {
+char *natcore_borrow_shared(size_t bytes) {
+    scratch *kept = scratch_for(SHARED, SHARED + 1, bytes);
+    return kept ? kept->memory[SHARED] : NULL;
+}
+
+void natcore_return_shared(void) {
+    scratch *kept = pthread_getspecific(scratch_key);
+    if (kept && kept->bytes[SHARED] > MAX_KEPT_BYTES) drop_scratch(kept, SHARED);
+}
+
+unsigned natcore_enter_float_mode(void) {
 #ifdef __x86_64__
+    const unsigned subnormals_are_zero = 0x40;
     unsigned saved = _mm_getcsr();
-    _mm_setcsr(0x9fc0);
+    _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | subnormals_are_zero);
     return saved;
 #else
     return 0;
 #endif
 }
 
-static void leave_float_mode(unsigned saved) {
+void natcore_leave_float_mode(unsigned saved) {
 #ifdef __x86_64__
     _mm_setcsr(saved);
 #else
@@ -90,61 +100,48 @@ typedef struct {
     const job *steps;
     const void *task;
     int64_t n_items;
-    int n_workers;
     scratch *kept;
-    void *workers[NATCORE_MAX_SHARES];
     atomic_llong next_item;
 } team;
 
-/* Jobs that add up sums deal their items in a fixed order. The others take whichever is next. */
-static int64_t item_after(team *t, int64_t item) {
-    return t->steps->merge ? item + t->n_workers : t->next_item++;
-}
-
-static void work_share(void *context, int rank) {
+static void work_share(void *context, int share) {
     team *t = context;
     const job *steps = t->steps;
-    int64_t item = item_after(t, rank - t->n_workers);
+    int64_t item = t->next_item++;
     if (item >= t->n_items) return;
-    unsigned mode = enter_float_mode();
-    arena memory = {t->kept->memory[rank], 0};
+    unsigned mode = natcore_enter_float_mode();
+    arena memory = {.base = t->kept->memory[share]};
     void *worker = take_bytes(&memory, steps->worker_size);
-    t->workers[rank] = worker;
     memset(worker, 0, steps->worker_size);
     if (steps->plan) steps->plan(t->task, worker, &memory);
     if (steps->prepare) steps->prepare(t->task, worker);
-    for (; item < t->n_items; item = item_after(t, item)) steps->work(t->task, worker, item);
-    if (steps->finish) steps->finish(t->task, worker);
-    leave_float_mode(mode);
+    for (; item < t->n_items; item = t->next_item++) steps->work(t->task, worker, item);
+    natcore_leave_float_mode(mode);
 }
 
-static void merge_share(void *context, int rank) {
-    team *t = context;
-    unsigned mode = enter_float_mode();
-    t->steps->merge(t->task, t->workers, t->n_workers, rank);
-    leave_float_mode(mode);
+int natcore_count_workers(int n_threads) {
+    if (n_threads < 1 || natcore_is_forked() || !natcore_has_openmp())
+        n_threads = natcore_default_threads();
+    return n_threads < NATCORE_MAX_SHARES ? n_threads : NATCORE_MAX_SHARES;
 }
 
 int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threads) {
     if (n_items < 1) return NATCORE_OK;
-    _Alignas(64) char trial_worker[MAX_WORKER_BYTES] = {0};
+    _Alignas(CACHE_LINE) char trial_worker[MAX_WORKER_BYTES];
+    _Alignas(CACHE_LINE) char trial_record[MAX_RECORD_BYTES];
     if (steps->worker_size > sizeof trial_worker) return NATCORE_INVALID;
-    arena measure = {NULL, 0};
+    memset(trial_worker, 0, steps->worker_size);
+    arena measure = {.trial_record = trial_record};
     take_bytes(&measure, steps->worker_size + 1);
     if (steps->plan) steps->plan(task, trial_worker, &measure);
 
-    int n_workers = n_threads;
-    if (n_workers < 1 || natcore_is_forked() || !natcore_has_openmp())
-        n_workers = natcore_default_threads();
-    if (n_workers > NATCORE_MAX_SHARES) n_workers = NATCORE_MAX_SHARES;
+    int n_workers = natcore_count_workers(n_threads);
     if (n_workers > n_items) n_workers = (int)n_items;
-    scratch *kept = scratch_for(n_workers, measure.used);
+    scratch *kept = scratch_for(0, n_workers, measure.used);
     if (!kept) return NATCORE_NO_MEMORY;
 
-    team t = {
-        .steps = steps, .task = task, .n_items = n_items, .n_workers = n_workers, .kept = kept};
+    team t = {.steps = steps, .task = task, .n_items = n_items, .kept = kept};
     natcore_run_shares(work_share, &t, n_workers);
-    if (steps->merge) natcore_run_shares(merge_share, &t, n_workers);
     if (measure.used > MAX_KEPT_BYTES)
         for (int share = 0; share < n_workers; share++) drop_scratch(kept, share);
     return NATCORE_OK;

@@ -2,62 +2,127 @@
  * Everything is inlined, so a caller pays only for the fields that it reads. */
 #pragma once
 #include "../vector/functions.h"
-#include "natcore.h"
+#include "panel.h"
+
+#define SHARPNESS ((real)4) /* of the threshold */
+#define HALF ((real)0.5)
 
 typedef struct {
     vec value, first, second, third;
 } curve;
 
+static int is_sound_term(const natcore_term *term) {
+    const int n = term->n_coefficients;
+    if (!term->is_present) return 1;
+    switch (term->phi) {
+        case NATCORE_ROOT:
+            return n == 0;
+        case NATCORE_THRESHOLD:
+        case NATCORE_LOG:
+            return n == 1;
+        case NATCORE_SCALED_THRESHOLD:
+            return n == 2;
+        case NATCORE_SPLINE:
+            return n >= 1 && n <= NATCORE_MAX_KNOTS && term->knot_spacing > 0;
+    }
+    return 0;
+}
+
+INLINE const real *coefficients_of(const natcore_term *term, int unit) {
+    return (const real *)term->coefficients + (ptrdiff_t)unit * term->n_coefficients;
+}
+
+INLINE curve scaled(curve f, real factor) {
+    return (curve){.value = factor * f.value,
+                   .first = factor * f.first,
+                   .second = factor * f.second,
+                   .third = factor * f.third};
+}
+
+INLINE curve threshold_at(vec excess) {
+    logistic f = logistic_at(SHARPNESS * excess);
+    vec second = SHARPNESS * f.sigmoid * (1 - f.sigmoid);
+    return (curve){.value = f.softplus / SHARPNESS,
+                   .first = f.sigmoid,
+                   .second = second,
+                   .third = SHARPNESS * second * (1 - 2 * f.sigmoid)};
+}
+
 /* The hat function on [-1, 1], integrated twice: a ramp with a rounded corner at 0. */
 INLINE curve rounded_ramp(vec s) {
-    vec hat = at_least(1 - magnitude(s), 0), half_square = hat * hat * (real)0.5;
-    return (curve){at_least(s, 0) + half_square * hat * (real)(1. / 3),
-                   CHOOSE(s > 0, 1 - half_square, half_square), hat,
-                   CHOOSE(hat > 0, CHOOSE(s > 0, splat(-1), splat(1)), hat)};
+    vec hat = at_least(1 - magnitude(s), 0);
+    vec half_square = hat * hat * HALF;
+    vec hat_slope = CHOOSE(s > 0, splat(-1), splat(1));
+    return (curve){.value = at_least(s, 0) + half_square * hat * (real)(1. / 3),
+                   .first = CHOOSE(s > 0, 1 - half_square, half_square),
+                   .second = hat,
+                   .third = CHOOSE(hat > 0, hat_slope, hat)};
 }
 
-INLINE curve phi_at(const natcore_block *block, int unit, vec t) {
-    if (block->phi == NATCORE_ROOT) {
-        vec g = -exponential(t * (real)0.5);
-        return (curve){g, g * (real)0.5, g * (real)0.25, g * (real)0.125};
-    }
-    const real *own = (const real *)block->coefficients + (ptrdiff_t)unit * block->n_coefficients;
-    if (block->phi == NATCORE_LOG) return (curve){-own[0] * t, splat(-own[0]), {0}, {0}};
-    if (block->phi == NATCORE_THRESHOLD) {
-        logistic f = logistic_at(4 * (t + own[0]));
-        vec second = 4 * f.sigmoid * (1 - f.sigmoid);
-        return (curve){f.softplus * (real)0.25, f.sigmoid, second, second * (4 - 8 * f.sigmoid)};
-    }
-    real spacing = block->knot_spacing, density = 1 / spacing;
+INLINE curve spline_at(const natcore_term *term, const real *slopes, vec t) {
+    const real spacing = term->knot_spacing;
+    const real density = 1 / spacing;
     vec s = t * density;
-    curve sum = {own[0] * s, splat(own[0]), {0}, {0}};
-    for (int k = 1; k < block->n_coefficients; k++) {
-        real bend = own[k] - own[k - 1];
+    curve sum = {.value = slopes[0] * s, .first = splat(slopes[0])};
+    for (int k = 1; k < term->n_coefficients; k++) {
+        const real bend = slopes[k] - slopes[k - 1];
         s -= 1;
         curve ramp = rounded_ramp(s);
-        sum.value += bend * ramp.value, sum.first += bend * ramp.first;
-        sum.second += bend * ramp.second, sum.third += bend * ramp.third;
+        sum.value += bend * ramp.value;
+        sum.first += bend * ramp.first;
+        sum.second += bend * ramp.second;
+        sum.third += bend * ramp.third;
     }
-    return (curve){sum.value * spacing, sum.first, sum.second * density,
-                   sum.third * (density * density)};
+    sum.value *= spacing;
+    sum.second *= density;
+    sum.third *= density * density;
+    return sum;
 }
 
-/* Add to `sums` the derivative in each coefficient of a loss whose derivatives in phi's value,
- * first and second derivative are `pull`. `at` is phi at t; its value is not read. */
-INLINE void pull_coefficients(const natcore_block *block, vec t, curve at, curve pull, vec *sums) {
-    if (block->phi == NATCORE_THRESHOLD)
-        sums[0] += pull.value * at.first + pull.first * at.second + pull.second * at.third;
-    if (block->phi == NATCORE_LOG) sums[0] -= pull.value * t + pull.first;
-    if (block->phi != NATCORE_SPLINE) return;
-    real spacing = block->knot_spacing, density = 1 / spacing;
-    vec s = t * density, previous = pull.value * t + pull.first;
-    for (int k = 1; k < block->n_coefficients; k++) {
+INLINE curve phi_at(const natcore_term *term, int unit, vec t) {
+    if (term->phi == NATCORE_ROOT) {
+        vec g = -exponential(t * HALF);
+        return (curve){.value = g, .first = g / 2, .second = g / 4, .third = g / 8};
+    }
+    const real *own = coefficients_of(term, unit);
+    if (term->phi == NATCORE_LOG) return (curve){.value = -own[0] * t, .first = splat(-own[0])};
+    if (term->phi == NATCORE_SPLINE) return spline_at(term, own, t);
+    curve threshold = threshold_at(t + own[0]);
+    return term->phi == NATCORE_THRESHOLD ? threshold : scaled(threshold, own[1]);
+}
+
+/* How a loss changes with a curve's value, first and second derivative, as `pull` has them. */
+INLINE vec pulled(curve pull, vec value, vec first, vec second) {
+    return pull.value * value + pull.first * first + pull.second * second;
+}
+
+/* Add that loss's derivative in each of a unit's coefficients to the lines that start at `sums`.
+ * `at` is phi at t; its value is not read, nor any derivative that `pull` has no use for. */
+INLINE void pull_coefficients(const natcore_term *term, int unit, vec t, curve at, curve pull,
+                              real *sums) {
+    if (term->phi == NATCORE_ROOT) return;
+    if (term->phi == NATCORE_LOG) {
+        AT(sums) -= pull.value * t + pull.first;
+        return;
+    }
+    if (term->phi != NATCORE_SPLINE) {
+        AT(sums) += pulled(pull, at.first, at.second, at.third);
+        if (term->phi == NATCORE_THRESHOLD) return;
+        curve plain = threshold_at(t + coefficients_of(term, unit)[0]);
+        AT(LINE(sums, 1)) += pulled(pull, plain.value, plain.first, plain.second);
+        return;
+    }
+    const real spacing = term->knot_spacing;
+    const real density = 1 / spacing;
+    const int n_slopes = term->n_coefficients;
+    vec s = t * density;
+    vec previous = pull.value * t + pull.first;
+    for (int k = 1; k < n_slopes; k++) {
         s -= 1;
         curve ramp = rounded_ramp(s);
-        vec next = pull.value * spacing * ramp.value + pull.first * ramp.first +
-                   pull.second * density * ramp.second;
-        sums[k - 1] += previous - next;
+        vec next = pulled(pull, spacing * ramp.value, ramp.first, density * ramp.second);
+        AT(LINE(sums, k - 1)) += previous - next;
         previous = next;
     }
-    sums[block->n_coefficients - 1] += previous;
+    AT(LINE(sums, n_slopes - 1)) += previous;
 }

@@ -4,59 +4,52 @@
  * quarters, and each row of a Hadamard matrix gives the quarters their signs. The four samples'
  * filter outputs are then sums and differences of the quarters' own, and so are their gradients. */
 #pragma once
-#include "linear.h"
-#include "outer_sum.h"
+#include "linear_map.h"
 
+enum { QUARTERS = 4 };
+
+/* Panels of filters: one for each quarter, or for each of the four samples. */
 typedef struct {
-    real *panels[4]; /* of filters: one for each quarter, or for each of the four samples */
-    real *left_pairs, *right_pairs;
+    real *panels[QUARTERS];
+    int n_filters;
 } quartet;
 
-static quartet plan_quartet(const linear *filters, arena *memory) {
-    quartet q = {0};
-    for (int i = 0; i < 4; i++) q.panels[i] = take_panel(memory, filters->n_out);
-    if (filters->paired) {
-        q.left_pairs = take_panel(memory, (filters->n_out + 1) / 2);
-        q.right_pairs = take_rows(memory, filters->n_in);
-    }
+static quartet plan_quartet(int n_filters, arena *memory) {
+    quartet q = {.n_filters = n_filters};
+    for (int i = 0; i < QUARTERS; i++) q.panels[i] = take_panel(memory, n_filters);
     return q;
 }
 
 /* Whole vectors on every instruction set. */
 INLINE int quarter_start(int n_inputs, int quarter) {
-    return MIN(quarter * round_up(n_inputs, 64) / 4, n_inputs);
+    return MIN(quarter * round_up(n_inputs, BLOCK) / QUARTERS, n_inputs);
 }
 
-static void hadamard(const quartet *q, int n_filters) {
-    real *a = q->panels[0], *b = q->panels[1], *c = q->panels[2], *d = q->panels[3];
-    EACH_ENTRY (i, n_filters) {
-        vec ab = AT(a + i) + AT(b + i), a_b = AT(a + i) - AT(b + i);
-        vec cd = AT(c + i) + AT(d + i), c_d = AT(c + i) - AT(d + i);
-        AT(a + i) = ab + cd, AT(b + i) = a_b + c_d, AT(c + i) = ab - cd, AT(d + i) = a_b - c_d;
+/* From quarters to samples, or from samples to quarters. */
+static void hadamard(const quartet *q, int width) {
+    real *a = q->panels[0];
+    real *b = q->panels[1];
+    real *c = q->panels[2];
+    real *d = q->panels[3];
+    EACH_ENTRY (i, q->n_filters, width) {
+        vec a_plus_b = AT(a + i) + AT(b + i);
+        vec a_less_b = AT(a + i) - AT(b + i);
+        vec c_plus_d = AT(c + i) + AT(d + i);
+        vec c_less_d = AT(c + i) - AT(d + i);
+        AT(a + i) = a_plus_b + c_plus_d;
+        AT(b + i) = a_less_b + c_less_d;
+        AT(c + i) = a_plus_b - c_plus_d;
+        AT(d + i) = a_less_b - c_less_d;
     }
 }
 
 /* Fill the panels with the filter outputs of the four samples that each sample of x stands for. */
-static void filter_quartet(const quartet *q, const linear *filters, const real *x) {
-    for (int i = 0; i < 4; i++)
-        apply_linear_part(filters, x, quarter_start(filters->n_in, i),
-                          quarter_start(filters->n_in, i + 1), q->panels[i]);
-    hadamard(q, filters->n_out);
-}
-
-/* Add the filter gradient, given the loss's derivatives in those outputs, which are spoilt. */
-static void add_quartet(const quartet *q, const real *x_rows, outer_sum *sum) {
-    const ptrdiff_t stride = row_stride(sum->n);
-    const int depth = sum->paired ? BLOCK / 2 : BLOCK;
-    hadamard(q, sum->m);
-    for (int i = 0; i < depth && sum->paired; i++)
-        enqueue(x_rows, sum->n, 2 * i, 2 * i + 1, 1, 1, 1, q->right_pairs + i * stride);
-    for (int i = 0; i < 4; i++) {
-        int from = quarter_start(sum->n, i), to = quarter_start(sum->n, i + 1);
-        if (sum->paired) pair_along(q->panels[i], sum->m * BLOCK, q->left_pairs);
-        GEMM(sum->m, to - from, depth, sum->paired ? q->left_pairs : q->panels[i], depth, 1,
-             (sum->paired ? q->right_pairs : x_rows) + from, stride, sum->total + from, stride,
-             .add = sum->started, .paired = sum->paired);
+static void filter_quartet(const quartet *q, const linear_map *filters, const real *x, int width) {
+    const int n_inputs = filters->weights.n_columns;
+    for (int i = 0; i < QUARTERS; i++) {
+        int from = quarter_start(n_inputs, i);
+        int to = quarter_start(n_inputs, i + 1);
+        apply_linear_part(filters, x, from, to, width, q->panels[i]);
     }
-    sum->started = 1;
+    hadamard(q, width);
 }

@@ -16,16 +16,25 @@ static void adam_work(const void *task, void *worker, int64_t item) {
     (void)worker;
     const adam_task *t = task;
     const natcore_adam_options *o = t->options;
-    const real beta1 = o->beta1, beta2 = o->beta2, epsilon = o->epsilon, lower = o->lower;
+    const real beta1 = o->beta1;
+    const real beta2 = o->beta2;
+    const real epsilon = o->epsilon;
+    const real lower = o->lower;
     const real step_size = o->step_size / (1 - pow(o->beta1, o->step));
     const real unbias = 1 / (1 - pow(o->beta2, o->step));
-    const real *g = t->gradient;
-    real *m = t->first_moment, *v = t->second_moment, *p = t->parameters;
-    for (int64_t i = item * ADAM_ITEM, end = MIN(i + ADAM_ITEM, t->n); i < end; i++) {
-        real mean = beta1 * m[i] + (1 - beta1) * g[i],
-             power = beta2 * v[i] + (1 - beta2) * g[i] * g[i];
-        real moved = p[i] - step_size * mean / (BY_TYPE(sqrtf, sqrt)(power * unbias) + epsilon);
-        m[i] = mean, v[i] = power, p[i] = moved < lower ? lower : moved;
+    const real *gradient = t->gradient;
+    real *means = t->first_moment;
+    real *powers = t->second_moment;
+    real *parameters = t->parameters;
+    const int64_t end = MIN((item + 1) * ADAM_ITEM, t->n);
+    for (int64_t i = item * ADAM_ITEM; i < end; i++) {
+        real mean = beta1 * means[i] + (1 - beta1) * gradient[i];
+        real power = beta2 * powers[i] + (1 - beta2) * gradient[i] * gradient[i];
+        real spread = BY_TYPE(sqrtf, sqrt)(power * unbias) + epsilon;
+        real moved = parameters[i] - step_size * mean / spread;
+        means[i] = mean;
+        powers[i] = power;
+        parameters[i] = moved < lower ? lower : moved;
     }
 }
 

@@ -1,59 +1,72 @@
+/* A stack's outputs, log p and score. */
 #pragma once
-#include "../block/block.h"
+#include "../stack/walker.h"
 
 typedef struct {
-    const natcore_block *block;
+    const natcore_stack *stack;
     natcore_samples x, pull;
-    real *t, *log_p, *score;
+    real *out, *log_p, *score;
+    int piece_size;
 } evaluate_task;
 
 typedef struct {
-    block_state state;
-    real *input_rows, *unit_rows, *pull;
+    walker walk;
+    real *rows;
 } evaluate_worker;
 
 static void evaluate_plan(const void *task, void *worker, arena *memory) {
-    const natcore_block *b = ((const evaluate_task *)task)->block;
+    const evaluate_task *t = task;
     evaluate_worker *w = worker;
-    w->state = plan_block(b, 0, memory);
-    w->input_rows = take_rows(memory, b->n_inputs);
-    w->unit_rows = take_rows(memory, b->n_units);
-    w->pull = take_panel(memory, b->n_units);
+    const walk_needs needs = {.terms = t->log_p || t->score, .score = t->score != NULL};
+    plan_walker(&w->walk, t->stack, needs, memory);
+    w->rows = take_rows(memory, MAX(inputs_of(t->stack), outputs_of(t->stack)));
 }
 
 static void evaluate_prepare(const void *task, void *worker) {
     (void)task;
-    prepare_block(&((evaluate_worker *)worker)->state);
+    prepare_walker(&((evaluate_worker *)worker)->walk);
 }
 
-static void evaluate_work(const void *task, void *worker, int64_t block) {
+static void evaluate_work(const void *task, void *worker, int64_t item) {
     const evaluate_task *t = task;
-    evaluate_worker *w = worker;
-    block_state *s = &w->state;
-    int d = t->block->n_inputs, units = t->block->n_units;
-    int count = read_rows(&t->x, block, d, w->input_rows);
-    rows_to_panel(w->input_rows, d, s->x);
-    activate(s);
-    if (t->t) write_panel(s->t, units, count, w->unit_rows, t->t + block * BLOCK * units);
+    walker *walk = &((evaluate_worker *)worker)->walk;
+    real *rows = ((evaluate_worker *)worker)->rows;
+    const int n_inputs = inputs_of(t->stack);
+    const int n_outputs = outputs_of(t->stack);
+    const piece part = piece_of(t->x.n, item * t->piece_size, t->piece_size);
+    read_rows(&t->x, part, n_inputs, rows);
+    take_up_rows(walk, part, rows);
+    walk_forward(walk);
+    if (t->out) write_panel(top(walk)->value, part, n_outputs, rows, t->out);
     if (!t->log_p && !t->score) return;
-    real log_p[BLOCK];
-    apply_phi(s, log_p);
-    if (t->log_p) memcpy(t->log_p + block * BLOCK, log_p, count * sizeof(real));
+
+    sum_terms(walk);
+    if (t->log_p) copy(walk->log_p, part.count, t->log_p + part.first);
     if (!t->score) return;
+
     if (t->pull.values) {
-        read_rows(&t->pull, block, units, w->unit_rows);
-        rows_to_panel(w->unit_rows, units, w->pull);
-        EACH_ENTRY (i, units) AT(s->slope + i) += AT(w->pull + i);
+        read_rows(&t->pull, part, n_outputs, rows);
+        rows_to_panel(rows, n_outputs, part.width, top(walk)->pull);
+        backward_from_pull(walk);
+    } else {
+        walk_backward(walk);
     }
-    pull_to_filters(s);
-    pull_to_inputs(s);
-    write_panel(s->x, d, count, w->input_rows, t->score + block * BLOCK * d);
+    write_panel(bottom(walk)->pull, part, n_inputs, rows, t->score);
 }
 
-static int run_evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull,
-                        void *t, void *log_p, void *score, int n_threads) {
-    static const job steps = {sizeof(evaluate_worker), evaluate_plan, evaluate_prepare,
+static int run_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+                        void *out, void *log_p, void *score, int n_threads) {
+    static const job steps = {.worker_size = sizeof(evaluate_worker),
+                              .plan = evaluate_plan,
+                              .prepare = evaluate_prepare,
                               .work = evaluate_work};
-    evaluate_task task = {block, {x, .n = n}, {pull, .n = n}, t, log_p, score};
-    return natcore_run(&steps, &task, count_blocks(n), n_threads);
+    const evaluate_task task = {
+        .stack = stack,
+        .x = {.values = x, .n = n},
+        .pull = {.values = pull, .n = n},
+        .out = out,
+        .log_p = log_p,
+        .score = score,
+        .piece_size = choose_piece_size(n, TILE_VECTORS * LANES, n_threads)};
+    return natcore_run(&steps, &task, count_parts(n, task.piece_size), n_threads);
 }

@@ -1,79 +1,69 @@
+/* FastICA's sums over samples. */
 #pragma once
-#include "../block/gradient.h"
-#include "../block/linear.h"
-#include "../vector/functions.h"
+#include "../sums/rounds.h"
 
-/* The sums have the layout of an unpooled block's gradient, less its constant. */
 typedef struct {
-    natcore_block block;
+    matrix filters;
     const natcore_samples *data;
-    int paired;
-    real *out;
+    ledger books;
+    int account, slope_line;
 } ica_task;
 
 typedef struct {
-    gradient_sums sums;
-    linear filters;
-    real *x_rows, *y_rows, *x, *y;
+    desk desk;
+    linear_map filters;
+    real *rows, *x, *y;
 } ica_worker;
 
 static void ica_plan(const void *task, void *worker, arena *memory) {
     const ica_task *t = task;
     ica_worker *w = worker;
-    int n = t->block.n_filters, d = t->block.n_inputs;
-    w->sums = plan_gradient(&t->block, t->paired, memory);
-    w->filters = plan_linear(t->block.filters, n, d, 0, t->paired, memory);
-    w->x_rows = take_rows(memory, d), w->x = take_panel(memory, d);
-    w->y_rows = take_rows(memory, n), w->y = take_panel(memory, n);
+    plan_desk(&w->desk, &t->books, memory);
+    w->filters = plan_linear_map(t->filters, t->books.paired, memory);
+    w->rows = take_rows(memory, t->filters.n_columns);
+    w->x = take_panel(memory, t->filters.n_columns);
+    w->y = take_panel(memory, t->filters.n_rows);
 }
 
 static void ica_prepare(const void *task, void *worker) {
-    ica_worker *w = worker;
-    prepare_linear(&w->filters);
-    clear(w->sums.coefficients, ((const ica_task *)task)->block.n_filters);
+    (void)task;
+    prepare_linear_map(&((ica_worker *)worker)->filters);
 }
 
-static void ica_work(const void *task, void *worker, int64_t block) {
+static void ica_work(const void *task, void *worker, int64_t item) {
     const ica_task *t = task;
     ica_worker *w = worker;
-    real present[BLOCK], *y = w->y;
-    mark_present(read_rows(t->data, block, t->block.n_inputs, w->x_rows), present);
-    rows_to_panel(w->x_rows, t->block.n_inputs, w->x);
-    apply_linear(&w->filters, w->x, y);
-    for (int i = 0; i < t->block.n_filters; i++) {
-        vec slopes = {0};
-        EACH_VECTOR (l) {
-            vec g = AT(LINE(y, i) + l) = 1 - 2 / (1 + exponential(2 * AT(LINE(y, i) + l)));
-            slopes += AT(present + l) * (1 - g * g);
-        }
-        add_coefficients(&w->sums, &t->block, i, &slopes);
+    begin_piece(&w->desk, item);
+    const piece part = piece_of(t->data->n, w->desk.first, t->books.piece_size);
+    real *y = w->y;
+    real *slopes = LINE(w->desk.lines, t->slope_line);
+    real present[BLOCK];
+    mark_present(part.count, present);
+    read_rows(t->data, part, t->filters.n_columns, w->rows);
+    rows_to_panel(w->rows, t->filters.n_columns, part.width, w->x);
+    apply_linear_map(&w->filters, w->x, part.width, y);
+    EACH_ENTRY (i, t->filters.n_rows, part.width) {
+        vec tanh_y = 1 - 2 / (1 + exponential(2 * AT(y + i)));
+        AT(y + i) = tanh_y;
+        AT(slopes + i) = AT(present + i % BLOCK) * (1 - tanh_y * tanh_y);
     }
-    panel_to_rows(y, t->block.n_filters, w->y_rows);
-    add_outer(&w->sums.filters, w->y_rows, w->x_rows, present);
-}
-
-static void ica_finish(const void *task, void *worker) {
-    finish_gradient(worker, &((const ica_task *)task)->block);
-}
-
-static void ica_merge(const void *task, void *const *workers, int n_workers, int rank) {
-    const ica_task *t = task;
-    merge_outer(workers, offsetof(gradient_sums, filters), n_workers, rank, 1, t->out);
-    if (rank) return;
-    real *slopes = t->out + (ptrdiff_t)t->block.n_filters * t->block.n_inputs;
-    clear(slopes, t->block.n_filters);
-    for (int w = 0; w < n_workers; w++)
-        for (int i = 0; i < t->block.n_filters; i++)
-            slopes[i] += ((const gradient_sums *)workers[w])->coefficients[i];
+    enter_outer(&w->desk, t->account, (factor){.panel = y}, (factor){.rows = w->rows}, present,
+                part.width);
+    end_piece(&w->desk);
 }
 
 static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
                         const natcore_samples *data, int bfloat16, void *out, int n_threads) {
-    static const job steps = {sizeof(ica_worker), ica_plan,   ica_prepare,
-                              ica_work,           ica_finish, ica_merge};
-    ica_task task = {{dtype, n_inputs, n_filters, n_filters, 1, .filters = filters},
-                     data,
-                     use_pairs(bfloat16),
-                     out};
-    return natcore_run(&steps, &task, count_blocks(data->n), n_threads);
+    (void)dtype;
+    static const summing_job steps = {.pieces = {.worker_size = sizeof(ica_worker),
+                                                 .plan = ica_plan,
+                                                 .prepare = ica_prepare,
+                                                 .work = ica_work}};
+    ica_task task = {.filters = dense_matrix(filters, n_filters, n_inputs), .data = data};
+    real *slopes = (real *)out + (ptrdiff_t)n_filters * n_inputs;
+    double tallies[N_TALLIES];
+    open_ledger(&task.books, count_blocks(data->n), 1, 1, use_pairs(bfloat16));
+    task.account = open_account(&task.books, n_filters, n_inputs, out);
+    task.slope_line = open_lines(&task.books, n_filters, slopes);
+    return sum_over_samples(&steps, &task, &task.books, tallies, n_threads);
 }

@@ -1,50 +1,70 @@
-/* The score of a whole image, whose log p is the sum over all its patches. An item is a band of
+/* The score of whole images, whose log p is the sum over all their patches. An item is a band of
  * patches as high as one patch; even and odd bands take turns, so no two threads share a pixel. */
 #pragma once
-#include "../block/block.h"
 #include "../block/patches.h"
+#include "../stack/walker.h"
 
 typedef struct {
-    const natcore_block *block;
-    const real *image;
+    const natcore_stack *stack;
     patch_grid grid;
-    int height, parity;
-    real *out;
+    const real *images;
+    real *scores; /* which are added to */
+    int64_t n_images;
+    ptrdiff_t image_step;
+    int paired;
+    int parity;
 } image_task;
 
+INLINE int count_bands(const image_task *t) {
+    const int all_bands = count_parts(patches_down(t->grid), t->grid.size);
+    return (all_bands + 1 - t->parity) / 2;
+}
+
 static void image_plan(const void *task, void *worker, arena *memory) {
-    *(block_state *)worker = plan_block(((const image_task *)task)->block, 0, memory);
+    const image_task *t = task;
+    plan_walker(worker, t->stack, (walk_needs){.terms = 1, .score = 1, .paired = t->paired},
+                memory);
 }
 
 static void image_prepare(const void *task, void *worker) {
     (void)task;
-    prepare_block(worker);
+    prepare_walker(worker);
 }
 
 static void image_work(const void *task, void *worker, int64_t item) {
     const image_task *t = task;
-    block_state *s = worker;
-    int64_t size = t->grid.size, across = patches_across(t->grid),
-            top = (2 * item + t->parity) * size;
-    int64_t end = MIN(top + size, t->height - size + 1) * across;
-    for (int64_t first = top * across; first < end; first += BLOCK) {
-        int count = MIN(BLOCK, end - first);
-        gather_patches(t->grid, t->image, first, count, s->x);
-        activate(s);
-        apply_phi(s, NULL);
-        pull_to_filters(s);
-        pull_to_inputs(s);
-        add_patches(t->grid, t->out, first, count, s->x);
+    walker *walk = worker;
+    const ptrdiff_t image = item / count_bands(t) * t->image_step;
+    const int64_t band = 2 * (item % count_bands(t)) + t->parity;
+    const int64_t first_row = band * t->grid.size;
+    const int64_t end_row = MIN(first_row + t->grid.size, patches_down(t->grid));
+    const int64_t across = patches_across(t->grid);
+    for (int64_t first = first_row * across; first < end_row * across; first += BLOCK) {
+        const piece part = piece_of(end_row * across, first, BLOCK);
+        take_up(walk, part);
+        gather_patches(t->grid, t->images + image, part, bottom(walk)->value);
+        find_score(walk);
+        add_patches(t->grid, t->scores + image, part, bottom(walk)->pull);
     }
 }
 
-static int run_image_score(const natcore_block *block, const void *image, int height, int width,
-                           int size, void *out, int n_threads) {
-    static const job steps = {sizeof(block_state), image_plan, image_prepare, .work = image_work};
-    int status = NATCORE_OK, n_bands = height / size;
-    for (int parity = 0; parity < 2 && !status; parity++) {
-        image_task task = {block, image, {size, width}, height, parity, out};
-        status = natcore_run(&steps, &task, (n_bands + 1 - parity) / 2, n_threads);
-    }
+static int add_image_scores(image_task task, int n_threads) {
+    static const job steps = {.worker_size = sizeof(walker),
+                              .plan = image_plan,
+                              .prepare = image_prepare,
+                              .work = image_work};
+    int status = NATCORE_OK;
+    for (task.parity = 0; task.parity < 2 && !status; task.parity++)
+        status = natcore_run(&steps, &task, task.n_images * count_bands(&task), n_threads);
     return status;
+}
+
+static int run_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                           int size, void *out, int n_threads) {
+    const image_task task = {.stack = stack,
+                             .grid = {.size = size, .height = height, .width = width},
+                             .images = image,
+                             .scores = out,
+                             .n_images = 1};
+    return add_image_scores(task, n_threads);
 }

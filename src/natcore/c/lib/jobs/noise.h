@@ -25,7 +25,8 @@ static void noise_work(const void *task, void *worker, int64_t block) {
 static int run_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
                           void *out, int n_threads) {
     (void)dtype;
-    static const job steps = {sizeof(real *), noise_plan, .work = noise_work};
-    noise_task task = {noise, n, n_inputs, out};
+    static const job steps = {
+        .worker_size = sizeof(real *), .plan = noise_plan, .work = noise_work};
+    const noise_task task = {.noise = noise, .n = n, .n_inputs = n_inputs, .out = out};
     return natcore_run(&steps, &task, count_blocks(n), n_threads);
 }

@@ -11,56 +11,104 @@
 #define TILE_VECTORS 2
 #endif
 
-/* C (m x n) = A (m x k) B (k x n), with n rounded up to whole vectors. */
+/* The number in row i and column j is values[i * row_step + j * column_step]. */
 typedef struct {
-    int m, n, k;
-    const real *a;
-    ptrdiff_t a_row, a_column;
+    const real *values;
+    int n_rows, n_columns;
+    ptrdiff_t row_step, column_step;
+} matrix;
+
+INLINE matrix padded_matrix(const real *values, int n_rows, int n_columns, ptrdiff_t row_step) {
+    return (matrix){.values = values,
+                    .n_rows = n_rows,
+                    .n_columns = n_columns,
+                    .row_step = row_step,
+                    .column_step = 1};
+}
+
+INLINE matrix dense_matrix(const real *values, int n_rows, int n_columns) {
+    return padded_matrix(values, n_rows, n_columns, n_columns);
+}
+
+INLINE matrix matrix_of(natcore_array array) {
+    return dense_matrix(array.values, array.n_rows, array.n_columns);
+}
+
+INLINE matrix transposed(matrix a) {
+    return (matrix){.values = a.values,
+                    .n_rows = a.n_columns,
+                    .n_columns = a.n_rows,
+                    .row_step = a.column_step,
+                    .column_step = a.row_step};
+}
+
+INLINE matrix rows_of(matrix a, int from, int to) {
+    a.values += from * a.row_step;
+    a.n_rows = to - from;
+    return a;
+}
+
+INLINE matrix columns_of(matrix a, int from, int to) {
+    a.values += from * a.column_step;
+    a.n_columns = to - from;
+    return a;
+}
+
+/* C = A B. Each number of C is summed in the order of A's columns, wherever it lies in a tile. */
+typedef struct {
+    matrix a;
     const real *b;
-    ptrdiff_t b_row;
     real *c;
-    ptrdiff_t c_row;
-    int add;    /* to what C holds */
-    int paired; /* each number of A and B is two bfloat16 that are neighbours along k */
+    ptrdiff_t b_step, c_step; /* between rows */
+    int width;                /* of B and C, which is rounded up to whole vectors */
+    int add;                  /* to what C holds */
+    int paired; /* each number of A and B is two bfloat16 that are neighbours in the sum */
 } product;
 
 /* A short last tile repeats A's last row, which spares a kernel for each height. */
 #define DEFINE_GEMM(name, attributes, multiply_add)                                              \
     INLINE attributes void name##_tile(const product *p, int row, int column, const int width) { \
-        int height = MIN(TILE_ROWS, p->m - row);                                                 \
-        const real *a[TILE_ROWS], *b = p->b + column;                                            \
-        real *c = p->c + row * p->c_row + column;                                                \
+        const int height = MIN(TILE_ROWS, p->a.n_rows - row);                                    \
+        const ptrdiff_t a_step = p->a.column_step;                                               \
+        const ptrdiff_t b_step = p->b_step;                                                      \
+        const ptrdiff_t c_step = p->c_step;                                                      \
+        const ptrdiff_t end = p->a.n_columns * a_step;                                           \
+        const real *a[TILE_ROWS];                                                                \
+        const real *b = p->b + column;                                                           \
+        real *c = p->c + row * c_step + column;                                                  \
         vec sum[TILE_ROWS][TILE_VECTORS];                                                        \
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                             \
-            a[i] = p->a + (row + MIN(i, height - 1)) * p->a_row;                                 \
+            a[i] = p->a.values + (row + MIN(i, height - 1)) * p->a.row_step;                     \
             UNROLL for (int j = 0; j < width; j++) {                                             \
                 sum[i][j] = splat(0);                                                            \
-                __builtin_prefetch(c + MIN(i, height - 1) * p->c_row + j * LANES, 1);            \
+                __builtin_prefetch(c + MIN(i, height - 1) * c_step + j * LANES, 1);              \
             }                                                                                    \
         }                                                                                        \
-        const ptrdiff_t a_column = p->a_column, b_row = p->b_row, end = p->k * a_column;         \
-        for (ptrdiff_t at = 0; at != end; at += a_column, b += b_row) {                          \
+        for (ptrdiff_t at = 0; at != end; at += a_step) {                                        \
             vec right[TILE_VECTORS];                                                             \
             UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);                 \
             UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                         \
                 vec left = splat(a[i][at]);                                                      \
-                UNROLL for (int j = 0; j < width; j++) sum[i][j] =                               \
-                    multiply_add(sum[i][j], left, right[j]);                                     \
+                UNROLL for (int j = 0; j < width; j++) {                                         \
+                    sum[i][j] = multiply_add(sum[i][j], left, right[j]);                         \
+                }                                                                                \
             }                                                                                    \
+            b += b_step;                                                                         \
         }                                                                                        \
-        const ptrdiff_t c_row = p->c_row;                                                        \
         const int add = p->add;                                                                  \
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) if (i < height)                               \
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                             \
+            if (i >= height) continue;                                                           \
             UNROLL for (int j = 0; j < width; j++) {                                             \
-            real *out = c + i * c_row + j * LANES;                                               \
-            if (add) sum[i][j] += AT(out);                                                       \
-            AT(out) = sum[i][j];                                                                 \
+                real *out = c + i * c_step + j * LANES;                                          \
+                if (add) sum[i][j] += AT(out);                                                   \
+                AT(out) = sum[i][j];                                                             \
+            }                                                                                    \
         }                                                                                        \
     }                                                                                            \
     static __attribute__((noinline)) attributes void name(const product *p) {                    \
-        for (int column = 0; column < p->n; column += TILE_VECTORS * LANES) {                    \
-            int width = (p->n - column + LANES - 1) / LANES;                                     \
-            for (int row = 0; row < p->m; row += TILE_ROWS) {                                    \
+        for (int column = 0; column < p->width; column += TILE_VECTORS * LANES) {                \
+            int width = (p->width - column + LANES - 1) / LANES;                                 \
+            for (int row = 0; row < p->a.n_rows; row += TILE_ROWS) {                             \
                 if (width >= TILE_VECTORS)                                                       \
                     name##_tile(p, row, column, TILE_VECTORS);                                   \
                 else if (width == 1)                                                             \
@@ -83,7 +131,11 @@ DEFINE_GEMM(gemm_plain, , MULTIPLY_ADD)
 DEFINE_GEMM(gemm_paired, BFLOAT16, DOT_PAIRS)
 
 INLINE vec pair_up(vec even, vec odd) {
-    return (vec)((((bits)even + 0x8000) >> 16) | (((bits)odd + 0x8000) & 0xffff0000));
+    const uint32_t rounding = 0x8000;
+    const uint32_t top_half = 0xffff0000;
+    bits low = ((bits)even + rounding) >> 16;
+    bits high = ((bits)odd + rounding) & top_half;
+    return (vec)(low | high);
 }
 
 /* Pair neighbours along a row of n numbers. `to` needs room for whole vectors. */
@@ -103,11 +155,10 @@ static BFLOAT16 void pair_along(const real *from, int n, real *to) {
 #endif
 
 INLINE int use_pairs(int wanted) { return CAN_PAIR && wanted && natcore_has_bfloat16(); }
-#define GEMM(...) gemm(&(product){__VA_ARGS__})
 
-static inline void gemm(const product *p) {
-    if (p->paired)
-        gemm_paired(p);
+static inline void gemm(product p) {
+    if (p.paired)
+        gemm_paired(&p);
     else
-        gemm_plain(p);
+        gemm_plain(&p);
 }

@@ -5,7 +5,8 @@
 #include "natcore.h"
 
 #define NORMAL_GROUP 64
-enum { VISIBLE_STREAM, HIDDEN_STREAM };
+/* Each attempt at a chi-square takes the next stream up from the hidden one. */
+enum { JITTER_STREAM = -1, VISIBLE_STREAM, HIDDEN_STREAM };
 
 INLINE void threefry(words x[4], uint64_t seed) {
     static const int turns[8][2] = {{10, 26}, {11, 21}, {13, 27}, {23, 5},
@@ -86,10 +87,15 @@ static void draw_sample(const natcore_noise *noise, int64_t number, int n, real 
     for (int i = 0; i < n; i += LANES) AT(out + i) *= scale;
 }
 
-/* A uniform number in [0, 1), by SplitMix64's finaliser. */
-static inline double draw_uniform(uint64_t seed, uint64_t sample) {
+/* Two numbers to one that looks random, by SplitMix64's finaliser. */
+static inline uint64_t mix_bits(uint64_t seed, uint64_t sample) {
     uint64_t z = seed * 0xd1342543de82ef95 + (sample + 1) * 0x9e3779b97f4a7c15;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
     z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-    return ((z ^ (z >> 31)) >> 11) * 0x1p-53;
+    return z ^ (z >> 31);
+}
+
+/* A uniform number in [0, 1). */
+static inline double draw_uniform(uint64_t seed, uint64_t sample) {
+    return (mix_bits(seed, sample) >> (64 - DBL_MANT_DIG)) * (DBL_EPSILON / 2);
 }

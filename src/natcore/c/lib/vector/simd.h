@@ -38,8 +38,10 @@ typedef real loose_vec __attribute__((vector_size(VECTOR_BITS / 8), aligned(1), 
 #define UNROLL _Pragma("GCC unroll 16")
 #define AT(pointer) (*(loose_vec *)(pointer))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t step) { return (n + step - 1) / step * step; }
+INLINE int64_t count_parts(int64_t n, int64_t size) { return (n + size - 1) / size; }
 INLINE vec splat(real value) { return value - (vec){0}; }
 
 INLINE vec choose_bits(bits mask, vec yes, vec no) {

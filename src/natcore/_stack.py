@@ -1,0 +1,240 @@
+"""A model as a list of layers. natcore.h describes each kind of layer."""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from natcore._arrays import Array, checked, dense, float_type, little_endian
+
+Phi = Literal["threshold", "root", "log", "spline", "scaled threshold"]
+# In the order of natcore_phi, with the coefficients that each unit has. A spline has any number.
+PHI_WIDTHS = {"threshold": 1, "root": 0, "log": 1, "spline": None, "scaled threshold": 2}
+PHI_NAMES = tuple(PHI_WIDTHS)
+MAX_KNOTS = 32
+MAX_LAYERS = 64
+MAX_ARRAYS = 6
+MAX_SETTINGS = 8
+NAME_SIZE = 16
+COEFFICIENTS = "coefficients"
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A layer's share of ``log p``: the sum of `phi` over its outputs t.
+
+    `coefficients` has a row for each unit:
+
+    ================== ========================================= ===============
+    phi                value                                     coefficients
+    ================== ========================================= ===============
+    "threshold"        ``softplus(4 * (t + b)) / 4``             b
+    "scaled threshold" ``a * softplus(4 * (t + b)) / 4``         b, a
+    "root"             ``-exp(t / 2)``                           none
+    "log"              ``-a * t``                                a
+    "spline"           cubic spline, knots `knot_spacing` apart  up to 32 slopes
+    ================== ========================================= ===============
+    """
+
+    phi: Phi
+    coefficients: Array
+    _: KW_ONLY
+    knot_spacing: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.phi not in PHI_NAMES:
+            raise ValueError(f"phi must be one of {PHI_NAMES}, got {self.phi!r}")
+        coefficients = dense(COEFFICIENTS, self.coefficients, float_type(self.coefficients))
+        checked(COEFFICIENTS, coefficients, coefficients.dtype, None, PHI_WIDTHS[self.phi])
+        if coefficients.shape[1] > MAX_KNOTS or not self.knot_spacing > 0:
+            raise ValueError(f"a spline has at most {MAX_KNOTS} slopes and a positive knot_spacing")
+        object.__setattr__(self, COEFFICIENTS, coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One layer of a `Stack`. `name` is that of its output, such as "y2".
+
+    The arrays and settings come in the order that natcore.h gives for the `kind`; their keys are
+    for people. A fixed array that is absent is None.
+    """
+
+    kind: str
+    n_inputs: int
+    n_outputs: int
+    _: KW_ONLY
+    learned: Mapping[str, Array] = field(default_factory=dict)
+    fixed: Mapping[str, Array | None] = field(default_factory=dict)
+    settings: Mapping[str, float] = field(default_factory=dict)
+    term: Term | None = None
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if max(len(self.kind.encode()), len(self.name.encode())) >= NAME_SIZE:
+            raise ValueError(f"a layer's kind and name must be shorter than {NAME_SIZE} bytes")
+        if len(self.learned) + len(self.fixed) > MAX_ARRAYS or len(self.settings) > MAX_SETTINGS:
+            raise ValueError(f"a layer has at most {MAX_ARRAYS} arrays and {MAX_SETTINGS} settings")
+        for group in ("learned", "fixed"):
+            arrays = {key: _as_weights(key, array) for key, array in getattr(self, group).items()}
+            object.__setattr__(self, group, arrays)
+        if self.term is not None and len(self.term.coefficients) != self.n_outputs:
+            raise ValueError(
+                f"coefficients must have a row for each of {self.n_outputs} units, "
+                f"got shape {self.term.coefficients.shape}"
+            )
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The learned arrays, then any coefficients: the order of a gradient."""
+        if self.term is None:
+            return dict(self.learned)
+        return {**self.learned, COEFFICIENTS: self.term.coefficients}
+
+    def with_parameters(self, **arrays: Array) -> "Layer":
+        """A layer like this one, with some of its `parameters` replaced."""
+        term = self.term
+        if term is not None and COEFFICIENTS in arrays:
+            term = replace(term, coefficients=arrays.pop(COEFFICIENTS))
+        return replace(self, learned={**self.learned, **arrays}, term=term)
+
+
+def _as_weights(key: str, array: ArrayLike | None) -> Array | None:
+    if array is None:
+        return None
+    array = dense(key, array, float_type(array))
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{key} must be a vector or a matrix, got shape {array.shape}")
+    return array
+
+
+class Part(NamedTuple):
+    """Where one learned array lies in a flat vector of parameters."""
+
+    position: int  # of its layer
+    key: str
+    place: slice
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Layers that each take the output of the one before. ``log p`` is `constant` plus their terms.
+
+    A sample for which the first layer gives only zeros is blank, and gives zeros in every layer.
+    The gradient in the first `n_fixed` layers is not computed, but set to zero.
+    """
+
+    layers: Sequence[Layer]
+    constant: float = 0.0
+    _: KW_ONLY
+    n_fixed: int = 0
+    dtype: np.dtype[Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", tuple(self.layers))
+        if not 0 < len(self.layers) <= MAX_LAYERS:
+            raise ValueError(f"a stack has from 1 to {MAX_LAYERS} layers, got {len(self.layers)}")
+        for below, above in zip(self.layers, self.layers[1:]):
+            if below.n_outputs != above.n_inputs:
+                raise ValueError(
+                    f"a {above.kind} layer of {above.n_inputs} inputs cannot follow "
+                    f"a {below.kind} layer of {below.n_outputs} outputs"
+                )
+        types = {array.dtype for array in self._arrays()} or {np.dtype(np.float64)}
+        if len(types) > 1:
+            raise ValueError("a stack's arrays must be all float32 or all float64")
+        object.__setattr__(self, "dtype", types.pop())
+
+    def _arrays(self) -> Iterator[Array]:
+        """In the order of an exported file."""
+        for layer in self.layers:
+            yield from layer.learned.values()
+            yield from (array for array in layer.fixed.values() if array is not None)
+            if layer.term is not None:
+                yield layer.term.coefficients
+
+    @property
+    def n_inputs(self) -> int:
+        return self.layers[0].n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        return self.layers[-1].n_outputs
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the outputs that have one, from the lowest."""
+        return tuple(layer.name for layer in self.layers if layer.name)
+
+    def position(self, name: str) -> int:
+        """The index in `layers` of the one whose output has this name."""
+        if name not in self.names:
+            raise ValueError(f"layer must be one of {self.names}, got {name!r}")
+        return [layer.name for layer in self.layers].index(name)
+
+    def up_to(self, name: str) -> "Stack":
+        """The layers as far as the one whose output has this name."""
+        return replace(self, layers=self.layers[: self.position(name) + 1])
+
+    @property
+    def size(self) -> int:
+        """The number of parameters, which is the length of a gradient."""
+        return 1 + sum(array.size for layer in self.layers for array in layer.parameters.values())
+
+    def _parts(self) -> Iterator[Part]:
+        start = 0
+        for position, layer in enumerate(self.layers):
+            for key, array in layer.parameters.items():
+                yield Part(position, key, slice(start, start + array.size))
+                start += array.size
+
+    def _with_parameters(self, new: Callable[[Part, Array], Array]) -> list[Layer]:
+        layers = list(self.layers)
+        for part in self._parts():
+            layer = layers[part.position]
+            array = new(part, layer.parameters[part.key])
+            layers[part.position] = layer.with_parameters(**{part.key: array})
+        return layers
+
+    def flatten(self) -> Array:
+        """Each layer's parameters and then the constant, in one new array, as in a gradient."""
+        arrays = [array.ravel() for layer in self.layers for array in layer.parameters.values()]
+        return np.concatenate([*arrays, [self.constant]], dtype=self.dtype)
+
+    def unflatten(self, flat: ArrayLike) -> "Stack":
+        """A stack like this one whose parameters are views of `flat`, which may be a gradient."""
+        values = checked("flat", flat, self.dtype, self.size)
+        layers = self._with_parameters(lambda part, old: values[part.place].reshape(old.shape))
+        return replace(self, layers=layers, constant=float(values[-1]))
+
+    def to_bytes(self) -> bytes:
+        """The form that ``natcore_stack_view`` reads in C."""
+        is_double = self.dtype == np.float64
+        start = struct.pack("<8s3i4xd", b"NATCORE", 2, is_double, len(self.layers), self.constant)
+        headers = map(_exported_header, self.layers)
+        return b"".join([start, *headers, *map(little_endian, self._arrays())])
+
+
+def _exported_header(layer: Layer) -> bytes:
+    shapes = np.zeros((MAX_ARRAYS, 2), np.int32)
+    for index, array in enumerate([*layer.learned.values(), *layer.fixed.values()]):
+        if array is not None:
+            shapes[index] = np.atleast_2d(array).shape
+    settings = np.zeros(MAX_SETTINGS)
+    settings[: len(layer.settings)] = list(layer.settings.values())
+    term_fields, knot_spacing = (False, 0, 0), 1.0
+    if layer.term is not None:
+        term_fields = True, PHI_NAMES.index(layer.term.phi), layer.term.coefficients.shape[1]
+        knot_spacing = layer.term.knot_spacing
+    return b"".join(
+        [
+            struct.pack(f"{NAME_SIZE}s{NAME_SIZE}s", layer.kind.encode(), layer.name.encode()),
+            struct.pack("<3i", layer.n_inputs, layer.n_outputs, len(layer.learned)),
+            struct.pack("<3i", *term_fields),
+            little_endian(shapes),
+            little_endian(settings),
+            struct.pack("<d", knot_spacing),
+        ]
+    )

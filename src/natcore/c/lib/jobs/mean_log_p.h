@@ -1,0 +1,39 @@
+/* The mean of log p, with its gradient: the shortest objective, and a pattern for new ones. */
+#pragma once
+#include "../stack/objective.h"
+
+static void mean_plan(const void *task, void *worker, arena *memory) {
+    plan_objective(task, worker, (walk_needs){0}, memory);
+}
+
+static void mean_work(const void *task, void *worker, int64_t item) {
+    const objective_task *t = task;
+    objective_worker *w = worker;
+    const piece part = begin_data(t, w, item);
+    residuals r;
+    mark_present(part.count, r.exact);
+    mark_present(part.count, r.thinned);
+    find_log_p(&w->walk, part, w->rows);
+    EACH_VECTOR (l, part.width) tally(w, 0, l, AT(r.exact + l) * AT(w->walk.log_p + l));
+    if (t->gradient.is_wanted) {
+        walk_backward(&w->walk);
+        learn(&w->walk, &w->desk, &r);
+    }
+    end_piece(&w->desk);
+}
+
+static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
+                          void *gradient, int n_threads) {
+    static const summing_job steps = {.pieces = {.worker_size = sizeof(objective_worker),
+                                                 .plan = mean_plan,
+                                                 .prepare = prepare_objective,
+                                                 .work = mean_work}};
+    const objective_sizes sizes = {
+        .n_blocks = count_blocks(data->n), .n_turns = 1, .divisor = data->n};
+    objective_task task;
+    double tallies[N_TALLIES] = {0};
+    open_objective(&task, stack, data, sizes, gradient);
+    const int status = sum_over_samples(&steps, &task, &task.gradient.books, tallies, n_threads);
+    *mean = tallies[0] / sizes.divisor;
+    return status;
+}

@@ -1,0 +1,249 @@
+/* Fixed gain control, as in natcore_gain: out = radius P v / |F v|, with v the centred input.
+ * docs/mathematics.md derives the other passes, in which w is F v / |F v|. */
+#pragma once
+#include "layer.h"
+
+/* Rows of the triangular factor that are multiplied at once: fewer waste less on its zeros. */
+#define NORM_STRIP (2 * TILE_ROWS)
+
+enum { GAIN_PROJECTION, GAIN_NORM_FACTOR, GAIN_MEAN };
+enum { GAIN_RADIUS, GAIN_REMOVE_DC };
+
+typedef struct {
+    matrix projection, norm_factor;
+    const real *mean;
+    real radius;
+    int remove_dc;
+} gain_weights;
+
+typedef struct {
+    gain_weights weights;
+    real *centred;
+    real *white, *white_tangent;    /* w */
+    real *inverse_norm;             /* one line: 1 / |F v| */
+    real *growth;                   /* one line: the norm's tangent, over the norm */
+    real *output_part, *white_part; /* of a pull, on its way through P' and F' */
+} gain_record;
+CHECK_RECORD(gain_record);
+
+static int gain_is_sound(const natcore_stack_layer *given) {
+    const natcore_array norm_factor = given->arrays[GAIN_NORM_FACTOR];
+    const natcore_array mean = given->arrays[GAIN_MEAN];
+    return has_shape(given->arrays[GAIN_PROJECTION], given->n_outputs, given->n_inputs) &&
+           (!norm_factor.n_rows ||
+            has_shape(norm_factor, MAX(norm_factor.n_rows, 1), given->n_inputs)) &&
+           (!mean.n_rows || has_shape(mean, 1, given->n_inputs));
+}
+
+static gain_weights gain_weights_of(const natcore_stack_layer *given) {
+    const natcore_array norm_factor = given->arrays[GAIN_NORM_FACTOR];
+    const natcore_array mean = given->arrays[GAIN_MEAN];
+    const int n_norm = MIN(norm_factor.n_rows, given->n_inputs); /* further rows are all zero */
+    return (gain_weights){.projection = matrix_of(given->arrays[GAIN_PROJECTION]),
+                          .norm_factor = dense_matrix(norm_factor.values, n_norm, given->n_inputs),
+                          .mean = mean.n_rows ? mean.values : NULL,
+                          .radius = given->settings[GAIN_RADIUS],
+                          .remove_dc = given->settings[GAIN_REMOVE_DC] != 0};
+}
+
+static void gain_plan(layer *self, arena *memory) {
+    gain_record *own = self->own;
+    own->weights = gain_weights_of(self->given);
+    const int n_norm = own->weights.norm_factor.n_rows;
+    own->centred = take_panel(memory, self->n_inputs);
+    own->white = take_panel(memory, n_norm);
+    own->inverse_norm = TAKE(memory, real, BLOCK);
+    own->growth = TAKE(memory, real, BLOCK);
+    own->white_tangent = take_panel_if(self->runs_tangent, memory, n_norm);
+    own->output_part = take_panel_if(self->runs_backward, memory, self->n_outputs);
+    own->white_part = take_panel_if(self->runs_backward, memory, n_norm);
+}
+
+/* The power of two that brings a magnitude to about 1. Multiplying by it is exact. */
+INLINE vec unit_for(vec size) {
+    const bits exponent_field = (bits)splat(INFINITY);
+    const real smallest = BY_TYPE(0x1p-126, 0x1p-1022);
+    size = at_most(at_least(size, smallest), 1 / smallest);
+    return 1 / (vec)((bits)size & exponent_field);
+}
+
+/* For each sample, the unit of its largest value, or of the mean's if that is larger. */
+static vec unit_of_samples(const gain_weights *g, const real *x) {
+    vec largest = splat(0);
+    for (int i = 0; i < g->projection.n_columns; i++) {
+        vec size = magnitude(AT(LINE(x, i)));
+        largest = CHOOSE(size > largest, size, largest);
+        if (g->mean) largest = at_least(largest, fabs(g->mean[i]));
+    }
+    return unit_for(largest);
+}
+
+/* The same for the norm's factor, which is large if it was fitted to faint data. */
+static real unit_of_factor(const gain_weights *g) {
+    real largest = 0;
+    if (!g->norm_factor.n_rows) return 1;
+    for (int i = 0; i < g->norm_factor.n_columns; i++)
+        largest = MAX(largest, fabs(g->norm_factor.values[i]));
+    return largest > 0 ? unit_for(splat(largest))[0] : 1;
+}
+
+/* Centre one vector of samples, and return the unit that they are now in. Where the norm will be
+ * divided out, they are brought to a size whose squares can neither overflow nor vanish. */
+static vec centre(gain_weights g, const real *x, real *centred) {
+    const int n = g.projection.n_columns;
+    const vec unit = g.norm_factor.n_rows ? unit_of_samples(&g, x) : splat(1);
+    vec first = splat(0);
+    vec offset = splat(0);
+    if (g.remove_dc) {
+        /* Measuring from the first value makes a flat sample exactly zero. */
+        first = AT(x) * unit;
+        for (int i = 0; i < n; i++) offset += AT(LINE(x, i)) * unit - first;
+        offset /= (real)n;
+    }
+    for (int i = 0; i < n; i++) {
+        vec value = AT(LINE(x, i)) * unit - first - offset;
+        AT(LINE(centred, i)) = g.mean ? value - g.mean[i] * unit : value;
+    }
+    return unit;
+}
+
+INLINE vec inverse_root(vec squares) {
+    return CHOOSE(squares == 0, splat(0), 1 / square_root(squares));
+}
+
+/* out = F in */
+static void apply_factor(matrix factor, const real *in, int width, real *out) {
+    for (int row = 0; row < factor.n_rows; row += NORM_STRIP) {
+        matrix strip = rows_of(factor, row, MIN(row + NORM_STRIP, factor.n_rows));
+        strip = columns_of(strip, row, factor.n_columns);
+        gemm(panel_product(strip, LINE(in, row), width, LINE(out, row)));
+    }
+}
+
+/* out += F' in */
+static void add_factor_transposed(matrix factor, const real *in, int width, real *out) {
+    for (int row = 0; row < factor.n_columns; row += NORM_STRIP) {
+        const int end = MIN(row + NORM_STRIP, factor.n_columns);
+        matrix strip =
+            columns_of(rows_of(transposed(factor), row, end), 0, MIN(end, factor.n_rows));
+        product p = panel_product(strip, in, width, LINE(out, row));
+        p.add = 1;
+        gemm(p);
+    }
+}
+
+INLINE void scale_samples(real *panel, int features, int lane, vec scale) {
+    for (int i = 0; i < features; i++) AT(LINE(panel, i) + lane) *= scale;
+}
+
+static void gain_forward(const layer *self, int width) {
+    const gain_record own = *(gain_record *)self->own;
+    const gain_weights g = own.weights;
+    const int n_norm = g.norm_factor.n_rows;
+    real *out = self->out->value;
+    vec sample_units[BLOCK / LANES];
+    EACH_VECTOR (l, width)
+        sample_units[l / LANES] = centre(g, self->in->value + l, own.centred + l);
+    gemm(panel_product(g.projection, own.centred, width, out));
+    if (!n_norm) return;
+
+    apply_factor(g.norm_factor, own.centred, width, own.white);
+    const real factor_unit = unit_of_factor(&g);
+    EACH_VECTOR (l, width) {
+        vec squares = splat(0);
+        for (int i = 0; i < n_norm; i++) {
+            vec white = AT(LINE(own.white, i) + l) * factor_unit;
+            squares += white * white;
+        }
+        const vec inverse = inverse_root(squares) * factor_unit;
+        AT(own.inverse_norm + l) = inverse * sample_units[l / LANES];
+        scale_samples(out, self->n_outputs, l, g.radius * inverse);
+        if (self->runs_backward) scale_samples(own.white, n_norm, l, inverse);
+    }
+}
+
+/* to = P' output_part + F' white_part */
+static void gather_pull(const gain_record *own, int width, real *to) {
+    gemm(panel_product(transposed(own->weights.projection), own->output_part, width, to));
+    add_factor_transposed(own->weights.norm_factor, own->white_part, width, to);
+}
+
+/* Centring needs no pass of its own: where it removes the average, P and F are blind to that. */
+static void gain_backward(const layer *self, int width) {
+    const gain_record own = *(gain_record *)self->own;
+    const int n_norm = own.weights.norm_factor.n_rows;
+    const junction out = *self->out;
+    if (!n_norm) {
+        gemm(panel_product(transposed(own.weights.projection), out.pull, width, self->in->pull));
+        return;
+    }
+    EACH_VECTOR (l, width) {
+        const vec inverse = AT(own.inverse_norm + l);
+        const vec scale = own.weights.radius * inverse;
+        const vec along = inner_products(out.pull, out.value, self->n_outputs, l);
+        for (int i = 0; i < self->n_outputs; i++)
+            AT(LINE(own.output_part, i) + l) = scale * AT(LINE(out.pull, i) + l);
+        for (int i = 0; i < n_norm; i++)
+            AT(LINE(own.white_part, i) + l) = -inverse * along * AT(LINE(own.white, i) + l);
+    }
+    gather_pull(&own, width, self->in->pull);
+}
+
+static void gain_tangent(const layer *self, int width) {
+    const gain_record own = *(gain_record *)self->own;
+    const int n_norm = own.weights.norm_factor.n_rows;
+    const junction out = *self->out;
+    gemm(panel_product(own.weights.projection, self->in->tangent, width, out.tangent));
+    if (!n_norm) return;
+    apply_factor(own.weights.norm_factor, self->in->tangent, width, own.white_tangent);
+    EACH_VECTOR (l, width) {
+        const vec inverse = AT(own.inverse_norm + l);
+        const vec scale = own.weights.radius * inverse;
+        const vec growth = inverse * inner_products(own.white, own.white_tangent, n_norm, l);
+        AT(own.growth + l) = growth;
+        for (ptrdiff_t i = l; i < (ptrdiff_t)self->n_outputs * BLOCK; i += BLOCK)
+            AT(out.tangent + i) = scale * AT(out.tangent + i) - growth * AT(out.value + i);
+        for (ptrdiff_t i = l; i < (ptrdiff_t)n_norm * BLOCK; i += BLOCK)
+            AT(own.white_tangent + i) =
+                inverse * AT(own.white_tangent + i) - growth * AT(own.white + i);
+    }
+}
+
+static void gain_backward_tangent(const layer *self, int width) {
+    const gain_record own = *(gain_record *)self->own;
+    const int n_norm = own.weights.norm_factor.n_rows;
+    const int n = self->n_outputs;
+    const junction out = *self->out;
+    if (!n_norm) {
+        const matrix back = transposed(own.weights.projection);
+        gemm(panel_product(back, out.pull_tangent, width, self->in->pull_tangent));
+        return;
+    }
+    EACH_VECTOR (l, width) {
+        const vec inverse = AT(own.inverse_norm + l);
+        const vec scale = own.weights.radius * inverse;
+        const vec growth = AT(own.growth + l);
+        const vec along = inner_products(out.pull, out.value, n, l);
+        const vec along_tangent = inner_products(out.pull_tangent, out.value, n, l) +
+                                  inner_products(out.pull, out.tangent, n, l);
+        const vec of_white = -inverse * (along_tangent - growth * along);
+        const vec of_white_tangent = -inverse * along;
+        for (ptrdiff_t i = l; i < (ptrdiff_t)n * BLOCK; i += BLOCK)
+            AT(own.output_part + i) =
+                scale * (AT(out.pull_tangent + i) - growth * AT(out.pull + i));
+        for (ptrdiff_t i = l; i < (ptrdiff_t)n_norm * BLOCK; i += BLOCK)
+            AT(own.white_part + i) =
+                of_white * AT(own.white + i) + of_white_tangent * AT(own.white_tangent + i);
+    }
+    gather_pull(&own, width, self->in->pull_tangent);
+}
+
+static const layer_kind gain_kind = {
+    .name = "gain",
+    .is_sound = gain_is_sound,
+    .plan = gain_plan,
+    .forward = gain_forward,
+    .backward = gain_backward,
+    .tangent = gain_tangent,
+    .backward_tangent = gain_backward_tangent,
+};

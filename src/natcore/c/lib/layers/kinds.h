@@ -1,0 +1,18 @@
+/* The list of all kinds of layer. */
+#pragma once
+#include "gain.h"
+#include "linear.h"
+#include "normalise.h"
+#include "pool.h"
+#include "rectify.h"
+
+static const layer_kind *const all_kinds[] = {
+    &gain_kind, &linear_kind, &normalise_kind, &pool_kind, &rectify_kind,
+};
+
+/* NULL if it is unknown. */
+static const layer_kind *kind_of(const natcore_stack_layer *given) {
+    for (size_t i = 0; i < sizeof all_kinds / sizeof *all_kinds; i++)
+        if (!strncmp(given->kind, all_kinds[i]->name, NATCORE_NAME_SIZE)) return all_kinds[i];
+    return NULL;
+}

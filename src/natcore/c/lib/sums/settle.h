@@ -1,0 +1,170 @@
+/* Adding up a round of the ledger, in tiles of each account and in runs of lines.
+ * Every number is summed in the order of the slots, so the tiles may have any shape. */
+#pragma once
+#include "ledger.h"
+
+enum { QUEUE_DEPTH = 128, LINES_AN_ITEM = 128, TILES_A_THREAD = 3 };
+enum { MOST_TILE_SIDE = 384, LEAST_TILE_SIDE = 48 };
+
+typedef struct {
+    const ledger *books;
+    int tile_side;
+    int first_tile[MAX_ACCOUNTS + 1];
+} settle_task;
+
+typedef struct {
+    real *left, *right; /* [QUEUE_DEPTH][step] */
+    real *total;
+    int *slots;
+} settle_worker;
+
+/* An account's columns are cut into strips, which never straddle two quarters. */
+INLINE int count_sections(const account *a) { return a->in_quarters ? QUARTERS : 1; }
+
+INLINE span section_of(const account *a, int section) {
+    return span_of(a, a->in_quarters ? FIRST_QUARTER + section : ALL_COLUMNS);
+}
+
+INLINE int count_strips(const account *a, int tile_side) {
+    return count_parts(section_of(a, 0).to, tile_side);
+}
+
+/* One of n_parts nearly equal parts, each a multiple of `unit` long. Late ones may be empty. */
+INLINE span part_of(span whole, int part, int n_parts, int unit) {
+    const int n_units = count_parts(whole.to - whole.from, unit);
+    const int from = whole.from + n_units * part / n_parts * unit;
+    const int to = whole.from + n_units * (part + 1) / n_parts * unit;
+    return (span){.from = MIN(from, whole.to), .to = MIN(to, whole.to)};
+}
+
+static int count_tiles(settle_task *t) {
+    t->first_tile[0] = 0;
+    for (int i = 0; i < t->books->n_accounts; i++) {
+        const account *a = &t->books->accounts[i];
+        int n_bands = count_parts(a->n_rows, t->tile_side);
+        int n_tiles = n_bands * count_sections(a) * count_strips(a, t->tile_side);
+        t->first_tile[i + 1] = t->first_tile[i] + n_tiles;
+    }
+    return t->first_tile[t->books->n_accounts];
+}
+
+INLINE ptrdiff_t tile_step(const settle_task *t) { return row_stride(t->tile_side); }
+
+static void settle_plan(const void *task, void *worker, arena *memory) {
+    const settle_task *t = task;
+    settle_worker *w = worker;
+    w->left = TAKE(memory, real, QUEUE_DEPTH * tile_step(t));
+    w->right = TAKE(memory, real, QUEUE_DEPTH * tile_step(t));
+    w->total = TAKE(memory, real, t->tile_side * tile_step(t));
+    w->slots = TAKE(memory, int, t->books->most_blocks * BLOCK * t->books->n_turns);
+}
+
+/* Copy a span of some slots' rows side by side, and return how many rows that makes. */
+static int pack(const real *rows, int features, span part, const int *slots, int n_slots,
+                int paired, real *queue) {
+    const int n = part.to - part.from;
+    const ptrdiff_t from_step = row_stride(features);
+    const ptrdiff_t to_step = row_stride(n);
+    int n_packed = 0;
+    for (int k = 0; k < n_slots; k += 1 + paired) {
+        const real *first = rows + slots[k] * from_step + part.from;
+        real *to = queue + n_packed++ * to_step;
+        if (CAN_PAIR && paired) {
+            const real *second =
+                k + 1 < n_slots ? rows + slots[k + 1] * from_step + part.from : NULL;
+            for (int j = 0; j < n; j += LANES)
+                AT(to + j) = pair_up(AT(first + j), second ? (vec)AT(second + j) : splat(0));
+        } else {
+            for (int j = 0; j < n; j += LANES) AT(to + j) = AT(first + j);
+        }
+    }
+    return n_packed;
+}
+
+static void settle_tile(const ledger *books, const account *a, settle_worker *w, int section,
+                        span rows, span columns) {
+    const int height = rows.to - rows.from;
+    const int width = columns.to - columns.from;
+    if (!height || !width) return;
+    int n_used = 0;
+    for (int slot = 0; slot < books->round_blocks * BLOCK * books->n_turns; slot++) {
+        w->slots[n_used] = slot;
+        n_used += a->columns[slot] == ALL_COLUMNS || a->columns[slot] == FIRST_QUARTER + section;
+    }
+    const int paired = books->paired;
+    const int batch = QUEUE_DEPTH * (1 + paired);
+    const ptrdiff_t step = row_stride(width);
+    clear(w->total, height * step);
+    for (int done = 0; done < n_used; done += batch) {
+        const int *slots = w->slots + done;
+        const int n = MIN(batch, n_used - done);
+        const int depth = pack(a->left, a->n_rows, rows, slots, n, paired, w->left);
+        pack(a->right, a->n_columns, columns, slots, n, paired, w->right);
+        gemm((product){.a = transposed(padded_matrix(w->left, depth, height, row_stride(height))),
+                       .b = w->right,
+                       .b_step = step,
+                       .c = w->total,
+                       .c_step = step,
+                       .width = width,
+                       .add = 1,
+                       .paired = paired});
+    }
+    /* Scaling is a step of its own, so that it cannot fuse with the sum in some places only. */
+    const real scale = books->scale;
+    for (int i = 0; i < height; i++) {
+        real *total = w->total + i * step;
+        real *result = a->result + (ptrdiff_t)(rows.from + i) * a->n_columns + columns.from;
+        for (int j = 0; j < width; j += LANES) AT(total + j) *= scale;
+        if (books->round_start == 0)
+            copy(total, width, result);
+        else
+            for (int j = 0; j < width; j++) result[j] += total[j];
+    }
+}
+
+static void settle_lines(const ledger *books, int first) {
+    for (int line = first; line < MIN(first + LINES_AN_ITEM, books->n_lines); line++) {
+        vec sum = splat(0);
+        for (ptrdiff_t block = 0; block < books->round_blocks; block++) {
+            const real *places = LINE(books->lines, block * books->n_lines + line);
+            vec of_block = splat(0);
+            EACH_VECTOR (l, BLOCK) of_block += AT(places + l);
+            sum += of_block;
+        }
+        if (books->round_start == 0) books->totals[line] = 0;
+        books->totals[line] += sum_lanes(sum);
+    }
+}
+
+static void settle_work(const void *task, void *worker, int64_t item) {
+    const settle_task *t = task;
+    const ledger *books = t->books;
+    const int n_tiles = t->first_tile[books->n_accounts];
+    if (item >= n_tiles) {
+        settle_lines(books, (item - n_tiles) * LINES_AN_ITEM);
+        return;
+    }
+    int number = 0;
+    while (item >= t->first_tile[number + 1]) number++;
+    const account *a = &books->accounts[number];
+    const int tile = item - t->first_tile[number];
+    const int n_bands = count_parts(a->n_rows, t->tile_side);
+    const int n_strips = count_strips(a, t->tile_side);
+    const int section = tile / n_bands / n_strips;
+    const span all_rows = {.from = 0, .to = a->n_rows};
+    const span rows = part_of(all_rows, tile % n_bands, n_bands, TILE_ROWS);
+    const span columns = part_of(section_of(a, section), tile / n_bands % n_strips, n_strips,
+                                 CACHE_LINE / sizeof(real));
+    settle_tile(books, a, worker, section, rows, columns);
+}
+
+static int settle_round(const ledger *books, int n_threads) {
+    static const job steps = {
+        .worker_size = sizeof(settle_worker), .plan = settle_plan, .work = settle_work};
+    const int n_workers = natcore_count_workers(n_threads);
+    const int wanted = n_workers > 1 ? TILES_A_THREAD * n_workers : 1;
+    settle_task task = {.books = books, .tile_side = MOST_TILE_SIDE};
+    while (count_tiles(&task) < wanted && task.tile_side > LEAST_TILE_SIDE) task.tile_side /= 2;
+    const int n_items = count_tiles(&task) + count_parts(books->n_lines, LINES_AN_ITEM);
+    return natcore_run(&steps, &task, n_items, n_threads);
+}
