@@ -1,0 +1,195 @@
+/* natcore: kernels for hierarchical models of natural images. C11 or C++, no Python, no BLAS.
+ *
+ * Memory   Arrays are dense and row-major, hold the type that `dtype` names, and belong to the
+ *          caller. Sizes are trusted. Each thread keeps its own scratch until it exits.
+ * Threads  `n_threads` is 0 for OpenMP's default, or a count. With 1 the work stays on the calling
+ *          thread. Any function may be called from several threads at once. A forked child runs on
+ *          one thread. The floating-point mode is left as it was found.
+ * Results  The same arguments, instruction set and thread count give the same bits. Only sums over
+ *          samples (losses and their gradients) depend on the thread count. exp and log are within
+ *          a few units in the last place; subnormal numbers count as zero.
+ * Status   Functions return NATCORE_OK or a negative natcore_status.
+ */
+#ifndef NATCORE_H
+#define NATCORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum { NATCORE_OK = 0, NATCORE_NO_MEMORY = -1, NATCORE_INVALID = -2 } natcore_status;
+typedef enum { NATCORE_FLOAT32, NATCORE_FLOAT64 } natcore_dtype;
+
+/* ---- The forward pass ---- */
+
+/* With v = x - (x's own average, if remove_dc) - mean:
+ *     output = projection v * radius / |norm_factor v|,   or zero where that norm is zero.
+ * With remove_dc, each row of both matrices must sum to zero. */
+typedef struct {
+    natcore_dtype dtype;
+    int n_inputs, n_outputs;
+    int n_norm; /* 0 leaves the output unscaled */
+    int remove_dc;
+    const void *mean;        /* [n_inputs] or NULL */
+    const void *projection;  /* [n_outputs][n_inputs] */
+    const void *norm_factor; /* [n_norm][n_inputs], zero below the diagonal */
+    double radius;
+} natcore_gain;
+
+/* y1 = layer1(x),  y2 = ln(1 + pooling y1^2),  drive3 = layer3(y2),  y3 = max(drive3, 0). */
+typedef struct {
+    natcore_gain layer1;
+    int n_pools;
+    const void *pooling; /* [n_pools][layer1.n_outputs] */
+    natcore_gain layer3; /* n_outputs is 0 in a two-layer model */
+} natcore_network;
+
+typedef enum { NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3 } natcore_layer;
+
+/* Point `network` into an exported model, which must be 8-byte aligned and outlive it. */
+int natcore_network_view(const void *bytes, size_t size, natcore_network *network);
+
+/* x is [n][n_inputs]; out is [n][n_outputs], or [n][units of the layer]. */
+int natcore_gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
+                         int n_threads);
+int natcore_forward(const natcore_network *network, natcore_layer layer, const void *x, int64_t n,
+                    void *out, int n_threads);
+
+/* Round Gabor stimuli of one frequency. At distance (r, c) from the centre, rows running down:
+ *     exp(-(r^2 + c^2) / (2 sigma^2)) cos(2 pi frequency (r cos o + c sin o) + phase)
+ * Orientation o = 0 has horizontal stripes, and turns anticlockwise. Angles are in radians. */
+typedef struct {
+    int height, width;
+    double frequency, sigma;
+    int n_rows, n_columns, n_orientations, n_phases;
+    const double *rows, *columns, *orientations, *phases;
+} natcore_gabors;
+
+/* out is [n_rows][n_columns][n_orientations][n_phases][units]. layer1.mean must be NULL. */
+int natcore_gabor_grid(const natcore_network *network, natcore_layer layer,
+                       const natcore_gabors *gabors, void *out, int n_threads);
+
+/* ---- Densities ---- */
+
+#define NATCORE_MAX_KNOTS 32
+
+typedef enum {
+    NATCORE_THRESHOLD, /* softplus(4 (t + b)) / 4; one coefficient b a unit */
+    NATCORE_ROOT,      /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
+    NATCORE_LOG,       /* -a t; one coefficient a */
+    NATCORE_SPLINE     /* cubic spline through 0; its coefficients are slopes between knots */
+} natcore_phi;
+
+/* log p(x) = constant + sum over units of phi(t), where y = filters x and t = ln(1 + pooling y^2),
+ * or t = max(y, 0) if pooling is NULL (n_units then equals n_filters).
+ * A gradient is one array that holds, in order: filters, pooling, coefficients, constant. */
+typedef struct {
+    natcore_dtype dtype;
+    int n_inputs, n_filters, n_units, n_coefficients;
+    natcore_phi phi;
+    const void *filters;      /* [n_filters][n_inputs] */
+    const void *pooling;      /* [n_units][n_filters], not negative, or NULL */
+    const void *coefficients; /* [n_units][n_coefficients] */
+    double knot_spacing, constant;
+} natcore_block;
+
+/* Any of the outputs may be NULL: t [n][n_units], log_p [n], score [n][n_inputs]. The score is the
+ * gradient in x of log p, plus that of sum(pull * t) if pull [n][n_units] is not NULL. */
+int natcore_evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull,
+                     void *t, void *log_p, void *score, int n_threads);
+
+/* Add the scores of all size x size patches into out, where they lie. Both images are
+ * [height][width], and n_inputs is size * size. */
+int natcore_image_score(const natcore_block *block, const void *image, int height, int width,
+                        int size, void *out, int n_threads);
+
+/* Points uniform on a sphere of the given radius, less its last n_hidden coordinates (2 gives the
+ * uniform ball), or standard normal if the radius is 0. Sample i depends on seed and first + i. */
+typedef struct {
+    int n_hidden;
+    double radius;
+    uint64_t seed, first;
+} natcore_noise;
+
+int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
+                       void *out, int n_threads);
+
+/* ---- Training ---- */
+
+/* n samples: the rows of `values` that `index` lists, or the first n if it is NULL. */
+typedef struct {
+    const void *values;
+    const int64_t *index;
+    int64_t n;
+    int bfloat16; /* values hold bfloat16 in place of the block's type */
+} natcore_samples;
+
+typedef struct {
+    natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
+    int bfloat16;        /* bfloat16 products, for float32 blocks, if natcore_has_bfloat16() */
+    double thinning;     /* a sample whose residual r is below this enters the filter and pooling
+                            gradients with probability r / thinning, reweighted; 0 is exact */
+    int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
+                            its coordinates changed. All four have the noise's distribution, and
+                            are nearly independent for filters that are spread over the quarters */
+} natcore_nce_options;
+
+/* Noise-contrastive estimation. result gets the logistic loss summed over data and noise and
+ * divided by the number of data, then the error rates on data and on noise at equal odds.
+ * gradient may be NULL. */
+int natcore_nce(const natcore_block *block, const natcore_samples *data,
+                const natcore_samples *noise, const natcore_nce_options *options, double result[3],
+                void *gradient, int n_threads);
+
+typedef enum {
+    NATCORE_EUCLIDEAN, /* mean of |score|^2 / 2 + trace of the Hessian */
+    NATCORE_SPHERICAL, /* the same along the sphere on which each sample lies */
+    NATCORE_DENOISING  /* mean of |score(x + sigma e) + e / sigma|^2 / 2, e standard normal */
+} natcore_score_form;
+
+typedef struct {
+    natcore_score_form form;
+    double sigma;
+    uint64_t seed, first; /* of e, as in natcore_noise */
+    int bfloat16;         /* as for NCE; used by the denoising form alone */
+    int image_side;       /* if not 0, denoising samples are square images of this side, up to 1024.
+                             Their log p is the sum over all their patches, and the loss covers the
+                             pixels that lie in the full number of patches */
+} natcore_score_options;
+
+/* Exact score matching, for blocks with pooling. gradient may be NULL. */
+int natcore_score_matching(const natcore_block *block, const natcore_samples *data,
+                           const natcore_score_options *options, double *loss, void *gradient,
+                           int n_threads);
+
+/* FastICA's sums over samples, with y = filters x: out gets tanh(y) x' [n_filters][n_inputs], then
+ * 1 - tanh(y)^2 [n_filters]. */
+int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
+                     const natcore_samples *data, int bfloat16, void *out, int n_threads);
+
+typedef struct {
+    double step_size, beta1, beta2, epsilon;
+    int64_t step; /* from 1 */
+    double lower; /* bound on the result, or -INFINITY */
+} natcore_adam_options;
+
+/* One Adam step, in place, on arrays of n numbers. */
+int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
+                 const void *gradient, void *first_moment, void *second_moment, void *parameters,
+                 int n_threads);
+
+/* ---- The build ---- */
+
+/* "avx512", "avx2" or "portable": the best that the processor has, up to $NATCORE_ISA. */
+const char *natcore_isa(void);
+int natcore_has_bfloat16(void);
+int natcore_has_openmp(void);
+int natcore_default_threads(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

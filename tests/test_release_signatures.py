@@ -1,0 +1,37 @@
+"""Calls and command lines that were written for the release still mean the same."""
+
+import pytest
+
+from release import signatures
+from release.records import recorded
+
+RECORDED = recorded("signatures")
+
+
+@pytest.mark.parametrize("name", RECORDED["python"])
+def test_parameters_stay_and_new_ones_are_optional(name):
+    old, new = RECORDED["python"][name], signatures.parameters(name)
+    positional = [each for each in old if each[1].startswith("POSITIONAL")]
+    assert new[: len(positional)] == positional
+    assert [each for each in new if each in old] == old
+    assert all(each[2] != signatures.REQUIRED for each in new if each not in old)
+
+
+def test_names_are_still_exported():
+    assert set(RECORDED["python"]) <= set(signatures.public_callables())
+
+
+@pytest.mark.parametrize("command", RECORDED["commands"])
+def test_flags_stay_and_new_ones_are_optional(command):
+    old, new = RECORDED["commands"][command], signatures.command_arguments()[command]
+    for name, was in old.items():
+        now = new.pop(name)
+        assert set(was["choices"]) <= set(now["choices"]), name
+        assert now["required"] <= was["required"], name
+        for part in ("count", "default", "number"):
+            assert now[part] == was[part], name
+    assert not any(added["required"] for added in new.values())
+
+
+def test_compiled_cython_modules_find_their_functions():
+    assert RECORDED["cython"].items() <= signatures.cython_functions().items()
