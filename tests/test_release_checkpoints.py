@@ -9,7 +9,7 @@ from release.checkpoints import FITS
 from release.records import STORED
 
 MARK = 12345.0
-# Of the weights' norm. It allows for other rounding, and other draws in the thinning (0.01 to 0.02).
+# Of the weights' norm. Other draws in the thinning move them by 0.01 to 0.02.
 TOLERANCE = 0.03
 
 
