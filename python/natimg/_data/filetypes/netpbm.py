@@ -19,8 +19,10 @@ from natimg._data.filetypes.choice import Choice
 from natimg._data.stack import Cache, Frames, Stack
 
 SIGNATURE = re.compile(rb"P[1-7]\s")
+_COMMENT = re.compile(rb"#[^\r\n]*")
 _IN_TEXT = ("P1", "P2", "P3")
 _IN_BITS = ("P1", "P4")
+_LONGEST_SHOWN = 30  # characters of a wrong value
 _NEAR = 4096  # bytes; the longest header that netpbmfile reads
 
 
@@ -51,8 +53,13 @@ def _images(file: BinaryIO) -> Iterator[tuple[tuple[int, int, Bands], _Place]]:
             return
         if not SIGNATURE.match(ahead):
             raise ValueError(f"it has {size - offset:,} more bytes than its header accounts for")
-        image = NetpbmFile(io.BytesIO(ahead))
-        header = ahead[: image.dataoffset]
+        # netpbmfile reads a comment on past a carriage return, and stops at a blank line after one.
+        bare = _COMMENT.sub(lambda comment: b"\n" * len(comment[0]), ahead)
+        try:
+            image = NetpbmFile(io.BytesIO(bare))
+        except ValueError as error:
+            raise ValueError("its header does not give a size and a maximum value") from error
+        header = bare[: image.dataoffset]
         start = file.tell() - len(ahead) + len(header)
         n_bytes = size - start if image.magicnumber in _IN_TEXT else _count_bytes(image)
         # A header that was written as text on Windows ends in two bytes, where one belongs.
@@ -79,9 +86,27 @@ def _read(path: Path, places: list[_Place], shape: tuple[int, ...], index: Array
     with path.open("rb") as file:
         for place in (places[number] for number in index):
             file.seek(place.start)
-            content = place.header + file.read(place.n_bytes)
-            images.append(NetpbmFile(io.BytesIO(content)).asarray().reshape(shape))
+            body = file.read(place.n_bytes)
+            image = NetpbmFile(io.BytesIO(place.header + body))
+            if image.magicnumber in _IN_TEXT:
+                _check_text(body, image)
+            images.append(image.asarray().reshape(shape))
     return np.stack(images)
+
+
+def _check_text(body: bytes, image: NetpbmFile) -> None:
+    """netpbmfile passes over values that it does not expect, which would shear the picture."""
+    text = _COMMENT.sub(b"", body)
+    # Bits need no spaces between them.
+    words = re.findall(rb"\S", text) if image.magicnumber in _IN_BITS else text.split()
+    n_values = image.height * image.width * image.depth
+    for word in words[:n_values]:
+        if not word.isdigit() or int(word) > image.maxval:
+            shown = word[:_LONGEST_SHOWN].decode(errors="replace")
+            raise ValueError(f"it holds {shown!r}, not a whole number from 0 to {image.maxval}")
+    n_found = sum(word.isdigit() for word in words)
+    if n_found != n_values:
+        raise ValueError(f"it holds {n_found:,} values, and its header calls for {n_values:,}")
 
 
 def write_netpbm(file: BinaryIO, stacks: list[Frames]) -> None:

@@ -88,4 +88,6 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         raise ValueError(f"its extension is not one of {' '.join(READERS)}")
     if not path.is_file():
         raise ValueError("it is not a file, or is a link that leads nowhere")
+    if not path.stat().st_size:
+        raise ValueError("it is empty")
     return READERS[suffix](path, cache, choice)
