@@ -5,8 +5,9 @@ py = import('python').find_installation(pure: false)
 subdir('src/natcore')
 
 caches = []
-foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_models', '_prior', '_report',
-    '_training', 'analysis', 'plot']
+foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_formats', '_layers',
+    '_models', '_prior', '_recipes', '_report', '_restoration', '_sampling', '_training',
+    'analysis', 'plot']
   caches += package / '__pycache__'
 endforeach
 install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: caches)

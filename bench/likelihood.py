@@ -12,8 +12,8 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import FastICA
 
 import natimg
-from natimg._prior.mixtures import fit_mixture, mixture_log_density
-from natimg._prior.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
+from natimg._models.mixtures import fit_mixture, mixture_log_density
+from natimg._sampling.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
 from table import table
 
 

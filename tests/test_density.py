@@ -5,8 +5,8 @@ from scipy import stats
 from scipy.special import gammaln, ive
 
 import natimg
-from natimg._prior.annealing import estimate_log_z
-from natimg._training.hmc import Support, run_chains
+from natimg._sampling.annealing import estimate_log_z
+from natimg._sampling.hmc import Support, run_chains
 
 QUIET = {"random_state": 0, "verbose": False}
 SCALES = np.array([0.3, 1, 2, 0.5])

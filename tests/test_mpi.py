@@ -21,7 +21,7 @@ SUMS = """
 import numpy as np, natcore
 from mpi4py import MPI
 from natimg._data.rows import Rows
-from natimg._models.whitening import fit_whitening
+from natimg._recipes.whitening import fit_whitening
 from natimg._training.adam import summed_loss
 from natimg._training.feed import Feed
 from natimg._training.objectives import Contrast

@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.restoration import denoise_tv_chambolle, inpaint_biharmonic
 
 import natimg
-from natimg._prior import restoration
+from natimg._restoration import restoration
 
 CLEAN = skimage.data.camera()[60:260, 150:380] / 255
 

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 import natimg
-from natimg._prior.annealing import estimate_log_z
-from natimg._prior.tail import fit_tail, mass_by_level, tempered, tempered_levels
-from natimg._training.hmc import Support
+from natimg._layers.support import Support
+from natimg._sampling.annealing import estimate_log_z
+from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
 
 FLOAT = np.dtype(float)
 SPHERE = Support(60, 1.0)

@@ -344,7 +344,7 @@ def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None,
     Each sample x has `n_draws` noisy copies ``y = x + sigma e``, in pairs of opposite `e`, which is
     standard normal and has the seed of `noise`. If `noise` has a radius, each copy is brought back
     to the data's sphere. With hidden coordinates, that is the noise's sphere. Without, it is each
-    sample's own, and `sigma` is measured as if that had the noise's radius. The rest is as in `nce`.
+    sample's own, and `sigma` is measured as if that had the noise's radius. See `nce` for the rest.
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)

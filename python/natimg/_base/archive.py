@@ -15,20 +15,25 @@ from natimg._base.files import replacing
 from natimg._base.limits import MAX_MODEL_BYTES
 from natimg._base.types import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest
 
 
 def write_archive(
-    path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Any], *, compress: bool
+    path: PathLike,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, Any],
+    format_version: int,
+    *,
+    compress: bool,
 ) -> None:
     text = json.dumps({**header, "natimg_version": version("natimg")}, default=lambda n: n.item())
-    members = {"format_version": FORMAT_VERSION, "header": text, **arrays}
+    members = {"format_version": format_version, "header": text, **arrays}
     with replacing(path) as file:
         (np.savez_compressed if compress else np.savez)(file, **members)
 
 
-def read_archive(path: PathLike, what: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The header and arrays of a file, which messages call a `what`."""
+def read_archive(path: PathLike, what: str) -> tuple[int, dict[str, Any], dict[str, NDArray[Any]]]:
+    """The format version, header and arrays of a file, which messages call a `what`."""
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as members:
@@ -45,7 +50,7 @@ def read_archive(path: PathLike, what: str) -> tuple[dict[str, Any], dict[str, N
                         f"{FORMAT_VERSION}: upgrade natimg"
                     )
                 arrays = {name: archive[name] for name in archive if name != "format_version"}
-            return dict(json.loads(str(arrays.pop("header")))), arrays
+            return found, dict(json.loads(str(arrays.pop("header")))), arrays
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except Exception as error:  # zip, zlib, NumPy and JSON each have their own

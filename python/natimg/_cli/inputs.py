@@ -14,7 +14,7 @@ from natimg._data.images import ImageSet
 from natimg._data.loading import open_images, read_stored
 from natimg._data.stack import Frames
 from natimg._models.layered import LayeredModel
-from natimg._storage import PRETRAINED, load, pretrained
+from natimg._models.loading import PRETRAINED, load, pretrained
 
 
 def say(arguments: Namespace, message: str) -> None:

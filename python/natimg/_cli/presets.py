@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
-from natimg._prior.denoising_prior import DenoisingPrior
 
 
 class Preset(NamedTuple):

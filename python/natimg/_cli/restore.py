@@ -12,7 +12,7 @@ from natimg._cli.outputs import check_outputs
 from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.masks import marked
 from natimg._data.stack import Frames
-from natimg._prior.restoration import denoise_bands, inpaint_bands
+from natimg._restoration.restoration import denoise_bands, inpaint_bands
 
 
 def denoise(arguments: Namespace) -> None:

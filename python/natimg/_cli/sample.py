@@ -8,7 +8,7 @@ from natimg import plot
 from natimg._base.files import replacing
 from natimg._cli.inputs import open_layered, open_model, say
 from natimg._cli.outputs import check_outputs
-from natimg._prior.pixel_density import PixelDensity
+from natimg._models.pixel_density import PixelDensity
 from natimg._report.page import rendered
 from natimg._report.plates import on_sheet
 

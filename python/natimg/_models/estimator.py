@@ -1,8 +1,7 @@
 """What all estimators share: fit with its checkpoints, input checks, and the saved form."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from copy import deepcopy
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,15 +9,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from natimg._base.archive import write_archive
 from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
-from natimg._base.types import Array, PathLike
+from natimg._base.types import PathLike
 from natimg._data.first_release import as_first_read
 from natimg._data.images import checksum
 from natimg._data.narrowing import Free
 from natimg._data.patches import READING, PatchStream
 from natimg._data.rows import Rows
+from natimg._formats.fields import Saved
+from natimg._formats.writing import write_model
+from natimg._models.cache import CACHE
 from natimg._training.checkpoint import Progress
 from natimg._training.run import Run
 from natimg._training.team import Team
@@ -28,8 +29,8 @@ N_HELD_OUT = 10_000
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
-class Estimator(BaseEstimator):
-    """Attributes that end in an underscore are the fitted state, and all of it is saved."""
+class Estimator(BaseEstimator, ABC):
+    """Attributes that end in an underscore are the fitted state. `_formats` lists what is saved."""
 
     _kind: ClassVar[str]
     precision: str
@@ -98,7 +99,7 @@ class Estimator(BaseEstimator):
                 fresh.history_ = run.team.share(run.progress.history)
         for name in self._fitted():
             delattr(self, name)
-        self.__dict__.pop("_cache", None)
+        self.__dict__.pop(CACHE, None)
         self.__dict__.update(fresh._fitted())
         return self
 
@@ -151,15 +152,17 @@ class Estimator(BaseEstimator):
         """Whether it is blind to each sample's own mean."""
         return False
 
+    @abstractmethod
     def _check_settings(self) -> None:
-        raise NotImplementedError
+        """Raise if its own settings are wrong."""
 
+    @abstractmethod
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        raise NotImplementedError
+        """Set its own fitted attributes."""
 
+    @abstractmethod
     def _check_state(self) -> None:
         """Raise if the fitted arrays do not make a working model."""
-        raise NotImplementedError
 
     def _rows(self, X: Any, dtype: Any, free: Free) -> Rows:
         """Checked input to a fitted model."""
@@ -187,56 +190,33 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
 
-    def _cached(self, name: str, inputs: list[Any], build: Callable[[], Any]) -> Any:
-        """`build()`, kept until `inputs` change: users may edit weights, in place too."""
-        cache = self.__dict__.setdefault("_cache", {})
-        if name not in cache or not all(map(np.array_equal, cache[name][0], inputs)):
-            cache[name] = deepcopy(inputs), build()
-        return cache[name][1]
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
+        return {name: value for name, value in super().__getstate__().items() if name != CACHE}
 
     def _fitted(self) -> dict[str, Any]:
         return {n: value for n, value in vars(self).items() if n.endswith("_") and n[0] != "_"}
 
     def _settings(self, *, deep: bool = False) -> dict[str, Any]:
-        """The settings as JSON can hold them. A generator is not kept."""
+        """The settings as a file can hold them. A generator is not kept."""
         settings = {}
         for name, value in self.get_params(deep=deep).items():
             if isinstance(value, Estimator):
-                value = (
-                    value._kind if deep else {"kind": value._kind, "settings": value._settings()}
-                )
+                value = value._kind if deep else Saved(value._kind, value._settings(), {})
             elif name.endswith("random_state") and not isinstance(value, Integral):
                 value = None
-            settings[name] = (
-                np.asarray(value).tolist()
-                if np.ndim(value) or isinstance(value, np.generic)
-                else value
-            )
+            elif np.ndim(value) or isinstance(value, np.generic):
+                value = np.asarray(value).tolist()
+            settings[name] = value
         return settings
 
-    def _stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        header: dict[str, Any] = {"kind": self._kind, "settings": self._settings(), "fitted": {}}
-        arrays = {}
-        for name, value in self._fitted().items():
-            if isinstance(value, np.ndarray):
-                arrays[name] = value
-            elif isinstance(value, Estimator):
-                header["fitted"][name], inner = value._stored()
-                arrays.update({f"{name}/{key}": array for key, array in inner.items()})
-            else:
-                header["fitted"][name] = value
-        header["arrays"] = sorted(name for name in arrays if "/" not in name)
-        header["fitted"] = dict(sorted(header["fitted"].items()))
-        return header, dict(sorted(arrays.items()))
+    def _saved(self) -> Saved:
+        fitted = {
+            name: value._saved() if isinstance(value, Estimator) else value
+            for name, value in self._fitted().items()
+        }
+        return Saved(self._kind, self._settings(), fitted)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
         self._check_fitted()
-        header, arrays = self._stored()
-        for name, array in arrays.items():
-            if not np.isfinite(array).all():
-                raise ValueError(f"{name} holds NaN or infinite values, and could not be loaded")
-        write_archive(path, header, arrays, compress=True)
+        write_model(path, self._saved())

@@ -1,7 +1,9 @@
-"""What the two papers' models share: whitening and gain control, then filters and their pools."""
+"""A model of preprocessed samples as a stack of layers: all that a fitted one can do."""
 
+from abc import abstractmethod
+from collections import namedtuple
 from copy import deepcopy
-from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -13,10 +15,15 @@ from natimg._base.limits import check_count, check_kind
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike, Seed
 from natimg._data.narrowing import Free
-from natimg._data.rows import Rows, without_flat
+from natimg._data.rows import Rows
+from natimg._layers.preprocessing import Domain, Preprocessing
+from natimg._layers.stacks import depth, layer_named, weights_of
+from natimg._layers.whitening import Whitening
+from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
-from natimg._models.whitening import Whitening, fit_whitening
-from natimg._training.hmc import Density, Diagnostics, Support, check_chains_fit, run_chains
+from natimg._recipes.trainer import Trainer, held_out_samples
+from natimg._recipes.whitening import fit_preprocessing
+from natimg._sampling.hmc import Density, Diagnostics, check_chains_fit, density_of, run_chains
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -25,146 +32,55 @@ _FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 
 
 class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    n_components: int | None
+    batch_size: int
+    learning_rate: float
     learn_nonlinearity: str | None
     whitening_: Array
     variances_: Array
     mean_: Array | None
     n_components_: int
-    weights1_: Array
-    weights2_: Array
 
-    # ---- What a subclass says about itself ----
+    # ---- What a model says about itself ----
 
     @property
-    def _n_norm(self) -> int:
-        """How many whitened coordinates gain control takes the norm of; 0 for none."""
-        raise NotImplementedError
+    @abstractmethod
+    def _domain(self) -> Domain:
+        """Where its settings put preprocessed samples."""
 
-    @property
-    def _support(self) -> Support:
-        """Where the density lives. The model sees the first `n_components_` coordinates."""
-        raise NotImplementedError
+    @abstractmethod
+    def _energy(self) -> natcore.Stack:
+        """Its layers and their terms, on preprocessed samples."""
 
-    def _network(self) -> natcore.Network:
-        raise NotImplementedError
+    @abstractmethod
+    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
+        """Follow its recipe, and keep the result in its attributes."""
 
-    def _blocks(self) -> list[natcore.Block]:
-        """The density's terms, lowest layer first."""
-        raise NotImplementedError
+    @abstractmethod
+    def _figures(self, x: Array) -> dict[str, float]:
+        """How well it fits these preprocessed samples, by the names of a report's summary."""
 
-    def _log_density(self, x: Array) -> Array:
-        raise NotImplementedError
+    # ---- Fitting ----
 
-    def _log_density_and_gradient(self, x: Array) -> tuple[Array, Array]:
-        raise NotImplementedError
+    def _trainer(self, run: Run, train: Rows, held_out: Rows) -> Trainer:
+        is_mixed = self.precision == "mixed"
+        settings = self.batch_size, self.learning_rate, is_mixed
+        return Trainer(run, train, held_out, self._preprocessing, *settings)
 
-    def responses(self, X: Any) -> Any:
-        raise NotImplementedError
+    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
+        found = fit_preprocessing(run, train, self.n_components, self._domain, self._removes_dc)
+        self.whitening_ = found.whitening.matrix
+        self.variances_ = found.whitening.variances
+        self.mean_ = found.whitening.mean
+        self.n_components_ = found.n_components
+        self._fit_and_judge(self._trainer(run, train, held_out), curves_only=False)
 
-    def _learn_curves(self, run: Run, train: Rows, held_out: Rows, together: bool) -> None:
-        raise NotImplementedError
-
-    # ---- Preprocessing ----
-
-    @property
-    def _whitening(self) -> Whitening:
-        return Whitening(self.whitening_, self.variances_, self.mean_, self._removes_dc)
-
-    def _learn_whitening(self, run: Run, train: Rows, n_components: int | None) -> None:
-        most = train.n_features - self._removes_dc
-        if (n_components or 1) > most:
-            raise ValueError(
-                f"n_components is {n_components}, but samples of shape {train.sample_shape} have "
-                f"only {most} dimensions{' once their mean is removed' * self._removes_dc}"
-            )
-        run.say(f"whitening {len(train):,} samples")
-        # No mean image is subtracted from patches, so that responses do not depend on their units.
-        found = fit_whitening(
-            run, "whitening", train, remove_dc=self._removes_dc, remove_mean=not self._removes_dc
-        )
-        if (n_components or 1) > found.rank:
-            raise ValueError(
-                f"n_components is {n_components}, but the data vary in only {found.rank} dimensions"
-            )
-        self.whitening_, self.variances_, self.mean_ = found.matrix, found.variances, found.mean
-        self.n_components_ = int(n_components or found.rank)
-
-    def _gain(self) -> natcore.Gain:
-        def build() -> natcore.Gain:
-            return self._whitening.gain(self.n_components_, self._n_norm)
-
-        return self._cached("gain", [self.variances_, self.whitening_[0], self._n_norm], build)
-
-    def _two_layers(self) -> natcore.Network:
-        return natcore.Network(followed_by(self._gain(), self.weights1_), self.weights2_.copy())
-
-    def _usable(self, rows: Array) -> Array:
-        """Preprocessed samples, less those that have no direction."""
-        return natcore.gain_control(self._gain(), without_flat(rows) if self._removes_dc else rows)
-
-    def _held_out(self, rows: Rows) -> Array:
-        self._gain()
-        if not len(x := rows.gather(self._usable)):
-            raise ValueError("all the held-out patches are flat")
-        return x
-
-    def _input(self, X: Any, free: Free | None = None) -> Rows:
-        self._check_fitted()
-        if free is None:
-            free = Free(offset=self._removes_dc, scale=self._removes_dc and self._n_norm > 0)
-        return self._rows(X, self.whitening_.dtype, free)
-
-    def _outline(self) -> str:
-        sizes = [
-            self.n_components_,
-            len(self.weights1_),
-            *(len(b.coefficients) for b in self._blocks()),
-        ]
-        return f"{super()._outline()}, with sizes {'-'.join(map(str, sizes))}"
-
-    def _check_state(self) -> None:
-        self.score_samples(np.arange(self.n_features_in_, dtype=float)[None])
-        self._network()
-
-    # ---- The public interface ----
-
-    @property
-    def filters_(self) -> Array:
-        """The first layer in input space, (units, features)."""
-        return self.weights1_ @ self.whitening_[: self.n_components_]
-
-    @property
-    def features_(self) -> Array:
-        """The input that excites each first-layer unit most, (units, features)."""
-        return self.weights1_ @ self._whitening.inverse[: self.n_components_]
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self._blocks()[-1].coefficients)
-
-    def transform(self, X: Any) -> Array:
-        """The top layer's outputs, (n, units)."""
-        rows, network = self._input(X), self._network()
-        layer: Literal["y2", "y3"] = "y2" if network.layer3 is None else "y3"
-        return rows.evaluate(lambda chunk: natcore.forward(network, chunk, layer))
-
-    def score_samples(self, X: Any) -> Array:
-        """The log density of each preprocessed sample, up to a constant."""
-        rows, gain = self._input(X), self._gain()
-        return rows.evaluate(lambda chunk: self._log_density(natcore.gain_control(gain, chunk)))
-
-    def log_density_gradient(self, X: Any) -> Array:
-        """The gradient of `score_samples` in each sample's own values, shaped like X.
-
-        It passes through whitening and gain control, and is zero for a flat patch.
-        """
-        rows, gain = self._input(X, Free(offset=self._removes_dc)), self._gain()
-
-        def gradient(chunk: Array) -> Array:
-            x = natcore.gain_control(gain, chunk)
-            return pull_through(gain, chunk, x, self._log_density_and_gradient(x)[1])
-
-        return rows.evaluate(gradient).reshape(len(rows), *rows.sample_shape)
+    def _fit_and_judge(self, trainer: Trainer, curves_only: bool) -> None:
+        x = trainer.held_out
+        self._fit_layers(trainer, curves_only)
+        error = self._figures(x).get("joint_error")
+        if error is not None and trainer.run.team.leads:
+            trainer.run.progress.history[-1]["joint_error"] = error
 
     def refit_nonlinearity(self, X: Any, *, together: bool = False, validation: Any = None) -> Self:
         """A copy of the model in which each unit's nonlinearity is a learned spline.
@@ -177,24 +93,133 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         model._check_all_settings()
         run, _, train, held_out = model._prepare(X, validation, Team())
         with run.active():
-            model._learn_curves(run, train, held_out, together)
+            model._fit_and_judge(model._trainer(run, train, held_out), curves_only=True)
         model.history_ += run.progress.history
         return model
 
-    def _density_on_support(self, points: Array) -> tuple[Array, Array]:
-        log_p, visible = self._log_density_and_gradient(points[:, : self.n_components_])
-        if points.shape == visible.shape:
-            return log_p, visible
-        gradient = np.zeros_like(points)
-        gradient[:, : self.n_components_] = visible
-        return log_p, gradient
+    # ---- The fitted state ----
+
+    def _preprocessing_state(self) -> list[Any]:
+        # Comparing the whole matrix would cost more than a patch does. These edges show any
+        # change to a row or a column of it.
+        edges = [self.whitening_[0], self.whitening_[:, 0]]
+        settings = [self.n_components_, self._domain, self._removes_dc]
+        return [*edges, self.variances_, self.mean_, *settings]
+
+    @property
+    def _preprocessing(self) -> Preprocessing:
+        def build() -> Preprocessing:
+            whitening = Whitening(self.whitening_, self.variances_, self.mean_, self._removes_dc)
+            return Preprocessing(whitening, self.n_components_, self._domain)
+
+        return cached(self, "preprocessing", self._preprocessing_state(), build)
+
+    def _stack(self) -> natcore.Stack:
+        """The whole way from raw samples, folded."""
+        state = self._preprocessing_state()
+        for name, value in self._fitted().items():
+            if isinstance(value, natcore.Stack):
+                state += _state_of(value)
+            elif name not in ("whitening_", "history_"):
+                state.append(value)
+        return cached(
+            self, "stack", state, lambda: self._preprocessing.before(deepcopy(self._energy()))
+        )
+
+    @property
+    def _depth(self) -> int:
+        return depth(self._stack())
+
+    def _weights(self, number: int) -> Array:
+        return weights_of(self._energy(), number)
+
+    def _thresholds(self, number: int) -> Array | None:
+        """The outputs above which a layer's units count, if its term has thresholds."""
+        term = layer_named(self._energy(), f"y{number}").term
+        if term is None or not term.phi.endswith("threshold"):
+            return None
+        return -term.coefficients[:, 0]
+
+    def _input(self, X: Any, free: Free | None = None) -> Rows:
+        self._check_fitted()
+        if free is None:
+            fixes_norm = self._domain in ("sphere", "rescaled", "ball")
+            free = Free(offset=self._removes_dc, scale=self._removes_dc and fixes_norm)
+        return self._rows(X, self.whitening_.dtype, free)
+
+    def _held_out(self, X: Any) -> Array:
+        rows = self._input(X)
+        return held_out_samples(self._preprocessing, rows)
+
+    def _outline(self) -> str:
+        sizes = [len(self._weights(number)) for number in range(1, self._depth + 1)]
+        listed = "-".join(map(str, [self.n_components_, *sizes]))
+        return f"{super()._outline()}, with sizes {listed}"
+
+    def _check_state(self) -> None:
+        natcore.log_density(self._stack(), np.arange(self.n_features_in_)[None])
+
+    # ---- Responses ----
+
+    @property
+    def filters_(self) -> Array:
+        """The first layer in input space, (units, features)."""
+        return self._weights(1) @ self.whitening_[: self.n_components_]
+
+    @property
+    def features_(self) -> Array:
+        """The input that excites each first-layer unit most, (units, features)."""
+        return self._weights(1) @ self._preprocessing.whitening.inverse[: self.n_components_]
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._energy().n_outputs
+
+    def transform(self, X: Any, layer: int | None = None) -> Array:
+        """A layer's outputs, (n, units). Layers count from 1, and the default is the top one."""
+        rows, stack = self._input(X), self._stack()
+        if layer is not None:
+            check_count("layer", layer, depth(stack))
+            stack = stack.up_to(f"y{layer}")
+        return rows.evaluate(partial(natcore.forward, stack))
+
+    def responses(self, X: Any) -> Any:
+        """Every layer's outputs as a named tuple, each with a row for a sample.
+
+        They are x (preprocessed), y1 (signed), y2, and then for each further layer the one below
+        after gain control and its own: z2, y3, z3, y4 and so on.
+        """
+        rows, energy = self._input(X), self._energy()
+        x = rows.evaluate(self._preprocessing.apply)
+        names = [name for name in energy.names if name.startswith(("y", "z"))]
+        preprocessed = Rows(x, x.dtype)
+        outputs = {
+            name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
+            for name in names
+        }
+        return _responses({"x": x, **outputs})
+
+    # ---- The density ----
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each preprocessed sample, up to a constant."""
+        return self._input(X).evaluate(partial(natcore.log_density, self._stack()))
+
+    def log_density_gradient(self, X: Any) -> Array:
+        """The gradient of `score_samples` in each sample's own values, shaped like X.
+
+        It passes through whitening and gain control, and is zero for a flat patch.
+        """
+        rows, stack = self._input(X, Free(offset=self._removes_dc)), self._stack()
+        gradient = rows.evaluate(lambda chunk: natcore.score(stack, chunk)[1])
+        return gradient.reshape(len(rows), *rows.sample_shape)
 
     def _run_chains(
         self, density: Density, n: int, n_steps: int, rng: np.random.Generator
     ) -> tuple[Array, Diagnostics]:
         check_count("n", n, 1_000_000)
         check_count("n_steps", n_steps, low=8)
-        support = self._support
+        support = self._preprocessing.support
         check_chains_fit(max(n, _FEWEST_CHAINS), support, n_steps)
         start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
         with serial_blas():
@@ -202,20 +227,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return points[:n], report
 
     def _shaped(self, rows: Array) -> Array:
-        return (
-            rows.reshape(-1, *self.patch_shape_) if self.patch_shape_ and self._removes_dc else rows
-        )
-
-    def _to_input(self, points: Array, rng: np.random.Generator) -> Array:
-        """Samples whose preprocessed form is that of these points."""
-        white, n_hidden = points[:, : self.n_components_], self._n_norm - self.n_components_
-        if n_hidden > 0:
-            rest = np.linalg.norm(points[:, self.n_components_ :], axis=1, keepdims=True)
-            white = np.hstack(
-                [white, rest * Support(n_hidden, 1).draw(rng, len(white), white.dtype)]
-            )
-        samples = white @ self._whitening.inverse[: white.shape[1]]
-        return samples if self.mean_ is None else samples + self.mean_
+        if self.patch_shape_ and self._removes_dc:
+            return rows.reshape(-1, *self.patch_shape_)
+        return rows
 
     @overload
     def sample(
@@ -240,40 +254,49 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """
         self._check_fitted()
         rng = np.random.default_rng(rng)
-        points, report = self._run_chains(self._density_on_support, n, n_steps, rng)
-        samples = self._shaped(self._to_input(points, rng))
+        points, report = self._run_chains(density_of(self._energy()), n, n_steps, rng)
+        with serial_blas():
+            samples = self._shaped(self._preprocessing.to_input(points, rng))
         return (samples, report) if diagnostics else samples
 
-    def to_network(self) -> natcore.Network:
-        """The forward pass from raw samples, as `natcore.forward` and the Cython API take it."""
+    # ---- For other programs ----
+
+    def to_stack(self) -> natcore.Stack:
+        """The layers and the log density from raw samples, as natcore's functions take them."""
         self._check_fitted()
-        return deepcopy(self._network())
+        return deepcopy(self._stack())
+
+    def to_network(self) -> natcore.Network | natcore.Stack:
+        """The forward pass from raw samples, as `natcore.forward` takes it."""
+        return self.to_stack()
 
     def export(self, path: PathLike) -> None:
-        """Write the forward pass as the flat file that `natcore_network_view` reads in C."""
+        """Write `to_network` as the flat file that `natcore_stack_view` reads in C."""
         content = self.to_network().to_bytes()
         with replacing(path) as file:
             file.write(content)
 
 
-def followed_by(gain: natcore.Gain, weights: Array) -> natcore.Gain:
-    folded = weights.astype(np.float64) @ gain.projection
-    return replace(gain, projection=folded.astype(gain.projection.dtype))
+def _state_of(stack: natcore.Stack) -> list[Any]:
+    state: list[Any] = [stack.constant]
+    for layer in stack.layers:
+        state += [layer.kind, layer.name, dict(layer.settings)]
+        state += [*layer.parameters.values(), *layer.fixed.values()]
+        if layer.term is not None:
+            state += [layer.term.phi, layer.term.knot_spacing]
+    return state
 
 
-def pull_through(gain: natcore.Gain, inputs: Array, outputs: Array, pull: Array) -> Array:
-    """The gradient in gain control's inputs, given `pull`, that in its outputs."""
-    gradient = pull @ gain.projection
-    if gain.norm_factor is None:
-        return gradient
-    plain = natcore.Gain(gain.norm_factor, mean=gain.mean, remove_dc=gain.remove_dc)
-    white = natcore.gain_control(plain, inputs)
-    # Summed in float64, so that the squares of very large or small values stay in range.
-    norm = np.sqrt(np.einsum("ij,ij->i", white, white, dtype=np.float64))[:, None]
-    inverse = np.divide(1, norm, out=np.zeros_like(norm), where=norm > 0).astype(white.dtype)
-    along = np.vecdot(pull, outputs)[:, None]
-    return (gradient * gain.radius - (white * inverse * along) @ gain.norm_factor) * inverse
+@cache
+def _responses_class(names: tuple[str, ...]) -> Any:
+    made: Any = namedtuple("Responses", names)  # type: ignore[misc]
+    made.__reduce__ = lambda self: (_responses, (self._asdict(),))  # pickle cannot import it
+    return made
+
+
+def _responses(outputs: dict[str, Array]) -> Any:
+    return _responses_class(tuple(outputs))(**outputs)
 
 
 def check_layered(model: object) -> None:
-    check_kind(model, LayeredModel, "TwoLayerModel or ThreeLayerModel")
+    check_kind(model, LayeredModel, "DeepModel, TwoLayerModel or ThreeLayerModel")

@@ -1,11 +1,9 @@
-"""Gutmann and Hyvärinen's three-layer model: its settings and stages of training."""
+"""Gutmann and Hyvärinen's three-layer model."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit
 
 import natcore
 from natimg._base.limits import (
@@ -17,24 +15,21 @@ from natimg._base.limits import (
     check_positive,
 )
 from natimg._base.types import Array
-from natimg._data.rows import Rows, without_flat
-from natimg._models import three_layer_recipe as recipe
+from natimg._layers.linear import linear
+from natimg._layers.pool import pool
+from natimg._layers.preprocessing import Domain
+from natimg._layers.rectify import rectify
+from natimg._layers.stacks import as_network, weights_of
+from natimg._layers.whitening import Whitening
 from natimg._models.estimator import RandomState
-from natimg._models.health import warn_if_unlearned
-from natimg._models.layered import CURVE_MODES
-from natimg._models.three_layer_density import ThreeLayerDensity
-from natimg._models.whitening import fit_whitening
-from natimg._training.adam import descend
-from natimg._training.curves import as_spline
-from natimg._training.feed import Feed
-from natimg._training.objectives import Contrast
-from natimg._training.run import Run
-from natimg._training.stage import Stage, StepSizes
+from natimg._models.layered import CURVE_MODES, LayeredModel
+from natimg._recipes.three_layer import ThreeLayerRecipe, ThreeLayers
+from natimg._recipes.trainer import Trainer
 
 NOISES = ("sphere", "rescaled", "ball")
 
 
-class ThreeLayerModel(ThreeLayerDensity):
+class ThreeLayerModel(LayeredModel):
     """Filters, pools of their squares, and a third layer, learned by noise-contrastive estimation.
 
     The defaults are the paper's sizes, for 32 x 32 patches.
@@ -79,6 +74,22 @@ class ThreeLayerModel(ThreeLayerDensity):
     """
 
     _kind = "three-layer"
+    _removes_dc = True
+    weights1_: Array
+    weights2_: Array
+    weights3_: Array
+    bias2_: Array
+    bias3_: Array
+    slopes2_: Array | None
+    slopes3_: Array | None
+    knot_spacing2_: float
+    knot_spacing3_: float
+    constant2_: float
+    constant3_: float
+    whitening2_: Array
+    variances2_: Array
+    mean2_: Array | None
+    joint_offset_: float
 
     def __init__(
         self,
@@ -132,142 +143,98 @@ class ThreeLayerModel(ThreeLayerDensity):
         check_choice("noise", self.noise, NOISES)
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
 
-    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        self._learn_whitening(run, train, self.n_components)
-        x = self._held_out(held_out)
-        self._learn_lower(run, train, x)
-        self._learn_upper(run, train, x, "layer 3")
-        if run.team.leads:
-            (lower, upper), errors = self._blocks(), self._errors(x)
-            warn_if_unlearned("layer 2", errors[0], natcore.activations(lower, x), lower.pooling)
-            y3 = natcore.activations(upper, self._z2(x))
-            warn_if_unlearned("layer 3", errors[1], y3, upper.filters)
+    @property
+    def _domain(self) -> Domain:
+        return self.noise
+
+    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
+        recipe = ThreeLayerRecipe(
+            trainer,
+            n_filters=self.n_filters,
+            n_pools=self.n_pools,
+            n_outputs=self.n_outputs,
+            noise_ratio=self.noise_ratio,
+            noise_ratio3=self.noise_ratio3,
+            n_steps=self.n_steps,
+            n_steps3=self.n_steps3,
+        )
+        if not curves_only:
+            self._keep(recipe.fit())
         if self.learn_nonlinearity:
-            self._learn_curves(run, train, held_out, self.learn_nonlinearity == "together")
+            self._keep(recipe.fit_curves(self._layers(), self.learn_nonlinearity == "together"))
 
-    def _probe(self, run: Run, train: Rows) -> Array:
-        return train.sample(recipe.PROBE_SAMPLES, run.seed("probe")).gather(self._usable)
+    # ---- Between the attributes and the stack ----
 
-    def _descend_lower(
-        self, run: Run, name: str, train: Rows, x: Array, n_steps: int, sizes: StepSizes
-    ) -> None:
-        # Neighbouring components go to different quarters, which makes the noise's quartets
-        # nearly independent for every filter.
-        order = np.argsort(np.arange(x.shape[1]) % 4, kind="stable")
-        gain, mixed = self._gain(), self.precision == "mixed"
-        gain = replace(gain, projection=gain.projection[order])
-        feed = Feed(
-            run,
-            name,
-            train.sample(n_steps * self.batch_size, run.seed(name)),
-            lambda rows: natcore.gain_control(gain, without_flat(rows)),
-            width=len(order),
-            n_steps=n_steps,
-            batch_size=self.batch_size,
-            compact=mixed,
-        )
-        noise, quartets = self._noise(run.seed(name)), len(order) >= recipe.FEWEST_FOR_QUARTETS
-        objective = Contrast(run, feed, x.take(order, 1), noise, self.noise_ratio, mixed, quartets)
-        start, probe = self._lower(), self._probe(run, train).take(order, 1)
-        revive = recipe.reviver(run, n_steps, probe) if start.phi == "threshold" else None
-        stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate), adjust=revive)
-        block = descend(run, stage, replace(start, filters=start.filters[:, order]))
-        # Adam leaves weights that belong at zero jittering within a step of it.
-        assert block.pooling is not None
-        pooling = np.where(block.pooling < stage.step_sizes.pooling, 0, block.pooling)
-        self._keep(replace(block, filters=block.filters[:, np.argsort(order)], pooling=pooling))
+    def _keep(self, layers: ThreeLayers) -> None:
+        self.weights1_ = weights_of(layers.lower, 1).copy()
+        self.weights2_ = weights_of(layers.lower, 2).copy()
+        self.weights3_ = weights_of(layers.upper, 3).copy()
+        self.whitening2_ = layers.whitening.matrix
+        self.variances2_ = layers.whitening.variances
+        self.mean2_ = layers.whitening.mean
+        self.constant2_ = layers.lower.constant
+        self.constant3_ = layers.upper.constant
+        self.joint_offset_ = layers.joint_offset
+        second, third = layers.lower.layers[-1].term, layers.upper.layers[-1].term
+        assert second is not None and third is not None
+        self.knot_spacing2_, self.knot_spacing3_ = second.knot_spacing, third.knot_spacing
+        if second.phi == "spline":  # the biases stay, as a record of where the thresholds were
+            self.slopes2_, self.slopes3_ = second.coefficients.copy(), third.coefficients.copy()
+            if layers.former_bias3 is not None:
+                self.bias3_ = layers.former_bias3
+        else:
+            self.bias2_, self.bias3_ = second.coefficients.flatten(), third.coefficients.flatten()
+            self.slopes2_ = self.slopes3_ = None
 
-    def _descend_upper(
-        self, run: Run, name: str, train: Rows, x: Array, n_steps: int, sizes: StepSizes
-    ) -> None:
-        objective = self._upper_contrast(run, name, train, x, n_steps)
-        stage = Stage(name, objective, n_steps, sizes.times(self.learning_rate))
-        self._keep(descend(run, stage, self._blocks()[1]))
-        self._fit_joint_constant(run, self._probe(run, train))
+    def _layers(self) -> ThreeLayers:
+        def own(array: Array) -> Array:
+            return np.asarray(array, self.whitening_.dtype)
 
-    def _learn_lower(self, run: Run, train: Rows, x: Array) -> None:
-        name, sizes = "layers 1-2", (self.n_filters, self.n_pools)
+        def term(bias: Array, slopes: Array | None, spacing: float) -> natcore.Term:
+            if slopes is None:
+                return natcore.Term("threshold", own(bias)[:, None])
+            return natcore.Term("spline", own(slopes), knot_spacing=spacing)
 
-        def start() -> dict[str, Array]:
-            run.say("starting the filters by ICA")
-            count = int(min(recipe.ICA_SAMPLES, max(run.memory / x[0].nbytes, 10 * x.shape[1])))
-            sample = run.team.shard(train.sample(count, run.seed("ica")), run.seed("ica"))
-            noise, mixed = self._noise(run.seed("ica")), self.precision == "mixed"
-            return {
-                "flat": recipe.start_lower(run, sample.gather(self._usable), noise, *sizes, mixed)
-            }
-
-        filters, pools = np.zeros((self.n_filters, x.shape[1]), x.dtype), np.zeros(sizes[::-1])
-        shape = natcore.Block(filters, pools, "threshold", pools[:, :1])
-        self._keep(shape.unflatten(run.once(f"{name} start", start)["flat"]))
-        self._descend_lower(run, name, train, x, self.n_steps, recipe.lower_step_sizes(x.shape[1]))
-
-    def _upper_contrast(self, run: Run, name: str, train: Rows, x: Array, n_steps: int) -> Contrast:
-        """The noise is image-space noise that has been through layers 1 and 2."""
-        noise, network = self._noise(run.seed(name)), self._two_layers()
-
-        def from_patches(rows: Array) -> Array:
-            return natcore.gain_control(self._gain2(), natcore.forward(network, rows, "y2"))
-
-        def from_numbers(numbers: Array) -> Array:
-            # Chunks of different shards can start at near numbers, so space their draws apart.
-            draws = replace(noise, first=int(numbers[0, 0]) << 20)
-            return self._z2(natcore.draw_noise(draws, len(numbers), x.shape[1], x.dtype))
-
-        def feed(label: str, rows: Rows, prepare: Any, ratio: float) -> Feed:
-            size, width = max(1, round(self.batch_size * ratio)), 2 * len(self.whitening2_)
-            rows = rows.sample(n_steps * size, run.seed(label))
-            return Feed(run, label, rows, prepare, width=width, n_steps=n_steps, batch_size=size)
-
-        numbers = Rows(np.arange(recipe.LAYER3_NOISE)[:, None], x.dtype)
-        sample = train.sample(recipe.LAYER3_SAMPLES, run.seed(name))
-        unseen = natcore.draw_noise(replace(noise, first=1 << 62), 10_000, x.shape[1], x.dtype)
-        return Contrast(
-            run,
-            feed(name, sample, lambda rows: from_patches(without_flat(rows)), 1),
-            self._z2(x),
-            noise,
-            self.noise_ratio3,
-            noise_feed=feed(f"{name} noise", numbers, from_numbers, self.noise_ratio3),
-            held_out_noise=self._z2(unseen),
+        second = term(self.bias2_, self.slopes2_, self.knot_spacing2_)
+        third = term(self.bias3_, self.slopes3_, self.knot_spacing3_)
+        lower = [linear(own(self.weights1_), "y1"), pool(own(self.weights2_), "y2", second)]
+        units = rectify(len(self.weights3_), name="y3", term=third)
+        return ThreeLayers(
+            natcore.Stack(lower, self.constant2_),
+            Whitening(own(self.whitening2_), self.variances2_, self.mean2_, remove_dc=True),
+            natcore.Stack([linear(own(self.weights3_), "drive3"), units], self.constant3_),
+            self.joint_offset_,
         )
 
-    def _learn_upper(self, run: Run, train: Rows, x: Array, name: str) -> None:
-        network = self._two_layers()
-        found = fit_whitening(
-            run,
-            f"whitening for {name}",
-            train,
-            remove_dc=True,
-            remove_mean=True,
-            features=lambda rows: natcore.forward(network, rows, "y2"),
-            floor=recipe.DEGENERATE_VARIANCE,
-        )
-        assert found.mean is not None
-        self.whitening2_, self.variances2_, self.mean2_ = found.matrix, found.variances, found.mean
-        probe = self._probe(run, train)
-        noise = natcore.draw_noise(self._noise(run.seed(name)), len(probe), x.shape[1], x.dtype)
-        self._keep(recipe.start_upper(run, self._z2(probe), self._z2(noise), self.n_outputs))
-        self._descend_upper(run, name, train, x, self.n_steps3, recipe.LAYER3_STEP_SIZES)
+    def _energy(self) -> natcore.Stack:
+        return self._layers().joint
 
-    def _fit_joint_constant(self, run: Run, probe: Array) -> None:
-        """Noise-contrastive estimation of one number, with as much noise as data."""
-        self.joint_offset_ = 0.0
-        noise = natcore.draw_noise(
-            self._noise(run.seed("joint")), len(probe), probe.shape[1], probe.dtype
-        )
-        logits = np.concatenate([self._log_density(probe), self._log_density(noise)], dtype=float)
-        reach = np.abs(logits).max() + 1
-        self.joint_offset_ = brentq(lambda c: expit(logits + c).mean() - 0.5, -reach, reach)
+    def _thresholds(self, number: int) -> Array:
+        return -(self.bias2_ if number == 2 else self.bias3_)
 
-    def _learn_curves(self, run: Run, train: Rows, held_out: Rows, together: bool) -> None:
-        x, probe = self._held_out(held_out), self._probe(run, train)
-        lower = upper = recipe.CURVE_STEP_SIZES
-        if together:
-            lower, upper = recipe.lower_step_sizes(x.shape[1]), recipe.LAYER3_STEP_SIZES
-        self._keep(as_spline(self._lower(), probe))
-        self._descend_lower(run, "layer 2 curves", train, x, -(-self.n_steps // 4), lower)
-        if together:  # its input has changed
-            self._learn_upper(run, train, x, "layer 3 again")
-        self._keep(as_spline(self._blocks()[1], self._z2(probe)))
-        self._descend_upper(run, "layer 3 curves", train, x, -(-self.n_steps3 // 3), upper)
+    def _figures(self, x: Array) -> dict[str, float]:
+        return self._layers().errors(self._preprocessing, x)
+
+    # ---- What only this model has ----
+
+    def score_samples(self, X: Any, *, layer: Literal[2, 3] | None = None) -> Array:
+        """The log density of each preprocessed patch, relative to the noise's.
+
+        By default it is the joint density of layers 2 and 3 (the paper's eq. 7). `layer` picks
+        eq. 5 or 6. Each has its own fitted constant, so zero is even odds of data against noise.
+        """
+        check_choice("layer", layer, (None, 2, 3))
+        if layer is None:
+            return super().score_samples(X)
+        rows = self._input(X)
+        stack = self._preprocessing.before(self._layers().density(layer))
+        return rows.evaluate(partial(natcore.log_density, stack))
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The balanced accuracy of data against noise, averaged over eqs. 5 and 6."""
+        errors = self._figures(self._held_out(X))
+        return 1 - (errors["layer2_error"] + errors["layer3_error"]) / 2
+
+    def to_network(self) -> natcore.Network:
+        """The forward pass from raw samples, as `natcore.forward` and the Cython API take it."""
+        return as_network(self.to_stack())

@@ -1,8 +1,7 @@
 """Köster and Hyvärinen's two-layer model."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,29 +15,18 @@ from natimg._base.limits import (
     check_positive,
 )
 from natimg._base.types import Array
-from natimg._data.rows import Rows
+from natimg._layers.linear import linear
+from natimg._layers.pool import pool
+from natimg._layers.preprocessing import Domain
+from natimg._layers.stacks import as_network, weights_of
 from natimg._models.estimator import RandomState
-from natimg._models.health import warn_if_unlearned
 from natimg._models.layered import CURVE_MODES, LayeredModel
-from natimg._training.adam import descend
-from natimg._training.curves import as_spline
-from natimg._training.feed import Feed
-from natimg._training.hmc import Support
+from natimg._recipes.trainer import Trainer
+from natimg._recipes.two_layer import TwoLayerRecipe
 from natimg._training.lbfgs import solve
-from natimg._training.objectives import Contrast, Objective, ScoreMatching
-from natimg._training.run import Run
-from natimg._training.stage import Stage, StepSizes
-from natimg._training.start import centred, covering_pools, magnitude_correlations, orthonormal
 
 ESTIMATORS = ("score-matching", "nce")
 SCHEDULES = ("filters-first", "in-turn", "together")
-_PROBE_SAMPLES = 20_000
-
-
-class Responses(NamedTuple):
-    x: Array
-    y1: Array
-    y2: Array
 
 
 class TwoLayerModel(LayeredModel):
@@ -86,6 +74,8 @@ class TwoLayerModel(LayeredModel):
     """
 
     _kind = "two-layer"
+    weights1_: Array
+    weights2_: Array
     coefficients_: Array
     knot_spacing_: float | None
     constant_: float
@@ -154,139 +144,71 @@ class TwoLayerModel(LayeredModel):
         return bool(self.remove_dc)
 
     @property
-    def _n_norm(self) -> int:
-        return self.n_components_ if self.gain_control else 0
-
-    @property
-    def _support(self) -> Support:
-        return Support(self.n_components_, self._n_norm**0.5)
-
-    def _network(self) -> natcore.Network:
-        inputs = [self.weights1_, self.weights2_, self.variances_]
-        return self._cached("network", inputs, self._two_layers)
-
-    def _blocks(self) -> list[natcore.Block]:
-        fixed: Any = "log" if self.coefficients_.size else "root"
-        return [
-            natcore.Block(
-                self.weights1_,
-                self.weights2_,
-                fixed if self.knot_spacing_ is None else "spline",
-                self.coefficients_,
-                self.constant_,
-                knot_spacing=self.knot_spacing_ or 1,
-            )
-        ]
-
-    def _keep(self, block: natcore.Block) -> None:
-        assert block.pooling is not None
-        self.weights1_, self.weights2_ = block.filters.copy(), block.pooling.copy()
-        self.coefficients_, self.constant_ = block.coefficients.copy(), block.constant
-        self.knot_spacing_ = block.knot_spacing if block.phi == "spline" else None
-
-    def _log_density(self, x: Array) -> Array:
-        return natcore.log_density(self._blocks()[0], x)
-
-    def _log_density_and_gradient(self, x: Array) -> tuple[Array, Array]:
-        return natcore.score(self._blocks()[0], x)
-
-    def responses(self, X: Any) -> Responses:
-        """x (preprocessed), ``y1 = W @ x`` and ``y2 = log(1 + V @ y1**2)``, a row a sample."""
-        rows, gain, (block,) = self._input(X), self._gain(), self._blocks()
-        x = rows.evaluate(lambda chunk: natcore.gain_control(gain, chunk))
-        y1 = natcore.gain_control(natcore.Gain(block.filters), x)
-        return Responses(x, y1, Rows(x, x.dtype).evaluate(partial(natcore.activations, block)))
-
-    def score(self, X: Any, y: None = None) -> float:
-        """Minus the score-matching loss on the model's support, however it was fitted. It compares
-        models that have the same preprocessing."""
-        x = self._held_out(self._input(X))
-        return -natcore.score_matching(self._blocks()[0], x, self._form, gradient=False).value
+    def _domain(self) -> Domain:
+        return "rescaled" if self.gain_control else "space"
 
     @property
     def _form(self) -> Literal["spherical", "euclidean"]:
         return "spherical" if self.gain_control else "euclidean"
 
-    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        self._learn_whitening(run, train, self.n_components)
-        d, x = self.n_components_, self._held_out(held_out)
-        n_filters = self.n_filters or d
-        if d < 2 and self.gain_control:
-            raise ValueError("gain control needs at least 2 dimensions")
-        if n_filters < d and not self.gain_control:
+    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
+        n_filters = self.n_filters or self.n_components_
+        if self.n_components_ < 2 and self.gain_control:
             raise ValueError(
-                f"without gain control, {n_filters} filters cannot make a density on {d} "
-                "dimensions: raise n_filters or lower n_components"
+                f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
             )
-        feed = self._feed(run, train)
-        probe = train.sample(_PROBE_SAMPLES, run.seed("probe")).gather(self._usable)
-        filters = orthonormal(run.rng("start").standard_normal((n_filters, d))).astype(x.dtype)
-        sizes = self._step_sizes()
-        if self.schedule != "together":
-            self._start(run, filters, np.eye(n_filters), probe)
-            self._optimise(run, "filters", feed, x, sizes._replace(pooling=0))
-            filters = self.weights1_
-        if self.schedule == "together" or self.n_pools not in (None, n_filters):
-            pools = covering_pools(
-                magnitude_correlations(filters, probe), self.n_pools or n_filters
+        if n_filters < self.n_components_ and not self.gain_control:
+            raise ValueError(
+                f"without gain control, {n_filters} filters cannot make a density on "
+                f"{self.n_components_} dimensions: raise n_filters or lower n_components"
             )
-            self._start(run, filters, pools, probe)
-        if self.schedule == "in-turn":
-            self._optimise(run, "pooling", feed, x, sizes._replace(filters=0))
-        else:
-            self._optimise(run, "both layers", feed, x, sizes)
-        if run.team.leads:
-            error = run.progress.history[-1].get("held_out_error")
-            warn_if_unlearned("layer 2", error, natcore.activations(self._blocks()[0], x), None)
-        del feed
-        if self.learn_nonlinearity:
-            self._learn_curves(run, train, held_out, self.learn_nonlinearity == "together")
-
-    def _learn_curves(self, run: Run, train: Rows, held_out: Rows, together: bool) -> None:
-        probe = train.sample(_PROBE_SAMPLES, run.seed("probe")).gather(self._usable)
-        self._keep(as_spline(self._blocks()[0], probe))
-        sizes = self._step_sizes()
-        sizes = sizes if together else sizes._replace(filters=0, pooling=0)
-        self._optimise(run, "curves", self._feed(run, train), self._held_out(held_out), sizes)
-
-    def _step_sizes(self) -> StepSizes:
-        constant = 0.1 if self.estimator == "nce" else 0
-        return StepSizes(0.1 / self.n_components_**0.5, 3e-3, 3e-3, constant)
-
-    def _feed(self, run: Run, train: Rows) -> Feed:
-        return Feed(
-            run,
-            "samples",
-            train,
-            self._usable,
-            width=self.n_components_,
+        if self.optimizer == "lbfgs":
+            trainer = replace(trainer, optimiser=solve)
+        form = self._form if self.spherical else "euclidean"
+        recipe = TwoLayerRecipe(
+            trainer,
+            n_filters=n_filters,
+            n_pools=self.n_pools or n_filters,
+            nonlinearity=self.nonlinearity,
+            schedule=self.schedule,
+            form=form if self.estimator == "score-matching" else None,
+            noise_ratio=self.noise_ratio,
             n_steps=self.n_steps,
-            batch_size=self.batch_size,
-            compact=self.precision == "mixed",
         )
+        if not curves_only:
+            self._keep(recipe.fit())
+        if self.learn_nonlinearity:
+            self._keep(recipe.fit_curves(self._energy(), self.learn_nonlinearity == "together"))
 
-    def _start(self, run: Run, filters: Array, pooling: Array, probe: Array) -> None:
-        if self.nonlinearity == "sqrt":
-            block = natcore.Block(filters, pooling, "root", np.zeros((len(pooling), 0)))
-        else:
-            heavy = np.full((len(pooling), 1), 2 * self.n_components_ / len(pooling))
-            block = natcore.Block(filters, pooling, "log", heavy)
-        if self.estimator == "nce":
-            noise = self._support.draw(run.rng("noise"), len(probe), probe.dtype)
-            # Against Gaussian noise, the log odds add back half the squared norm.
-            shift = 0 if self.gain_control else self.n_components_ / 2
-            block = centred(block, probe, noise)
-            block = replace(block, constant=block.constant - shift)
-        self._keep(block)
+    def _keep(self, stack: natcore.Stack) -> None:
+        term = stack.layers[-1].term
+        assert term is not None
+        self.weights1_ = weights_of(stack, 1).copy()
+        self.weights2_ = weights_of(stack, 2).copy()
+        self.coefficients_ = term.coefficients.copy()
+        self.knot_spacing_ = term.knot_spacing if term.phi == "spline" else None
+        self.constant_ = stack.constant
 
-    def _optimise(self, run: Run, name: str, feed: Feed, x: Array, sizes: StepSizes) -> None:
-        objective: Objective
-        if self.estimator == "score-matching":
-            objective = ScoreMatching(run, feed, x, self._form if self.spherical else "euclidean")
-        else:
-            noise = natcore.Noise(self._support.radius, seed=run.seed(name))
-            objective = Contrast(run, feed, x, noise, self.noise_ratio, self.precision == "mixed")
-        stage = Stage(
-            name, objective, self.n_steps, sizes.times(self.learning_rate), bool(sizes.pooling)
+    def _energy(self) -> natcore.Stack:
+        filters, pooling, coefficients = (
+            np.asarray(array, self.whitening_.dtype)
+            for array in (self.weights1_, self.weights2_, self.coefficients_)
         )
-        self._keep((descend if self.optimizer == "adam" else solve)(run, stage, self._blocks()[0]))
+        if self.knot_spacing_ is not None:
+            term = natcore.Term("spline", coefficients, knot_spacing=self.knot_spacing_)
+        else:
+            term = natcore.Term("log" if coefficients.size else "root", coefficients)
+        return natcore.Stack([linear(filters, "y1"), pool(pooling, "y2", term)], self.constant_)
+
+    def _figures(self, x: Array) -> dict[str, float]:
+        loss = natcore.score_matching(self._energy(), x, self._form, gradient=False)
+        return {"score_matching_loss": loss.value}
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Minus the score-matching loss on the model's support, however it was fitted. It compares
+        models that have the same preprocessing."""
+        return -self._figures(self._held_out(X))["score_matching_loss"]
+
+    def to_network(self) -> natcore.Network:
+        """The forward pass from raw samples, as `natcore.forward` and the Cython API take it."""
+        return as_network(self.to_stack())

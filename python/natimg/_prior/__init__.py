@@ -1,0 +1,1 @@
+"""Pickles from the first release look for two classes here."""

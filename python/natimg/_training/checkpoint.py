@@ -12,6 +12,7 @@ from natimg._data.filetypes.table import is_picture
 from natimg._data.patches import READING
 from natimg._training.fingerprints import differences, listed
 
+_VERSION = 1
 _DATA, _LINKED = "data", "data linked file"
 _REREAD = "data layout has changed"
 
@@ -34,11 +35,11 @@ class Progress:
             for work, result in self.results.items()
             for name, array in result.items()
         }
-        write_archive(path, {"kind": "checkpoint", **header}, arrays, compress=False)
+        write_archive(path, {"kind": "checkpoint", **header}, arrays, _VERSION, compress=False)
 
     @classmethod
     def load(cls, path: PathLike) -> "Progress":
-        header, arrays = read_archive(path, "checkpoint")
+        _, header, arrays = read_archive(path, "checkpoint")
         if header.get("kind") != "checkpoint":
             raise ValueError(f"{path} is not a natimg checkpoint")
         loaded = cls(header["seed"], header["fingerprint"], header["machine"])
@@ -79,7 +80,8 @@ class Progress:
             )
         elif changes := differences(old, new):
             raise ValueError(f"cannot resume from {path}: {listed(changes)}")
-        if self.machine != fresh.machine:
+        # The first release also kept the thread count, which its bits depended on.
+        if any(self.machine[name] != value for name, value in fresh.machine.items()):
             warnings.warn(
                 f"the checkpoint was made with {self.machine} and this run has {fresh.machine}: "
                 "the result will not have the same bits as an unbroken run",

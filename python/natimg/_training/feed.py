@@ -14,6 +14,14 @@ _EPOCHS_A_VISIT = 5
 Pool = Array | natcore.Bfloat16
 
 
+def rows_of(pool: Pool, index: Array | None) -> Array:
+    """The rows that `index` lists, or all, as plain numbers."""
+    chosen = slice(None) if index is None else index
+    if isinstance(pool, natcore.Bfloat16):
+        return (pool.bits[chosen].astype(np.uint32) << 16).view(np.float32)
+    return pool[chosen]
+
+
 class Feed:
     """Holds one shard of the data at a time, and shuffles it. If all fit, there is one shard.
 

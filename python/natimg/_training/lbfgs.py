@@ -10,34 +10,36 @@ from natimg._training.run import Run
 from natimg._training.stage import Stage
 
 
-def solve(run: Run, stage: Stage, start: natcore.Block) -> natcore.Block:
+def solve(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     """A checkpoint holds the stage only once it is complete."""
-    flat = run.once(stage.name, lambda: {"parameters": _solve(run, stage, start)})["parameters"]
-    return start.unflatten(flat)
+    found = run.once(stage.title.key, lambda: {"parameters": _solve(run, stage, start)})
+    return start.unflatten(found["parameters"])
 
 
-def _solve(run: Run, stage: Stage, start: natcore.Block) -> Array:
+def _solve(run: Run, stage: Stage, start: natcore.Stack) -> Array:
     history = run.progress.history
-    history[:] = [record for record in history if record["stage"] != stage.name]
+    history[:] = [record for record in history if record["stage"] != stage.title.label]
     parameters = start.flatten()
     message = np.zeros(len(parameters) + 2, parameters.dtype)
     lower = np.full(len(parameters), np.nan)
-    for part, _, bound in stage.moving(start):
-        lower[part] = bound
+    for part, _ in stage.moving(start):
+        lower[part.place] = part.lower_bound
     free = ~np.isnan(lower)
+    gradient, normalised = message[:-2], stage.normalised(start)
 
-    def place(point: Array) -> tuple[natcore.Block, Array | None]:
+    def place(point: Array) -> tuple[natcore.Stack, list[Array]]:
         parameters[free] = point
-        block = start.unflatten(parameters)
-        return block, normalise(block.pooling) if stage.unit_pooling else None
+        norms = [normalise(part.within(parameters)) for part in normalised]
+        return start.unflatten(parameters), norms
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        block, norms = place(point)
-        loss = summed_loss(run, stage, block, None, message)
-        if (pooling := start.unflatten(message[:-2]).pooling) is not None and norms is not None:
-            keep_tangent(pooling, block.pooling)
-            pooling /= norms
-        return loss, message[:-2][free].astype(np.float64)
+        stack, all_norms = place(point)
+        loss = summed_loss(run, stage, stack, None, message)
+        for part, norms in zip(normalised, all_norms):
+            rows = part.within(gradient)
+            keep_tangent(rows, part.within(parameters))
+            rows /= norms
+        return loss, gradient[free].astype(np.float64)
 
     step = 0
 
@@ -58,7 +60,7 @@ def _solve(run: Run, stage: Stage, start: natcore.Block) -> Array:
             callback=note,
             options={"maxiter": stage.n_steps},
         )
-        block = place(result.x)[0]
+        stack = place(result.x)[0]
         if not step or not stage.is_recorded(step):
-            stage.record(run, bar, block, step, float(result.fun))
+            stage.record(run, bar, stack, step, float(result.fun))
     return parameters

@@ -39,8 +39,7 @@ class Run:
     ) -> None:
         self.team = team or Team()
         self.verbose, self.memory = verbose and self.team.leads, memory_mb * 1e6
-        build = natcore.build_info()
-        machine = {"isa": build.isa, "threads": build.threads, "ranks": self.team.size}
+        machine = {"isa": natcore.build_info().isa, "ranks": self.team.size}
         self.progress = Progress(self.team.share(seed), {}, machine)
         self.pending_signal = 0
         self._path: Path | None = None

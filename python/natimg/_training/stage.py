@@ -1,63 +1,63 @@
 """One stretch of optimisation: what moves, how fast, and how it is shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from tqdm import tqdm
 
 import natcore
+from natimg._layers.stacks import Parameter, parameters_of
 from natimg._training.objectives import Objective
 from natimg._training.run import Run
 
 _N_RECORDS = 25
 _LARGEST_LOSS = 1e12
 
+StepSizes = Mapping[str, float]  # by the names of `parameters_of`; those left out stay fixed
+Adjustment = Callable[[natcore.Stack, int], None]  # after that many steps; it may edit the arrays
 
-class StepSizes(NamedTuple):
-    """Zero holds that part of the block fixed."""
 
-    filters: float = 0
-    pooling: float = 0
-    coefficients: float = 0
-    constant: float = 0
+class Title(NamedTuple):
+    """The key names a stage's seeds and its place in checkpoints, and so must never change.
 
-    def times(self, factor: float) -> "StepSizes":
-        return StepSizes(*(size * factor for size in self))
+    The label is what people see, on the progress bar and in `history_`.
+    """
+
+    key: str
+    label: str
 
 
 @dataclass(frozen=True)
 class Stage:
-    name: str
+    title: Title
     objective: Objective
     n_steps: int
     step_sizes: StepSizes
-    unit_pooling: bool = False  # each pooling vector keeps norm 1
-    adjust: Callable[[natcore.Block, int], None] | None = None  # may change the block after a step
+    unit_rows: Sequence[str] = ()  # parameters whose rows keep norm 1
+    adjust: Adjustment | None = None
 
-    def moving(self, block: natcore.Block) -> list[tuple[slice, float, float]]:
-        """The place in a flat vector, step size and lower bound of each part that is learned."""
-        pooled = 0 if block.pooling is None else block.pooling.size
-        ends = np.cumsum([0, block.filters.size, pooled, block.coefficients.size, 1])
-        bounds = -np.inf, 0.0, -np.inf, -np.inf
-        return [
-            (slice(start, end), size, lower)
-            for start, end, size, lower in zip(ends, ends[1:], self.step_sizes, bounds)
-            if size and end > start
-        ]
+    def moving(self, stack: natcore.Stack) -> list[tuple[Parameter, float]]:
+        """Each array that is learned, with its step size."""
+        parameters = parameters_of(stack)
+        pairs = [(parameters[name], size) for name, size in self.step_sizes.items()]
+        return [(parameter, size) for parameter, size in pairs if all(parameter.shape)]
+
+    def normalised(self, stack: natcore.Stack) -> list[Parameter]:
+        parameters = parameters_of(stack)
+        return [parameters[name] for name in self.unit_rows]
 
     def check(self, loss: float, step: int) -> None:
         if not abs(loss) < _LARGEST_LOSS:
             raise FloatingPointError(
-                f"training diverged in {self.name} at step {step} (loss {loss:.3g}): "
+                f"training diverged in {self.title.label} at step {step} (loss {loss:.3g}): "
                 "try a smaller learning rate"
             )
 
     def bar(self, run: Run, done: int = 0) -> tqdm:
         layout = "{desc} {percentage:3.0f}%|{bar:16}| {remaining} left{postfix}"
         return tqdm(
-            desc=self.name,
+            desc=self.title.label,
             total=self.n_steps,
             initial=done,
             disable=not run.verbose,
@@ -69,11 +69,11 @@ class Stage:
     def is_recorded(self, step: int) -> bool:
         return step in (1, self.n_steps) or step % max(1, self.n_steps // _N_RECORDS) == 0
 
-    def record(self, run: Run, bar: tqdm, block: natcore.Block, step: int, loss: float) -> None:
+    def record(self, run: Run, bar: tqdm, stack: natcore.Stack, step: int, loss: float) -> None:
         if not run.team.leads:
             return
-        figures = {"loss": loss, **self.objective.assess(block)}
-        run.progress.history.append({"stage": self.name, "step": step, **figures})
+        figures = {"loss": loss, **self.objective.assess(stack)}
+        run.progress.history.append({"stage": self.title.label, "step": step, **figures})
         last = list(figures)[-1]
         shown = f"loss {loss:.4g}, {last.replace('held_out_', 'held-out ')} {figures[last]:.4g}"
         bar.set_postfix_str(shown, refresh=False)

@@ -9,9 +9,9 @@ import natcore
 from natimg._base.limits import check_choice, check_count, check_kind
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, Seed
+from natimg._layers.support import Support
 from natimg._models.layered import LayeredModel, pull_through
 from natimg._models.three_layer import ThreeLayerModel
-from natimg._training.hmc import Support
 from natimg.analysis._subject import Shape, Subject, Target, as_subject, patch_shape
 
 _N_STARTS = 4

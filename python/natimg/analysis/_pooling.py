@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natimg._base.types import Array, Seed
-from natimg._models.health import dead_units
 from natimg._models.layered import LayeredModel
+from natimg._recipes.health import dead_units
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._subject import angle_between, correlation, ratio
 

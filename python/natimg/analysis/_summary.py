@@ -9,9 +9,9 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._data.rows import without_flat
-from natimg._models.health import copied_units, dead_units
 from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel
+from natimg._recipes.health import copied_units, dead_units
 from natimg.analysis import _fields, _gabor_fits, _inhibition, _pooling, _sparsity, _tuning
 
 N_PATCHES = 10_000

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg._base.types import Array
+from natimg._layers.terms import curves
 from natimg._models.layered import LayeredModel, check_layered
-from natimg._training.curves import curves
 from natimg.analysis._subject import patch_shape
 from natimg.analysis._tuning import Scan
 from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure, paste, shades, sheet

@@ -6,7 +6,8 @@ import numpy as np
 from tqdm import tqdm
 
 from natimg._base.types import Array
-from natimg._training.hmc import Density, Support, transition, tuned
+from natimg._layers.support import Support
+from natimg._sampling.hmc import Density, transition, tuned
 
 _PILOT = (32, 200)  # chains and temperatures
 

@@ -11,7 +11,8 @@ from scipy.special import logsumexp, softmax
 from tqdm import tqdm
 
 from natimg._base.types import Array
-from natimg._training.hmc import Density, Support, transition, tuned
+from natimg._layers.support import Support
+from natimg._sampling.hmc import Density, transition, tuned
 
 _KNOT_QUANTILES = (0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.997, 0.999, 1)
 _WINDOWS_IN_RANGE = 40

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dctn
 
 from natimg._base.types import Array
-from natimg._prior.planes import unknown
+from natimg._restoration.planes import unknown
 
 _SIDE = 8
 _MOST_PATCHES = 100_000

@@ -1,47 +1,32 @@
 """Hamiltonian Monte Carlo in all of space or on a sphere, with many chains side by side."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+import natcore
 from natimg._base.limits import check_memory
 from natimg._base.types import Array
+from natimg._layers.support import Support
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
 _N_LEAPFROG = 10
 _TARGET_ACCEPTANCE = 0.7
 
 
-@dataclass(frozen=True)
-class Support:
-    """All of space if `radius` is 0, or else a sphere."""
+def density_of(energy: natcore.Stack) -> Density:
+    """A stack's density at points that may have more coordinates than it sees."""
 
-    n_dimensions: int
-    radius: float = 0
+    def density(points: Array) -> tuple[Array, Array]:
+        log_p, visible = natcore.score(energy, points[:, : energy.n_inputs])
+        if points.shape == visible.shape:
+            return log_p, visible
+        gradient = np.zeros_like(points)
+        gradient[:, : energy.n_inputs] = visible
+        return log_p, gradient
 
-    def draw(self, rng: np.random.Generator, n: int, dtype: np.dtype) -> Array:
-        """From the reference distribution: standard normal, or uniform on the sphere."""
-        return self.settle(rng.standard_normal((n, self.n_dimensions), dtype))
-
-    def settle(self, x: Array) -> Array:
-        return x * (self.radius / _norms(x)) if self.radius else x
-
-    def tangent(self, x: Array, v: Array) -> Array:
-        return v - x * (np.vecdot(x, v)[:, None] / self.radius**2) if self.radius else v
-
-    def glide(self, x: Array, v: Array, time: Array) -> tuple[Array, Array]:
-        """Move freely: along a line, or a great circle (Byrne and Girolami, 2013)."""
-        if not self.radius:
-            return x + time * v, v
-        rate = np.maximum(_norms(v), 1e-20) / self.radius
-        cos, sin = np.cos(rate * time), np.sin(rate * time)
-        return x * cos + v * (sin / rate), v * cos - x * (sin * rate)
-
-
-def _norms(x: Array) -> Array:
-    return np.sqrt(np.vecdot(x, x))[:, None]
+    return density
 
 
 def transition(

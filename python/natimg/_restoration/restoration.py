@@ -13,10 +13,11 @@ from natimg._base.types import Array, Seed
 from natimg._data.bands import Bands
 from natimg._data.masks import marked
 from natimg._data.stray import example
-from natimg._prior import planes
-from natimg._prior.denoising_prior import DenoisingPrior, contrast
-from natimg._prior.noise_level import sigma_of
-from natimg._storage import pretrained
+from natimg._models.denoising_prior import DenoisingPrior
+from natimg._models.loading import pretrained
+from natimg._recipes.denoising import contrast
+from natimg._restoration import planes
+from natimg._restoration.noise_level import sigma_of
 
 _TILE = 1024
 _FEWEST_TO_JUDGE = 25  # pixels

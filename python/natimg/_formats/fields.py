@@ -1,0 +1,65 @@
+"""What each version of the saved format holds. A released table never changes."""
+
+from typing import Any, NamedTuple
+
+
+class Saved(NamedTuple):
+    """A model as its file has it. A setting that is itself a model is a `Saved` with no state."""
+
+    kind: str
+    settings: dict[str, Any]
+    fitted: dict[str, Any]
+
+
+class Fields(NamedTuple):
+    arrays: tuple[str, ...] = ()
+    optional_arrays: tuple[str, ...] = ()  # null in the header where a model lacks them
+    values: tuple[str, ...] = ()  # in the header
+    models: tuple[str, ...] = ()
+    stacks: tuple[str, ...] = ()
+
+
+COMMON_VALUES = ("n_features_in_", "patch_shape_", "luminance_", "history_")
+FEATURE_NAMES = "feature_names_in_"  # only if the model was fitted to named columns
+
+VERSION_1 = {
+    "three-layer": Fields(
+        arrays=(
+            *("whitening_", "variances_", "weights1_", "weights2_", "bias2_"),
+            *("whitening2_", "variances2_", "mean2_", "weights3_", "bias3_"),
+        ),
+        optional_arrays=("mean_", "slopes2_", "slopes3_"),
+        values=(
+            *("n_components_", "constant2_", "constant3_", "joint_offset_"),
+            *("knot_spacing2_", "knot_spacing3_"),
+        ),
+    ),
+    "two-layer": Fields(
+        arrays=("whitening_", "variances_", "weights1_", "weights2_", "coefficients_"),
+        optional_arrays=("mean_",),
+        values=("n_components_", "constant_", "knot_spacing_"),
+    ),
+    "denoising-prior": Fields(
+        arrays=("levels_", "filters_", "pooling_", "slopes_"),
+        values=("knot_spacing_",),
+    ),
+    "pixel-density": Fields(
+        arrays=("tail_",),
+        optional_arrays=("mean_mixture_", "norm_mixture_", "rest_mixture_"),
+        values=("log_z_", "log_z_error_", "effective_chains_"),
+        models=("model_",),
+    ),
+}
+
+VERSION_2 = {
+    **VERSION_1,
+    "deep": Fields(
+        arrays=("whitening_", "variances_"),
+        optional_arrays=("mean_",),
+        values=("n_components_",),
+        stacks=("stack_",),
+    ),
+}
+
+VERSIONS = {1: VERSION_1, 2: VERSION_2}
+NEWEST = VERSIONS[max(VERSIONS)]

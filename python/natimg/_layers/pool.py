@@ -1,0 +1,29 @@
+"""Squared pooling with its logarithm: ``log(1 + weights @ x**2)``."""
+
+from typing import ClassVar
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._layers.kind import Kind
+from natimg._layers.neighbours import magnitude_correlations, small_pools
+
+START_SIZE = 3
+START_WEIGHT = 8.0  # lighter pools end with more copies
+
+
+def pool(weights: Array, name: str = "", term: natcore.Term | None = None) -> natcore.Layer:
+    n_outputs, n_inputs = weights.shape
+    learned = {"weights": weights}
+    return natcore.Layer(Pool.name, n_inputs, n_outputs, learned=learned, term=term, name=name)
+
+
+class Pool(Kind):
+    name = "pool"
+    lower_bounds: ClassVar = {"weights": 0.0}
+
+    def start(self, inputs: Array, n_outputs: int, rng: np.random.Generator) -> natcore.Layer:
+        """Each unit pools a few inputs that are active together."""
+        members = small_pools(magnitude_correlations(inputs), n_outputs, START_SIZE)
+        return pool((START_WEIGHT * members).astype(inputs.dtype))

@@ -1,0 +1,104 @@
+"""From raw samples to a stack's input, and the noise that such inputs are compared with."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._data.rows import without_flat
+from natimg._layers.stacks import folded
+from natimg._layers.support import Support
+from natimg._layers.whitening import Whitening
+
+# Where preprocessed samples lie, and the noise that goes with that:
+#   sphere      the norm of all whitened dimensions is fixed, and the first are kept; uniform
+#   rescaled    the norm of the kept dimensions is fixed; uniform
+#   ball        as for "sphere", but the noise is uniform in the ball of the kept dimensions
+#   space       nothing is fixed; Gaussian
+#   own sphere  nothing is fixed, and the density is that of a direction given its norm; uniform
+Domain = Literal["sphere", "rescaled", "ball", "space", "own sphere"]
+_FEWEST_UNSEEN = 10_000
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    whitening: Whitening
+    n_components: int
+    domain: Domain
+
+    @property
+    def n_norm(self) -> int:
+        """How many whitened coordinates gain control takes the norm of; 0 for none."""
+        if self.domain in ("sphere", "ball"):
+            return self.whitening.rank
+        return self.n_components if self.domain == "rescaled" else 0
+
+    @cached_property
+    def gain(self) -> natcore.Gain:
+        return self.whitening.gain(self.n_components, self.n_norm)
+
+    def reordered(self, order: Array) -> "Preprocessing":
+        """The same, with the kept components in another order."""
+        rows = np.concatenate([order, np.arange(self.n_components, self.whitening.rank)])
+        matrix, variances = self.whitening.matrix[rows], self.whitening.variances[rows]
+        return replace(self, whitening=replace(self.whitening, matrix=matrix, variances=variances))
+
+    @property
+    def support(self) -> Support:
+        """Where the density lives. The stack sees the first `n_components` coordinates."""
+        if self.domain == "space":
+            return Support(self.n_components)
+        if self.domain == "ball":  # which is a sphere that has lost two coordinates
+            return Support(self.n_components + 2, self.n_norm**0.5)
+        n_dimensions = self.n_norm or self.n_components
+        return Support(n_dimensions, n_dimensions**0.5)
+
+    def apply(self, rows: Array) -> Array:
+        return natcore.gain_control(self.gain, rows)
+
+    def before(self, stack: natcore.Stack) -> natcore.Stack:
+        """The whole way from raw samples through `stack`, folded."""
+        return folded(replace(stack, layers=[self.gain.to_layer("x"), *stack.layers]))
+
+    def usable(self, rows: Array) -> Array:
+        """Preprocessed samples, less those that have no direction."""
+        return self.apply(without_flat(rows) if self.whitening.remove_dc else rows)
+
+    def noise(self, seed: int, first: int = 0) -> natcore.Noise:
+        n_hidden = self.support.n_dimensions - self.n_components
+        return natcore.Noise(self.support.radius, n_hidden, seed=seed, first=first)
+
+    def draw_noise(self, noise: natcore.Noise, n: int, data: Array) -> Array:
+        """Samples to compare with preprocessed `data`, whose norms they take if those are free."""
+        drawn = natcore.draw_noise(noise, n, self.n_components, data.dtype)
+        if self.domain == "own sphere":
+            norms = np.sqrt(np.vecdot(data, data))
+            drawn *= np.resize(norms / noise.radius, n)[:, None]
+        return drawn
+
+    def unseen_noise(self, data: Array) -> Array:
+        """Noise that no fit has seen, to measure an error against."""
+        return self.draw_noise(self.noise(0), max(len(data), _FEWEST_UNSEEN), data)
+
+    def to_input(self, points: Array, rng: np.random.Generator) -> Array:
+        """Raw samples whose preprocessed form is that of these points of the support."""
+        white = points[:, : self.n_components]
+        n_hidden = self.n_norm - self.n_components
+        if n_hidden > 0:
+            lengths = np.linalg.norm(points[:, self.n_components :], axis=1, keepdims=True)
+            directions = Support(n_hidden, 1).draw(rng, len(white), white.dtype)
+            white = np.hstack([white, lengths * directions])
+        samples = white @ self.whitening.inverse[: white.shape[1]]
+        return samples if self.whitening.mean is None else samples + self.whitening.mean
+
+    def to_support(self, x: Array, rng: np.random.Generator) -> Array:
+        """Points of a sphere for preprocessed samples, with any hidden direction at random."""
+        support = self.support
+        n_hidden = support.n_dimensions - self.n_components
+        if not n_hidden:
+            return support.settle(x)
+        lengths = np.sqrt(np.maximum(support.radius**2 - np.vecdot(x, x), 0))[:, None]
+        return np.hstack([x, lengths * Support(n_hidden, 1).draw(rng, len(x), x.dtype)])

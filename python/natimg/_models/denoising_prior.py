@@ -1,0 +1,137 @@
+"""A prior on noisy images, fitted by denoising score matching at several levels of noise."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+import natcore
+from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
+from natimg._data.rows import Rows
+from natimg._layers.stacks import weights_of
+from natimg._models.estimator import Estimator, RandomState
+from natimg._recipes.denoising import KNOT_SPACING, DenoisingRecipe
+from natimg._training.run import Run
+
+
+class DenoisingPrior(Estimator):
+    """The prior behind `denoise` and `inpaint`. Fit it to clean square crops of your own images.
+
+    An image's log density is the sum, over all its patches y, of ``phi(log(1 + V @ (W @ y)**2))``,
+    where each unit's phi is a spline. There is one such block for each level of noise. Crops should
+    be about four times `filter_size`, and must be at least twice.
+
+    Parameters
+    ----------
+    filter_size : int
+        The side of a patch.
+    n_filters, n_pools : int
+        Rows of W and V.
+    levels : sequence of float
+        Standard deviations of the noise, as multiples of the images' own within 8 x 8 tiles. The
+        first is trained from scratch, and each other from the nearest one before it.
+    n_steps : int
+        Adam steps for the first level. The others take a fifth as many.
+    batch_size : int
+        Crops in a step.
+    learning_rate, precision, memory_mb, random_state, verbose
+        As in `ThreeLayerModel`.
+
+    Attributes
+    ----------
+    filters_ : (levels, n_filters, filter_size**2), for images divided by their noise's deviation
+    pooling_ : (levels, n_pools, n_filters)
+    slopes_ : (levels, n_pools, knots)
+    """
+
+    _kind = "denoising-prior"
+    _removes_dc = True
+
+    def __init__(
+        self,
+        filter_size: int = 9,
+        n_filters: int = 120,
+        n_pools: int = 48,
+        *,
+        levels: Sequence[float] = (1.0, 0.5, 0.25, 0.125, 2.0, 4.0),
+        n_steps: int = 24_000,
+        batch_size: int = 8,
+        learning_rate: float = 1.0,
+        precision: Literal["mixed", "float32", "float64"] = "mixed",
+        memory_mb: float = 1500,
+        random_state: RandomState = None,
+        verbose: bool = True,
+    ) -> None:
+        self.filter_size = filter_size
+        self.n_filters = n_filters
+        self.n_pools = n_pools
+        self.levels = levels
+        self.n_steps = n_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.precision = precision
+        self.memory_mb = memory_mb
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_settings(self) -> None:
+        check_count("filter_size", self.filter_size, 32, low=2)
+        check_count("n_filters", self.n_filters, MAX_UNITS)
+        check_count("n_pools", self.n_pools, MAX_UNITS)
+        check_count("n_steps", self.n_steps)
+        check_count("batch_size", self.batch_size, MAX_BATCH)
+        check_positive("learning_rate", self.learning_rate)
+        levels = list(self.levels) if np.iterable(self.levels) else []
+        for level in levels:
+            check_positive("each of the levels", level)
+        if not 0 < len(set(levels)) == len(levels):
+            raise ValueError(f"levels must list different positive numbers, got {self.levels!r}")
+
+    def _check_state(self) -> None:
+        for level in self.levels_:
+            natcore.image_score(self._block(level), np.zeros((self._side, self._side)))
+
+    def _outline(self) -> str:
+        sizes = f"{self.filters_.shape[1]} filters of {self._side} x {self._side}"
+        return f"DenoisingPrior with {sizes} at {len(self.levels_)} levels of noise"
+
+    @property
+    def _side(self) -> int:
+        return round(self.filters_.shape[2] ** 0.5)
+
+    def _block(self, level: float) -> natcore.Block:
+        """For the nearest level."""
+        k = np.abs(np.log(self.levels_ / level)).argmin()
+        return natcore.Block(
+            self.filters_[k],
+            self.pooling_[k],
+            "spline",
+            self.slopes_[k],
+            knot_spacing=self.knot_spacing_,
+        )
+
+    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
+        height, side = self.patch_shape_ or (0, 1)
+        if not height == side >= 2 * self.filter_size:
+            raise ValueError(
+                f"the prior needs square crops at least {2 * self.filter_size} pixels wide, "
+                f"got shape {train.sample_shape}"
+            )
+        recipe = DenoisingRecipe(
+            run,
+            side=side,
+            filter_size=self.filter_size,
+            n_filters=self.n_filters,
+            n_pools=self.n_pools,
+            n_steps=self.n_steps,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            is_mixed=self.precision == "mixed",
+        )
+        stacks = recipe.fit(train, held_out, [float(level) for level in self.levels])
+        pools = [stack.layers[-1].parameters for stack in stacks.values()]
+        self.levels_ = np.array(list(stacks))
+        self.filters_ = np.array([level * weights_of(stack, 1) for level, stack in stacks.items()])
+        self.pooling_ = np.array([own["weights"] for own in pools])
+        self.slopes_ = np.array([own["coefficients"] for own in pools])
+        self.knot_spacing_ = KNOT_SPACING

@@ -1,0 +1,245 @@
+"""A normalised density on pixels, from a model of gain-controlled patches."""
+
+import warnings
+from copy import deepcopy
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn.exceptions import ConvergenceWarning
+
+import natcore
+from natimg._base.limits import check_choice, check_count
+from natimg._base.types import Array, Seed
+from natimg._data.narrowing import NOTHING
+from natimg._data.rows import Rows, without_flat
+from natimg._layers.support import Support
+from natimg._models.estimator import Estimator, RandomState
+from natimg._models.layered import LayeredModel, check_layered
+from natimg._models.mixtures import draw_mixture, fit_mixture, mixture_log_density
+from natimg._sampling.annealing import estimate_log_z
+from natimg._sampling.hmc import Density, check_chains_fit, density_of
+from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
+from natimg._training.run import Run
+
+_MIXTURE_SAMPLES = 100_000
+_FEWEST_EFFECTIVE_CHAINS = 10
+
+
+class PixelDensity(Estimator):
+    """A model's density, completed with what its preprocessing removes, and normalised.
+
+    A patch's mean, its whitened norm (given its direction) and any components that the model drops
+    get densities of their own. The model's highest densities are lowered where they hold more mass
+    than the data do. Its constant then comes from annealed importance sampling.
+
+    Parameters
+    ----------
+    model : DeepModel, ThreeLayerModel or TwoLayerModel
+        If it is fitted, `fit` uses it as it is. If not, `fit` trains a copy first.
+    n_chains, n_temperatures : int
+        Of the annealing, and of the sweep that weighs the highest densities.
+        More temperatures make `log_z_error_` smaller.
+    memory_mb, random_state, verbose
+        As in `ThreeLayerModel`.
+
+    Attributes
+    ----------
+    model_ : the fitted model
+    log_z_, log_z_error_ : float
+        The log of the tempered model's normalising constant, and its standard error, in nats.
+        It is also the error of every log-likelihood.
+    effective_chains_ : float
+        If this is a small part of `n_chains`, log Z is likely to be too low, and its error too.
+    """
+
+    _kind = "pixel-density"
+    model_: LayeredModel
+    mean_mixture_: Array | None
+    norm_mixture_: Array | None
+    rest_mixture_: Array | None
+    tail_: Array
+
+    def __init__(
+        self,
+        model: LayeredModel,
+        *,
+        n_chains: int = 128,
+        n_temperatures: int = 2000,
+        memory_mb: float = 1500,
+        random_state: RandomState = None,
+        verbose: bool = True,
+    ) -> None:
+        self.model = model
+        self.n_chains = n_chains
+        self.n_temperatures = n_temperatures
+        self.memory_mb = memory_mb
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def precision(self) -> str:  # type: ignore[override]
+        return getattr(self.model, "precision", "float32")
+
+    def _check_settings(self) -> None:
+        check_layered(self.model)
+        self.model._check_settings()
+        if self.model._domain == "own sphere":
+            raise ValueError("a density on pixels needs gain_control='fixed', not 'learned'")
+        if self.model._domain == "ball":
+            raise ValueError("a density on pixels needs noise='sphere' or 'rescaled', not 'ball'")
+        check_count("n_chains", self.n_chains, 1_000_000, low=2)
+        check_count("n_temperatures", self.n_temperatures, 100_000_000)
+
+    def _check_state(self) -> None:
+        self.model_._check_state()
+        self.score_samples(np.arange(self.n_features_in_, dtype=float)[None])
+
+    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
+        model = self.model_ = deepcopy(self.model)
+        if model.__sklearn_is_fitted__():
+            model._input(train.source)
+        else:
+            model._describe(train)
+            model._learn(run, train, held_out)
+            model.history_ = []
+        if len(model.whitening_) < self.n_features_in_ - model._removes_dc:
+            raise ValueError(
+                f"the model's data varied in only {len(model.whitening_)} dimensions of "
+                f"{self.n_features_in_}, so they have no density: add a little noise to them"
+            )
+        energy, support = model._energy(), model._preprocessing.support
+        check_chains_fit(self.n_chains, support)
+        self.mean_mixture_ = self.norm_mixture_ = self.rest_mixture_ = None
+
+        sample = train.sample(_MIXTURE_SAMPLES, run.seed("mixtures"))
+        sizes = self.n_chains, self.n_temperatures
+
+        def fit_mixtures() -> dict[str, Array]:
+            parts = list(sample.map(lambda rows: self._split(without_flat(rows))[1]))
+            return {
+                name: fit_mixture(*map(np.concatenate, zip(*(part[name] for part in parts))))
+                for name in parts[0]
+            }
+
+        def weigh_tail() -> dict[str, Array]:
+            inputs = sample.map(lambda rows: self._split(without_flat(rows))[0])
+            parts = (natcore.log_density(energy, x) for x in inputs)
+            levels, rng = np.concatenate(list(parts)), run.rng("tail")
+            span = float(np.median(levels)), float(levels.max())
+            masses = mass_by_level(
+                density_of(energy), support, span, *sizes, rng, train.dtype, run.verbose
+            )
+            return {"knots": fit_tail(levels, *masses)}
+
+        def anneal() -> dict[str, Any]:
+            rng = run.rng("annealing")
+            return estimate_log_z(
+                self._tempered, support, *sizes, rng, train.dtype, run.verbose
+            )._asdict()
+
+        for name, mixture in run.once("mixtures", fit_mixtures).items():
+            setattr(self, f"{name}_mixture_", mixture)
+        self.tail_ = run.once("tail", weigh_tail)["knots"]
+        found = run.once("annealing", anneal)
+        self.log_z_, self.log_z_error_ = float(found["log_z"]), float(found["error"])
+        self.effective_chains_ = float(found["effective_chains"])
+        if self.effective_chains_ < min(_FEWEST_EFFECTIVE_CHAINS, self.n_chains / 2):
+            warnings.warn(
+                f"log Z rests on {self.effective_chains_:.1f} effective chains, so likelihoods may "
+                "be too high by more than its error: raise n_temperatures",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def _tempered(self) -> Density:
+        return tempered(density_of(self.model_._energy()), self.tail_)
+
+    @property
+    def _n_modelled(self) -> int:
+        return self.model_._preprocessing.support.n_dimensions
+
+    def _split(self, rows: Array) -> tuple[Array, dict[str, tuple[Array, ...]], Array]:
+        """What the model sees; the numbers that the mixtures describe, each with any features; and
+        the log of the Jacobian from whitened coordinates to all those."""
+        model, n = self.model_, self._n_modelled
+        plain = natcore.Gain(model.whitening_, mean=model.mean_, remove_dc=model._removes_dc)
+        white = natcore.gain_control(plain, rows)
+        x, jacobian = white[:, : model.n_components_], np.zeros(len(rows))
+        numbers: dict[str, tuple[Array, ...]] = {}
+        log_norm = np.zeros(len(rows))
+        if model._removes_dc:
+            numbers["mean"] = (rows.mean(axis=1, dtype=float),)
+            jacobian -= np.log(rows.shape[1]) / 2
+        if model._preprocessing.n_norm:
+            log_norm = _log_norms(white[:, :n])
+            x = (x * (n**0.5 / np.exp(log_norm))[:, None]).astype(x.dtype)
+            numbers["norm"] = log_norm, natcore.forward(model._energy(), x, "y2")
+            jacobian -= _log_sphere_area(n) + n * log_norm
+        if n_rest := white.shape[1] - n:
+            log_rest = _log_norms(white[:, n:])
+            numbers["rest"] = (log_rest - log_norm,)
+            jacobian -= _log_sphere_area(n_rest) + n_rest * log_rest
+        return x, numbers, jacobian
+
+    def score_samples(self, X: Any) -> Array:
+        """Each sample's log-likelihood, in nats.
+
+        It is a density, in the units of the training data. Dequantise whole-number pixels first, by
+        adding uniform noise.
+        """
+        self._check_fitted()
+        model = self.model_
+        constant = -np.log(model.variances_).sum() / 2 - self.log_z_
+
+        def log_likelihood(rows: Array) -> Array:
+            x, numbers, total = self._split(rows)
+            for name, values in numbers.items():
+                total += mixture_log_density(getattr(self, f"{name}_mixture_"), *values)
+            levels = natcore.log_density(model._energy(), x)
+            return total + tempered_levels(self.tail_, levels) + constant
+
+        return model._input(X, NOTHING).evaluate(log_likelihood)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """The mean log-likelihood, in nats a sample."""
+        return float(self.score_samples(X).mean())
+
+    def log_likelihood(self, X: Any, unit: Literal["nats", "bits"] = "nats") -> float:
+        """The mean log-likelihood, in nats or bits a pixel."""
+        check_choice("unit", unit, ("nats", "bits"))
+        return self.score(X) / self.n_features_in_ / (float(np.log(2)) if unit == "bits" else 1)
+
+    def sample(
+        self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False
+    ) -> Any:
+        """Draw samples with their own means and contrasts. The options are the model's."""
+        self._check_fitted()
+        model, rng = self.model_, np.random.default_rng(rng)
+        points, report = model._run_chains(self._tempered, n, n_steps, rng)
+        white = points.astype(np.float64)
+        log_norm = np.zeros(n)
+        if self.norm_mixture_ is not None:
+            features = natcore.forward(model._energy(), white[:, : model.n_components_], "y2")
+            log_norm = draw_mixture(self.norm_mixture_, n, rng, features)
+            white *= np.exp(log_norm)[:, None] / self._n_modelled**0.5
+        if self.rest_mixture_ is not None:
+            rest = Support(len(model.whitening_) - self._n_modelled, 1).draw(rng, n, white.dtype)
+            log_rest = draw_mixture(self.rest_mixture_, n, rng) + log_norm
+            white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
+        samples = white @ model._preprocessing.whitening.inverse
+        if self.mean_mixture_ is not None:
+            samples += draw_mixture(self.mean_mixture_, n, rng)[:, None]
+        if model.mean_ is not None:
+            samples += model.mean_
+        samples = model._shaped(samples.astype(points.dtype))
+        return (samples, report) if diagnostics else samples
+
+
+def _log_norms(rows: Array) -> Array:
+    return np.log(np.maximum(np.linalg.norm(rows.astype(np.float64), axis=1), 1e-30))
+
+
+def _log_sphere_area(n_dimensions: int) -> float:
+    return np.log(2) + n_dimensions / 2 * np.log(np.pi) - gammaln(n_dimensions / 2)

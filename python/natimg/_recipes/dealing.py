@@ -1,0 +1,41 @@
+"""Dealing the components out among the quarters of the noise's quartets.
+
+Neighbouring components go to different quarters, which makes a quartet's four samples nearly
+independent for every filter. Only training sees that order, and checkpoints hold filters in it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._recipes.trainer import Trainer
+
+FEWEST_FOR_QUARTETS = 128  # components; with fewer, the four samples are too much alike
+
+
+def _order(n_components: int) -> Array:
+    return np.argsort(np.arange(n_components) % 4, kind="stable")
+
+
+def _with_columns(stack: natcore.Stack, order: Array) -> natcore.Stack:
+    filters, *others = stack.layers
+    weights = filters.learned["weights"][:, order]
+    return replace(stack, layers=[filters.with_parameters(weights=weights), *others])
+
+
+def dealt_trainer(trainer: Trainer) -> Trainer:
+    preprocessing = trainer.preprocessing
+    return replace(
+        trainer, preprocessing=preprocessing.reordered(_order(preprocessing.n_components))
+    )
+
+
+def dealt(stack: natcore.Stack) -> natcore.Stack:
+    return _with_columns(stack, _order(stack.n_inputs))
+
+
+def gathered(stack: natcore.Stack) -> natcore.Stack:
+    """The reverse of `dealt`."""
+    return _with_columns(stack, np.argsort(_order(stack.n_inputs)))

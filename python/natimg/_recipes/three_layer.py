@@ -1,0 +1,231 @@
+"""The stages of Gutmann and Hyvärinen's model: layers 1 and 2, and then layer 3 on its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._data.rows import Rows, without_flat
+from natimg._layers.energy import best_offset, centred, error_against
+from natimg._layers.gain import DEGENERATE_VARIANCE
+from natimg._layers.linear import Linear, linear
+from natimg._layers.preprocessing import Preprocessing
+from natimg._layers.rectify import rectify
+from natimg._layers.stacks import CONSTANT, weights_of, with_top, without_terms
+from natimg._layers.terms import thresholds, with_splines
+from natimg._layers.whitening import Whitening
+from natimg._recipes import lower_layers
+from natimg._recipes.dealing import FEWEST_FOR_QUARTETS, dealt, dealt_trainer, gathered
+from natimg._recipes.health import warn_if_unlearned
+from natimg._recipes.lower_layers import COEFFICIENT_STEP, CONSTANT_STEP, POOL_STEP
+from natimg._recipes.trainer import PROBE_SAMPLES, Trainer
+from natimg._recipes.whitening import fit_whitening
+from natimg._training.feed import Feed
+from natimg._training.objectives import UNSEEN, Batches, Contrast
+from natimg._training.stage import Stage, StepSizes, Title
+
+_LOWER = Title(key="layers 1-2", label="layers 1-2")
+_UPPER = Title(key="layer 3", label="layer 3")
+_LOWER_CURVES = Title(key="layer 2 curves", label="layer 2 curves")
+_UPPER_AGAIN = Title(key="layer 3 again", label="layer 3 again")
+_UPPER_CURVES = Title(key="layer 3 curves", label="layer 3 curves")
+
+_UPPER_SAMPLES = 300_000
+_UPPER_NOISE = 400_000
+_UPPER_QUANTILE = 0.75
+_LOWER_CURVE_STEPS = {"y2.coefficients": COEFFICIENT_STEP, CONSTANT: CONSTANT_STEP}
+_UPPER_CURVE_STEPS = {"y3.coefficients": COEFFICIENT_STEP, CONSTANT: CONSTANT_STEP}
+_UPPER_STEPS = {"drive3.weights": 1e-2, **_UPPER_CURVE_STEPS}
+
+
+@dataclass(frozen=True)
+class ThreeLayers:
+    """`lower` and `upper` are each a density (the paper's eqs. 5 and 6), with its own constant."""
+
+    lower: natcore.Stack
+    whitening: Whitening  # of layer 2
+    upper: natcore.Stack
+    joint_offset: float = 0.0
+    former_bias3: Array | None = None  # if layer 3 was fitted anew, before it got splines
+
+    @cached_property
+    def to_z2(self) -> natcore.Stack:
+        return _to_z2(self.lower, self.whitening)
+
+    @property
+    def joint(self) -> natcore.Stack:
+        """Eq. 7."""
+        constant = self.lower.constant + self.upper.constant + self.joint_offset
+        layers = [*self.lower.layers, self.to_z2.layers[-1], *self.upper.layers]
+        return natcore.Stack(layers, constant)
+
+    def density(self, layer: int) -> natcore.Stack:
+        """Eq. 5 or 6, as a function of the preprocessed patch."""
+        if layer == 2:
+            return self.lower
+        return natcore.Stack([*self.to_z2.layers, *self.upper.layers], self.upper.constant)
+
+    def errors(self, preprocessing: Preprocessing, x: Array) -> dict[str, float]:
+        noise = preprocessing.unseen_noise(x)
+        return {
+            "layer2_error": error_against(self.density(2), x, noise),
+            "layer3_error": error_against(self.density(3), x, noise),
+            "joint_error": error_against(self.joint, x, noise),
+        }
+
+
+def _to_z2(lower: natcore.Stack, whitening: Whitening) -> natcore.Stack:
+    gain = whitening.gain(whitening.rank, whitening.rank)
+    return with_top(without_terms(lower), gain.to_layer("z2"))
+
+
+@dataclass
+class ThreeLayerRecipe:
+    trainer: Trainer
+    n_filters: int
+    n_pools: int
+    n_outputs: int
+    noise_ratio: float
+    noise_ratio3: float
+    n_steps: int
+    n_steps3: int
+
+    def fit(self) -> ThreeLayers:
+        lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._lower_steps)
+        model = self._add_upper(_UPPER, lower)
+        if self.trainer.run.team.leads:
+            self._warn_if_unlearned(model)
+        return model
+
+    def fit_curves(self, model: ThreeLayers, together: bool) -> ThreeLayers:
+        probe = self.trainer.probe()
+        lower_steps = self._lower_steps if together else _LOWER_CURVE_STEPS
+        lower = with_splines(model.lower, probe)
+        lower = self._fit_lower(_LOWER_CURVES, lower, -(-self.n_steps // 4), lower_steps)
+        model = replace(model, lower=lower)
+        if together:  # layer 3 has another input
+            model = self._add_upper(_UPPER_AGAIN, lower)
+            biases = model.upper.layers[-1].parameters["coefficients"]
+            model = replace(model, former_bias3=biases.flatten())
+        upper = with_splines(model.upper, natcore.forward(model.to_z2, probe))
+        upper_steps = _UPPER_STEPS if together else _UPPER_CURVE_STEPS
+        n_steps = -(-self.n_steps3 // 3)
+        return self._fit_upper(_UPPER_CURVES, replace(model, upper=upper), n_steps, upper_steps)
+
+    @property
+    def _lower_steps(self) -> StepSizes:
+        filter_step = lower_layers.filter_step(self.trainer.preprocessing.n_components)
+        return {"y1.weights": filter_step, "y2.weights": POOL_STEP, **_LOWER_CURVE_STEPS}
+
+    def _start_lower(self) -> natcore.Stack:
+        trainer = self.trainer
+
+        def start() -> dict[str, Array]:
+            filters, x = lower_layers.start_filters(trainer, self.n_filters)
+            first = natcore.Stack([linear(filters, "y1")])
+            stack = lower_layers.with_pools(first, x, self.n_pools, trainer.run.rng("pools"))
+            noise = trainer.preprocessing.draw_noise(trainer.noise("ica"), PROBE_SAMPLES, x)
+            return {"flat": centred(stack, x, noise).flatten()}
+
+        sizes = trainer.preprocessing.n_components, self.n_filters, self.n_pools
+        shape = lower_layers.blank_lower(*sizes, trainer.train.dtype)
+        return shape.unflatten(trainer.run.once(f"{_LOWER.key} start", start)["flat"])
+
+    def _fit_lower(
+        self, title: Title, start: natcore.Stack, n_steps: int, step_sizes: StepSizes
+    ) -> natcore.Stack:
+        trainer = dealt_trainer(self.trainer)
+        feed = trainer.feed(title.key, trainer.needed_for(title.key, n_steps), n_steps)
+        objective = Contrast(
+            Batches(trainer.run, feed, trainer.held_out),
+            trainer.noise(title.key),
+            self.noise_ratio,
+            bfloat16=trainer.is_mixed,
+            quartets=start.n_inputs >= FEWEST_FOR_QUARTETS,
+        )
+        revive = None
+        if title == _LOWER:
+            revive = lower_layers.reviver(trainer.run, n_steps, trainer.probe())
+        stage = Stage(title, objective, n_steps, step_sizes, adjust=revive)
+        stack = gathered(trainer.optimise(stage, dealt(start)))
+        return lower_layers.pruned(stack, step_sizes.get("y2.weights", 0) * trainer.learning_rate)
+
+    def _from_patches(self, stack: natcore.Stack) -> Callable[[Array], Array]:
+        whole = self.trainer.preprocessing.before(stack)
+        return lambda rows: natcore.forward(whole, without_flat(rows))
+
+    def _add_upper(self, title: Title, lower: natcore.Stack) -> ThreeLayers:
+        trainer = self.trainer
+        whitening = fit_whitening(
+            trainer.run,
+            f"whitening for {title.key}",
+            trainer.train,
+            remove_dc=True,
+            remove_mean=True,
+            features=self._from_patches(lower),
+            floor=DEGENERATE_VARIANCE,
+        )
+        to_z2, probe = _to_z2(lower, whitening), trainer.probe()
+        data = natcore.forward(to_z2, probe)
+        noise = natcore.forward(to_z2, trainer.noise_like(title.key, probe))
+        filters = Linear().start(data, self.n_outputs, trainer.run.rng("layer 3 start"))
+        units = rectify(self.n_outputs, name="y3")
+        upper = natcore.Stack([replace(filters, name="drive3"), units])
+        units = replace(units, term=thresholds(natcore.forward(upper, data), _UPPER_QUANTILE))
+        upper = centred(natcore.Stack([upper.layers[0], units]), data, noise)
+        model = ThreeLayers(lower, whitening, upper)
+        return self._fit_upper(title, model, self.n_steps3, _UPPER_STEPS)
+
+    def _fit_upper(
+        self, title: Title, model: ThreeLayers, n_steps: int, step_sizes: StepSizes
+    ) -> ThreeLayers:
+        objective = self._upper_contrast(title.key, model.to_z2, n_steps)
+        upper = self.trainer.optimise(Stage(title, objective, n_steps, step_sizes), model.upper)
+        model = replace(model, upper=upper, joint_offset=0.0)
+        probe = self.trainer.probe()
+        offset = best_offset(model.joint, probe, self.trainer.noise_like("joint", probe))
+        return replace(model, joint_offset=offset)
+
+    def _upper_contrast(self, key: str, to_z2: natcore.Stack, n_steps: int) -> Contrast:
+        """Layers 1 and 2 are fixed, so data and noise go through them once, and are kept."""
+        trainer, run = self.trainer, self.trainer.run
+        noise = trainer.noise(key)
+
+        def noise_from(first: int, count: int) -> Array:
+            drawn = natcore.draw_noise(
+                replace(noise, first=first), count, to_z2.n_inputs, to_z2.dtype
+            )
+            return natcore.forward(to_z2, drawn)
+
+        def from_numbers(numbers: Array) -> Array:
+            # Chunks of different shards can start at near numbers, so space their draws apart.
+            return noise_from(int(numbers[0, 0]) << 20, len(numbers))
+
+        def feed(name: str, rows: Rows, prepare: Callable[[Array], Array], ratio: float) -> Feed:
+            size = max(1, round(trainer.batch_size * ratio))
+            rows = rows.sample(n_steps * size, run.seed(name))
+            width = 2 * to_z2.n_outputs  # two feeds share the memory
+            return Feed(run, name, rows, prepare, width=width, n_steps=n_steps, batch_size=size)
+
+        patches = trainer.train.sample(_UPPER_SAMPLES, run.seed(key))
+        numbers = Rows(np.arange(_UPPER_NOISE)[:, None], to_z2.dtype)
+        data_feed = feed(key, patches, self._from_patches(to_z2), 1)
+        noise_feed = feed(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
+        return Contrast(
+            Batches(run, data_feed, natcore.forward(to_z2, trainer.held_out)),
+            noise,
+            self.noise_ratio3,
+            source=lambda step, *_: noise_feed.batch(step),
+            held_out_noise=noise_from(UNSEEN, PROBE_SAMPLES),
+        )
+
+    def _warn_if_unlearned(self, model: ThreeLayers) -> None:
+        x = self.trainer.held_out
+        errors = model.errors(self.trainer.preprocessing, x)
+        for number in (2, 3):
+            outputs = natcore.forward(model.joint, x, f"y{number}")
+            error = errors[f"layer{number}_error"]
+            warn_if_unlearned(f"layer {number}", error, outputs, weights_of(model.joint, number))
