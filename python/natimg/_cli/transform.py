@@ -27,8 +27,8 @@ Locator = Callable[[int], tuple[Path | None, int]]
 
 def transform(arguments: Namespace) -> None:
     model = open_layered(arguments.model)
-    network = model._network()
-    layer: Any = arguments.layer or ("y2" if network.layer3 is None else "y3")
+    network = model._stack()
+    layer: Any = arguments.layer or f"y{model._depth}"
     for path in (arguments.out, arguments.places):
         if path and path.suffix.lower() != ".npy":
             raise ValueError(f"{path} must end in .npy")

@@ -89,7 +89,7 @@ def _lower(found: Findings) -> Parts:
         on_sheet(plot.images, model.features_[:_MOST_TILES].reshape(shape), signed=True),
     )
     x = found.responses.x[_examples(found)]
-    after = (x @ model._whitening.inverse[: x.shape[1]]).reshape(shape)
+    after = (x @ model._preprocessing.whitening.inverse[: x.shape[1]]).reshape(shape)
     yield (
         "preprocessing",
         "Before and after preprocessing",

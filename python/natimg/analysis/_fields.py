@@ -106,7 +106,7 @@ def _probe(
     )
     orientations = np.arange(n_orientations) * 180 / n_orientations
     network = subject.network
-    in_kernel = network is not None and network.layer1.mean is None
+    in_kernel = network is not None and network.layers[0].fixed["mean"] is None
     if phases is None:
         even = in_kernel and subject.layer != "y1"
         phases = _HALF_CYCLE if even else (*_HALF_CYCLE, *(p + 180 for p in _HALF_CYCLE))

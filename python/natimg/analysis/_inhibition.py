@@ -9,6 +9,8 @@ from scipy.stats import linregress
 
 from natimg._base.limits import check_choice, check_kind
 from natimg._base.types import Array
+from natimg._layers.gain import gain_of
+from natimg._layers.stacks import layer_named, with_layer
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField, fields_of
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
@@ -35,14 +37,14 @@ def remove_inhibition(model: ThreeLayerModel, basis: Literal["pca", "units"] = "
     check_kind(model, ThreeLayerModel)
     check_choice("basis", basis, ("pca", "units"))
     intact = as_subject(model, None, "drive3")
-    assert intact.network is not None and intact.network.layer3 is not None
-    gain = intact.network.layer3
+    assert intact.network is not None
+    gain = gain_of(layer_named(intact.network, "drive3"))
     if basis == "pca":
         weights = np.maximum(model.weights3_, 0) @ model.whitening2_
     else:
         weights = np.maximum(gain.projection, 0)
     gain = replace(gain, projection=weights - weights.mean(axis=1, keepdims=True))
-    lesioned = replace(intact, network=replace(intact.network, layer3=gain))
+    lesioned = replace(intact, network=with_layer(intact.network, gain.to_layer("drive3")))
     peaks, relative = [], []
     for subject in (intact, lesioned):
         maps = [field.excitation.max(axis=2).ravel() for field in fields_of(subject)]

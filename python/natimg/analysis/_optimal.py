@@ -9,8 +9,9 @@ import natcore
 from natimg._base.limits import check_choice, check_count, check_kind
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, Seed
+from natimg._layers.stacks import without_terms
 from natimg._layers.support import Support
-from natimg._models.layered import LayeredModel, pull_through
+from natimg._models.layered import LayeredModel
 from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._subject import Shape, Subject, Target, as_subject, patch_shape
 
@@ -23,7 +24,7 @@ def optimal_patterns(model: ThreeLayerModel) -> Array:
     Gain control leaves its scale and offset free; each has zero mean and a largest magnitude of 1.
     """
     check_kind(model, ThreeLayerModel)
-    patterns = model.weights3_ @ model._whitening2.inverse
+    patterns = model.weights3_ @ model._layers().whitening.inverse
     return patterns / np.maximum(np.abs(patterns).max(axis=1, keepdims=True), 1e-30)
 
 
@@ -53,28 +54,23 @@ def optimal_images(
     rng = np.random.default_rng(rng)
     if not isinstance(target, LayeredModel):
         return _by_differences(as_subject(target, shape, None), n_steps, rng)
-    shape, (lower, *upper) = patch_shape(target), target._blocks()
-    check_choice("layer", layer, (None, "y2", "y3")[: 2 + len(upper)])
-    weights = upper[0].filters if upper and layer != "y2" else None
-    n_pools = len(lower.coefficients)
-    chosen = np.eye(n_pools, dtype=lower.filters.dtype) if weights is None else weights
-    chosen = np.tile(chosen, (_N_STARTS, 1))
-    silent = natcore.Block(lower.filters, lower.pooling, "log", np.zeros((n_pools, 1)))
+    shape = patch_shape(target)
+    check_choice("layer", layer, (None, "y2", "y3")[: target._depth])
+    name = "drive3" if target._depth > 2 and layer != "y2" else "y2"
+    stack = without_terms(target._energy().up_to(name))
+    chosen = np.tile(np.eye(stack.n_outputs, dtype=stack.dtype), (_N_STARTS, 1))
 
     def drive(x: Array) -> tuple[Array, Array]:
-        outputs, pull = natcore.activations(lower, x), chosen
-        if weights is not None:
-            assert isinstance(target, ThreeLayerModel)
-            y2, outputs = outputs, natcore.gain_control(target._gain2(), outputs)
-            pull = pull_through(target._gain2(), y2, outputs, chosen)
-        return np.vecdot(outputs, chosen), natcore.score(silent, x, pull)[1]
+        return np.vecdot(natcore.forward(stack, x), chosen), natcore.score(stack, x, chosen)[1]
 
-    support = Support(target.n_components_, (target._n_norm or target.n_components_) ** 0.5)
+    support = Support(
+        target.n_components_, (target._preprocessing.n_norm or target.n_components_) ** 0.5
+    )
     with serial_blas():
         x = _ascend(drive, support, support.draw(rng, len(chosen), chosen.dtype), n_steps)
     best = drive(x)[0].reshape(_N_STARTS, -1).argmax(axis=0)
     x = x.reshape(_N_STARTS, len(best), -1)[best, np.arange(len(best))]
-    return (x @ target._whitening.inverse[: x.shape[1]]).reshape(-1, *shape)
+    return (x @ target._preprocessing.whitening.inverse[: x.shape[1]]).reshape(-1, *shape)
 
 
 def _ascend(

@@ -9,6 +9,8 @@ import numpy as np
 import natcore
 from natimg._base.limits import check_choice
 from natimg._base.types import Array
+from natimg._layers.gain import gain_of
+from natimg._layers.stacks import with_layer
 from natimg._models.layered import LayeredModel, check_layered
 
 Target = LayeredModel | Callable[[Array], Any]
@@ -21,7 +23,7 @@ _BATCH_PIXELS = 1 << 22
 class Subject:
     shape: Shape
     function: Callable[[Array], Any] | None = None
-    network: natcore.Network | None = None
+    network: natcore.Stack | None = None
     layer: Layer = "y3"
 
     @property
@@ -70,12 +72,13 @@ def as_subject(
             raise ValueError("give a fitted model, or a function and the shape of its images")
         function = target
         return Subject((shape[0], shape[1]), lambda images: function(contrast * images))
-    shape, network = patch_shape(target), target._network()
-    layer = layer or ("y2" if network.layer3 is None else top)
+    shape, network = patch_shape(target), target._stack()
+    layer = layer or ("y2" if target._depth == 2 else top)
     check_choice("layer", layer, ("y1", "pool", "y2", "drive3", "y3"))
     # Gain control would undo a change of contrast, so it is made afterwards.
-    first = replace(network.layer1, projection=network.layer1.projection * float(contrast))
-    return Subject(shape, network=replace(network, layer1=first), layer=layer)
+    first = gain_of(network.layers[0])
+    first = replace(first, projection=first.projection * float(contrast))
+    return Subject(shape, network=with_layer(network, first.to_layer("y1")), layer=layer)
 
 
 def angle_between(a: Any, b: Any) -> Array:

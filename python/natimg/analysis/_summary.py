@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import natcore
 from natimg._base.types import Array
 from natimg._data.rows import without_flat
 from natimg._models.layered import LayeredModel
@@ -105,10 +104,9 @@ class Findings:
     def _thresholds(self) -> dict[str, Any]:
         model = self.model
         figures = {"thresholds_negative": max(model.bias2_.max(), model.bias3_.max()) < 0}
-        errors = model._errors(natcore.gain_control(model._gain(), self.patches))
-        for layer, error in zip((2, 3), errors):
+        figures |= model._figures(self.responses.x)
+        for layer in (2, 3):
             lifetime, population = self.activity[f"L{layer}"]
-            figures[f"layer{layer}_error"] = error
             figures[f"layer{layer}_active"] = lifetime.mean()
             figures[f"layer{layer}_active_spread"] = lifetime.std()
             figures[f"layer{layer}_active_population_spread"] = population.std()

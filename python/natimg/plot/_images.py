@@ -59,7 +59,7 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
 def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
     """The logarithm after pooling, and each unit's term in the log density, layer by layer."""
     check_layered(model)
-    blocks = model._blocks()
+    blocks = [layer.term for layer in model._energy().layers if layer.term is not None]
     fig = new_figure(3.2 * (len(blocks) + 1), 2.8, fig)
     first, *others = fig.subplots(1, len(blocks) + 1)
     u = np.linspace(0, 10, 200)
