@@ -49,8 +49,9 @@ class Term:
             raise ValueError(f"phi must be one of {PHI_NAMES}, got {self.phi!r}")
         coefficients = dense(COEFFICIENTS, self.coefficients, float_type(self.coefficients))
         checked(COEFFICIENTS, coefficients, coefficients.dtype, None, PHI_WIDTHS[self.phi])
-        if coefficients.shape[1] > MAX_KNOTS or not self.knot_spacing > 0:
-            raise ValueError(f"a spline has at most {MAX_KNOTS} slopes and a positive knot_spacing")
+        fewest = int(self.phi == "spline")
+        if not fewest <= coefficients.shape[1] <= MAX_KNOTS or not self.knot_spacing > 0:
+            raise ValueError(f"a spline has 1 to {MAX_KNOTS} slopes and a positive knot_spacing")
         object.__setattr__(self, COEFFICIENTS, coefficients)
 
 
@@ -77,6 +78,8 @@ class Layer:
             raise ValueError(f"a layer's kind and name must be shorter than {NAME_SIZE} bytes")
         if len(self.learned) + len(self.fixed) > MAX_ARRAYS or len(self.settings) > MAX_SETTINGS:
             raise ValueError(f"a layer has at most {MAX_ARRAYS} arrays and {MAX_SETTINGS} settings")
+        if absent := [key for key, array in self.learned.items() if array is None]:
+            raise ValueError(f"only a fixed array can be None, and {absent[0]} is learned")
         for group in ("learned", "fixed"):
             arrays = {key: _as_weights(key, array) for key, array in getattr(self, group).items()}
             object.__setattr__(self, group, arrays)
@@ -136,6 +139,8 @@ class Stack:
         object.__setattr__(self, "layers", tuple(self.layers))
         if not 0 < len(self.layers) <= MAX_LAYERS:
             raise ValueError(f"a stack has from 1 to {MAX_LAYERS} layers, got {len(self.layers)}")
+        if self.n_fixed < 0:
+            raise ValueError(f"n_fixed must not be negative, got {self.n_fixed}")
         for below, above in zip(self.layers, self.layers[1:]):
             if below.n_outputs != above.n_inputs:
                 raise ValueError(

@@ -116,12 +116,17 @@ static void point_to_values(cursor *at, natcore_stack_layer *layer) {
     layer->term.coefficients = next_matrix(at, layer->n_outputs, layer->term.n_coefficients);
 }
 
+static int check_layers(const natcore_stack *stack) {
+    return natcore_stack_count_sound(stack) == stack->n_layers ? NATCORE_OK : NATCORE_INVALID;
+}
+
 static int view_network_as_stack(const void *bytes, size_t size, natcore_stack *stack) {
     natcore_network network;
     const int status = natcore_network_view(bytes, size, &network);
     if (status) return status;
     const natcore_layer last = network.layer3.n_outputs ? NATCORE_Y3 : NATCORE_Y2;
-    return natcore_stack_of_network(&network, last, stack);
+    if (natcore_stack_of_network(&network, last, stack)) return NATCORE_INVALID;
+    return check_layers(stack);
 }
 
 int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack) {
@@ -137,5 +142,5 @@ int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack) {
     for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(&at);
     for (int i = 0; i < stack->n_layers; i++) point_to_values(&at, &stack->layers[i]);
     if (at.broken || at.left) return NATCORE_INVALID;
-    return natcore_stack_count_sound(stack) == stack->n_layers ? NATCORE_OK : NATCORE_INVALID;
+    return check_layers(stack);
 }

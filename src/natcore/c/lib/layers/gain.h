@@ -107,10 +107,6 @@ static vec centre(gain_weights g, const real *x, real *centred) {
     return unit;
 }
 
-INLINE vec inverse_root(vec squares) {
-    return CHOOSE(squares == 0, splat(0), 1 / square_root(squares));
-}
-
 /* out = F in */
 static void apply_factor(matrix factor, const real *in, int width, real *out) {
     for (int row = 0; row < factor.n_rows; row += NORM_STRIP) {
@@ -158,7 +154,7 @@ static void gain_forward(const layer *self, int width) {
         const vec inverse = inverse_root(squares) * factor_unit;
         AT(own.inverse_norm + l) = inverse * sample_units[l / LANES];
         scale_samples(out, self->n_outputs, l, g.radius * inverse);
-        if (self->runs_backward) scale_samples(own.white, n_norm, l, inverse);
+        if (self->runs_backward || self->runs_tangent) scale_samples(own.white, n_norm, l, inverse);
     }
 }
 

@@ -36,7 +36,7 @@ static void normalise_forward(const layer *self, int width) {
     squares_forward(self, own.pool, width);
     EACH_ENTRY (i, self->n_outputs, width) {
         const real s = semisaturation[i / BLOCK];
-        vec gain = 1 / square_root(s * s + AT(own.pool.sums + i));
+        vec gain = inverse_root(s * s + AT(own.pool.sums + i));
         AT(own.gain + i) = gain;
         AT(out.value + i) = gain * AT(in.value + i);
     }

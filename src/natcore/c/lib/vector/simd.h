@@ -65,6 +65,11 @@ INLINE vec square_root(vec x) {
 #endif
 }
 
+/* Zero for zero, so that a sample of zeros stays so when it is divided by its size. */
+INLINE vec inverse_root(vec squares) {
+    return CHOOSE(squares == 0, splat(0), 1 / square_root(squares));
+}
+
 #define ZIP2(i) (i), (i) + LANES
 #define ZIP4(i) ZIP2(i), ZIP2(i + 1)
 #define ZIP8(i) ZIP4(i), ZIP4(i + 2)
