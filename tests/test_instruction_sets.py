@@ -9,13 +9,16 @@ import natcore
 
 KERNEL_TESTS = Path(__file__).parent / "kernels"
 ISAS = ["portable", "avx2", "avx512"]
+# These check the mathematics by statistics, which is slow, and the same on any instruction set.
+SELECTION = "not test_known_densities and not test_hidden_coordinates and not test_thinning"
 
 
 @pytest.mark.parametrize("isa", ISAS[: ISAS.index(natcore.build_info().isa)])
 def test_kernels_on_each_lesser_instruction_set(isa):
     script = f"""import natcore, pytest, sys
 assert natcore.build_info().isa == {isa!r}
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", {str(KERNEL_TESTS)!r}]))"""
+options = ["-q", "-p", "no:cacheprovider", "-k", {SELECTION!r}]
+sys.exit(pytest.main([*options, {str(KERNEL_TESTS)!r}]))"""
     subprocess.run(
         [sys.executable, "-c", script], env={**os.environ, "NATCORE_ISA": isa}, check=True
     )

@@ -12,7 +12,7 @@ def random_block(rng, d, n_filters, n_units, phi="threshold", density=1.0, dtype
     pooling = None
     if n_units:
         pooling = rng.random((n_units, n_filters)) * (rng.random((n_units, n_filters)) < density)
-    width = {"root": 0, "spline": 5}.get(phi, 1)
+    width = {"root": 0, "spline": 5, "scaled threshold": 2}.get(phi, 1)
     coefficients = rng.normal(
         -0.5 if phi == "threshold" else 0.2, 0.3, (n_units or n_filters, width)
     )
@@ -23,17 +23,20 @@ def random_block(rng, d, n_filters, n_units, phi="threshold", density=1.0, dtype
 
 
 def phi(block, t, order=0):
-    """phi, or one of its first two derivatives, for t of shape (samples, units)."""
+    """A block's or term's phi, or one of its first two derivatives, at t (samples, units)."""
     c = block.coefficients.astype(float)
     if block.phi == "root":
         return -np.exp(t / 2) / 2**order
     if block.phi == "log":
         return [-c[:, 0] * t, -c[:, 0] + 0 * t, 0 * t][order]
-    if block.phi == "threshold":
+    if block.phi in ("threshold", "scaled threshold"):
         z = 4 * (t + c[:, 0])
-        return [np.logaddexp(0, z) / 4, expit(z), 4 * expit(z) * expit(-z)][order]
-    slopes = np.pad(c, ((0, 0), (1, 200)), mode="edge")
-    knots = (np.arange(slopes.shape[1] + 3) - 2) * block.knot_spacing
+        scale = 1 if block.phi == "threshold" else c[:, 1]
+        return scale * [np.logaddexp(0, z) / 4, expit(z), 4 * expit(z) * expit(-z)][order]
+    assert block.phi == "spline", f"the reference has no {block.phi!r}"
+    margin = 40  # of knots at each end, past which the curve is straight
+    slopes = np.pad(c, ((0, 0), (margin, margin)), mode="edge")
+    knots = (np.arange(slopes.shape[1] + 3) - margin - 1) * block.knot_spacing
     curves = [BSpline(knots, row, 2).antiderivative() for row in slopes]
     return np.stack([f(u, order) - (order == 0) * f(0) for f, u in zip(curves, t.T)], axis=1)
 

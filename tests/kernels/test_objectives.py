@@ -7,7 +7,7 @@ from reference import assert_close, finite_differences, random_block
 
 import natcore
 
-PHIS = ["threshold", "root", "log", "spline"]
+PHIS = ["threshold", "root", "log", "spline", "scaled threshold"]
 FORMS = ["euclidean", "spherical", "denoising"]
 SPHERE, GAUSSIAN = natcore.Noise(3.0, 4, seed=5), natcore.Noise(seed=6, first=10)
 

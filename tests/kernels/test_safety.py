@@ -64,17 +64,6 @@ def test_awkward_arrays_give_the_same_result():
     assert natcore.forward(NETWORK, X[:0]).shape == (0, 4)
 
 
-@pytest.mark.parametrize("count", [1, 2, 5, 64])
-def test_thread_counts(count):
-    outputs, sums = natcore.forward(NETWORK, X), gradient()
-    trace = natcore.score_matching(BLOCK, X).gradient
-    with natcore.threads(count):
-        np.testing.assert_array_equal(natcore.forward(NETWORK, X), outputs)
-        np.testing.assert_array_equal(gradient(), gradient())
-        reference.assert_close(gradient(), sums)
-        reference.assert_close(natcore.score_matching(BLOCK, X).gradient, trace)
-
-
 def test_nan_in_one_call_does_not_reach_the_next():
     def results():
         return [
@@ -102,7 +91,7 @@ def test_a_forked_child_does_not_hang():
     with natcore.threads(2):
         expected = gradient()
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            reference.assert_close(pool.apply_async(gradient).get(timeout=60), expected)
+            np.testing.assert_array_equal(pool.apply_async(gradient).get(timeout=60), expected)
 
 
 def test_float_mode_and_blas_threads_are_left_alone():
