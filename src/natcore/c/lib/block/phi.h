@@ -9,6 +9,7 @@
 
 typedef struct {
     vec value, first, second, third;
+    vec unscaled; /* the value of a curve that was scaled, before that */
 } curve;
 
 static int is_sound_term(const natcore_term *term) {
@@ -36,7 +37,8 @@ INLINE curve scaled(curve f, real factor) {
     return (curve){.value = factor * f.value,
                    .first = factor * f.first,
                    .second = factor * f.second,
-                   .third = factor * f.third};
+                   .third = factor * f.third,
+                   .unscaled = f.value};
 }
 
 INLINE curve threshold_at(vec excess) {

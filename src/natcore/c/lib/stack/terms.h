@@ -3,16 +3,26 @@
 #include "../block/phi.h"
 #include "../layers/layer.h"
 
-/* Add the term to log_p, unless that is NULL, and keep phi's slope at each output. */
+/* The walk keeps a panel of phi's slope at each output. A scaled threshold has a second half, with
+ * its value for a gain of 1, which is the derivative in that gain and too costly to find twice. */
+INLINE int count_slope_lines(const layer *self) {
+    const int is_scaled = self->given->term.phi == NATCORE_SCALED_THRESHOLD;
+    return (1 + is_scaled) * self->n_outputs;
+}
+
+/* Add the term to log_p, unless that is NULL, and fill in its slopes. */
 INLINE void apply_term(const layer *self, int width, real *log_p, real *slope) {
     const natcore_term term = self->given->term;
     const real *t = self->out->value;
     const int n_units = self->n_outputs;
     for (int unit = 0; unit < n_units; unit++)
-        EACH_VECTOR (l, width) {
-            curve phi = phi_at(&term, unit, AT(LINE(t, unit) + l));
-            if (log_p) AT(log_p + l) += phi.value;
+        EACH_REGISTER (l, width) {
+            const curve phi = phi_at(&term, unit, AT(LINE(t, unit) + l));
             AT(LINE(slope, unit) + l) = phi.first;
+            if (!log_p) continue;
+            AT(log_p + l) += phi.value;
+            if (term.phi == NATCORE_SCALED_THRESHOLD)
+                AT(LINE(slope, n_units + unit) + l) = phi.unscaled;
         }
 }
 
@@ -20,12 +30,18 @@ static void learn_term(const layer *self, const real *slope, const real residual
                        real *lines) {
     const natcore_term term = self->given->term;
     const real *t = self->out->value;
-    for (int unit = 0; unit < self->n_outputs && term.n_coefficients; unit++)
+    const int n_units = self->n_outputs;
+    for (int unit = 0; unit < n_units && term.n_coefficients; unit++)
         EACH_VECTOR (l, width) {
             const curve at = {.first = AT(LINE(slope, unit) + l)};
             const curve pull = {.value = AT(residual + l)};
             real *sums = LINE(lines, unit * term.n_coefficients) + l;
-            pull_coefficients(&term, unit, AT(LINE(t, unit) + l), at, pull, sums);
+            if (term.phi == NATCORE_SCALED_THRESHOLD) {
+                AT(sums) += pull.value * at.first;
+                AT(LINE(sums, 1)) += pull.value * AT(LINE(slope, n_units + unit) + l);
+            } else {
+                pull_coefficients(&term, unit, AT(LINE(t, unit) + l), at, pull, sums);
+            }
         }
 }
 

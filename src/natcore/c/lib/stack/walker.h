@@ -94,7 +94,8 @@ static void plan_walker(walker *w, const natcore_stack *stack, walk_needs needs,
             self->line = needs.gradient->places[i].line;
         }
         if (self->kind->plan) self->kind->plan(self, memory);
-        w->slopes[i] = take_panel_if(needs.terms && has_term(self), memory, self->n_outputs);
+        w->slopes[i] =
+            take_panel_if(needs.terms && has_term(self), memory, count_slope_lines(self));
     }
 }
 

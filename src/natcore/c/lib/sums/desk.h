@@ -26,6 +26,10 @@ static void plan_desk(desk *d, const ledger *books, arena *memory) {
     d->right_rows = take_rows(memory, most_columns);
 }
 
+INLINE ptrdiff_t first_slot(const desk *d, int turn) {
+    return (d->place / BLOCK * d->books->n_turns + turn) * BLOCK + d->place % BLOCK;
+}
+
 static void begin_piece(desk *d, int64_t item) {
     const ledger *books = d->books;
     const int width = round_up(books->piece_size, LANES);
@@ -34,8 +38,8 @@ static void begin_piece(desk *d, int64_t item) {
     d->first = books->round_start * BLOCK + d->place;
     EACH_ENTRY (i, books->n_lines, width) AT(lines + i) = splat(0);
     for (int i = 0; i < books->n_accounts; i++) {
-        char *columns = books->accounts[i].columns + d->place * books->n_turns;
-        memset(columns, NO_COLUMNS, books->piece_size * books->n_turns);
+        for (int turn = 0; turn < books->n_turns; turn++)
+            memset(books->accounts[i].columns + first_slot(d, turn), NO_COLUMNS, books->piece_size);
         d->turns[i] = 0;
     }
 }
@@ -69,23 +73,23 @@ static const real *rows_of_factor(factor f, int features, int width, real *spare
 static void enter_columns(desk *d, int number, int columns, factor left, factor right,
                           const real weight[BLOCK], int width) {
     const account a = d->books->accounts[number];
-    const int n_turns = d->books->n_turns;
-    const int turn = d->turns[number]++;
     const int count = MIN(width, d->books->piece_size);
     const span part = span_of(&a, columns);
     const ptrdiff_t left_step = row_stride(a.n_rows);
     const ptrdiff_t right_step = row_stride(a.n_columns);
     const real *left_rows = rows_of_factor(left, a.n_rows, width, d->left_rows);
     const real *right_rows = rows_of_factor(right, a.n_columns, width, d->right_rows);
+    ptrdiff_t slot = first_slot(d, d->turns[number]++);
     for (int i = 0; i < count; i++) {
         if (weight[i] == 0) continue;
-        const ptrdiff_t slot = (d->place + i) * n_turns + turn;
         const vec times = splat(weight[i]);
-        a.columns[slot] = columns;
+        real *left_slot = a.left + slot * slot_size(a.n_rows);
+        real *right_slot = a.right + slot * slot_size(a.n_columns);
         for (int j = 0; j < a.n_rows; j += LANES)
-            AT(a.left + slot * left_step + j) = times * AT(left_rows + i * left_step + j);
+            AT(left_slot + j) = times * AT(left_rows + i * left_step + j);
         for (int j = part.from; j < part.to; j += LANES)
-            AT(a.right + slot * right_step + j) = AT(right_rows + i * right_step + j);
+            AT(right_slot + j) = AT(right_rows + i * right_step + j);
+        a.columns[slot++] = columns;
     }
 }
 

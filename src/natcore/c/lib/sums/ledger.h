@@ -16,11 +16,12 @@ enum { ROUND_SLOTS = 3072 }; /* fewer make threads wait more often; more overflo
 /* What a slot's outer product adds to. The values from FIRST_QUARTER up are quarters of columns. */
 enum { NO_COLUMNS, ALL_COLUMNS, FIRST_QUARTER };
 
-/* Each sample of a round has a slot for each of its turns. */
+/* Slots run by block, then by turn, then by sample. A piece moves the slots that it uses to the
+ * front of its own, which keeps their order. */
 typedef struct {
     int n_rows, n_columns;
     int in_quarters;    /* whether any slot may add to a quarter alone */
-    real *left, *right; /* [slot][row_stride] */
+    real *left, *right; /* [slot][slot_size] */
     char *columns;      /* [slot] */
     real *result;       /* [n_rows][n_columns] */
 } account;
@@ -75,12 +76,14 @@ static int open_lines(ledger *books, int n_lines, real *result) {
     return first;
 }
 
+INLINE ptrdiff_t slot_size(int features) { return round_up(features, CACHE_LINE / sizeof(real)); }
+
 static void plan_ledger(ledger *books, arena *memory) {
     const size_t n_slots = (size_t)books->most_blocks * BLOCK * books->n_turns;
     for (int i = 0; i < books->n_accounts; i++) {
         account *a = &books->accounts[i];
-        a->left = TAKE(memory, real, n_slots * row_stride(a->n_rows));
-        a->right = TAKE(memory, real, n_slots * row_stride(a->n_columns));
+        a->left = TAKE(memory, real, n_slots * slot_size(a->n_rows));
+        a->right = TAKE(memory, real, n_slots * slot_size(a->n_columns));
         a->columns = TAKE(memory, char, n_slots);
     }
     books->lines = TAKE(memory, real, (size_t)books->most_blocks * books->n_lines * BLOCK);

@@ -3,7 +3,7 @@
 #pragma once
 #include "ledger.h"
 
-enum { QUEUE_DEPTH = 128, LINES_AN_ITEM = 128, TILES_A_THREAD = 3 };
+enum { QUEUE_DEPTH = 128, PACK_LOOK_AHEAD = 4, LINES_AN_ITEM = 128, TILES_A_THREAD = 3 };
 enum { MOST_TILE_SIDE = 384, LEAST_TILE_SIDE = 48 };
 
 typedef struct {
@@ -63,12 +63,16 @@ static void settle_plan(const void *task, void *worker, arena *memory) {
 static int pack(const real *rows, int features, span part, const int *slots, int n_slots,
                 int paired, real *queue) {
     const int n = part.to - part.from;
-    const ptrdiff_t from_step = row_stride(features);
+    const ptrdiff_t from_step = slot_size(features);
     const ptrdiff_t to_step = row_stride(n);
     int n_packed = 0;
     for (int k = 0; k < n_slots; k += 1 + paired) {
         const real *first = rows + slots[k] * from_step + part.from;
         real *to = queue + n_packed++ * to_step;
+        if (k + PACK_LOOK_AHEAD < n_slots) {
+            const real *later = rows + slots[k + PACK_LOOK_AHEAD] * from_step + part.from;
+            for (int j = 0; j < n; j += CACHE_LINE / sizeof(real)) __builtin_prefetch(later + j);
+        }
         if (CAN_PAIR && paired) {
             const real *second =
                 k + 1 < n_slots ? rows + slots[k + 1] * from_step + part.from : NULL;
