@@ -5,6 +5,7 @@ import zlib
 
 import h5py
 import imagecodecs
+import netpbmfile
 import numpy as np
 import pytest
 import scipy.io
@@ -31,7 +32,10 @@ def save_v73(path, **arrays):
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm", "A.PNG"])
 def test_sixteen_bit_ramp(tmp_path, name):
-    Image.fromarray(RAMP).save(tmp_path / name)
+    if name == "a.pgm":  # Pillow 10 cannot write it
+        netpbmfile.imwrite(tmp_path / name, RAMP, maxval=65535)
+    else:
+        Image.fromarray(RAMP).save(tmp_path / name)
     image = read_image(tmp_path / name)
     assert image.dtype == np.float32
     assert_allclose(image, RAMP / 65535, atol=1e-7)
