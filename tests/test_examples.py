@@ -1,8 +1,13 @@
+import importlib
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
+import warnings
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +15,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natcore
+import natimg
+from natcore._stack import PHI_WIDTHS
+from natimg._layers.kinds import KINDS
 
 ROOT = Path(__file__).parents[1]
+CONSUMERS = ROOT / "tests/consumers"
+NATCORE_INVALID = -2
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -61,24 +71,87 @@ def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     run(tmp_path, sys.executable, "-c", re.sub(r"\b\d+_000_000\b", "20_000", code))
 
 
-@pytest.mark.parametrize(("compiler", "openmp"), [("cc", "auto"), ("clang", "disabled")])
-def test_embedding_in_c(compiler, openmp, model, two_layer, unseen, tmp_path):
+@pytest.fixture(scope="module", params=[("cc", "auto"), ("clang", "disabled")], ids=" ".join)
+def c_project(request, tmp_path_factory):
+    """The example, built along with a second program, since the library is slow to build."""
+    compiler, openmp = request.param
     if not shutil.which(compiler):
         pytest.skip(f"there is no {compiler}")
-    project = shutil.copytree(ROOT / "examples/embed_c", tmp_path / "project")
+    project = shutil.copytree(ROOT / "examples/embed_c", tmp_path_factory.mktemp("c") / "project")
     shutil.copytree(natcore.get_subproject(), project / "subprojects/natcore")
+    shutil.copy(CONSUMERS / "exported.c", project)
+    with (project / "meson.build").open("a") as file:
+        file.write("executable('exported', 'exported.c', dependencies: dependency('natcore'))\n")
     run(project, "meson", "setup", "build", f"-Dnatcore:openmp={openmp}", CC=compiler)
     run(project, "meson", "compile", "-C", "build")
-    unseen[:200].tofile(project / "patches")
-    for fitted in (model, two_layer):
-        fitted.export(project / "model")
-        printed = run(project, project / "build/respond", "model", "patches")
+    return project
+
+
+@pytest.fixture(scope="module")
+def deep_model(patches):
+    settings = {"n_steps": 50, "gain_control": "learned", "random_state": 0, "verbose": False}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*not learned")
+        return natimg.DeepModel((20, 10, 6, 4), 30, **settings).fit(patches[:5000])
+
+
+def test_embedding_in_c(c_project, model, two_layer, deep_model, unseen):
+    respond = [c_project / "build/respond", "model", "patches"]
+    unseen[:200].tofile(c_project / "patches")
+    for fitted in (model, two_layer, deep_model):
+        fitted.export(c_project / "model")
+        printed = run(c_project, *respond)
         assert_allclose(np.loadtxt(printed.splitlines()), fitted.transform(unseen[:200]), atol=1e-3)
-    os.truncate(project / "model", 1000)
-    refused = subprocess.run(
-        [project / "build/respond", "model", "patches"], cwd=project, capture_output=True
-    )
-    assert refused.returncode == 1 and b"not an exported" in refused.stderr
+        os.truncate(c_project / "model", 1000)
+        refused = subprocess.run(respond, cwd=c_project, capture_output=True)
+        assert refused.returncode == 1 and b"not an exported" in refused.stderr
+
+
+def small_stack(dtype=np.float64):
+    """Every kind of layer and every phi."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((50, 6), dtype)
+    layers = []
+    for kind, (phi, width) in zip(KINDS.values(), cycle(PHI_WIDTHS.items())):
+        layer = kind.start(x, 5, rng)
+        coefficients = rng.random((layer.n_outputs, 3 if width is None else width), dtype)
+        term = natcore.Term(phi, coefficients, knot_spacing=0.7)
+        layers.append(replace(layer, name=kind.name, term=term))
+        x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
+    return natcore.Stack(layers, constant=-1.5)
+
+
+def small_network():
+    """For patches of 3 x 3."""
+    draw = np.random.default_rng(0).random
+    first = natcore.Gain.from_whitening(draw((5, 9)), draw((8, 9)), remove_dc=True)
+    third = natcore.Gain.from_whitening(draw((3, 4)) - 0.5, draw((4, 4)), mean=draw(4))
+    return natcore.Network(first, draw((4, 5)), third)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_c_reads_every_kind_of_layer_and_its_term(c_project, dtype):
+    stack = small_stack(dtype)
+    (c_project / "model").write_bytes(stack.to_bytes())
+    names, *log_p = run(c_project, c_project / "build/exported", "show", "model").splitlines()
+    x = 1 / (1 + np.arange(len(log_p) * stack.n_inputs).reshape(len(log_p), -1))
+    assert tuple(names.split()) == stack.names
+    assert_allclose(np.array(log_p, float), natcore.log_density(stack, x), rtol=1e-5)
+
+
+def test_c_refuses_damaged_files_or_runs_them_safely(c_project):
+    network = small_network()
+    for each in (network, replace(network, layer3=None), small_stack(), small_stack(np.float32)):
+        (c_project / "model").write_bytes(each.to_bytes())
+        run(c_project, c_project / "build/exported", "damage", "model")
+
+
+def test_c_refuses_a_network_that_has_no_inputs(c_project):
+    """Its length agrees with its header, and a caller would divide by the size of a patch."""
+    start = struct.pack("<8s3i4x", b"NATCORE", 1, 0, 0)
+    (c_project / "model").write_bytes(start + bytes(64))
+    respond = [c_project / "build/respond", "model", "model"]
+    assert subprocess.run(respond, cwd=c_project, capture_output=True).returncode == 1
 
 
 def test_the_header_is_valid_cpp(tmp_path):
@@ -102,10 +175,78 @@ def test_the_header_is_valid_cpp(tmp_path):
 def test_embedding_in_cython(model, model_file, unseen, tmp_path):
     run(tmp_path, "meson", "setup", "build", ROOT / "examples/embed_cython")
     run(tmp_path, "meson", "compile", "-C", "build")
-    np.save(tmp_path / "build/x.npy", unseen.reshape(len(unseen), -1))
+    x = unseen.reshape(len(unseen), -1)
+    np.save(tmp_path / "build/x.npy", x)
     script = f"""import natimg, numpy as np, strongest
-network = natimg.load({str(model_file)!r}).to_network()
-np.save("y.npy", strongest.strongest_pools(network, np.load("x.npy")))"""
-    run(tmp_path / "build", sys.executable, "-c", script)
-    y2 = natcore.forward(model.to_network(), unseen.reshape(len(unseen), -1), "y2")
+model, x = natimg.load({str(model_file)!r}), np.load("x.npy")
+np.save("y.npy", strongest.strongest_pools(model.to_network(), x))
+print(strongest.least_likely(model.to_stack(), x))"""
+    printed = run(tmp_path / "build", sys.executable, "-c", script)
+    y2 = natcore.forward(model.to_network(), x, "y2")
     assert_array_equal(np.load(tmp_path / "build/y.npy"), y2.argmax(axis=1))
+    assert int(printed) == natcore.log_density(model.to_stack(), x).argmin()
+
+
+@pytest.fixture(scope="module")
+def shorthands(tmp_path_factory):
+    """consumers/shorthands.pyx, built as the Cython example is."""
+    folder = tmp_path_factory.mktemp("shorthands")
+    recipe = (ROOT / "examples/embed_cython/meson.build").read_text()
+    (folder / "meson.build").write_text(recipe.replace("strongest", "shorthands"))
+    shutil.copy(CONSUMERS / "shorthands.pyx", folder)
+    run(folder, "meson", "setup", "build", "--buildtype=plain")
+    run(folder, "meson", "compile", "-C", "build")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder / "build")
+        return importlib.import_module("shorthands")
+
+
+def assert_fills(function, arguments, *expected):
+    """The function takes an array for each expected result, after its other arguments."""
+    results = [np.full(np.shape(each), np.nan) for each in expected]
+    assert function(*arguments, *results) == 0
+    for result, each in zip(results, expected):
+        assert_array_equal(result, each)
+
+
+def test_the_shorthands_on_a_network(shorthands, rng):
+    network, x = small_network(), rng.random((70, 9))
+    axis = np.array([0.5, 2])
+    grid = dict.fromkeys(["rows", "columns", "orientations", "phases"], axis)
+    y1 = natcore.gain_control(network.layer1, x)
+    assert_fills(shorthands.gain_control, [network.layer1, x], y1)
+    for code, name in enumerate(["y1", "y2", "drive3", "y3"]):
+        assert_fills(shorthands.forward, [network, code, x], natcore.forward(network, x, name))
+        tuning = natcore.gabor_grid(network, (3, 3), frequency=0.2, sigma=1.5, layer=name, **grid)
+        assert_fills(shorthands.gabor_grid, [network, code, 3, 0.2, 1.5, axis], tuning)
+    for refused, code in [(network, 4), (network, -1), (replace(network, layer3=None), 3)]:
+        assert shorthands.forward(refused, code, x, np.empty_like(x)) == NATCORE_INVALID
+
+
+@pytest.mark.parametrize("has_pooling", [True, False])
+def test_the_shorthands_on_a_block(shorthands, has_pooling, rng):
+    pooling, n_units = (rng.random((4, 6)), 4) if has_pooling else (None, 6)
+    slopes = rng.normal(size=(n_units, 3))
+    block = natcore.Block(rng.normal(size=(6, 9)), pooling, "spline", slopes, -1, knot_spacing=0.7)
+    x, noise = rng.normal(size=(2, 70, 9))
+    pull = rng.normal(size=(70, n_units))
+    evaluated = natcore.activations(block, x), *natcore.score(block, x, pull)
+    assert_fills(shorthands.evaluate, [block, x, pull], *evaluated)
+    sums = np.zeros_like(x)
+    assert shorthands.image_score(block, x, 3, sums) == 0
+    assert_array_equal(sums, natcore.image_score(block, x))
+
+    result, gradient = np.empty(3), np.empty(block.size)
+    loss = natcore.nce(block, x, natcore.Noise(), noise_samples=noise)
+    assert shorthands.nce(block, x, noise, result, gradient) == 0
+    assert (result[0], result[1:].mean()) == (loss.value, loss.error)
+    assert_array_equal(gradient, loss.gradient)
+
+    for code, form in enumerate(["euclidean", "spherical", "denoising"]):
+        sigma, draws = 0.3, natcore.Noise(seed=7, first=100)
+        arguments = [block, x, code, sigma, draws.seed, draws.first]
+        if has_pooling:
+            loss = natcore.score_matching(block, x, form, sigma=sigma, noise=draws)
+            assert_fills(shorthands.score_matching, arguments, [loss.value], loss.gradient)
+        else:
+            assert shorthands.score_matching(*arguments, result, gradient) == NATCORE_INVALID

@@ -1,10 +1,12 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
-"""A loop that owns its threads, and calls the serial form of a kernel inside them."""
+"""Calling a kernel from a loop that owns its threads, and calling one on natcore's threads."""
 
 from cython.parallel cimport prange
 
 cimport natcore.api as natcore_api
-from natcore.api cimport NATCORE_FLOAT32, NATCORE_Y2, SERIAL, natcore_network
+from natcore.api cimport (
+    ALL_THREADS, NATCORE_FLOAT32, NATCORE_Y2, SERIAL, natcore_network, natcore_stack,
+)
 
 import numpy as np
 
@@ -24,3 +26,21 @@ def strongest_pools(network, const float[:, ::1] patches):
     if failures:
         raise MemoryError
     return np.argmax(y2, axis=1)
+
+
+def least_likely(stack, const float[:, ::1] patches):
+    """The row that any model finds least likely. `stack` is from ``model.to_stack()``."""
+    cdef natcore_stack view
+    natcore_api.view_stack(stack, &view)
+    if view.dtype != NATCORE_FLOAT32 or patches.shape[1] != view.layers[0].n_inputs:
+        raise ValueError(f"expected a float32 stack and rows of {view.layers[0].n_inputs} pixels")
+    cdef Py_ssize_t n = patches.shape[0]
+    cdef float[::1] log_p = np.empty(n, np.float32)
+    cdef int status
+    with nogil:
+        status = natcore_api.stack_evaluate(
+            &view, &patches[0, 0], n, NULL, NULL, &log_p[0], NULL, ALL_THREADS
+        )
+    if status:
+        raise MemoryError
+    return np.argmin(log_p)
