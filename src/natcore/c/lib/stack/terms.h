@@ -33,8 +33,8 @@ static void learn_term(const layer *self, const real *slope, const real residual
     const int n_units = self->n_outputs;
     for (int unit = 0; unit < n_units && term.n_coefficients; unit++)
         EACH_VECTOR (l, width) {
-            const curve at = {.first = AT(LINE(slope, unit) + l)};
-            const curve pull = {.value = AT(residual + l)};
+            const curve at = {.first = (vec)AT(LINE(slope, unit) + l)};
+            const curve pull = {.value = (vec)AT(residual + l)};
             real *sums = LINE(lines, unit * term.n_coefficients) + l;
             if (term.phi == NATCORE_SCALED_THRESHOLD) {
                 AT(sums) += pull.value * at.first;
@@ -53,7 +53,7 @@ static void learn_term_tangent(const layer *self, int width, real *lines) {
         EACH_VECTOR (l, width) {
             const ptrdiff_t i = (ptrdiff_t)unit * BLOCK + l;
             const curve at = {.second = phi_at(&term, unit, AT(out.value + i)).second};
-            const curve pull = {.first = AT(out.tangent + i)};
+            const curve pull = {.first = (vec)AT(out.tangent + i)};
             real *sums = LINE(lines, unit * term.n_coefficients) + l;
             AT(out.pull_tangent + i) += at.second * pull.first;
             pull_coefficients(&term, unit, AT(out.value + i), at, pull, sums);
