@@ -133,7 +133,9 @@ def test_alone_and_without_a_term(start):
 
 @each_start
 @each_type
-@pytest.mark.parametrize(("first", "blank"), [("linear", 0), ("gain without a norm", 0.5)])
+@pytest.mark.parametrize(
+    ("first", "blank"), [("linear", 0), ("gain that removes the average", 0.5)]
+)
 def test_blank_samples_give_zeros_in_every_layer(start, first, blank, dtype):
     # A gain subtracts a mean, so it would make something of nothing.
     stack = as_type(random_stack([first, start, "gain", "linear", start], [8] * 5), dtype)
@@ -155,7 +157,7 @@ def test_blank_samples_give_zeros_in_every_layer(start, first, blank, dtype):
 @each_start
 @each_type
 def test_a_grid_of_gabors_passes_through_it(start, dtype):
-    stack = as_type(random_stack(["gain that keeps the average", start]), dtype)
+    stack = as_type(random_stack(["gain that removes the average", start]), dtype)
     orientation, phase, frequency = 0.4, 1.0, 0.2
     r, c = np.mgrid[-1:2, -1:2]
     wave = 2 * np.pi * frequency * (r * np.cos(orientation) + c * np.sin(orientation))

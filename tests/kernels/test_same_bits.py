@@ -107,7 +107,7 @@ def test_evaluating_and_drawing(shape, dtype):
 
 
 def test_gabor_grid(dtype):
-    starts = ["gain that keeps the average", "pool", "gain", "rectify"]
+    starts = ["gain that removes the average", "pool", "gain", "rectify"]
     stack = as_type(random_stack(starts, n_inputs=5 * 6), dtype)
     grid = {
         "rows": np.linspace(0, 4, 11),

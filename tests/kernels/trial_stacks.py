@@ -20,18 +20,18 @@ KNOT_SPACING = 0.7
 PERTURBATION = 0.2
 
 
-def gain_that_keeps_the_average(inputs, n_outputs, rng):
+def gain_that_removes_the_average(inputs, n_outputs, rng):
     """Its norm covers fewer directions than there are."""
     n_inputs = inputs.shape[1]
     projection = rng.standard_normal((n_outputs, n_inputs))
-    whitening = rng.standard_normal((n_inputs - 1, n_inputs))
-    return natcore.Gain.from_whitening(projection, whitening).to_layer()
+    whitening = rng.standard_normal((n_inputs - 2, n_inputs))
+    return natcore.Gain.from_whitening(projection, whitening, remove_dc=True).to_layer()
 
 
 # Every kind, and then the forms that no kind starts in.
 STARTS = {name: kind.start for name, kind in KINDS.items()} | {
     "gain without a norm": Gain(fixes_norm=False).start,
-    "gain that keeps the average": gain_that_keeps_the_average,
+    "gain that removes the average": gain_that_removes_the_average,
     "sharp rectify": lambda inputs, n_outputs, rng: rectify(inputs.shape[1]),
 }
 # The layers below and above the one on trial.
