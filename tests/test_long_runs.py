@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -18,14 +19,31 @@ SIZES = "--patch-size 8 --patches 20000 --components 40 --filters 30 --pools 12 
 
 
 def after(monkeypatch, kernel, n_calls, action):
-    """Do something in the middle of one of a kernel's calls."""
-    real, calls = getattr(natcore, kernel), iter(range(10**9))
+    """Do something in the middle of one of a kernel's calls. Returns the list of its calls."""
+    real, calls = getattr(natcore, kernel), []
 
     def counted(*arguments, **options):
         result = real(*arguments, **options)
-        return (action(result) or result) if next(calls) == n_calls else result
+        calls.append(kernel)
+        if len(calls) == n_calls + 1:
+            action(result)
+        return result
 
     monkeypatch.setattr(natcore, kernel, counted)
+    return calls
+
+
+def broken_and_unbroken(make, data, path, monkeypatch, kernel, n_calls):
+    """Fits with and without an interruption, and how many of the kernel's calls were repeated."""
+    with monkeypatch.context() as patch:
+        unbroken_calls = after(patch, kernel, -1, None)
+        unbroken = make().fit(data)
+    calls = after(monkeypatch, kernel, n_calls, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        make().fit(data, checkpoint=path)
+    resumed = make().fit(data, checkpoint=path, resume=True)
+    assert resumed.history_ == unbroken.history_
+    return resumed, unbroken, len(calls) - len(unbroken_calls)
 
 
 def interrupt(_):
@@ -33,32 +51,77 @@ def interrupt(_):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "n_calls"), [("ica_sums", 3), ("nce", 70), ("adam_step", 301), ("nce", 290)]
+    ("kernel", "n_calls", "n_repeated"),
+    # The start by ICA is one piece of work; a step that has begun to move the weights is finished.
+    [("ica_sums", 3, 4), ("nce", 70, 1), ("adam_step", 301, 0), ("nce", 290, 1)],
 )
 @pytest.mark.parametrize("memory_mb", [1500, 0.3])
-def test_resuming_gives_the_same_bits(
-    small, patches, tmp_path, monkeypatch, kernel, n_calls, memory_mb
+def test_resuming_goes_on_where_it_stopped_and_gives_the_same_bits(
+    small, patches, tmp_path, monkeypatch, kernel, n_calls, n_repeated, memory_mb
 ):
-    unbroken, handler = small(memory_mb=memory_mb).fit(patches), signal.getsignal(signal.SIGINT)
-    after(monkeypatch, kernel, n_calls, interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run")
-    resumed = small(memory_mb=memory_mb).fit(patches, checkpoint=tmp_path / "run", resume=True)
+    handler = signal.getsignal(signal.SIGINT)
+    resumed, unbroken, repeated = broken_and_unbroken(
+        lambda: small(memory_mb=memory_mb), patches, tmp_path / "run", monkeypatch, kernel, n_calls
+    )
+    assert repeated == n_repeated
     assert_array_equal(resumed.weights3_, unbroken.weights3_)
-    assert resumed.history_ == unbroken.history_
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-@pytest.mark.parametrize("settings", [{}, {"estimator": "nce"}, {"optimizer": "lbfgs"}])
-def test_two_layer_models_resume_too(patches, tmp_path, monkeypatch, settings):
-    model = natimg.TwoLayerModel(10, n_steps=30, random_state=0, verbose=False, **settings)
-    unbroken = model.fit(patches[:2000]).weights2_
-    after(monkeypatch, "nce" if "estimator" in settings else "score_matching", 45, interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(patches[:2000], checkpoint=tmp_path / "run")
-    assert_array_equal(
-        model.fit(patches[:2000], checkpoint=tmp_path / "run", resume=True).weights2_, unbroken
+@pytest.mark.parametrize(
+    ("settings", "kernel", "most_repeated"),
+    [
+        ({}, "score_matching", 1),
+        ({"estimator": "nce"}, "nce", 1),
+        ({"estimator": "nce", "optimizer": "lbfgs"}, "nce", 20),  # a stage is one piece of work
+    ],
+)
+def test_two_layer_models_resume_too(
+    patches, tmp_path, monkeypatch, settings, kernel, most_repeated
+):
+    def make():
+        return natimg.TwoLayerModel(10, n_steps=30, random_state=0, verbose=False, **settings)
+
+    resumed, unbroken, repeated = broken_and_unbroken(
+        make, patches[:2000], tmp_path / "run", monkeypatch, kernel, 46
     )
+    assert repeated <= most_repeated
+    assert_array_equal(resumed.weights2_, unbroken.weights2_)
+
+
+@pytest.mark.filterwarnings("ignore:layer . has not learned")
+@pytest.mark.parametrize(
+    ("settings", "kernel", "n_calls", "n_repeated"),
+    [
+        ({}, "nce", 45, 1),  # in layer 3
+        ({"gain_control": "learned"}, "nce", 80, 1),  # in all layers together
+        ({"n_likelihood_steps": 20}, "mean_log_density", 21, 2),
+    ],
+)
+def test_deep_models_resume_too(
+    patches, tmp_path, monkeypatch, settings, kernel, n_calls, n_repeated
+):
+    def make():
+        return natimg.DeepModel(
+            (12, 6, 5, 3), 16, n_steps=40, random_state=0, verbose=False, **settings
+        )
+
+    resumed, unbroken, repeated = broken_and_unbroken(
+        make, patches[:3000], tmp_path / "run", monkeypatch, kernel, n_calls
+    )
+    assert repeated == n_repeated
+    assert_array_equal(resumed.stack_.flatten(), unbroken.stack_.flatten())
+
+
+def test_a_run_resumes_on_other_threads_with_the_same_bits(small, patches, tmp_path, monkeypatch):
+    unbroken = small().fit(patches)
+    after(monkeypatch, "nce", 70, interrupt)
+    with natcore.threads(1), pytest.raises(KeyboardInterrupt):
+        small().fit(patches, checkpoint=tmp_path / "run")
+    with natcore.threads(5), warnings.catch_warnings():
+        warnings.filterwarnings("error", "the checkpoint was made with")
+        resumed = small().fit(patches, checkpoint=tmp_path / "run", resume=True)
+    assert_array_equal(resumed.weights3_, unbroken.weights3_)
 
 
 def test_changes_are_refused_by_name(small, patches, tmp_path, monkeypatch):
@@ -156,6 +219,12 @@ def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):
         assert checkpoint.exists()
     fewer = subprocess.run(command("m.npz", photo_folder / "0.png"), capture_output=True, text=True)
     assert fewer.returncode == 1 and "1.png is missing" in fewer.stderr
+    # So that a run which started again from nothing would not end as the unbroken one did.
+    progress = Progress.load(checkpoint)
+    progress.history.insert(0, {"stage": "marker", "step": 0})
+    progress.save(tmp_path / "marked.npz.checkpoint")
+    subprocess.run(command("marked.npz"), check=True)
+    assert natimg.load(tmp_path / "marked.npz").history_[0]["stage"] == "marker"
     subprocess.run(command("m.npz"), check=True)
     assert (tmp_path / "m.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()
     assert not list(tmp_path.glob("*checkpoint*"))

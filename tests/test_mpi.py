@@ -24,21 +24,22 @@ from natimg._data.rows import Rows
 from natimg._recipes.whitening import fit_whitening
 from natimg._training.adam import summed_loss
 from natimg._training.feed import Feed
-from natimg._training.objectives import Contrast
+from natimg._training.objectives import Batches, Contrast
 from natimg._training.run import Run
-from natimg._training.stage import Stage, StepSizes
+from natimg._training.stage import Stage, Title
 from natimg._training.team import Team
 
 rng = np.random.default_rng(0)
 rows = Rows(rng.laplace(size=(600, 7)), np.float64)
 weights = rng.standard_normal((5, 7)), rng.random((3, 5))
-block = natcore.Block(*weights, "threshold", -np.ones((3, 1)), -2)
+block = natcore.Block(*weights, "threshold", -np.ones((3, 1)), -2)._stack
 results = []
 for team in (Team(), Team(MPI.COMM_WORLD)):
     run = Run(0, team=team)
     feed = Feed(run, "x", rows, lambda x: x, width=7, n_steps=1, batch_size=10)
     assert len(feed.pool()) == 600 // team.size
-    stage = Stage("x", Contrast(run, feed, None, natcore.Noise(3, 2), 2), 1, StepSizes())
+    objective = Contrast(Batches(run, feed, None), natcore.Noise(3, 2), 2)
+    stage = Stage(Title("x", "x"), objective, 1, {})
     message = np.zeros(block.size + 2)
     summed_loss(run, stage, block, None, message)
     whitening = fit_whitening(run, "w", rows, remove_dc=False, remove_mean=True)

@@ -34,14 +34,19 @@ def test_units_and_tiles_do_not_matter(rng, monkeypatch):
     assert_allclose(natimg.denoise(noisy, 0.1), whole, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (20, 20, 2), (20, 20, 4)])
-def test_any_shape_keeps_its_type_and_alpha(shape, rng):
+@pytest.mark.parametrize("shape", [(3, 40), (20, 20, 2), (20, 20, 4)])
+def test_any_shape_is_smoothed_and_keeps_its_type_and_alpha(shape, rng):
     image = rng.integers(100, 140, shape, np.uint8)
     result = natimg.denoise(image, 12)
-    assert (result.shape, result.dtype) == (shape, np.uint8) and result.std() <= image.std()
+    assert (result.shape, result.dtype) == (shape, np.uint8)
+    assert np.atleast_3d(result)[..., 0].std() < 0.5 * np.atleast_3d(image)[..., 0].std()
     if len(shape) == 3:
         assert_array_equal(result[..., -1], image[..., -1])
     assert_array_equal(natimg.denoise(np.full(shape, 255, np.uint8), 12), 255)
+
+
+def test_a_single_pixel_stays():
+    assert_array_equal(natimg.denoise(np.uint8([[120]]), 12), [[120]])
 
 
 def test_inpainting(rng):

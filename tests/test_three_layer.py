@@ -77,7 +77,7 @@ def test_units_layout_and_flat_patches_do_not_matter(model, unseen):
                  levels.reshape(200, 64), levels.tolist(), levels.astype(">u2")):  # fmt: skip
         assert_allclose(model.transform(form), expected, atol=2e-3)
     flat = np.full((2, 8, 8), 0.3)
-    assert all(np.isfinite(layer).all() for layer in model.responses(flat))
+    assert not any(layer.any() for layer in (*model.responses(flat), model.transform(flat)))
     assert np.isfinite(model.score_samples(flat)).all()
     assert not model.log_density_gradient(flat).any()
 
@@ -99,7 +99,8 @@ def test_the_seed_decides_the_bits(small, patches):
 @pytest.mark.parametrize("precision", ["mixed", "float64"])
 def test_noise_readings_and_precisions(small, patches, unseen, noise, precision):
     model = small(noise=noise, precision=precision).fit(patches)
-    assert model.score(unseen) > 0.55
+    untrained = small(noise=noise, precision=precision, learning_rate=1e-9).fit(patches)
+    assert model.score(unseen) > untrained.score(unseen) + 0.05
     squares = np.sum(model.responses(unseen).x ** 2, axis=1)
     assert np.allclose(squares, 40, atol=1e-2) == (noise == "rescaled")
     assert model.transform(unseen).dtype == (np.float64 if precision == "float64" else np.float32)
@@ -146,11 +147,15 @@ def test_learned_nonlinearity_gains_on_held_out_data(model, patches, unseen, tog
     assert model.slopes2_ is None
 
 
-def test_edited_weights_take_effect(model, unseen):
+@pytest.mark.parametrize(
+    "name", ["whitening_", "weights1_", "weights2_", "whitening2_", "mean2_", "weights3_"]
+)
+def test_edited_weights_take_effect(model, unseen, name):
     edited = deepcopy(model)
-    edited.transform(unseen)
-    edited.weights3_[2] = 0
-    assert not edited.transform(unseen)[:, 2].any()
+    before = edited.transform(unseen)
+    getattr(edited, name)[2] *= 3
+    assert np.abs(edited.transform(unseen) - before).max() > 0.1
+    assert_allclose(edited.transform(unseen), by_the_paper(edited, unseen)[0][-1], atol=3e-3)
 
 
 def test_scikit_learn_tools(small, model, patches):

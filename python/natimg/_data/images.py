@@ -123,6 +123,15 @@ class ImageSet(Sequence[Image]):
         return {**sums, "data layout": zlib.crc32(repr((shapes, *map(checksum, ends))).encode())}
 
 
+def sides_of_parts(images: ImageSet) -> Array:
+    """The height and width of the images in each file or array, as (parts, 2)."""
+    return np.array([(part.stack.height, part.stack.width) for part in images._parts])
+
+
+def luminance_of(images: ImageSet) -> str:
+    return images._luminance
+
+
 def checksum(source: Path | Any) -> int:
     """Of a file's bytes, or of an array's, a piece at a time."""
     value = 0

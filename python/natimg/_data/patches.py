@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from natimg._base.limits import MAX_PATCH_SIDE, check_choice, check_count, check_memory
 from natimg._base.types import Array, Seed
-from natimg._data.images import Image, ImageSet
+from natimg._data.images import Image, ImageSet, luminance_of, sides_of_parts
 from natimg._data.loading import Source, load_images
 
 Portion = Literal["all", "train", "held-out"]
@@ -76,7 +76,7 @@ class PatchStream:
     def _spread_over(self, opened: ImageSet) -> int:
         """Number the places in these images, and return how many images are too small for any."""
         self._images, size, part = opened, self._size, self._part
-        sides = np.array([(p.stack.height, p.stack.width) for p in opened._parts])
+        sides = sides_of_parts(opened)
         fits = sides.min(axis=1) >= size
         if not fits.any():
             raise ValueError(f"all {len(opened)} image(s) are smaller than a {size} x {size} patch")
@@ -164,7 +164,7 @@ class PatchStream:
         return {
             **self._images._checksums(),
             READING: 2,
-            "luminance": self._images._luminance,
+            "luminance": luminance_of(self._images),
             "mirror": self._n_views == 2,
             "choice of patches": [self._seed, self._part],
         }
@@ -205,3 +205,12 @@ def sample_patches(
     stream = PatchStream(images, n, size, rng=rng, mirror=mirror, part=part)
     _check_room(n, size)
     return stream[rng.permutation(n) % len(stream)]
+
+
+def fingerprint_of(stream: PatchStream) -> dict[str, Any]:
+    """What decides which patches it gives."""
+    return stream._fingerprint()
+
+
+def stream_luminance(stream: PatchStream) -> str:
+    return luminance_of(stream._images)

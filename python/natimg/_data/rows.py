@@ -12,9 +12,9 @@ from scipy.sparse import issparse
 from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
-from natimg._data.images import ImageSet, checksum
+from natimg._data.images import ImageSet, checksum, sides_of_parts
 from natimg._data.narrowing import NOTHING, Free, narrowed
-from natimg._data.patches import PatchStream, scramble, spread
+from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread, stream_luminance
 
 Result = TypeVar("Result")
 _CHUNK_VALUES = 1 << 21
@@ -31,14 +31,9 @@ class Rows:
         ):
             raise ValueError("expected patches: cut them with sample_patches or PatchStream")
         if not isinstance(source, PatchStream) and not hasattr(source, "chunks"):  # as in HDF5
-            source = np.asarray(source)
-            if source.dtype.kind not in "fiub":
-                raise ValueError(f"samples must hold real numbers, got {source.dtype}")
+            source = _as_numbers(source)
         shape = tuple(source.shape)
-        if len(shape) not in (2, 3) or 0 in shape:
-            raise ValueError(
-                f"expected samples of shape (n, features) or (n, height, width), got {shape}"
-            )
+        _check_shape(shape)
         self.source, self.dtype, self._free = source, np.dtype(dtype), free
         self.sample_shape, self.n_features = shape[1:], prod(shape[1:])
         self._n: int = shape[0]
@@ -59,6 +54,13 @@ class Rows:
         if len(self.sample_shape) == 2:
             return self.sample_shape
         return (side, side) if side * side == self.n_features else None
+
+    @property
+    def luminance(self) -> str:
+        """How grey levels were made from the files' values."""
+        if isinstance(self.source, PatchStream):
+            return stream_luminance(self.source)
+        return "linear"
 
     def select(self, n: int, locate: Callable[[Array], Array]) -> "Rows":
         """`n` of these rows. `locate` gives their numbers here, and must be rising."""
@@ -135,13 +137,37 @@ class Rows:
         """What must stay the same for a run to be resumed."""
         shape = {"sample shape": list(self.sample_shape), "number of samples": self._n}
         if isinstance(self.source, PatchStream):
-            return {**self.source._fingerprint(), **shape}
+            return {**fingerprint_of(self.source), **shape}
         return {"data": checksum(self.source), **shape}
 
 
+def _as_numbers(samples: Any) -> Array:
+    array = np.asarray(samples)
+    if array.dtype == object:  # as from a table with columns of several types
+        return array.astype(np.float64)
+    if array.dtype.kind not in "fiub":
+        known_wording = "Complex data not supported: " if array.dtype.kind == "c" else ""
+        raise ValueError(f"{known_wording}samples must hold real numbers, got {array.dtype}")
+    return array
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    """The advice is in scikit-learn's words, which its users know and its checks look for."""
+    if len(shape) in (2, 3) and all(shape):
+        return
+    advice = ""
+    if len(shape) == 1:
+        advice = ". Reshape your data with X.reshape(1, -1) if it is a single sample"
+    elif len(shape) == 2 and shape[0]:
+        advice = f": 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+    raise ValueError(
+        f"expected samples of shape (n, features) or (n, height, width), got {shape}{advice}"
+    )
+
+
 def _are_patches(images: ImageSet) -> bool:
-    shapes = {(part.stack.height, part.stack.width) for part in images._parts}
-    return len(shapes) == 1 and prod(shapes.pop()) <= MAX_FEATURES
+    shapes = np.unique(sides_of_parts(images), axis=0)
+    return len(shapes) == 1 and shapes[0].prod() <= MAX_FEATURES
 
 
 def without_flat(rows: Array) -> Array:

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from natimg._base.limits import check_count
 from natimg._base.types import Array
-from natimg._data.images import ImageSet
+from natimg._data.images import ImageSet, sides_of_parts
 
 _BATCH_PIXELS = 1 << 23
 
@@ -20,7 +20,7 @@ class Tiles:
         if stride is not None:
             check_count("the stride", stride)
         self._images, self._shape, self._strides = images, shape, np.array(stride or shape)
-        sides = np.array([(p.stack.height, p.stack.width) for p in images._parts])
+        sides = sides_of_parts(images)
         self._grids = np.maximum((sides - shape) // self._strides + 1, 0)
         counts, each = np.diff(images._starts), self._grids.prod(axis=1)
         self.count = int(counts @ each)

@@ -35,11 +35,11 @@ class Gain(Kind):
 
     def start(self, inputs: Array, n_outputs: int, rng: np.random.Generator) -> natcore.Layer:
         """It has an output for each direction in which the inputs vary."""
-        moments = Moments.of(inputs, remove_dc=True)
+        moments = Moments.of(inputs, remove_dc=False)
         whitening = whitening_of(
             moments,
             inputs.dtype,
-            remove_dc=True,
+            remove_dc=False,
             remove_mean=self.fixes_norm,
             floor=DEGENERATE_VARIANCE,
         )

@@ -10,7 +10,7 @@ import natcore
 from natimg._base.types import Array
 from natimg._data.rows import without_flat
 
-_FEWEST_SAMPLES = 10
+_FEWEST_SAMPLES = 8
 _HEADROOM = 1e6
 _NEGLIGIBLE_VARIANCE = 1e-11  # of the largest: float32's rounding lies below it
 _ROUNDING = 1e-14  # of a mean square, in float64 sums
@@ -76,7 +76,7 @@ def whitening_of(
     mean_squares = np.diag(moments.products) / count
     covariance = moments.products / count - np.outer(mean, mean)
     variances, directions = _principal_components(covariance, mean_squares, floor)
-    if not remove_dc and len(variances) < n_dimensions:
+    if not remove_dc and not floor and len(variances) < n_dimensions:
         again = _components_in_any_units(covariance, mean_squares)
         if len(again[0]) > len(variances):
             variances, directions = again

@@ -3,19 +3,25 @@
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 Value = TypeVar("Value")
-CACHE = "_cache"
+# Not on the models themselves, which then do not change by being used, and pickle without it.
+_caches: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()
 
 
 def cached(owner: object, name: str, inputs: list[Any], build: Callable[[], Value]) -> Value:
-    """`build()`, kept on `owner` until `inputs` change."""
-    cache = vars(owner).setdefault(CACHE, {})
+    """`build()`, kept for `owner` until `inputs` change."""
+    cache = _caches.setdefault(owner, {})
     if name not in cache or not _are_same(cache[name][0], inputs):
         cache[name] = deepcopy(inputs), build()
     return cache[name][1]
+
+
+def forget(owner: object) -> None:
+    _caches.pop(owner, None)
 
 
 def _are_same(old: list[Any], new: list[Any]) -> bool:

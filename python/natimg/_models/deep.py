@@ -123,7 +123,7 @@ class DeepModel(LayeredModel):
     def _check_settings(self) -> None:
         self._check_layers()
         if self.n_components is not None:
-            check_count("n_components", self.n_components, low=2)
+            check_count("n_components", self.n_components)
         check_choice("joint", self.joint, (True, False))
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_choice("gain_control", self.gain_control, ("fixed", "learned"))
@@ -144,7 +144,9 @@ class DeepModel(LayeredModel):
             raise ValueError("n_likelihood_steps needs gain_control='fixed'")
 
     def _check_layers(self) -> None:
-        is_list = isinstance(self.layers, Sequence | np.ndarray) and np.ndim(self.layers) == 1
+        is_list = np.iterable(self.layers) and isinstance(
+            self.layers, list | tuple | range | np.ndarray
+        )
         if not is_list or not 2 <= len(self.layers) <= MAX_DEPTH:
             raise ValueError(
                 f"layers must list the sizes of from 2 to {MAX_DEPTH} layers, such as "
@@ -167,7 +169,7 @@ class DeepModel(LayeredModel):
         return self.stack_
 
     def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
-        if self.n_components_ < 2:
+        if trainer.preprocessing.support.n_dimensions < 2:
             raise ValueError(
                 f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
             )

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
@@ -19,7 +19,7 @@ from natimg._data.patches import READING, PatchStream
 from natimg._data.rows import Rows
 from natimg._formats.fields import Saved
 from natimg._formats.writing import write_model
-from natimg._models.cache import CACHE
+from natimg._models.cache import forget
 from natimg._training.checkpoint import Progress
 from natimg._training.run import Run
 from natimg._training.team import Team
@@ -72,6 +72,8 @@ class Estimator(BaseEstimator, ABC):
         check_positive("checkpoint_interval", checkpoint_interval)
         fresh, team = type(self)(**self.get_params(deep=False)), Team(comm)
         fresh._check_all_settings()
+        fresh._check_columns(X, reset=True)
+        fresh._check_columns(validation)
         with ExitStack() as claim:
             stored = None
             if checkpoint is not None and team.leads:
@@ -99,7 +101,7 @@ class Estimator(BaseEstimator, ABC):
                 fresh.history_ = run.team.share(run.progress.history)
         for name in self._fitted():
             delattr(self, name)
-        self.__dict__.pop(CACHE, None)
+        forget(self)
         self.__dict__.update(fresh._fitted())
         return self
 
@@ -111,8 +113,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _describe(self, rows: Rows) -> None:
         self.n_features_in_, self.patch_shape_ = rows.n_features, rows.patch_shape
-        streamed = isinstance(rows.source, PatchStream)
-        self.luminance_ = rows.source._images._luminance if streamed else "linear"
+        self.luminance_ = rows.luminance
 
     def _check_all_settings(self) -> None:
         check_choice("precision", self.precision, PRECISIONS)
@@ -138,7 +139,7 @@ class Estimator(BaseEstimator, ABC):
             sum(rows.map(len))  # find a NaN now, wherever it is
         if validation is None:
             if len(rows) < 2:
-                raise ValueError("too few samples: there is only 1")
+                raise ValueError("too few samples: there is only 1 sample")
             return run, rows, *rows.split(N_HELD_OUT)
         held_out = Rows(validation, dtype, Free(offset=self._removes_dc))
         if held_out.n_features != rows.n_features:
@@ -166,19 +167,27 @@ class Estimator(BaseEstimator, ABC):
 
     def _rows(self, X: Any, dtype: Any, free: Free) -> Rows:
         """Checked input to a fitted model."""
+        self._check_columns(X)
         rows = Rows(X, dtype, free)
-        shape = rows.sample_shape
-        if rows.n_features != self.n_features_in_ or (
-            len(shape) == 2 and self.patch_shape_ not in (None, shape)
-        ):
-            images = (
-                f"(n, {', '.join(map(str, self.patch_shape_))}) or " if self.patch_shape_ else ""
+        shape, n_features = rows.sample_shape, self.n_features_in_
+        is_other_image = len(shape) == 2 and self.patch_shape_ not in (None, shape)
+        if rows.n_features == n_features and not is_other_image:
+            return rows
+        allowed = f"(n, {n_features})"
+        if self.patch_shape_:
+            allowed = f"(n, {', '.join(map(str, self.patch_shape_))}) or {allowed}"
+        message = f"this model takes samples of shape {allowed}, got {(len(rows), *shape)}"
+        if len(shape) == 1:
+            message += (
+                f": X has {shape[0]} features, but {type(self).__name__} is expecting "
+                f"{n_features} features as input"
             )
-            raise ValueError(
-                f"this model takes samples of shape {images}(n, {self.n_features_in_}), "
-                f"got {(len(rows), *shape)}"
-            )
-        return rows
+        raise ValueError(message)
+
+    def _check_columns(self, X: Any, reset: bool = False) -> None:
+        """A table must have the columns that the model was fitted to, in their order."""
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
 
     def _outline(self) -> str:
         inputs = " x ".join(map(str, self.patch_shape_ or [self.n_features_in_]))
@@ -189,9 +198,6 @@ class Estimator(BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != CACHE}
 
     def _fitted(self) -> dict[str, Any]:
         return {n: value for n, value in vars(self).items() if n.endswith("_") and n[0] != "_"}

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 
 import natcore
 from natimg._base.files import replacing
@@ -170,6 +171,12 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def features_(self) -> Array:
         """The input that excites each first-layer unit most, (units, features)."""
         return self._weights(1) @ self._preprocessing.whitening.inverse[: self.n_components_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        own_type = "float64" if self.precision == "float64" else "float32"
+        tags.transformer_tags.preserves_dtype = [own_type]
+        return tags
 
     @property
     def _n_features_out(self) -> int:

@@ -13,6 +13,7 @@ from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array, Seed
 from natimg._data.narrowing import NOTHING
 from natimg._data.rows import Rows, without_flat
+from natimg._formats.fields import FEATURE_NAMES
 from natimg._layers.support import Support
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
@@ -99,7 +100,10 @@ class PixelDensity(Estimator):
         model = self.model_ = deepcopy(self.model)
         if model.__sklearn_is_fitted__():
             model._input(train.source)
+            self._share_columns(model)
         else:
+            if hasattr(self, FEATURE_NAMES):
+                model.feature_names_in_ = self.feature_names_in_
             model._describe(train)
             model._learn(run, train, held_out)
             model.history_ = []
@@ -152,6 +156,13 @@ class PixelDensity(Estimator):
                 stacklevel=3,
             )
 
+    def _share_columns(self, model: LayeredModel) -> None:
+        own, models = (getattr(each, FEATURE_NAMES, None) for each in (self, model))
+        if own is not None and models is not None and list(own) != list(models):
+            raise ValueError("X must have the columns that the model was fitted to, in their order")
+        if models is not None:
+            self.feature_names_in_ = models
+
     @property
     def _tempered(self) -> Density:
         return tempered(density_of(self.model_._energy()), self.tail_)
@@ -200,7 +211,7 @@ class PixelDensity(Estimator):
             levels = natcore.log_density(model._energy(), x)
             return total + tempered_levels(self.tail_, levels) + constant
 
-        return model._input(X, NOTHING).evaluate(log_likelihood)
+        return self._rows(X, model.whitening_.dtype, NOTHING).evaluate(log_likelihood)
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean log-likelihood, in nats a sample."""

@@ -30,6 +30,7 @@ _CURVES = Title(key="curves", label="curves")
 _LIKELIHOOD = Title(key="likelihood", label="likelihood")
 
 _UPPER_SHARE = 0.25  # of n_steps, for each layer past the second
+_JOINT_SHARE = 1
 _CURVE_SHARE = 0.5
 _START_SAMPLES = 30_000
 _UPPER_QUANTILE = 0.75
@@ -64,7 +65,7 @@ class DeepRecipe:
         return stack
 
     def fit_together(self, stack: natcore.Stack) -> natcore.Stack:
-        stack = self._optimise(_JOINT, stack, self.n_steps, self._joint_step_sizes(stack))
+        stack = self._optimise(_JOINT, stack, self._share(_JOINT_SHARE), self._joint_step_sizes(stack))
         return self._pruned(stack)
 
     def fit_curves(self, stack: natcore.Stack, together: bool) -> natcore.Stack:

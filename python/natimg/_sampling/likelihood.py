@@ -10,6 +10,7 @@ from natimg._training.objectives import Batches
 
 _FIRST_STEP_SIZE = 0.05
 _TUNING_RATE = 0.1
+_SHORTEST_STEP = 0.1  # of the longest
 
 
 class Likelihood:
@@ -38,9 +39,10 @@ class Likelihood:
     def advance(self, stack: natcore.Stack, step: int) -> None:
         rng = self._batches.run.rng(self._key, step)
         step_size = float(self._chains["step_size"])
-        points, _, acceptance = transition(
-            density_of(stack), self._support, self._chains["points"], step_size, rng
-        )
+        points = self._chains["points"]
+        # The likeliest places are also the narrowest, and only short steps get in and out of them.
+        step_sizes = step_size * _SHORTEST_STEP ** rng.random((len(points), 1))
+        points, _, acceptance = transition(density_of(stack), self._support, points, step_sizes, rng)
         self._chains["points"] = points
         self._chains["step_size"] = np.array(tuned(step_size, acceptance, _TUNING_RATE))
 
