@@ -14,8 +14,8 @@ from natimg._cli.presets import PRESETS
 from natimg._data.loading import load_images
 from natimg._data.patches import PatchStream
 from natimg._models.estimator import Estimator
-from natimg._report.page import compose_report, rendered
-from natimg._report.plates import on_sheet
+from natimg._report.figures import on_sheet, rendered
+from natimg._report.page import compose_report
 from natimg.analysis._summary import N_PATCHES
 
 # These come with scikit-image; its other pictures must be downloaded.
@@ -26,7 +26,7 @@ def demo(arguments: Namespace) -> None:
     folder: Path = arguments.out
     check_report_folder(folder)
     images = load_images(_photographs())
-    preset = PRESETS["three-layer", "quick"]
+    preset = PRESETS[arguments.model, "quick"]
     train = PatchStream(images, preset.n_patches, preset.patch_size, rng=0, part="train")
     held_out = PatchStream(images, N_PATCHES, preset.patch_size, rng=0, part="held-out")
     model = preset.estimator(**preset.parameters, random_state=0, verbose=not arguments.quiet)

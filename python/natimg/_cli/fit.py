@@ -1,24 +1,20 @@
 """natimg fit"""
 
-import json
 import warnings
 from argparse import Namespace
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import natcore
 from natimg._base.files import claiming, remove_with_partials, with_ending
-from natimg._base.limits import check_count, check_positive
 from natimg._cli.cluster import join_ranks, share_of_threads
 from natimg._cli.inputs import open_data, open_vectors, say
 from natimg._cli.outputs import check_outputs
-from natimg._cli.parser import MODEL_FLAGS
 from natimg._cli.presets import PRESETS
+from natimg._cli.settings import CACHE_SHARE, configured_model
 from natimg._data.filetypes.table import is_image_file
 from natimg._data.patches import PatchStream
 from natimg._models.estimator import N_HELD_OUT
-
-_CACHE_SHARE = 0.15
 
 
 def fit(arguments: Namespace) -> None:
@@ -27,7 +23,7 @@ def fit(arguments: Namespace) -> None:
     if not leads:
         arguments.quiet = True
         warnings.simplefilter("ignore")
-    model, out = _configured(arguments), arguments.out
+    model, out = configured_model(arguments), arguments.out
     if out.suffix.lower() != ".npz" and is_image_file(out):
         raise ValueError(f"{out} is named like an image: give the model a name that ends in .npz")
     share = share_of_threads(comm)
@@ -51,44 +47,13 @@ def fit(arguments: Namespace) -> None:
             say(arguments, f"saved {out}")
 
 
-def _configured(arguments: Namespace) -> Any:
-    check_count("--seed", arguments.seed, 2**63, low=0)
-    check_positive("--memory", arguments.memory)
-    preset = PRESETS[arguments.model, arguments.preset]
-    settings = dict(preset.parameters)
-    if arguments.model == "two-layer" and (arguments.vectors or arguments.patch_size):
-        settings["n_components"] = None
-    if arguments.vectors:
-        if arguments.model != "two-layer":
-            raise ValueError("--vectors needs --model two-layer")
-        settings |= {"remove_dc": False, "gain_control": False}
-    for name in ("precision", *(name for name, _ in MODEL_FLAGS.values())):
-        if getattr(arguments, name) is not None:
-            settings[name] = getattr(arguments, name)
-    for assignment in arguments.set:
-        name, _, text = assignment.partition("=")
-        settings[name] = text
-        with suppress(ValueError):
-            settings[name] = json.loads({"none": "null"}.get(text.lower(), text.lower()))
-    model = preset.estimator(
-        memory_mb=arguments.memory * (1 - _CACHE_SHARE),
-        random_state=arguments.seed,
-        verbose=not arguments.quiet,
-    )
-    if unknown := sorted(set(settings) - set(model.get_params())):
-        known = ", ".join(model.get_params())
-        raise ValueError(f"the {arguments.model} model has no {unknown[0]}; it has {known}")
-    model.set_params(**settings)._check_all_settings()
-    return model
-
-
 def _samples(arguments: Namespace) -> tuple[Any, Any]:
     if arguments.vectors:
         return open_vectors(arguments), None
     preset = PRESETS[arguments.model, arguments.preset]
     size = preset.patch_size if arguments.patch_size is None else arguments.patch_size
     count = preset.n_patches if arguments.patches is None else arguments.patches
-    images = open_data(arguments, size**2, cache_mb=arguments.memory * _CACHE_SHARE)
+    images = open_data(arguments, size**2, cache_mb=arguments.memory * CACHE_SHARE)
     say(arguments, f"found {len(images):,} images")
     return (
         PatchStream(images, count, size, rng=arguments.seed, mirror=arguments.mirror, part="train"),

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from importlib.metadata import version
+from typing import Any
 
 import natcore
 
@@ -16,15 +17,28 @@ def info(arguments: Namespace) -> None:
         "threads": str(build.threads),
     }
     if arguments.model:
-        from natimg._cli.inputs import open_model
+        from natimg._cli.inputs import open_model  # slow to import
 
-        model = open_model(arguments.model)
-        settings = ", ".join(
-            f"{name}={value}" for name, value in model._settings(deep=True).items()
-        )
-        lines |= {"model": model._outline(), "luminance": model.luminance_, "settings": settings}
-        for record in model.history_:
-            figures = (f"{k.replace('_', ' ')} {v:.4g}" for k, v in record.items() if "_" in k)
-            lines[record["stage"]] = f"{record['step']:,} steps, {', '.join(figures)}"
+        lines |= _about(open_model(arguments.model))
     for name, value in lines.items():
         print(f"{name + ':':19} {value}")
+
+
+def _about(model: Any) -> dict[str, str]:
+    settings = [f"{name}={value}" for name, value in model._settings(deep=True).items()]
+    lines = {
+        "model": model._outline(),
+        "luminance": model.luminance_,
+        "settings": ", ".join(settings),
+    }
+    # Later records replace earlier ones, so each stage is shown as it ended.
+    for record in model.history_:
+        held_out = [
+            f"{name.replace('_', ' ')} {value:.4g}"
+            for name, value in record.items()
+            if name.startswith("held_out")
+        ]
+        lines[record["stage"]] = ", ".join([f"{record['step']:,} steps", *held_out])
+    if model.history_ and "joint_error" in model.history_[-1]:
+        lines["joint_error"] = f"{model.history_[-1]['joint_error']:.4g}"
+    return lines

@@ -35,7 +35,9 @@ def open_layered(path: Path) -> LayeredModel:
     model = open_model(path)
     model = getattr(model, "model_", model)
     if not isinstance(model, LayeredModel):
-        raise ValueError(f"{path} is a {model._kind}; this needs a two- or three-layer model")
+        raise ValueError(
+            f"{path} is a {model._kind}; this needs a two-layer, three-layer or deep model"
+        )
     return model
 
 

@@ -72,7 +72,9 @@ def _tell_of_stop(stop: KeyboardInterrupt, arguments: Namespace, argv: list[str]
     advice = ""
     if checkpoint := getattr(stop, "checkpoint", None):
         name, *rest = argv
-        command = [*_program(), name, *([] if arguments.resume else ["--resume"]), *rest]
+        if not arguments.resume:
+            rest.insert(0, "--resume")
+        command = [*_program(), name, *rest]
         if comm and comm.Get_size() > 1:
             command = import_module("natimg._cli.cluster").launcher(comm.Get_size()) + command
         advice = f"; saved {checkpoint}. To go on:\n  {shlex.join(command)}"

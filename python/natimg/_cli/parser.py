@@ -4,19 +4,38 @@ import argparse
 import os
 from pathlib import Path
 
-# Flags of `fit` that set the model's parameter of another name.
+from natimg._base.limits import MAX_DEPTH
+
+# Flags of `fit`, and the parameter of the model that each sets.
 MODEL_FLAGS = {
-    "--components": ("n_components", "whitened dimensions to keep"),
-    "--filters": ("n_filters", "units in layer 1"),
-    "--pools": ("n_pools", "units in layer 2"),
-    "--outputs": ("n_outputs", "units in layer 3"),
-    "--steps": ("n_steps", "optimiser steps"),
+    "--components": "n_components",
+    "--filters": "n_filters",
+    "--pools": "n_pools",
+    "--outputs": "n_outputs",
+    "--layers": "layers",
+    "--steps": "n_steps",
+    "--estimator": "estimator",
+    "--precision": "precision",
 }
+_OUTPUT_NAMES = [
+    f"{kind}{number}"
+    for kind in ("y", "z", "drive", "linear")
+    for number in range(1, MAX_DEPTH + 1)
+]
 
 
 def _path(text: str) -> Path:
     """The shell leaves the ~ in --out=~/model.npz as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own fails for ~nobody)
+
+
+def _output_name(text: str) -> str:
+    name = f"y{text}" if text.isdecimal() else text
+    if name not in _OUTPUT_NAMES:
+        raise argparse.ArgumentTypeError(
+            f"give a number from 1 to {MAX_DEPTH}, or a name such as y2 or drive3, not {text!r}"
+        )
+    return name
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,6 +57,12 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--out", type=_path, default=Path("natimg-demo"), metavar="DIR", help="default: natimg-demo"
     )
+    demo.add_argument(
+        "--model",
+        choices=["three-layer", "deep"],
+        default="three-layer",
+        help="default: three-layer",
+    )
     _add_fit(command("fit", "train a model on images"))
 
     report = command("report", "analyse a model, and write a page, tables and figures")
@@ -55,7 +80,13 @@ def build_parser() -> argparse.ArgumentParser:
     transform.add_argument("model", type=_path, metavar="MODEL")
     _add_data(transform)
     transform.add_argument("--out", type=_path, required=True, metavar="FILE.npy")
-    transform.add_argument("--layer", choices=["y1", "y2", "y3"], help="default: the top layer")
+    transform.add_argument(
+        "--layer",
+        type=_output_name,
+        choices=_OUTPUT_NAMES,
+        metavar="LAYER",
+        help="a number from 1, or an output's name such as y2 or drive3; default: the top layer",
+    )
     transform.add_argument("--stride", type=int, metavar="N", help="default: the patch's size")
     transform.add_argument(
         "--places",
@@ -132,7 +163,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--out", type=_path, required=True, metavar="MODEL.npz")
     fit.add_argument(
         "--model",
-        choices=["three-layer", "two-layer", "denoiser"],
+        choices=["three-layer", "two-layer", "deep", "denoiser"],
         default="three-layer",
         help="default: three-layer",
     )
@@ -145,8 +176,22 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     sizes.add_argument(
         "--vectors", action="store_true", help="DATA are matrices with a sample a row"
     )
-    for flag, (name, meaning) in MODEL_FLAGS.items():
-        sizes.add_argument(flag, dest=name, type=int, metavar="N", help=meaning)
+    for flag, meaning in (
+        ("--components", "whitened dimensions to keep"),
+        ("--filters", "units in layer 1"),
+        ("--pools", "units in layer 2"),
+        ("--outputs", "units in layer 3"),
+        ("--steps", "optimiser steps"),
+    ):
+        sizes.add_argument(flag, dest=MODEL_FLAGS[flag], type=int, metavar="N", help=meaning)
+    sizes.add_argument(
+        "--layers", metavar="N,N,...", help="units in each layer of a deep model: 300,100,50,30"
+    )
+    sizes.add_argument(
+        "--estimator",
+        metavar="NAME",
+        help="deep: nce (default), cnce or dsm; two-layer: score-matching (default) or nce",
+    )
     sizes.add_argument(
         "--precision",
         choices=["mixed", "float32", "float64"],
@@ -157,7 +202,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="any parameter of the model's class, such as estimator=nce",
+        help="any parameter of the model's class, such as joint=false",
     )
     long = fit.add_argument_group("long runs")
     long.add_argument(

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from natimg._models.deep import DeepModel
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
@@ -34,6 +35,12 @@ PRESETS = {
     ),
     ("two-layer", "quick"): Preset(
         TwoLayerModel, 8, 20_000, {"n_components": 48, "spherical": False}
+    ),
+    ("deep", "paper"): Preset(
+        DeepModel, 32, 1_000_000, {"n_components": 600, "layers": (300, 100, 50, 30)}
+    ),
+    ("deep", "quick"): Preset(
+        DeepModel, 16, 400_000, {"n_components": 160, "layers": (120, 42, 20)}
     ),
     ("denoiser", "paper"): Preset(DenoisingPrior, 40, 200_000, {}),
     ("denoiser", "quick"): Preset(

@@ -9,12 +9,15 @@ from natimg._data.patches import PatchStream
 from natimg._report.page import write_report
 from natimg.analysis._summary import N_PATCHES
 
+_MOST_NAMES = 5
+
 
 def report(arguments: Namespace) -> None:
     check_report_folder(arguments.out)
     model = open_layered(arguments.model)
-    source = ", ".join(path.absolute().name for path in arguments.data[:5])
-    source += ", ..." * (len(arguments.data) > 5)
+    source = ", ".join(path.absolute().name for path in arguments.data[:_MOST_NAMES])
+    if len(arguments.data) > _MOST_NAMES:
+        source += ", ..."
     patches: Any
     if model.patch_shape_ is None:
         patches = open_vectors(arguments)

@@ -9,15 +9,16 @@ from natimg._base.files import replacing
 from natimg._cli.inputs import open_layered, open_model, say
 from natimg._cli.outputs import check_outputs
 from natimg._models.pixel_density import PixelDensity
-from natimg._report.page import rendered
-from natimg._report.plates import on_sheet
+from natimg._report.figures import on_sheet, rendered
 
 _MIXED_BELOW = 1.1
 
 
 def sample(arguments: Namespace) -> None:
-    model, kind = open_model(arguments.model), arguments.out.suffix.lower()[1:]
-    model = model if isinstance(model, PixelDensity) else open_layered(arguments.model)
+    model = open_model(arguments.model)
+    if not isinstance(model, PixelDensity):
+        model = open_layered(arguments.model)
+    kind = arguments.out.suffix.lower().removeprefix(".")
     kinds = ["npy", "png", "pdf"] if model.patch_shape_ else ["npy"]
     if kind not in kinds:
         raise ValueError(f"{arguments.out} must end in .{' or .'.join(kinds)}")
@@ -31,11 +32,8 @@ def sample(arguments: Namespace) -> None:
         if kind == "npy":
             np.save(file, samples)
         else:
-            file.write(
-                rendered(
-                    on_sheet(plot.images, samples.reshape(-1, *model.patch_shape_ or ())), kind
-                )
-            )
+            patches = samples.reshape(-1, *model.patch_shape_)
+            file.write(rendered(on_sheet(plot.images, patches), kind))
     verdict = "" if chains.r_hat < _MIXED_BELOW else " (the chains have not mixed)"
     figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}{verdict}"
     say(arguments, f"saved {arguments.out}: {figures}")

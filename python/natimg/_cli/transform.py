@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from natimg._base.types import Array
 from natimg._cli.inputs import open_data, open_layered, open_matrices, say
 from natimg._cli.outputs import check_outputs
 from natimg._data.tiles import Tiles
+from natimg.analysis._layers import from_samples
 
 _ROWS_AT_ONCE = 16_384
 _SOURCE_COLUMNS = ("file", "frame", "row", "column")
@@ -27,8 +28,14 @@ Locator = Callable[[int], tuple[Path | None, int]]
 
 def transform(arguments: Namespace) -> None:
     model = open_layered(arguments.model)
-    network = model._stack()
-    layer: Any = arguments.layer or f"y{model._depth}"
+    layer = arguments.layer or f"y{model._depth}"
+    names = model._energy().names
+    if layer not in names:
+        raise ValueError(
+            f"{arguments.model} has {model._depth} layers, and no output {layer}: "
+            f"choose a number, or one of {', '.join(names)}"
+        )
+    forward = partial(natcore.forward, from_samples(model, layer))
     for path in (arguments.out, arguments.places):
         if path and path.suffix.lower() != ".npy":
             raise ValueError(f"{path} must end in .npy")
@@ -51,9 +58,7 @@ def transform(arguments: Namespace) -> None:
             for path in (arguments.out, arguments.places, arguments.sources)
         )
         for places, samples in batches:
-            responses = model._input(samples).evaluate(
-                partial(natcore.forward, network, layer=layer)
-            )
+            responses = model._input(samples).evaluate(forward)
             for file, rows in ((out_file, responses), (places_file, places)):
                 if file:
                     _append(file, rows, count)

@@ -11,18 +11,17 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
-from matplotlib.figure import Figure
 from PIL import Image
 
 from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
-from natimg._models.layered import LayeredModel, check_layered
+from natimg._models.layered import LayeredModel
+from natimg._report.figures import rendered
 from natimg._report.plates import plates
 from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
 from natimg.analysis._summary import Findings
 
-_DPI = 200
 _FORMATS = ("pdf", "png")
 _STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 
@@ -48,7 +47,6 @@ def compose_report(
     model: LayeredModel, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
-    check_layered(model)
     found = Findings(model, patches)
     outputs: dict[str, bytes] = {}
     shown = []
@@ -69,8 +67,8 @@ def compose_report(
         source=source,
         description=model._outline(),
         n_patches=summary["n_patches"],
-        headlines=list(headlines(summary)),
-        compared=found.is_deep,
+        headlines=list(headlines(summary, found.depth)),
+        compared=bool(found.upper),
         plates=shown,
         settings=model._settings(),
         version=version("natimg"),
@@ -79,12 +77,6 @@ def compose_report(
     outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
     outputs[PAGE] = page.encode("utf-8", "replace")
     return summary, outputs
-
-
-def rendered(figure: Figure, kind: str) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format=kind, dpi=_DPI)
-    return content.getvalue()
 
 
 def _for_the_page(png: bytes) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natimg import analysis
+from natimg.analysis._layers import FIRST_UPPER
 from natimg.analysis._pooling import pool_means
-from natimg.analysis._summary import Findings
+from natimg.analysis._summary import Findings, UpperFindings
 
 
 class Headline(NamedTuple):
@@ -72,52 +73,80 @@ def written(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.{decimals(value)}f}"
 
 
-def headlines(summary: dict[str, Any]) -> Iterator[tuple[Headline, str]]:
-    for line in HEADLINES:
-        if line.key in summary:
-            spread = summary.get(f"{line.key}_spread")
-            yield line, written(summary[line.key]) + ("" if spread is None else f" ± {spread:.3f}")
+def headlines(summary: dict[str, Any], depth: int) -> Iterator[tuple[Headline, str]]:
+    lines = [Headline("joint_error", "Error against noise, all layers"), *HEADLINES]
+    for number in range(4, depth + 1):
+        lines += _higher_headlines(number)
+    for line in lines:
+        if line.key not in summary:
+            continue
+        text = written(summary[line.key])
+        spread = summary.get(f"{line.key}_spread")
+        if spread is not None:
+            text += f" ± {spread:.3f}"
+        yield line, text
+
+
+def _higher_headlines(number: int) -> list[Headline]:
+    return [
+        Headline(f"layer{number}_alive", f"Layer {number} alive"),
+        Headline(f"layer{number}_active", f"Layer {number} above threshold"),
+        Headline(f"gini_layer{number}", f"Gini index, layer {number}"),
+        Headline(f"layer{number}_homogeneous", f"Layer-{number} fields within 30°"),
+        Headline(f"layer{number}_inhomogeneous", f"Layer-{number} fields beyond 60°"),
+    ]
 
 
 def unit_rows(found: Findings) -> Iterator[dict[str, Any]]:
-    for layer, columns in enumerate(_columns(found), 1):
-        for unit, values in enumerate(zip(*columns.values())):
-            cells = {
-                name: f"{v:.6g}" for name, v in zip(columns, map(float, values)) if np.isfinite(v)
-            }
-            yield {"layer": layer, "unit": unit, **cells}
+    """A cell that does not apply, or is undefined, is left out."""
+    by_layer = {1: _filter_columns(found), 2: _pool_columns(found)}
+    for number, layer in found.upper.items():
+        by_layer[number] = _upper_columns(found, layer)
+    for number, levels in found.thresholds.items():
+        by_layer[number]["bias"] = -levels
+        by_layer[number]["active"] = found.activity[f"L{number}"].lifetime
+    for number, columns in by_layer.items():
+        for unit in range(len(columns["gini"])):
+            values = {name: float(column[unit]) for name, column in columns.items()}
+            cells = {name: f"{value:.6g}" for name, value in values.items() if np.isfinite(value)}
+            yield {"layer": number, "unit": unit, **cells}
 
 
-def _columns(found: Findings) -> list[dict[str, Any]]:
-    model, gini = found.model, {name: m.lifetime[0] for name, m in found.sparsity.items()}
-    first = {"gini": gini["L1"].reshape(2, -1).mean(axis=0)}
-    second = {
+def _filter_columns(found: Findings) -> dict[str, Any]:
+    # Each filter counts twice in the sparsity: as it is, and negated.
+    columns = {"gini": found.gini(1).reshape(2, -1).mean(axis=0)}
+    if found.is_of_images:
+        for name in ("row", "column", "orientation", "frequency", "phase", "nx", "ny"):
+            columns[name] = getattr(found.fits, name)
+        columns["gabor_r_squared"] = found.fits.r_squared
+    return columns
+
+
+def _pool_columns(found: Findings) -> dict[str, Any]:
+    columns = {
         "alive": found.alive,
-        "gini": gini["L2"],
-        "n_pooled": np.count_nonzero(model.weights2_, axis=1),
+        "gini": found.gini(2),
+        "n_pooled": np.count_nonzero(found.pooling, axis=1),
         "max_correlation": found.max_correlation.learned,
     }
-    third: dict[str, Any] = {}
-    if found.is_deep:
-        second |= {"bias": model.bias2_, "active": found.activity["L2"].lifetime}
-        third |= {"bias": model.bias3_, "active": found.activity["L3"].lifetime, "gini": gini["L3"]}
-    if model.patch_shape_ is not None:
-        fits = found.fits
-        shown = "row", "column", "orientation", "frequency", "phase", "nx", "ny"
-        first |= {name: getattr(fits, name) for name in shown} | {"gabor_r_squared": fits.r_squared}
-        second |= dict(zip(("orientation", "frequency"), pool_means(model.weights2_, fits)))
-        second |= {
-            "f1_f0": found.tuning2.f1_f0,
-            "circular_variance": found.tuning2.circular_variance,
-        }
-    if model.patch_shape_ is not None and found.is_deep:
-        third |= {
-            "orientation": [field.preferred for field in found.fields],
-            "frequency": [field.frequency for field in found.fields],
-            "f1_f0": found.tuning3.f1_f0,
-            "circular_variance": found.tuning3.circular_variance,
-            "largest_difference": analysis.homogeneity(found.fields).largest,
-            "inhibition_angle": analysis.inhibition_angles(found.fields),
-            "inhibition_drop": found.removals["pca"].drop,
-        }
-    return [first, second, third]
+    if found.is_of_images:
+        columns["orientation"], columns["frequency"] = pool_means(found.pooling, found.fits)
+        columns["f1_f0"] = found.pool_tuning.f1_f0
+        columns["circular_variance"] = found.pool_tuning.circular_variance
+    return columns
+
+
+def _upper_columns(found: Findings, layer: UpperFindings) -> dict[str, Any]:
+    columns: dict[str, Any] = {"alive": layer.alive, "gini": found.gini(layer.number)}
+    if not found.is_of_images:
+        return columns
+    if layer.number == FIRST_UPPER:
+        columns["inhibition_drop"] = found.removals["pca"].drop
+    return columns | {
+        "orientation": [field.preferred for field in layer.fields],
+        "frequency": [field.frequency for field in layer.fields],
+        "f1_f0": layer.tuning.f1_f0,
+        "circular_variance": layer.tuning.circular_variance,
+        "largest_difference": analysis.homogeneity(layer.fields).largest,
+        "inhibition_angle": analysis.inhibition_angles(layer.fields),
+    }

@@ -8,12 +8,15 @@ import numpy as np
 import natcore
 from natimg._base.limits import check_count, check_frequency, check_positive
 from natimg._base.types import Array
-from natimg.analysis._subject import Layer, Shape, Subject, Target, angle_between, as_subject
+from natimg.analysis._layers import Layer, Shape
+from natimg.analysis._numbers import angle_between, known
+from natimg.analysis._subject import StackSubject, Subject, Target, as_subject
 
 FREQUENCIES = (0.1, 0.15, 0.2, 0.25)
 BANDWIDTH = 1.4
 N_ORIENTATIONS = 120
 _HALF_CYCLE = (0.0, 45.0, 90.0, 135.0)
+_WHOLE_CYCLE = (*_HALF_CYCLE, 180.0, 225.0, 270.0, 315.0)
 
 
 class GaborGrid(NamedTuple):
@@ -73,15 +76,16 @@ def gabor_responses(
         and gives a row of responses for each.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
-    layer : {"y1", "pool", "y2", "drive3", "y3"}, optional
-        Of a model; by default its top. "pool" is y2 before the logarithm, and "drive3" is y3
-        before rectification.
+    layer : int or str, optional
+        Of a model; by default its top. A number from 1, or the name of an output: "y1", "y2" and
+        so on. "pool" is y2 before the logarithm, and "drive3" is y3 before rectification.
     phases : degrees, optional
         By default every 45; only to 135 where a stimulus and its negative give the same response.
     spacing : float
         Between positions, in standard deviations of the window, rounded to fill the image.
     contrast : float
-        A factor on the stimuli; for a model, after its gain control.
+        A factor on the stimuli; for a model, after any fixed gain control. If its gain control is
+        learned, 1 is the amplitude of a grating with the mean variance of its training patches.
     """
     subject = as_subject(target, shape, layer, contrast=contrast)
     return _probe(subject, frequency, bandwidth, n_orientations, phases, spacing)
@@ -100,23 +104,17 @@ def _probe(
     check_positive("spacing", spacing)
     check_count("n_orientations", n_orientations, 3600)
     sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
-    counts = [max(1, round(side / (spacing * sigma))) for side in subject.shape]
-    rows, columns = (
-        (np.arange(n) + 0.5) * side / n - 0.5 for n, side in zip(counts, subject.shape)
-    )
+    rows, columns = (_centres(side, spacing * sigma) for side in subject.shape)
     orientations = np.arange(n_orientations) * 180 / n_orientations
-    network = subject.network
-    in_kernel = network is not None and network.layers[0].fixed["mean"] is None
     if phases is None:
-        even = in_kernel and subject.layer != "y1"
-        phases = _HALF_CYCLE if even else (*_HALF_CYCLE, *(p + 180 for p in _HALF_CYCLE))
+        phases = _HALF_CYCLE if subject.is_even else _WHOLE_CYCLE
     grid = GaborGrid(
         np.empty(0), frequency, float(sigma), rows, columns, orientations, np.array(phases)
     )
-    if network is None or not in_kernel:
+    if not isinstance(subject, StackSubject) or subject.subtracts_mean_image:
         return grid._replace(responses=_show_each(subject, grid))
     responses = natcore.gabor_grid(
-        network,
+        subject.stack,
         subject.shape,
         frequency=frequency,
         sigma=sigma,
@@ -124,9 +122,14 @@ def _probe(
         columns=columns,
         orientations=np.radians(orientations),
         phases=np.radians(phases),
-        layer=subject.kernel_layer,
     )
     return grid._replace(responses=subject.finish(responses))
+
+
+def _centres(side: int, step: float) -> Array:
+    """Of equal cells, about `step` wide, that fill a side."""
+    count = max(1, round(side / step))
+    return (np.arange(count) + 0.5) * side / count - 0.5
 
 
 def _show_each(subject: Subject, grid: GaborGrid) -> Array:
@@ -154,9 +157,10 @@ def receptive_fields(
     """Each unit's excitatory and inhibitory field, at the frequency that excites it most.
 
     Inhibition is the negative part of a response, so a function should give its units' outputs
-    before rectification. The options are those of `gabor_responses`, with the paper's settings.
+    before rectification; for a model, ``layer=4`` means "drive4". The options are those of
+    `gabor_responses`, with the paper's settings.
     """
-    subject = as_subject(target, shape, layer, "drive3", contrast)
+    subject = as_subject(target, shape, layer, rectified=False, contrast=contrast)
     return fields_of(subject, frequencies, bandwidth, n_orientations)
 
 
@@ -171,10 +175,12 @@ def fields_of(
         grid = _probe(subject, frequency, bandwidth, n_orientations)
         highest, lowest = grid.responses.max(axis=3), grid.responses.min(axis=3)
         for unit in range(highest.shape[-1]):
-            maps = np.maximum(highest[..., unit], 0), np.maximum(-lowest[..., unit], 0)
-            if unit not in best or maps[0].max() > best[unit].excitation.max():
+            excitation = np.maximum(highest[..., unit], 0)
+            inhibition = np.maximum(-lowest[..., unit], 0)
+            if unit not in best or excitation.max() > best[unit].excitation.max():
                 best[unit] = ReceptiveField(
-                    *maps,
+                    excitation,
+                    inhibition,
                     frequency,
                     grid.sigma,
                     grid.rows,
@@ -207,14 +213,17 @@ def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneit
     for unit, field in enumerate(fields):
         peaks = field.excitation.max(axis=2)
         if peaks.max() > 0:
-            best = field.orientations[field.excitation.argmax(axis=2)[peaks >= r * peaks.max()]]
-            differences = angle_between(best[:, None], best)[np.triu_indices(len(best), 1)]
+            is_strong = peaks >= r * peaks.max()
+            best = field.orientations[field.excitation.argmax(axis=2)[is_strong]]
+            first, second = np.triu_indices(len(best), 1)
+            differences = angle_between(best[first], best[second])
             largest[unit] = differences.max(initial=0)
             counts[unit] = np.searchsorted(np.sort(differences), angles + 1e-9)
-    live = largest[~np.isnan(largest)]
-    n_units, n_pairs = max(len(live), 1), max(counts[:, -1].sum(), 1)
-    pairs, units = counts.sum(axis=0) / n_pairs, (live[:, None] <= angles).sum(axis=0) / n_units
+    n_pairs = max(counts[:, -1].sum(), 1)
+    pairs = counts.sum(axis=0) / n_pairs
     pairs_error = np.linalg.norm(counts - pairs * counts[:, -1:], axis=0) / n_pairs
-    return Homogeneity(
-        largest, angles, pairs, pairs_error, units, np.sqrt(units * (1 - units) / n_units)
-    )
+    live = known(largest)
+    n_units = max(len(live), 1)
+    units = (live[:, None] <= angles).sum(axis=0) / n_units
+    units_error = np.sqrt(units * (1 - units) / n_units)
+    return Homogeneity(largest, angles, pairs, pairs_error, units, units_error)

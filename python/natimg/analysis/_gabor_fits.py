@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
-from natimg.analysis._subject import patch_shape
+from natimg.analysis._layers import patch_shape
 
 
 class GaborFits(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the third layer's negative weights do."""
+"""What the negative weights of the upper layers do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,16 +7,24 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import linregress
 
-from natimg._base.limits import check_choice, check_kind
+from natimg._base.limits import check_choice
 from natimg._base.types import Array
 from natimg._layers.gain import gain_of
 from natimg._layers.stacks import layer_named, with_layer
-from natimg._models.three_layer import ThreeLayerModel
+from natimg._models.layered import LayeredModel
 from natimg.analysis._fields import ReceptiveField, fields_of
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
+from natimg.analysis._layers import (
+    FIRST_UPPER,
+    Layer,
+    layer_number,
+    pooling_weights,
+    upper_filters,
+)
+from natimg.analysis._numbers import angle_between, correlation, ratio
 from natimg.analysis._optimal import optimal_patterns
 from natimg.analysis._pooling import pool_means
-from natimg.analysis._subject import angle_between, as_subject, correlation, ratio
+from natimg.analysis._subject import Subject, model_subject
 
 
 class Removal(NamedTuple):
@@ -28,29 +36,38 @@ class Removal(NamedTuple):
     after: Array
 
 
-def remove_inhibition(model: ThreeLayerModel, basis: Literal["pca", "units"] = "pca") -> Removal:
-    """Map the fields again with the negative weights set to zero.
+def remove_inhibition(
+    model: LayeredModel, basis: Literal["pca", "units"] = "pca", *, layer: Layer = 3
+) -> Removal:
+    """Map the fields of a layer, from 3 up, again with its negative weights set to zero.
 
-    "pca" zeroes them in `weights3_`, as the paper does, though the signs of principal components
-    are arbitrary. "units" zeroes the negative weights on the layer-2 units themselves.
+    "pca" zeroes them in the layer's own weights, as the paper does, though the signs of principal
+    components are arbitrary. "units" zeroes the negative weights on the units of the layer below.
     """
-    check_kind(model, ThreeLayerModel)
+    number = layer_number(model, layer, FIRST_UPPER)
     check_choice("basis", basis, ("pca", "units"))
-    intact = as_subject(model, None, "drive3")
-    assert intact.network is not None
-    gain = gain_of(layer_named(intact.network, "drive3"))
+    filters = upper_filters(model, number)
+    intact = model_subject(model, f"drive{number}")
+    gain = gain_of(layer_named(intact.stack, filters.name))  # with the filters folded into it
     if basis == "pca":
-        weights = np.maximum(model.weights3_, 0) @ model.whitening2_
+        weights = np.maximum(filters.weights, 0) @ filters.whitening
     else:
         weights = np.maximum(gain.projection, 0)
-    gain = replace(gain, projection=weights - weights.mean(axis=1, keepdims=True))
-    lesioned = replace(intact, network=with_layer(intact.network, gain.to_layer("drive3")))
-    peaks, relative = [], []
-    for subject in (intact, lesioned):
-        maps = [field.excitation.max(axis=2).ravel() for field in fields_of(subject)]
-        peaks.append(np.array([own.max() for own in maps]))
-        relative.append(np.concatenate([[], *(own / own.max() for own in maps if own.max() > 0)]))
-    return Removal(1 - ratio(peaks[1], peaks[0]), *relative)
+    if gain.remove_dc:  # the kernels then need rows that sum to zero
+        weights = weights - weights.mean(axis=1, keepdims=True)
+    gain = replace(gain, projection=weights)
+    lesioned = replace(intact, stack=with_layer(intact.stack, gain.to_layer(filters.name)))
+    peaks_before, before = _peaks_and_profiles(intact)
+    peaks_after, after = _peaks_and_profiles(lesioned)
+    return Removal(1 - ratio(peaks_after, peaks_before), before, after)
+
+
+def _peaks_and_profiles(subject: Subject) -> tuple[Array, Array]:
+    """Each field's peak, and the best response at every location as a share of that."""
+    maps = [field.excitation.max(axis=2).ravel() for field in fields_of(subject)]
+    peaks = np.array([own.max() for own in maps])
+    profiles = [own / peak for own, peak in zip(maps, peaks) if peak > 0]
+    return peaks, np.concatenate([np.empty(0), *profiles])
 
 
 def inhibition_angles(fields: Sequence[ReceptiveField]) -> Array:
@@ -71,12 +88,13 @@ class OpponentPairs(NamedTuple):
 
 
 def opponent_pairs(
-    model: ThreeLayerModel, patches: Any, fits: GaborFits | None = None
+    model: LayeredModel, patches: Any, fits: GaborFits | None = None
 ) -> OpponentPairs:
-    """Relate the pools that a unit opposes to their correlation over `patches`."""
-    patterns, y2 = optimal_patterns(model), model.responses(patches).y2
+    """Relate the pools that a layer-3 unit opposes to their correlation over `patches`."""
+    patterns = optimal_patterns(model)
+    y2 = model.responses(patches).y2
     most, least = patterns.argmax(axis=1), patterns.argmin(axis=1)
-    orientation, _ = pool_means(model.weights2_, fits or fit_gabors(model))
+    orientation, _ = pool_means(pooling_weights(model), fits or fit_gabors(model))
     angle = angle_between(orientation[most], orientation[least])
     r = correlation(y2[:, most], y2[:, least])
     known = np.isfinite(r)

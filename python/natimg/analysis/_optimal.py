@@ -1,39 +1,55 @@
 """The inputs that excite each unit most."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_choice, check_count, check_kind
+from natimg._base.limits import check_count
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, Seed
 from natimg._layers.stacks import without_terms
 from natimg._layers.support import Support
 from natimg._models.layered import LayeredModel
-from natimg._models.three_layer import ThreeLayerModel
-from natimg.analysis._subject import Shape, Subject, Target, as_subject, patch_shape
+from natimg.analysis._layers import (
+    FIRST_UPPER,
+    Layer,
+    Shape,
+    layer_number,
+    output_name,
+    patch_shape,
+    upper_filters,
+)
+from natimg.analysis._subject import Subject, Target, as_subject
 
 _N_STARTS = 4
+_N_RANDOM_CANDIDATES = 256
+_CANDIDATE_STEPS = 30
 
 
-def optimal_patterns(model: ThreeLayerModel) -> Array:
-    """The pattern of layer 2, about its mean, that drives each layer-3 unit most: (units, pools).
+def optimal_patterns(model: LayeredModel, *, layer: Layer = 3) -> Array:
+    """The pattern of the layer below, about its mean, that drives each unit's filter most.
 
-    Gain control leaves its scale and offset free; each has zero mean and a largest magnitude of 1.
+    For layer 3 that is (units, pools). Each has a largest magnitude of 1, and zero mean if gain
+    control removes the layer's average.
     """
-    check_kind(model, ThreeLayerModel)
-    patterns = model.weights3_ @ model._layers().whitening.inverse
+    filters = upper_filters(model, layer_number(model, layer, FIRST_UPPER))
+    # The rows of a whitening are orthogonal, so this undoes it.
+    inverse = filters.whitening / np.sum(filters.whitening**2, axis=1, keepdims=True)
+    patterns = filters.weights @ inverse
     return patterns / np.maximum(np.abs(patterns).max(axis=1, keepdims=True), 1e-30)
 
 
-def best_images(target: Target, patches: Any, n: int = 6) -> Array:
-    """The numbers of the `n` patches that give each unit its largest responses: (units, n)."""
+def best_images(target: Target, patches: Any, n: int = 6, *, layer: Layer | None = None) -> Array:
+    """The numbers of the `n` patches that give each unit its largest responses: (units, n).
+
+    `layer` is that of a model; by default its top.
+    """
     if isinstance(target, LayeredModel):
-        responses = target.transform(patches)
+        responses = target.transform(patches, layer_number(target, layer))
     else:
-        responses = as_subject(target, np.shape(patches)[1:], None)(np.asarray(patches))
+        responses = as_subject(target, np.shape(patches)[1:])(np.asarray(patches))
     return np.argsort(-responses.T, axis=1, kind="stable")[:, :n]
 
 
@@ -41,36 +57,75 @@ def optimal_images(
     target: Target,
     *,
     shape: Shape | None = None,
-    layer: Literal["y2", "y3"] | None = None,
+    layer: Layer | None = None,
     n_steps: int = 200,
     rng: Seed = 0,
 ) -> Array:
     """Each unit's best image of fixed contrast, by gradient ascent: (units, height, width).
 
-    For a model the whitened norm is fixed, and the best of four starts is kept. For a function the
+    For a model, `layer` is from 2 up, and by default its top. The whitened norm is fixed at the
+    data's, any mean image is left out, and the best of four starts is kept. For a function the
     pixels have a mean square of 1, and the gradient takes a response to each pixel's change.
     """
     check_count("n_steps", n_steps)
     rng = np.random.default_rng(rng)
     if not isinstance(target, LayeredModel):
-        return _by_differences(as_subject(target, shape, None), n_steps, rng)
+        return _by_differences(as_subject(target, shape), n_steps, rng)
     shape = patch_shape(target)
-    check_choice("layer", layer, (None, "y2", "y3")[: target._depth])
-    name = "drive3" if target._depth > 2 and layer != "y2" else "y2"
-    stack = without_terms(target._energy().up_to(name))
-    chosen = np.tile(np.eye(stack.n_outputs, dtype=stack.dtype), (_N_STARTS, 1))
+    number = layer_number(target, layer, lowest=2)
+    preprocessing = target._preprocessing
+    n_components = preprocessing.n_components
+    support = Support(n_components, (preprocessing.n_norm or n_components) ** 0.5)
+    stack = _to_drive(target, number)
+    with serial_blas():
+        if number <= FIRST_UPPER:
+            starts = _random_starts(stack, support, rng)
+        else:
+            starts = _chosen_starts(stack, _to_drive(target, FIRST_UPPER), support, rng)
+        ends, heights = _climb(stack, support, starts, n_steps)
+    best = ends[heights.argmax(axis=0), np.arange(stack.n_outputs)]
+    images = best @ preprocessing.whitening.inverse[:n_components]
+    return images.reshape(-1, *shape)
+
+
+def _to_drive(model: LayeredModel, number: int) -> natcore.Stack:
+    """Short of the layer's rectifier, which has no gradient where it is silent."""
+    name = output_name(model, number, rectified=False)
+    return without_terms(model._energy().up_to(name))
+
+
+def _random_starts(stack: natcore.Stack, support: Support, rng: np.random.Generator) -> Array:
+    """(starts, units, inputs)"""
+    points = support.draw(rng, _N_STARTS * stack.n_outputs, stack.dtype)
+    return points.reshape(_N_STARTS, stack.n_outputs, -1)
+
+
+def _chosen_starts(
+    stack: natcore.Stack, third: natcore.Stack, support: Support, rng: np.random.Generator
+) -> Array:
+    """Noise can silence all of layer 3, and leave no gradient above it. So each unit starts from
+    its best among noise and inputs that excite layer 3."""
+    exciting, _ = _climb(third, support, _random_starts(third, support, rng), _CANDIDATE_STEPS)
+    noise = support.draw(rng, _N_RANDOM_CANDIDATES, stack.dtype)
+    candidates = np.concatenate([*exciting, noise])
+    best_first = np.argsort(-natcore.forward(stack, candidates), axis=0, kind="stable")
+    return candidates[best_first[:_N_STARTS]]
+
+
+def _climb(
+    stack: natcore.Stack, support: Support, starts: Array, n_steps: int
+) -> tuple[Array, Array]:
+    """Where each of (starts, units, inputs) ends as it raises its own unit, and that output."""
+    n_starts, n_units, n_inputs = starts.shape
+    own_unit = np.tile(np.eye(n_units, dtype=stack.dtype), (n_starts, 1))
 
     def drive(x: Array) -> tuple[Array, Array]:
-        return np.vecdot(natcore.forward(stack, x), chosen), natcore.score(stack, x, chosen)[1]
+        _, gradient = natcore.score(stack, x, own_unit)
+        return np.vecdot(natcore.forward(stack, x), own_unit), gradient
 
-    support = Support(
-        target.n_components_, (target._preprocessing.n_norm or target.n_components_) ** 0.5
-    )
-    with serial_blas():
-        x = _ascend(drive, support, support.draw(rng, len(chosen), chosen.dtype), n_steps)
-    best = drive(x)[0].reshape(_N_STARTS, -1).argmax(axis=0)
-    x = x.reshape(_N_STARTS, len(best), -1)[best, np.arange(len(best))]
-    return (x @ target._preprocessing.whitening.inverse[: x.shape[1]]).reshape(-1, *shape)
+    ends = _ascend(drive, support, starts.reshape(-1, n_inputs), n_steps)
+    heights, _ = drive(ends)
+    return ends.reshape(starts.shape), heights.reshape(n_starts, n_units)
 
 
 def _ascend(
@@ -102,6 +157,6 @@ def _by_differences(subject: Subject, n_steps: int, rng: np.random.Generator) ->
         return own[:, 0], (own[:, 1:] - own[:, :1]) / change
 
     # The best of many random images, since a rectified unit has no gradient where it is silent.
-    starts = support.draw(rng, 256, np.dtype(float))
+    starts = support.draw(rng, _N_RANDOM_CANDIDATES, np.dtype(float))
     x = starts[subject(starts.reshape(-1, *subject.shape)).argmax(axis=0)]
     return _ascend(drive, support, x, n_steps).reshape(-1, *subject.shape)

@@ -8,7 +8,8 @@ from natimg._base.types import Array, Seed
 from natimg._models.layered import LayeredModel
 from natimg._recipes.health import dead_units
 from natimg.analysis._gabor_fits import GaborFits
-from natimg.analysis._subject import angle_between, correlation, ratio
+from natimg.analysis._layers import pooling_weights
+from natimg.analysis._numbers import angle_between, correlation, ratio
 
 _ZERO = 1e-9  # of a unit's largest weight
 _SELECTED = 1e-4
@@ -16,7 +17,7 @@ _SELECTED = 1e-4
 
 def pooling_zero(model: LayeredModel) -> float:
     """The share of pooling weights that are below a billionth of their unit's largest."""
-    weights = model.weights2_
+    weights = pooling_weights(model)
     return float(np.mean(weights <= _ZERO * weights.max(axis=1, keepdims=True)))
 
 
@@ -31,7 +32,8 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
     Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
     with the same sum, and the same maximum. Dead units get NaN.
     """
-    responses, weights = model.responses(patches), model.weights2_
+    weights = pooling_weights(model)
+    responses = model.responses(patches)
     magnitudes = np.abs(responses.y1.T, order="C")
     selected = weights > _SELECTED * weights.max(axis=1, keepdims=True)
     largest = np.array([magnitudes[own].max(axis=0, initial=0) for own in selected]).T
@@ -51,9 +53,9 @@ def pool_means(weights: Array, fits: GaborFits) -> tuple[Array, Array]:
     """Each unit's orientation and frequency: weighted means of its filters'."""
     check_fits(weights, fits)
     direction = weights @ np.exp(2j * np.radians(fits.orientation))
-    return np.degrees(np.angle(direction)) / 2 % 180, ratio(
-        weights @ fits.frequency, weights.sum(1)
-    )
+    orientation = np.degrees(np.angle(direction)) / 2 % 180
+    frequency = ratio(weights @ fits.frequency, weights.sum(axis=1))
+    return orientation, frequency
 
 
 class PoolingSimilarity(NamedTuple):
@@ -71,8 +73,9 @@ class PoolingSimilarity(NamedTuple):
 def pooling_similarity(
     weights: Array, fits: GaborFits, *, n_shuffles: int = 999, rng: Seed = 0
 ) -> PoolingSimilarity:
-    """Test whether the rows of `weights`, such as ``model.weights2_``, pool filters that are alike.
+    """Test whether the rows of `weights` pool filters that are alike.
 
+    They are a model's ``weights2_``, or a deep one's ``weights_[1]``.
     A pair of filters counts by the product of its weights, in pools scaled to sum to one.
     """
     check_fits(weights, fits)

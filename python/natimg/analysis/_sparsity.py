@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._base.limits import check_kind
 from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
-from natimg._models.three_layer import ThreeLayerModel
-from natimg.analysis._subject import ratio
+from natimg.analysis._layers import depth_of, thresholds_of
+from natimg.analysis._numbers import ratio
 
 
 class Measured(NamedTuple):
@@ -18,12 +17,20 @@ class Measured(NamedTuple):
     population: Array
 
 
-def activity(model: ThreeLayerModel, patches: Any) -> dict[str, Measured]:
-    """The shares of outputs above threshold, for "L2" and "L3"."""
-    check_kind(model, ThreeLayerModel)
+def activity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
+    """The shares of outputs above threshold, for "L2", "L3" and so on."""
+    thresholds = thresholds_of(model)
+    if not thresholds:
+        raise ValueError(
+            "this model's units have no thresholds: "
+            "this needs a ThreeLayerModel, or a DeepModel without learned nonlinearities"
+        )
     responses = model.responses(patches)
-    above = {"L2": responses.y2 > -model.bias2_, "L3": responses.y3 > -model.bias3_}
-    return {name: Measured(on.mean(axis=0), on.mean(axis=1)) for name, on in above.items()}
+    measured = {}
+    for number, levels in thresholds.items():
+        above = getattr(responses, f"y{number}") > levels
+        measured[f"L{number}"] = Measured(above.mean(axis=0), above.mean(axis=1))
+    return measured
 
 
 def sparsity_indices(values: Array) -> Array:
@@ -38,15 +45,16 @@ def sparsity_indices(values: Array) -> Array:
 
 
 def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
-    """S1 to S3 for "L1", "sq", "pool", "L2" and "L3", if there is one.
+    """S1 to S3 for "L1", "sq", "pool", "L2", and then "L3" and so on to the top.
 
     As in the paper, layer 1 is each filter and its negative, half-wave rectified.
     """
+    depth = depth_of(model)
     responses = model.responses(patches)
     first = np.maximum(np.hstack([responses.y1, -responses.y1]), 0)
-    outputs = {"L1": first, "sq": first**2, "pool": np.expm1(responses.y2), "L2": responses.y2}
-    if isinstance(model, ThreeLayerModel):
-        outputs["L3"] = responses.y3
+    outputs = {"L1": first, "sq": first**2, "pool": np.expm1(responses.y2)}
+    for number in range(2, depth + 1):
+        outputs[f"L{number}"] = getattr(responses, f"y{number}")
     return {
         name: Measured(sparsity_indices(y.T), sparsity_indices(y)) for name, y in outputs.items()
     }

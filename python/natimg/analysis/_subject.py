@@ -2,52 +2,72 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_choice
 from natimg._base.types import Array
 from natimg._layers.gain import gain_of
+from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
-from natimg._models.layered import LayeredModel, check_layered
+from natimg._models.layered import LayeredModel
+from natimg.analysis._layers import (
+    POOL,
+    Layer,
+    Shape,
+    from_samples,
+    learns_gain,
+    output_name,
+    patch_shape,
+)
 
 Target = LayeredModel | Callable[[Array], Any]
-Layer = Literal["y1", "pool", "y2", "drive3", "y3"]
-Shape = tuple[int, int]
 _BATCH_PIXELS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Subject:
+class StackSubject:
+    """The stack goes from stimuli to the output that is probed."""
+
     shape: Shape
-    function: Callable[[Array], Any] | None = None
-    network: natcore.Stack | None = None
-    layer: Layer = "y3"
+    stack: natcore.Stack
+    before_logarithm: bool
 
     @property
-    def batch_size(self) -> int:
-        return max(1, _BATCH_PIXELS // (self.shape[0] * self.shape[1]))
+    def subtracts_mean_image(self) -> bool:
+        return gain_of(self.stack.layers[0]).mean is not None
 
     @property
-    def kernel_layer(self) -> Any:
-        return "y2" if self.layer == "pool" else self.layer
+    def is_even(self) -> bool:
+        """Whether a stimulus and its negative give the same responses."""
+        squares = any(layer.kind == Pool.name for layer in self.stack.layers)
+        return squares and not self.subtracts_mean_image
 
     def finish(self, outputs: Array) -> Array:
-        return np.expm1(outputs) if self.layer == "pool" else outputs
+        return np.expm1(outputs) if self.before_logarithm else outputs
 
     def __call__(self, images: Array) -> Array:
         """(n, units) from (n, height, width)."""
-        if self.network is not None:
-            rows = images.reshape(len(images), -1)
-            return self.finish(natcore.forward(self.network, rows, self.kernel_layer))
-        starts = range(0, len(images), self.batch_size)
-        return np.concatenate([self._ask(images[i : i + self.batch_size]) for i in starts])
+        return self.finish(natcore.forward(self.stack, images.reshape(len(images), -1)))
+
+
+@dataclass(frozen=True)
+class FunctionSubject:
+    shape: Shape
+    function: Callable[[Array], Any]
+    contrast: float
+    is_even = False  # as far as is known
+
+    def __call__(self, images: Array) -> Array:
+        """(n, units) from (n, height, width)."""
+        height, width = self.shape
+        size = max(1, _BATCH_PIXELS // (height * width))
+        batches = (images[start : start + size] for start in range(0, len(images), size))
+        return np.concatenate([self._ask(batch) for batch in batches])
 
     def _ask(self, images: Array) -> Array:
-        assert self.function is not None
-        outputs = np.asarray(self.function(images.astype(np.float32)))
+        outputs = np.asarray(self.function(self.contrast * images.astype(np.float32)))
         if outputs.ndim == 0 or len(outputs) != len(images) or not np.isfinite(outputs).all():
             raise ValueError(
                 f"the function must give a finite row for each of {len(images)} images; "
@@ -56,43 +76,40 @@ class Subject:
         return outputs.reshape(len(images), -1)
 
 
-def patch_shape(model: LayeredModel) -> Shape:
-    check_layered(model)
-    model._check_fitted()
-    if model.patch_shape_ is None:
-        raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")
-    return model.patch_shape_[0], model.patch_shape_[1]
+Subject = StackSubject | FunctionSubject
 
 
 def as_subject(
-    target: Target, shape: Shape | None, layer: Layer | None, top: Layer = "y3", contrast: float = 1
+    target: Target,
+    shape: Shape | None,
+    layer: Layer | None = None,
+    *,
+    rectified: bool = True,
+    contrast: float = 1,
 ) -> Subject:
-    if not isinstance(target, LayeredModel):
-        if not callable(target) or shape is None:
-            raise ValueError("give a fitted model, or a function and the shape of its images")
-        function = target
-        return Subject((shape[0], shape[1]), lambda images: function(contrast * images))
-    shape, network = patch_shape(target), target._stack()
-    layer = layer or ("y2" if target._depth == 2 else top)
-    check_choice("layer", layer, ("y1", "pool", "y2", "drive3", "y3"))
-    # Gain control would undo a change of contrast, so it is made afterwards.
-    first = gain_of(network.layers[0])
-    first = replace(first, projection=first.projection * float(contrast))
-    return Subject(shape, network=with_layer(network, first.to_layer("y1")), layer=layer)
+    if isinstance(target, LayeredModel):
+        return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
+    if not callable(target) or shape is None:
+        raise ValueError("give a fitted model, or a function and the shape of its images")
+    return FunctionSubject((shape[0], shape[1]), target, contrast)
 
 
-def angle_between(a: Any, b: Any) -> Array:
-    """From 0 to 90 degrees."""
-    return np.abs((np.asarray(a) - b + 90) % 180 - 90)
+def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackSubject:
+    shape = patch_shape(model)
+    stack = from_samples(model, "y2" if name == POOL else name)
+    first = stack.layers[0]
+    gain = gain_of(first)
+    if learns_gain(model):
+        contrast = contrast * _natural_amplitude(model)
+    if model._preprocessing.domain in ("sphere", "own sphere"):
+        # Stimuli are drawn on the mean image, if there is one. About zero, it would swamp them.
+        gain = replace(gain, mean=None)
+    # Fixed gain control would undo a change of contrast, so it is made afterwards.
+    gain = replace(gain, projection=gain.projection * float(contrast))
+    return StackSubject(shape, with_layer(stack, gain.to_layer(first.name)), name == POOL)
 
 
-def correlation(a: Array, b: Array) -> Array:
-    """Of each column of `a` with the same one of `b`; NaN where one does not vary."""
-    a, b = a - a.mean(axis=0, dtype=float), b - b.mean(axis=0, dtype=float)
-    return ratio((a * b).sum(axis=0), np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0)))
-
-
-def ratio(top: Any, bottom: Any) -> Array:
-    """NaN where the divisor is zero, as it is for dead units."""
-    top, bottom = np.broadcast_arrays(top, bottom)
-    return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom != 0)
+def _natural_amplitude(model: LayeredModel) -> float:
+    """That of a grating whose pixels vary as much as the training patches' did, in their units."""
+    pixel_variance = model.variances_.sum() / model.n_features_in_
+    return float(np.sqrt(2 * pixel_variance))

@@ -1,6 +1,6 @@
 """All analyses of one model on one set of patches, each computed once, and their summary."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,91 +9,135 @@ import numpy as np
 from natimg._base.types import Array
 from natimg._data.rows import without_flat
 from natimg._models.layered import LayeredModel
-from natimg._models.three_layer import ThreeLayerModel
 from natimg._recipes.health import copied_units, dead_units
-from natimg.analysis import _fields, _gabor_fits, _inhibition, _pooling, _sparsity, _tuning
+from natimg.analysis._fields import ReceptiveField, homogeneity, receptive_fields
+from natimg.analysis._gabor_fits import GaborFits, fit_gabors
+from natimg.analysis._inhibition import (
+    OpponentPairs,
+    Removal,
+    inhibition_angles,
+    opponent_pairs,
+    remove_inhibition,
+)
+from natimg.analysis._layers import POOL, depth_of, pooling_weights, thresholds_of, upper_layers
+from natimg.analysis._numbers import ANGLE_BINS, over_known
+from natimg.analysis._pooling import (
+    MaxCorrelation,
+    max_correlation,
+    pooling_similarity,
+    pooling_zero,
+)
+from natimg.analysis._sparsity import Measured, activity, sparsity
+from natimg.analysis._tuning import Tuning, tuning_curves
 
 N_PATCHES = 10_000
-LOW_CONTRAST = 0.2
-ANGLE_BINS = np.arange(0, 91, 15)
+_FEWEST_PATCHES = 10
+_LOW_CONTRAST = 0.2
+_HOMOGENEOUS_BELOW = 30  # degrees
+_INHOMOGENEOUS_ABOVE = 60
+
+
+@dataclass
+class UpperFindings:
+    """About one layer from 3 up."""
+
+    model: LayeredModel
+    number: int
+    alive: Array
+
+    @cached_property
+    def fields(self) -> list[ReceptiveField]:
+        return receptive_fields(self.model, layer=self.number)
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        return tuning_curves(self.model, layer=self.number)
 
 
 class Findings:
     def __init__(self, model: LayeredModel, patches: Any) -> None:
-        self.model: Any = model
-        self.is_deep = isinstance(model, ThreeLayerModel)
+        self.model = model
+        self.depth = depth_of(model)
+        self.is_of_images = model.patch_shape_ is not None
+        self.pooling = pooling_weights(model)
+        self.thresholds = thresholds_of(model)
         self.patches = model._input(patches).sample(N_PATCHES, 0).read()
         if model._removes_dc:
             self.patches = without_flat(self.patches)
-        if len(self.patches) < 10:
+        if len(self.patches) < _FEWEST_PATCHES:
             raise ValueError(f"too few patches to analyse: {len(self.patches)} that are not flat")
         self.responses = model.responses(self.patches)
         self.alive = ~dead_units(self.responses.y2)
+        self.upper: dict[int, UpperFindings] = {}
+        for number in upper_layers(model):
+            outputs = getattr(self.responses, f"y{number}")
+            self.upper[number] = UpperFindings(model, number, alive=~dead_units(outputs))
 
     @cached_property
-    def fits(self) -> _gabor_fits.GaborFits:
-        return _gabor_fits.fit_gabors(self.model)
+    def fits(self) -> GaborFits:
+        return fit_gabors(self.model)
 
     @cached_property
-    def tuning2(self) -> _tuning.Tuning:
-        return _tuning.tuning_curves(self.model, layer="pool")
+    def pool_tuning(self) -> Tuning:
+        return tuning_curves(self.model, layer=POOL)
 
     @cached_property
-    def tuning3(self) -> _tuning.Tuning:
-        return _tuning.tuning_curves(self.model)
+    def max_correlation(self) -> MaxCorrelation:
+        return max_correlation(self.model, self.patches)
 
     @cached_property
-    def max_correlation(self) -> _pooling.MaxCorrelation:
-        return _pooling.max_correlation(self.model, self.patches)
+    def sparsity(self) -> dict[str, Measured]:
+        return sparsity(self.model, self.patches)
+
+    def gini(self, number: int) -> Array:
+        """Of each unit in a layer, over the patches."""
+        return self.sparsity[f"L{number}"].lifetime[0]
 
     @cached_property
-    def sparsity(self) -> dict[str, _sparsity.Measured]:
-        return _sparsity.sparsity(self.model, self.patches)
+    def activity(self) -> dict[str, Measured]:
+        return activity(self.model, self.patches)
 
     @cached_property
-    def activity(self) -> dict[str, _sparsity.Measured]:
-        return _sparsity.activity(self.model, self.patches)
+    def removals(self) -> dict[str, Removal]:
+        """Of layer 3's inhibition, by basis."""
+        return {
+            "pca": remove_inhibition(self.model, "pca"),
+            "units": remove_inhibition(self.model, "units"),
+        }
 
     @cached_property
-    def fields(self) -> list[_fields.ReceptiveField]:
-        return _fields.receptive_fields(self.model)
-
-    @cached_property
-    def removals(self) -> dict[str, _inhibition.Removal]:
-        return {b: _inhibition.remove_inhibition(self.model, b) for b in ("pca", "units")}
-
-    @cached_property
-    def opponents(self) -> _inhibition.OpponentPairs:
-        return _inhibition.opponent_pairs(self.model, self.patches, self.fits)
+    def opponents(self) -> OpponentPairs:
+        return opponent_pairs(self.model, self.patches, self.fits)
 
     def summary(self) -> dict[str, Any]:
         model = self.model
         figures = {
             "n_patches": len(self.patches),
             "variance_kept": model.variances_[: model.n_components_].sum() / model.variances_.sum(),
-            "pooling_zero": _pooling.pooling_zero(model),
+            "pooling_zero": pooling_zero(model),
             "max_correlation": over_known(np.median, self.max_correlation.learned),
             "max_correlation_random": over_known(np.median, self.max_correlation.random),
             "layer2_alive": self.alive.mean(),
-            "layer2_copies": copied_units(model.weights2_).sum(),
+            "layer2_copies": copied_units(self.pooling).sum(),
+            **model._figures(self.responses.x),
         }
-        for name, measured in self.sparsity.items():
-            if name.startswith("L"):
-                figures[f"gini_layer{name[1]}"] = over_known(np.mean, measured.lifetime[0])
-        if model.patch_shape_ is not None:
-            figures.update(self._cells())
-        if self.is_deep:
-            figures.update(self._thresholds())
-            figures.update(self._third_layer() if model.patch_shape_ else {})
-        else:
-            figures["score_matching_loss"] = -model.score(self.patches)
+        for number in range(1, self.depth + 1):
+            figures[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))
+        for number, layer in self.upper.items():
+            figures[f"layer{number}_alive"] = layer.alive.mean()
+        if self.thresholds:
+            figures |= self._activity_figures()
+        if self.is_of_images:
+            figures |= self._cell_figures()
+            for layer in self.upper.values():
+                figures |= self._field_figures(layer)
         plain = {key: np.asarray(value).item() for key, value in figures.items()}
         return {key: value if np.isfinite(value) else None for key, value in plain.items()}
 
-    def _cells(self) -> dict[str, Any]:
-        f1_f0 = self.tuning2.f1_f0
+    def _cell_figures(self) -> dict[str, Any]:
+        f1_f0 = self.pool_tuning.f1_f0
         complex_cells = self.alive & (f1_f0 < 1)
-        alike = _pooling.pooling_similarity(self.model.weights2_[complex_cells], self.fits)
+        alike = pooling_similarity(self.pooling[complex_cells], self.fits)
         return {
             "gabor_r_squared": np.median(self.fits.r_squared),
             "simple_cells": np.mean(self.alive & (f1_f0 >= 1)),
@@ -101,48 +145,51 @@ class Findings:
             **{f"pooled_{name}": value for name, value in alike._asdict().items()},
         }
 
-    def _thresholds(self) -> dict[str, Any]:
-        model = self.model
-        figures = {"thresholds_negative": max(model.bias2_.max(), model.bias3_.max()) < 0}
-        figures |= model._figures(self.responses.x)
-        for layer in (2, 3):
-            lifetime, population = self.activity[f"L{layer}"]
-            figures[f"layer{layer}_active"] = lifetime.mean()
-            figures[f"layer{layer}_active_spread"] = lifetime.std()
-            figures[f"layer{layer}_active_population_spread"] = population.std()
+    def _activity_figures(self) -> dict[str, Any]:
+        # The paper's thresholds are biases, which are minus the levels that outputs must pass.
+        lowest_level = min(levels.min() for levels in self.thresholds.values())
+        figures = {"thresholds_negative": lowest_level > 0}
+        for number in self.thresholds:
+            lifetime, population = self.activity[f"L{number}"]
+            figures[f"layer{number}_active"] = lifetime.mean()
+            figures[f"layer{number}_active_spread"] = lifetime.std()
+            figures[f"layer{number}_active_population_spread"] = population.std()
         return figures
 
-    def _third_layer(self) -> dict[str, Any]:
-        figures = {}
-        faint = _fields.receptive_fields(self.model, contrast=LOW_CONTRAST)
-        for suffix, fields in (("", self.fields), ("_low_contrast", faint)):
-            largest = _fields.homogeneity(fields, 0.75).largest
-            figures[f"homogeneous{suffix}"] = over_known(lambda a: np.mean(a < 30), largest)
-            figures[f"inhomogeneous{suffix}"] = over_known(lambda a: np.mean(a > 60), largest)
+    def _field_figures(self, layer: UpperFindings) -> dict[str, Any]:
+        """Layer 3 has all of the paper's figures, whose names do not give its number."""
+        shares = _homogeneity_shares(layer.fields)
+        if layer.number > 3:
+            return {f"layer{layer.number}_{name}": share for name, share in shares.items()}
+        faint_fields = receptive_fields(self.model, layer=3, contrast=_LOW_CONTRAST)
+        faint_shares = _homogeneity_shares(faint_fields)
         drop = self.removals["pca"].drop
-        median = over_known(np.median, drop)
-
-        def fullest_bin(angles: Array) -> float:
-            return ANGLE_BINS[np.histogram(angles, ANGLE_BINS)[0].argmax()] + 7.5
-
+        median_drop = over_known(np.median, drop)
         return {
-            **figures,
-            "inhibition_drop": median,
-            "inhibition_drop_spread": over_known(np.median, np.abs(drop - median)),
+            **shares,
+            **{f"{name}_low_contrast": share for name, share in faint_shares.items()},
+            "inhibition_drop": median_drop,
+            "inhibition_drop_spread": over_known(np.median, np.abs(drop - median_drop)),
             "inhibition_drop_unit_basis": over_known(np.median, self.removals["units"].drop),
-            "inhibition_angle_mode": over_known(
-                fullest_bin, _inhibition.inhibition_angles(self.fields)
-            ),
+            "inhibition_angle_mode": over_known(_fullest_bin, inhibition_angles(layer.fields)),
             "opponent_correlation": over_known(np.mean, self.opponents.correlation),
             "opponent_slope": self.opponents.slope,
             "opponent_p_value": self.opponents.p_value,
         }
 
 
-def over_known(statistic: Callable[[Array], Any], values: Array) -> float:
-    """A statistic of the values that are not NaN."""
-    known = values[np.isfinite(values)]
-    return float(statistic(known)) if len(known) else np.nan
+def _homogeneity_shares(fields: list[ReceptiveField]) -> dict[str, float]:
+    largest = homogeneity(fields).largest
+    return {
+        "homogeneous": over_known(lambda angles: np.mean(angles < _HOMOGENEOUS_BELOW), largest),
+        "inhomogeneous": over_known(lambda angles: np.mean(angles > _INHOMOGENEOUS_ABOVE), largest),
+    }
+
+
+def _fullest_bin(angles: Array) -> float:
+    counts, edges = np.histogram(angles, ANGLE_BINS)
+    centres = (edges[:-1] + edges[1:]) / 2
+    return float(centres[counts.argmax()])
 
 
 def summarize(model: LayeredModel, patches: Any) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from natimg._base.limits import check_frequency
 from natimg._base.types import Array
-from natimg.analysis._subject import Layer, Shape, Target, as_subject, ratio
+from natimg.analysis._layers import Layer, Shape
+from natimg.analysis._numbers import ratio
+from natimg.analysis._subject import Target, as_subject
 
 _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
 
@@ -43,6 +45,8 @@ def tuning_curves(
     responds alike to a grating and its negative, and so stands for two cells of opposite sign.
     Such a unit's F1/F0 is that of one of the pair: the modulated part of its response counts in one
     half-cycle only. One squared filter then has 1.70, and a quadrature pair 0.
+
+    `target`, `shape` and `layer` are as in `gabor_responses`.
     """
     subject = as_subject(target, shape, layer)
     frequencies = np.geomspace(min(0.5 / max(subject.shape), 0.1), 0.45, _N_FREQUENCIES)
@@ -57,16 +61,19 @@ def tuning_curves(
         return subject(gratings.reshape(-1, *subject.shape)).T.reshape(-1, *gratings.shape[:2])
 
     responses = np.maximum(np.stack([at(f) for f in frequencies], axis=1), 0)
-    drifting, units = responses.mean(axis=3), np.arange(len(responses))
-    f, o = np.unravel_index(drifting.reshape(len(units), -1).argmax(axis=1), drifting.shape[1:])
-    by_orientation, by_phase = drifting[units, f], responses[units, f, o]
+    drifting = responses.mean(axis=3)  # (units, frequencies, orientations)
+    units = np.arange(len(responses))
+    best = drifting.reshape(len(units), -1).argmax(axis=1)
+    best_frequency, best_orientation = np.unravel_index(best, drifting.shape[1:])
+    by_orientation = drifting[units, best_frequency]
+    by_phase = responses[units, best_frequency, best_orientation]
     resultant = np.abs(by_orientation @ np.exp(2j * np.radians(orientations)))
     return Tuning(
         orientations,
         frequencies,
         phases,
         by_orientation,
-        drifting[units, :, o],
+        drifting[units, :, best_orientation],
         by_phase,
         _modulation(by_phase, phases),
         1 - ratio(resultant, by_orientation.sum(axis=1)),
@@ -93,6 +100,7 @@ def circular_grating_scan(
     check_frequency(frequency)
     subject = as_subject(target, shape, layer)
     side = max(subject.shape) + 64
-    grating = np.cos(2 * np.pi * frequency * np.hypot(*(np.indices((side, side)) - (side - 1) / 2)))
+    down, right = np.indices((side, side)) - (side - 1) / 2
+    grating = np.cos(2 * np.pi * frequency * np.hypot(down, right))
     rows = [subject(row) for row in sliding_window_view(grating, subject.shape)]
     return Scan(grating, np.moveaxis(np.array(rows), -1, 0))

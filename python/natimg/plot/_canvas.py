@@ -1,5 +1,6 @@
 """Axes, colours and tiles that the plots share."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from matplotlib.figure import Figure
 from natimg._base.types import Array
 
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+LAYER_COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GREY)
+PANEL_HEIGHT = 2.8  # inches
+_MOST_PANELS_A_ROW = 3
 
 
 def new_figure(width: float, height: float, fig: Figure | None = None) -> Figure:
@@ -17,6 +21,15 @@ def new_figure(width: float, height: float, fig: Figure | None = None) -> Figure
     from matplotlib import pyplot  # only now, since it picks a backend
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def panels(count: int, width: float, fig: Figure | None) -> tuple[Figure, list[Axes]]:
+    """Axes in reading order, in as many rows as they need. `width` is that of one, in inches."""
+    n_rows = ceil(count / _MOST_PANELS_A_ROW)
+    n_columns = ceil(count / n_rows)
+    fig = new_figure(width * n_columns, PANEL_HEIGHT * n_rows, fig)
+    grid = fig.add_gridspec(n_rows, n_columns)
+    return fig, [fig.add_subplot(grid[place]) for place in range(count)]
 
 
 def chart(ax: Axes | None, **labels: Any) -> Axes:
@@ -46,7 +59,3 @@ def paste(ax: Axes, canvas: Array) -> None:
     """Show shades, a pixel to a unit of the axes, with NaN left clear."""
     extent = 0, canvas.shape[1], canvas.shape[0], 0
     ax.imshow(canvas, "gray", vmin=0, vmax=1, extent=extent, interpolation="none")
-
-
-def known(values: Array) -> Array:
-    return values[np.isfinite(values)]

@@ -8,12 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+import natcore
 from natimg._base.types import Array
+from natimg._layers.stacks import layer_named
 from natimg._layers.terms import curves
-from natimg._models.layered import LayeredModel, check_layered
-from natimg.analysis._subject import patch_shape
+from natimg._models.layered import LayeredModel
+from natimg.analysis._layers import depth_of, patch_shape
 from natimg.analysis._tuning import Scan
-from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure, paste, shades, sheet
+from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure, panels, paste, shades, sheet
 
 
 def images(
@@ -21,12 +23,13 @@ def images(
 ) -> Axes:
     """(n, height, width) images, each on its own grey scale; `signed` makes 0 mid-grey."""
     n, height, width = np.shape(stack)
-    columns, gap = columns or ceil((2 * n) ** 0.5), max(1, width // 14)
-    canvas = np.full(
-        (ceil(n / columns) * (height + gap) - gap, columns * (width + gap) - gap), np.nan
-    )
+    columns = columns or ceil((2 * n) ** 0.5)
+    rows = ceil(n / columns)
+    gap = max(1, width // 14)
+    canvas = np.full((rows * (height + gap) - gap, columns * (width + gap) - gap), np.nan)
     for number, image in enumerate(np.asarray(stack, float)):
-        top, left = np.multiply(divmod(number, columns), (height + gap, width + gap))
+        row, column = divmod(number, columns)
+        top, left = row * (height + gap), column * (width + gap)
         canvas[top : top + height, left : left + width] = shades(image, signed)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0])
     paste(ax, canvas)
@@ -35,9 +38,8 @@ def images(
 
 def features(model: LayeredModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """The best stimulus of each first-layer unit."""
-    return images(
-        model.features_.reshape(-1, *patch_shape(model)), columns=columns, signed=True, ax=ax
-    )
+    shape = patch_shape(model)
+    return images(model.features_.reshape(-1, *shape), columns=columns, signed=True, ax=ax)
 
 
 def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
@@ -58,36 +60,41 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
 
 def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
     """The logarithm after pooling, and each unit's term in the log density, layer by layer."""
-    check_layered(model)
-    blocks = [layer.term for layer in model._energy().layers if layer.term is not None]
-    fig = new_figure(3.2 * (len(blocks) + 1), 2.8, fig)
-    first, *others = fig.subplots(1, len(blocks) + 1)
+    depth = depth_of(model)
+    fig, (first, *others) = panels(depth, 3.2, fig)
     u = np.linspace(0, 10, 200)
     chart(first, xlabel="pooled energy u", ylabel="output y2")
     first.plot(u, np.log1p(u), color=BLUE, label="ln(1 + u)")
     first.plot(u, np.sqrt(u), "--", color=GREY, label="√u")
     first.legend(frameon=False)
-    for layer, (ax, block) in enumerate(zip(others, blocks), 2):
-        reach = {
-            "threshold": 2 + max(-np.quantile(block.coefficients, 0.1), 0)
-            if block.coefficients.size
-            else 0,
-            "spline": block.knot_spacing * block.coefficients.shape[1],
-        }
-        t = np.linspace(0, reach.get(block.phi, 4), 120)
-        values = curves(block, t)
-        chart(ax, xlabel=f"output y{layer}", ylabel="term in log p")
+    energy = model._energy()
+    for number, ax in enumerate(others, start=2):
+        term = layer_named(energy, f"y{number}").term
+        assert term is not None
+        t = np.linspace(0, _reach(term), 120)
+        values = curves(term, t)
+        chart(ax, xlabel=f"output y{number}", ylabel="term in log p")
         ax.plot(t, values.T, color=BLUE, alpha=0.2, linewidth=0.7)
         ax.plot(t, np.median(values, axis=0), color=ORANGE, label="median unit")
         ax.legend(frameon=False)
     return fig
 
 
+def _reach(term: natcore.Term) -> float:
+    """An output up to which the curves show their shape."""
+    if term.phi == "spline":
+        return term.knot_spacing * term.coefficients.shape[1]
+    if term.phi.endswith("threshold"):
+        high_threshold = -np.quantile(term.coefficients[:, 0], 0.1)
+        return 2 + max(float(high_threshold), 0)
+    return 4
+
+
 def training(model: Any, *, fig: Figure | None = None) -> Figure:
     """The loss on training batches and on held-out samples, stage by stage."""
     stages = list(dict.fromkeys(record["stage"] for record in model.history_))
-    fig = new_figure(3.4 * len(stages), 2.8, fig)
-    for ax, stage in zip(fig.subplots(1, len(stages), squeeze=False)[0], stages):
+    fig, axes = panels(len(stages), 3.4, fig)
+    for ax, stage in zip(axes, stages):
         records = [record for record in model.history_ if record["stage"] == stage]
         steps = [record["step"] for record in records]
         chart(ax, title=stage, xlabel="step", ylabel="loss")

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from natimg._base.types import Array
 from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._numbers import known
 from natimg.analysis._tuning import Tuning
-from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, known, new_figure
+from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure
 
 _GOOD_FIT = 0.5
 
@@ -22,9 +23,8 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
 
     def centred(curves: Array) -> Array:
         n = curves.shape[1]
-        return np.take_along_axis(
-            curves, (curves.argmax(1)[:, None] + np.arange(n + 1) - n // 2) % n, 1
-        )
+        around_peak = curves.argmax(axis=1)[:, None] + np.arange(n + 1) - n // 2
+        return np.take_along_axis(curves, around_peak % n, axis=1)
 
     panels: Sequence[tuple[str, Array, Array]] = (
         (

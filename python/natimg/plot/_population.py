@@ -1,6 +1,7 @@
 """Statistics of whole layers."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +11,10 @@ from natimg import analysis
 from natimg._base.types import Array
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._inhibition import OpponentPairs, Removal
+from natimg.analysis._numbers import ANGLE_BINS, known, over_known
 from natimg.analysis._pooling import MaxCorrelation
 from natimg.analysis._sparsity import Measured
-from natimg.analysis._summary import ANGLE_BINS, over_known
-from natimg.plot._canvas import BLUE, GREEN, GREY, ORANGE, chart, known, new_figure
+from natimg.plot._canvas import BLUE, GREEN, GREY, LAYER_COLOURS, ORANGE, chart, new_figure
 
 
 def _shares(ax: Axes, values: Array, bins: Array, colour: str, label: str | None = None) -> None:
@@ -28,8 +29,9 @@ def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
     bins = np.linspace(-1, 1, 51)
     _shares(ax, result.learned, bins, BLUE, "learned weights")
     _shares(ax, result.random, bins, GREY, "random weights")
-    ax.set_xlim(min(-0.2, over_known(np.min, result.random) - 0.05), 1)
-    ax.legend(frameon=False, loc="upper center")
+    lowest = over_known(np.min, np.concatenate([result.learned, result.random]))
+    ax.set_xlim(min(-0.2, lowest - 0.05), 1)
+    ax.legend(frameon=False)
     return ax
 
 
@@ -38,7 +40,7 @@ def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     labels = ("inputs on which a unit is active", "units"), ("units active on an input", "inputs")
     for which, (ax, (what, of)) in enumerate(zip(fig.subplots(1, 2), labels)):
         chart(ax, title=Measured._fields[which], xlabel=f"share of {what}", ylabel=f"share of {of}")
-        for (name, measured), colour in zip(result.items(), (BLUE, ORANGE)):
+        for (name, measured), colour in zip(result.items(), cycle(LAYER_COLOURS)):
             _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), colour, name)
         ax.legend(frameon=False)
     return fig
@@ -50,15 +52,13 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     for which, ax in enumerate(fig.subplots(1, 2)):
         chart(ax, title=Measured._fields[which], ylabel="sparsity", ylim=(0, 1))
         ax.set_xticks(places, list(result))
-        for index, style in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
-            means, spreads = (
-                [over_known(statistic, measured[which][index]) for measured in result.values()]
-                for statistic in (np.mean, np.std)
-            )
-            at, label = places + 0.12 * (index - 1), f"S{index + 1}"
-            ax.errorbar(
-                at, means, spreads, color=style[0], marker=style[1], ms=4, lw=1, label=label
-            )
+        for index, (colour, marker) in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
+            by_layer = [measured[which][index] for measured in result.values()]
+            means = [over_known(np.mean, values) for values in by_layer]
+            spreads = [over_known(np.std, values) for values in by_layer]
+            at = places + 0.12 * (index - 1)
+            label = f"S{index + 1}"
+            ax.errorbar(at, means, spreads, color=colour, marker=marker, ms=4, lw=1, label=label)
         ax.legend(frameon=False)
     return fig
 
@@ -89,9 +89,12 @@ def homogeneity(
     common = {"ylim": (0, 1.02), "xlim": (0, 90), "xticks": ANGLE_BINS}
     chart(left, xlabel="difference (degrees)", ylabel="share of pairs of locations", **common)
     chart(right, xlabel="largest difference (degrees)", ylabel="share of units", **common)
-    for number, r in enumerate(levels):
-        found, colour = analysis.homogeneity(fields, r), (GREEN, ORANGE, BLUE)[number % 3]
-        for ax, share, error in ((left, *found[2:4]), (right, *found[4:6])):
+    for r, colour in zip(levels, cycle((GREEN, ORANGE, BLUE))):
+        found = analysis.homogeneity(fields, r)
+        for ax, share, error in (
+            (left, found.pairs, found.pairs_error),
+            (right, found.units, found.units_error),
+        ):
             ax.plot(found.angles, share, color=colour, label=f"r = {r}")
             ax.fill_between(
                 found.angles, share - error, share + error, color=colour, alpha=0.2, lw=0

@@ -1,4 +1,4 @@
-"""Second- and third-layer units, one to a row."""
+"""Units of layer 2 and above, one to a row."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -11,19 +11,28 @@ from matplotlib.collections import EllipseCollection, LineCollection, PolyCollec
 
 from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
-from natimg._models.three_layer import ThreeLayerModel
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._layers import (
+    FIRST_UPPER,
+    Layer,
+    Shape,
+    layer_number,
+    patch_shape,
+    pooling_weights,
+    upper_layers,
+)
+from natimg.analysis._numbers import angle_between
 from natimg.analysis._optimal import best_images, optimal_patterns
 from natimg.analysis._pooling import check_fits, pool_means
-from natimg.analysis._subject import angle_between, patch_shape
 from natimg.plot._canvas import GREY, ORANGE, paste, shades, sheet
 
 _FAINT = 0.02  # of a unit's largest weight
 _FEWEST_CYCLES = 1.6  # across the patch; a bar misrepresents a coarser filter
+_PATTERN_PANELS = ("horizontal", "vertical", "diagonal")
 
 
-def _bars(fits: GaborFits, shape: tuple[int, int]) -> Array:
+def _bars(fits: GaborFits, shape: Shape) -> Array:
     """Each filter as a line along its stripes, within the patch: (filters, 2 ends, x and y)."""
     turn = np.radians(fits.orientation)
     centre = np.column_stack([fits.column, fits.row]) + 0.5
@@ -61,19 +70,23 @@ def pools(
 ) -> Axes:
     """Each second-layer unit's icon, then its strongest filters, over bars for their weights."""
     height, width = shape = patch_shape(model)
-    check_fits(model.weights2_, fits)
-    units = range(len(model.weights2_)) if units is None else units
+    pooling = pooling_weights(model)
+    check_fits(pooling, fits)
+    units = range(len(pooling)) if units is None else units
     stimuli, bars = model.features_.reshape(-1, *shape), _bars(fits, shape)
-    gap, n_rows = max(1, width // 12), ceil(len(units) / columns)
-    pitch, cell = width + gap, ((width + gap) * (n_filters + 2), height + 4 * gap)
-    canvas = np.full((n_rows * cell[1], columns * cell[0]), np.nan)
+    gap = max(1, width // 12)
+    pitch = width + gap
+    cell_width, cell_height = pitch * (n_filters + 2), height + 4 * gap
+    n_rows = ceil(len(units) / columns)
+    canvas = np.full((n_rows * cell_height, columns * cell_width), np.nan)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0], 3.3 * columns)
     frames, weights, lines, colours = [], [], [], []
     for place, unit in enumerate(units):
-        left, top = place // n_rows * cell[0] + pitch, place % n_rows * cell[1] + gap
+        column, row = divmod(place, n_rows)
+        left, top = column * cell_width + pitch, row * cell_height + gap
         ax.text(left - gap, top + height / 2, str(unit), ha="right", va="center", fontsize=7)
         frames.append(_box(left, top, width, height))
-        for rank, (member, weight) in enumerate(zip(*_members(model.weights2_[unit]))):
+        for rank, (member, weight) in enumerate(zip(*_members(pooling[unit]))):
             lines.append(bars[member] + (left, top))
             colours.append((0, 0, 0, weight))
             if rank < n_filters:
@@ -106,54 +119,102 @@ def _draw_field(ax: Axes, field: ReceptiveField, responses: Array, box: Array, c
     _add(ax, [box], facecolors="none", edgecolors=colour, linewidths=0.8)
 
 
+def _draw_patterns(
+    ax: Axes, model: LayeredModel, fits: GaborFits, boxes: list[tuple[int, list[Array]]]
+) -> None:
+    """Optimal patterns of layer 2. Each unit comes with a box for each of `_PATTERN_PANELS`."""
+    shape = patch_shape(model)
+    pooling = pooling_weights(model)
+    orientation, frequency = pool_means(pooling, fits)
+    tilt = angle_between(orientation, 0)
+    panel = np.select([tilt < 22.5, tilt > 67.5], [0, 1], default=2)
+    shown = np.nan_to_num(frequency) * max(shape) >= _FEWEST_CYCLES
+    bars, patterns = _bars(fits, shape), optimal_patterns(model)
+    lines, colours = [], []
+    for unit, own_boxes in boxes:
+        _add(ax, own_boxes, facecolors="none", edgecolors=GREY, linewidths=0.5)
+        pattern = patterns[unit] / max(np.abs(patterns[unit][shown]).max(initial=0), 1e-30)
+        weakest_first = np.argsort(np.abs(pattern))
+        for pool in weakest_first[shown[weakest_first]]:
+            box = own_boxes[panel[pool]]
+            scale = (box[2, 0] - box[0, 0]) / shape[1]
+            colour = colormaps["coolwarm"](0.5 + pattern[pool] / 2)[:3]
+            for member, weight in zip(*_members(pooling[pool])):
+                lines.append(box[0] + scale * bars[member])
+                colours.append((*colour, weight))
+    ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.6))
+
+
+def _layer_of(model: LayeredModel, fields: Sequence[ReceptiveField], layer: Layer | None) -> int:
+    """The number of the layer that `fields` were mapped in."""
+    number = layer_number(model, layer, FIRST_UPPER)
+    sizes = {each: len(model._weights(each)) for each in upper_layers(model)}
+    if len(sizes) == 1:
+        return number
+    fitting = [each for each, size in sizes.items() if size == len(fields)]
+    if layer is None and len(fitting) != 1:
+        raise ValueError(f"say with layer= which layer these {len(fields)} fields belong to")
+    if layer is not None and number not in fitting:
+        raise ValueError(
+            f"there are {len(fields)} fields for the {sizes[number]} units of layer {number}"
+        )
+    return fitting[0] if layer is None else number
+
+
 def third_layer(
-    model: ThreeLayerModel,
+    model: LayeredModel,
     fields: Sequence[ReceptiveField],
     fits: GaborFits,
     patches: Any,
     units: Sequence[int] | None = None,
     *,
     ax: Axes | None = None,
+    layer: Layer | None = None,
 ) -> Axes:
     """A row for each unit: its field, its inhibitory field, its optimal pattern of layer 2 (red
-    above the mean, blue below) split by orientation, and its six best patches."""
+    above the mean, blue below) split by orientation, and its six best patches.
+
+    `layer` is the one, from 3 up, that `fields` belong to; by default the one with as many units.
+    Higher layers do not read layer 2, so they get eighteen best patches and no pattern.
+    """
+    number = _layer_of(model, fields, layer)
     units = range(len(fields)) if units is None else units
     height, width = shape = patch_shape(model)
+    has_patterns = number == FIRST_UPPER
+    titles = ["excitation", "inhibition"]
+    if has_patterns:
+        titles += _PATTERN_PANELS
+    best_columns = 3 if has_patterns else 9
+    best = best_images(model, patches, 2 * best_columns, layer=number)
+
+    # A box is as large as two patches by two. Wider gaps part the fields, pattern and patches.
     gap = max(1, width // 16)
-    size, pitch = (2 * width + gap, 2 * height + gap), 2 * width + 4 * gap
-    lefts = width // 2 + np.arange(6) * pitch + np.array([0, 0, 2, 2, 2, 4]) * gap
-    header, row_pitch = 6 * gap, size[1] + 3 * gap
-    canvas = np.full((header + len(units) * row_pitch, lefts[5] + 3 * (width + gap)), np.nan)
+    size = 2 * width + gap, 2 * height + gap
+    pitch, row_pitch = size[0] + 3 * gap, size[1] + 3 * gap
+    lefts = width // 2 + np.arange(len(titles)) * pitch
+    lefts[2:] += 2 * gap
+    best_left = lefts[-1] + pitch + 2 * gap
+    header = 6 * gap
+    canvas_width = best_left + best_columns * (width + gap)
+    canvas = np.full((header + len(units) * row_pitch, canvas_width), np.nan)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0], 9)
-    titles = "excitation", "inhibition", "horizontal", "vertical", "diagonal", "best images"
-    for left, title in zip(lefts, titles):
+    for left, title in zip([*lefts, best_left], [*titles, "best images"]):
         ax.text(left, header - 2 * gap, title, fontsize=8)
 
-    orientation, frequency = pool_means(model.weights2_, fits)
-    tilt = angle_between(orientation, 0)
-    panel = np.select([tilt < 22.5, tilt > 67.5], [2, 3], 4)
-    shown = np.nan_to_num(frequency) * max(shape) >= _FEWEST_CYCLES
-    bars, patterns = _bars(fits, shape) * size[0] / width, optimal_patterns(model)
-    best = best_images(model, patches)
-    frames, lines, colours = [], [], []
+    pattern_boxes = []
     for place, unit in enumerate(units):
         top, field = header + place * row_pitch, fields[unit]
+        boxes = [_box(left, top, *size) for left in lefts.tolist()]
         ax.text(lefts[0] - 2 * gap, top + height, str(unit), ha="right", va="center", fontsize=8)
-        _draw_field(ax, field, field.excitation, _box(lefts[0], top, *size), "black")
-        _draw_field(ax, field, field.inhibition, _box(lefts[1], top, *size), ORANGE)
-        frames += [_box(left, top, *size) for left in lefts[2:5]]
-        pattern = patterns[unit] / max(np.abs(patterns[unit][shown]).max(initial=0), 1e-30)
-        for pool in (pool for pool in np.argsort(np.abs(pattern)) if shown[pool]):
-            colour = colormaps["coolwarm"](0.5 + pattern[pool] / 2)[:3]
-            for member, weight in zip(*_members(model.weights2_[pool])):
-                lines.append(bars[member] + (lefts[panel[pool]], top))
-                colours.append((*colour, weight))
-        for rank, number in enumerate(best[unit]):
-            y, x = top + rank // 3 * (height + gap), lefts[5] + rank % 3 * (width + gap)
-            canvas[y : y + height, x : x + width] = shades(
-                np.reshape(patches[number], shape), False
-            )
+        _draw_field(ax, field, field.excitation, boxes[0], "black")
+        _draw_field(ax, field, field.inhibition, boxes[1], ORANGE)
+        pattern_boxes.append((unit, boxes[2:]))
+        for rank, index in enumerate(best[unit]):
+            row, column = divmod(rank, best_columns)
+            y, x = top + row * (height + gap), best_left + column * (width + gap)
+            patch = np.reshape(patches[index], shape)
+            canvas[y : y + height, x : x + width] = shades(patch, signed=False)
     paste(ax, canvas)
-    _add(ax, frames, facecolors="none", edgecolors=GREY, linewidths=0.5)
-    ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.6))
+    if has_patterns:
+        _draw_patterns(ax, model, fits, pattern_boxes)
     return ax

@@ -1,0 +1,96 @@
+"""Choosing a layer of a model, and finding its parts in the model's stack."""
+
+from typing import NamedTuple
+
+import natcore
+from natimg._base.limits import check_choice, check_count
+from natimg._base.types import Array
+from natimg._layers.gain import gain_of
+from natimg._models.layered import LayeredModel, check_layered
+
+# A number from 1, or the name of an output, such as "y2" or "drive3".
+Layer = int | str
+Shape = tuple[int, int]
+POOL = "pool"  # y2 before its logarithm, which the stack does not give by itself
+FIRST_UPPER = 3  # layers from here up have gain control, filters and a rectifier
+
+
+def depth_of(model: LayeredModel) -> int:
+    """It refuses anything but a fitted model with layers."""
+    check_layered(model)
+    model._check_fitted()
+    return model._depth
+
+
+def patch_shape(model: LayeredModel) -> Shape:
+    depth_of(model)
+    if model.patch_shape_ is None:
+        raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")
+    return model.patch_shape_[0], model.patch_shape_[1]
+
+
+def upper_layers(model: LayeredModel) -> range:
+    return range(FIRST_UPPER, depth_of(model) + 1)
+
+
+def pooling_weights(model: LayeredModel) -> Array:
+    depth_of(model)
+    return model._weights(2)
+
+
+def thresholds_of(model: LayeredModel) -> dict[int, Array]:
+    """By number, for the layers that have them."""
+    found = {number: model._thresholds(number) for number in range(2, depth_of(model) + 1)}
+    return {number: levels for number, levels in found.items() if levels is not None}
+
+
+def learns_gain(model: LayeredModel) -> bool:
+    """Whether its responses grow with contrast and saturate."""
+    return model._preprocessing.domain == "own sphere"
+
+
+def output_name(model: LayeredModel, layer: Layer | None, *, rectified: bool = True) -> str:
+    """None is the top layer. Unless `rectified`, an upper layer's number means its drive."""
+    depth = depth_of(model)
+    if isinstance(layer, str):
+        check_choice("layer", layer, (*model._energy().names, POOL))
+        return layer
+    number = depth if layer is None else layer
+    check_count("layer", number, depth)
+    return f"y{number}" if rectified or number < FIRST_UPPER else f"drive{number}"
+
+
+def layer_number(model: LayeredModel, layer: Layer | None, lowest: int = 1) -> int:
+    """For analyses of a layer as a whole, to which "y3" and 3 are the same."""
+    depth = depth_of(model)
+    if depth < lowest:
+        raise ValueError(
+            f"this needs a ThreeLayerModel, or a DeepModel with a layer {lowest}; "
+            f"this model has {depth} layers"
+        )
+    if isinstance(layer, str):
+        check_choice("layer", layer, [f"y{number}" for number in range(lowest, depth + 1)])
+        return int(layer.removeprefix("y"))
+    number = depth if layer is None else layer
+    check_count("layer", number, depth, low=lowest)
+    return int(number)
+
+
+def from_samples(model: LayeredModel, name: str) -> natcore.Stack:
+    """The whole way from raw samples to that output, folded."""
+    return model._preprocessing.before(model._energy().up_to(name))
+
+
+class UpperFilters(NamedTuple):
+    """An upper layer's filters are ``weights @ whitening``, on the outputs of the layer below."""
+
+    name: str  # of their output
+    weights: Array
+    whitening: Array
+
+
+def upper_filters(model: LayeredModel, number: int) -> UpperFilters:
+    energy = model._energy()
+    position = energy.position(f"z{number - 1}")
+    gain, filters = energy.layers[position : position + 2]
+    return UpperFilters(filters.name, filters.learned["weights"], gain_of(gain).projection)
