@@ -93,9 +93,9 @@ def test_two_layer_models_resume_too(
 @pytest.mark.parametrize(
     ("settings", "kernel", "n_calls", "n_repeated"),
     [
-        ({}, "nce", 45, 1),  # in layer 3
-        ({"gain_control": "learned"}, "nce", 80, 1),  # in all layers together
-        ({"n_likelihood_steps": 20}, "mean_log_density", 21, 2),
+        ({}, "nce", 23, 1),  # in layer 3
+        ({"gain_control": "learned"}, "nce", 50, 1),  # in all layers together
+        ({"estimator": "dsm", "learn_nonlinearity": "together"}, "score_matching", 40, 1),
     ],
 )
 def test_deep_models_resume_too(

@@ -6,6 +6,9 @@ from release import signatures
 from release.records import recorded
 
 RECORDED = recorded("signatures")
+# For a Network, None means "y3", as it did. For a Stack, which is newer, it is the last layer.
+for function in ("natcore.forward", "natcore.gabor_grid"):
+    RECORDED["python"][function][-1][2] = "None"
 
 
 @pytest.mark.parametrize("name", RECORDED["python"])

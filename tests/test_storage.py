@@ -46,6 +46,18 @@ def test_models_of_format_1(kind):
         assert_allclose(found, expected[kind], rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("gain_control", ["fixed", "learned"])
+def test_models_of_format_2(gain_control, tmp_path):
+    model = natimg.load(STORED / f"v2-deep-{gain_control}.npz")
+    with np.load(STORED / "v2-expected.npz") as expected:
+        for name in ("transform", "score_samples"):
+            found = getattr(model, name)(expected["patches"])
+            assert_allclose(found, expected[f"{gain_control} {name}"], rtol=1e-3, atol=1e-3)
+    model.save(tmp_path / "again.npz")
+    with np.load(tmp_path / "again.npz") as archive:
+        assert archive["format_version"] == 2
+
+
 @pytest.mark.filterwarnings("ignore:the checkpoint was made with")
 def test_a_checkpoint_of_format_1(tmp_path):
     (tmp_path / "run").write_bytes((STORED / "v1.checkpoint").read_bytes())

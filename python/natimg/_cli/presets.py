@@ -40,7 +40,7 @@ PRESETS = {
         DeepModel, 32, 1_000_000, {"n_components": 600, "layers": (300, 100, 50, 30)}
     ),
     ("deep", "quick"): Preset(
-        DeepModel, 16, 400_000, {"n_components": 160, "layers": (120, 42, 20)}
+        DeepModel, 16, 1_000_000, {"n_components": 160, "layers": (120, 42, 20)}
     ),
     ("denoiser", "paper"): Preset(DenoisingPrior, 40, 200_000, {}),
     ("denoiser", "quick"): Preset(

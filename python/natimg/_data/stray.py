@@ -30,10 +30,16 @@ def find_stray(values: Array) -> Array | None:
     return (values < centre - reach) | (values > centre + reach)
 
 
-def check_no_stray(samples: Array) -> None:
-    """Refuse to learn from samples whose statistics a mark would swamp."""
+def check_no_stray(samples: Array, *, by_column: bool = False) -> None:
+    """Refuse to learn from samples whose statistics a mark would swamp.
+
+    `by_column` is for vectors whose columns may each have their own units.
+    """
     stray = find_stray(samples)
-    if stray is not None and abs(float(mark := example(samples, stray))) >= _OVERWHELMING:
+    if stray is not None and by_column:
+        for column in samples.T:
+            check_no_stray(column)
+    elif stray is not None and abs(float(mark := example(samples, stray))) >= _OVERWHELMING:
         raise ValueError(
             f"the samples hold {mark:g}, far beyond their other values: if it marks missing "
             "data, crop those places out or fill them in"

@@ -28,7 +28,10 @@ def gain_of(layer: natcore.Layer) -> natcore.Gain:
 
 @dataclass(frozen=True)
 class Gain(Kind):
-    """Without `fixes_norm` it only whitens, about zero, so that weak inputs stay weak."""
+    """Unlike the paper's, it keeps the layer's average, which says how strong the input was.
+
+    Without `fixes_norm` it only whitens, about zero, so that weak inputs stay weak.
+    """
 
     name = "gain"
     fixes_norm: bool = True

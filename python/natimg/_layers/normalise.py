@@ -8,7 +8,8 @@ import natcore
 from natimg._base.types import Array
 from natimg._layers.kind import Kind
 
-_LEAST_SEMISATURATION = 0.01
+# Of inputs with unit variance. The estimators know each sample's norm, and would go on to zero.
+_LEAST_SEMISATURATION = 0.2
 _START_QUANTILE = 0.25  # of the inputs' strengths
 
 

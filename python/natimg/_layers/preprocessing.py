@@ -93,12 +93,3 @@ class Preprocessing:
             white = np.hstack([white, lengths * directions])
         samples = white @ self.whitening.inverse[: white.shape[1]]
         return samples if self.whitening.mean is None else samples + self.whitening.mean
-
-    def to_support(self, x: Array, rng: np.random.Generator) -> Array:
-        """Points of a sphere for preprocessed samples, with any hidden direction at random."""
-        support = self.support
-        n_hidden = support.n_dimensions - self.n_components
-        if not n_hidden:
-            return support.settle(x)
-        lengths = np.sqrt(np.maximum(support.radius**2 - np.vecdot(x, x), 0))[:, None]
-        return np.hstack([x, lengths * Support(n_hidden, 1).draw(rng, len(x), x.dtype)])

@@ -113,8 +113,10 @@ def _components_in_any_units(covariance: Array, mean_squares: Array) -> tuple[Ar
         return variances, directions
     factor = sizes[:, None] * directions.T * np.sqrt(variances)
     # Jacobi's method is accurate for every singular value, whatever the scales of the rows.
-    values, vectors, _, scaling, *_ = dgejsv(factor, joba=2, jobu=0, jobv=3, jobr=0)
-    return (values * scaling[0] / scaling[1]) ** 2, vectors.T
+    values, _, turn, scaling, *_ = dgejsv(factor, joba=2, jobu=0, jobv=0, jobr=0)
+    spreads = values * scaling[0] / scaling[1]
+    whitening = turn.T @ (directions / np.sqrt(variances[:, None]) / sizes)
+    return spreads**2, spreads[:, None] * whitening
 
 
 def _check_range(variances: Array, dtype: np.dtype[Any]) -> None:

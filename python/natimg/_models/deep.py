@@ -55,12 +55,10 @@ class DeepModel(LayeredModel):
     sigma : float, optional
         The noise that "cnce" and "dsm" add to each whitened component: by default 0.5 and 0.2.
     n_steps : int
-        Adam steps for layers 1-2, and again for all together. Each further layer takes a quarter.
+        Adam steps for all layers together, and again for learned nonlinearities. Before that,
+        layers 1-2 take half as many, and each further layer a sixth.
     learn_nonlinearity : {None, "fixed", "together"}
         Go on to `refit_nonlinearity`, with the features fixed or learned together with it.
-    n_likelihood_steps : int
-        End with this many steps of maximum likelihood. They are slow, but give the best
-        likelihoods and samples. They need fixed gain control.
     batch_size, learning_rate, precision, memory_mb, random_state, verbose
         As in `ThreeLayerModel`.
 
@@ -90,12 +88,11 @@ class DeepModel(LayeredModel):
         estimator: Literal["nce", "cnce", "dsm"] = "nce",
         gain_control: Literal["fixed", "learned"] = "fixed",
         remove_dc: bool = True,
-        noise_ratio: float = 6.0,
+        noise_ratio: float = 2.0,
         sigma: float | None = None,
-        n_steps: int = 10_000,
+        n_steps: int = 12_000,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        n_likelihood_steps: int = 0,
-        batch_size: int = 256,
+        batch_size: int = 512,
         learning_rate: float = 1.0,
         precision: Literal["mixed", "float32", "float64"] = "mixed",
         memory_mb: float = 1500,
@@ -112,7 +109,6 @@ class DeepModel(LayeredModel):
         self.sigma = sigma
         self.n_steps = n_steps
         self.learn_nonlinearity = learn_nonlinearity
-        self.n_likelihood_steps = n_likelihood_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.precision = precision
@@ -130,7 +126,6 @@ class DeepModel(LayeredModel):
         check_choice("remove_dc", self.remove_dc, (True, False))
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
         check_count("n_steps", self.n_steps)
-        check_count("n_likelihood_steps", self.n_likelihood_steps, low=0)
         check_count("batch_size", self.batch_size, MAX_BATCH)
         check_positive("learning_rate", self.learning_rate)
         check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
@@ -140,8 +135,6 @@ class DeepModel(LayeredModel):
             raise ValueError(
                 f"with cnce, noise_ratio is at most {MAX_DRAWS}, got {self.noise_ratio}"
             )
-        if self.n_likelihood_steps and self.gain_control == "learned":
-            raise ValueError("n_likelihood_steps needs gain_control='fixed'")
 
     def _check_layers(self) -> None:
         is_list = np.iterable(self.layers) and isinstance(
@@ -153,7 +146,7 @@ class DeepModel(LayeredModel):
                 f"(300, 100, 50), got {self.layers!r}"
             )
         for number, size in enumerate(self.layers, start=1):
-            # Gain control removes a layer's average, which would leave nothing of a single unit.
+            # Gain control would leave nothing of a single unit but its sign.
             is_inner = 1 < number < len(self.layers)
             check_count(f"the size of layer {number} in layers", size, MAX_UNITS, low=1 + is_inner)
 
@@ -168,25 +161,27 @@ class DeepModel(LayeredModel):
     def _energy(self) -> natcore.Stack:
         return self.stack_
 
-    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
-        if trainer.preprocessing.support.n_dimensions < 2:
-            raise ValueError(
-                f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
-            )
-        recipe = DeepRecipe(
+    def _recipe(self, trainer: Trainer) -> DeepRecipe:
+        return DeepRecipe(
             dealt_trainer(trainer),
             sizes=[int(size) for size in self.layers],
             estimation=Estimation(self.estimator, self.noise_ratio, self.sigma),
             learns_gain=self.gain_control == "learned",
             n_steps=self.n_steps,
         )
-        stack = dealt(self.stack_) if curves_only else recipe.fit_in_turn()
+
+    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
+        if trainer.preprocessing.support.n_dimensions < 2:
+            raise ValueError(
+                f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
+            )
+        recipe = self._recipe(trainer)
+        together = self.learn_nonlinearity == "together"
+        stack = dealt(self.stack_) if curves_only else recipe.fit_in_turn(with_curves=together)
         if self.joint and not curves_only:
             stack = recipe.fit_together(stack)
         if self.learn_nonlinearity:
-            stack = recipe.fit_curves(stack, self.learn_nonlinearity == "together")
-        if self.n_likelihood_steps and not curves_only:
-            stack = recipe.fit_likelihood(stack, self.n_likelihood_steps)
+            stack = recipe.fit_curves(stack, together)
         self.stack_ = gathered(recipe.finish(stack))
 
     def _figures(self, x: Array) -> dict[str, float]:

@@ -296,9 +296,11 @@ def _state_of(stack: natcore.Stack) -> list[Any]:
 
 @cache
 def _responses_class(names: tuple[str, ...]) -> Any:
-    made: Any = namedtuple("Responses", names)  # type: ignore[misc]
-    made.__reduce__ = lambda self: (_responses, (self._asdict(),))  # pickle cannot import it
-    return made
+    def reduce(responses: Any) -> Any:  # since pickle cannot import the class
+        return _responses, (responses._asdict(),)
+
+    fields = namedtuple("Responses", names)  # type: ignore[misc]
+    return type("Responses", (fields,), {"__slots__": (), "__reduce__": reduce})
 
 
 def _responses(outputs: dict[str, Array]) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 import natcore
 from natimg._base.types import Array
 from natimg._layers.energy import best_offset, centred, error_against
@@ -18,29 +20,27 @@ from natimg._layers.terms import thresholds, with_splines
 from natimg._recipes import lower_layers
 from natimg._recipes.estimators import Estimation
 from natimg._recipes.health import warn_if_unlearned
-from natimg._recipes.lower_layers import COEFFICIENT_STEP, CONSTANT_STEP, POOL_STEP
+from natimg._recipes.lower_layers import CONSTANT_STEP, POOL_STEP
 from natimg._recipes.trainer import Trainer
-from natimg._sampling.likelihood import Likelihood
 from natimg._training.objectives import Batches
-from natimg._training.stage import Adjustment, Stage, Title
+from natimg._training.stage import Stage, StepSizes, Title
 
 _LOWER = Title(key="layers 1-2", label="layers 1-2")
+_LOWER_CURVES = Title(key="layer 2 curves", label="layer 2 curves")
 _JOINT = Title(key="joint", label="all layers")
 _CURVES = Title(key="curves", label="curves")
-_LIKELIHOOD = Title(key="likelihood", label="likelihood")
 
-_UPPER_SHARE = 0.25  # of n_steps, for each layer past the second
-_JOINT_SHARE = 1
-_CURVE_SHARE = 0.5
+_LOWER_SHARE = 1 / 2  # of n_steps
+_UPPER_SHARE = 1 / 6
 _START_SAMPLES = 30_000
 _UPPER_QUANTILE = 0.75
 _LOWER_GAIN = 1.0
 _UPPER_GAIN = 0.3  # a new layer starts with little say
-_UPPER_STEP = 1e-2
+_UPPER_STEP = 2e-2
+_COEFFICIENT_STEP = 2e-2
+_CURVED_PACE = 0.15  # at full pace, pools under learned curves drift, and the units above them die
 _SEMISATURATION_STEP = 1e-3
 _NORMALISATION_STEP = 0.02  # of an even pool's weights
-_JOINT_FILTER_PACE = 0.5  # faster filters lose their Gabor shape
-_LIKELIHOOD_PACE = 0.2
 
 
 def _upper_title(number: int) -> Title:
@@ -55,37 +55,42 @@ class DeepRecipe:
     learns_gain: bool
     n_steps: int
 
-    def fit_in_turn(self) -> natcore.Stack:
-        stack = self._once("layers 1-2 start", self._start_lower)
-        revive = lower_layers.reviver(self.trainer.run, self.n_steps, self.trainer.probe())
-        stack = self._optimise(_LOWER, stack, self.n_steps, self._step_sizes(stack), revive)
-        stack = self._pruned(stack)
-        for number in range(3, len(self.sizes) + 1):
-            stack = self._add_layer(stack, number)
+    def fit_in_turn(self, with_curves: bool) -> natcore.Stack:
+        stack = self.fit_lower()
+        if with_curves and len(self.sizes) > 2:
+            # Curves move the pools far, which must happen before layers are built on them.
+            stack = with_splines(stack, self._probe)
+            stack = self.trainer.optimise(self._joint_stage(_LOWER_CURVES, stack), stack)
+        while depth(stack) < len(self.sizes):
+            stack = self.add_layer(stack)
         return stack
 
+    def fit_lower(self) -> natcore.Stack:
+        stack = self._once(f"{_LOWER.key} start", self._start_lower)
+        n_steps = self._share(_LOWER_SHARE)
+        revive = lower_layers.reviver(self.trainer.run, n_steps, self.trainer.probe())
+        stage = replace(self._stage(_LOWER, n_steps, self._step_sizes(stack)), adjust=revive)
+        return self._pruned(self.trainer.optimise(stage, stack))
+
+    def add_layer(self, below: natcore.Stack) -> natcore.Stack:
+        """The new layer learns what the terms of those below, which stay fixed, have missed."""
+        number = depth(below) + 1
+        title = _upper_title(number)
+        stack = self._once(f"{title.key} start", lambda: self._start_upper(below, number))
+        stack = replace(stack, n_fixed=len(below.layers))
+        stage = self._stage(title, self._share(_UPPER_SHARE), self._step_sizes(stack))
+        return replace(self.trainer.optimise(stage, stack), n_fixed=0)
+
     def fit_together(self, stack: natcore.Stack) -> natcore.Stack:
-        stack = self._optimise(_JOINT, stack, self._share(_JOINT_SHARE), self._joint_step_sizes(stack))
-        return self._pruned(stack)
+        return self._pruned(self.trainer.optimise(self._joint_stage(_JOINT, stack), stack))
 
     def fit_curves(self, stack: natcore.Stack, together: bool) -> natcore.Stack:
         stack = with_splines(stack, self._probe)
-        sizes = self._joint_step_sizes(stack)
-        if not together:
-            moving = (".coefficients", CONSTANT)
-            sizes = {name: size for name, size in sizes.items() if name.endswith(moving)}
-        return self._optimise(_CURVES, stack, self._share(_CURVE_SHARE), sizes)
-
-    def fit_likelihood(self, stack: natcore.Stack, n_steps: int) -> natcore.Stack:
-        trainer = self.trainer
-        key = f"{_LIKELIHOOD.key} chains"
-        starts = trainer.probe(trainer.batch_size)
-        points = trainer.preprocessing.to_support(starts, trainer.run.rng(key))
-        objective = Likelihood(self._batches, key, trainer.preprocessing.support, points)
-        sizes = {name: _LIKELIHOOD_PACE * size for name, size in self._step_sizes(stack).items()}
-        del sizes[CONSTANT]
-        stage = Stage(_LIKELIHOOD, objective, n_steps, sizes, adjust=objective.advance)
-        return trainer.optimise(stage, stack)
+        if together:
+            return self.trainer.optimise(self._joint_stage(_CURVES, stack), stack)
+        moving = (".coefficients", CONSTANT)
+        sizes = {key: size for key, size in self._step_sizes(stack).items() if key.endswith(moving)}
+        return self.trainer.optimise(self._stage(_CURVES, self.n_steps, sizes), stack)
 
     def finish(self, stack: natcore.Stack) -> natcore.Stack:
         """Fit the constant, which only NCE learns by itself, and warn of units that are lost."""
@@ -142,13 +147,6 @@ class DeepRecipe:
 
     # ---- Stages ----
 
-    def _add_layer(self, below: natcore.Stack, number: int) -> natcore.Stack:
-        title = _upper_title(number)
-        stack = self._once(f"{title.key} start", lambda: self._start_upper(below, number))
-        stack = replace(stack, n_fixed=len(below.layers))
-        stack = self._optimise(title, stack, self._share(_UPPER_SHARE), self._step_sizes(stack))
-        return replace(stack, n_fixed=0)
-
     def _share(self, share: float) -> int:
         return max(1, round(share * self.n_steps))
 
@@ -160,17 +158,25 @@ class DeepRecipe:
             weight_step = POOL_STEP if layer.name == "y2" else _UPPER_STEP
             by_key = {
                 "weights": weight_step if position else lower_layers.filter_step(stack.n_inputs),
-                "coefficients": COEFFICIENT_STEP,
+                "coefficients": _COEFFICIENT_STEP,
                 "pool": _NORMALISATION_STEP / layer.n_inputs,
                 "semisaturation": _SEMISATURATION_STEP,
             }
             sizes |= {f"{layer.name}.{key}": by_key[key] for key in layer.parameters}
         return sizes
 
-    def _joint_step_sizes(self, stack: natcore.Stack) -> dict[str, float]:
+    def _joint_stage(self, title: Title, stack: natcore.Stack) -> Stage:
+        """Filters that grew would carry the next gain control's input away from the mean that it
+        subtracts, and the units above it would die. So they only turn."""
         sizes = self._step_sizes(stack)
-        sizes[f"{stack.layers[0].name}.weights"] *= _JOINT_FILTER_PACE
-        return sizes
+        first = stack.layers[0]
+        sizes[f"{first.name}.weights"] *= float(np.linalg.norm(weights_of(stack, 1), axis=1).mean())
+        has_curves = any(layer.term and layer.term.phi == "spline" for layer in stack.layers)
+        if has_curves and depth(stack) > 2:
+            sizes = {name: _CURVED_PACE * size for name, size in sizes.items()}
+        below_a_gain = stack.up_to(f"y{depth(stack) - 1}").layers if depth(stack) > 2 else []
+        steady = [f"{layer.name}.weights" for layer in below_a_gain if layer.kind == Linear.name]
+        return self._stage(title, self.n_steps, sizes, steady)
 
     def _pruned(self, stack: natcore.Stack) -> natcore.Stack:
         return lower_layers.pruned(stack, POOL_STEP * self.trainer.learning_rate)
@@ -181,14 +187,10 @@ class DeepRecipe:
         feed = trainer.feed("samples", trainer.needed_for("samples", self.n_steps), self.n_steps)
         return Batches(trainer.run, feed, trainer.held_out)
 
-    def _optimise(
-        self,
-        title: Title,
-        start: natcore.Stack,
-        n_steps: int,
-        step_sizes: dict[str, float],
-        adjust: Adjustment | None = None,
-    ) -> natcore.Stack:
+    def _stage(
+        self, title: Title, n_steps: int, step_sizes: StepSizes, steady: Sequence[str] = ()
+    ) -> Stage:
+        # If either of these grew, it would lower layer 1's semi-saturation past its bound.
+        for_contrast = [name for name in ("linear1.weights", "y1.pool") if name in step_sizes]
         objective = self.estimation.objective(self.trainer, self._batches, title.key)
-        stage = Stage(title, objective, n_steps, step_sizes, adjust=adjust)
-        return self.trainer.optimise(stage, start)
+        return Stage(title, objective, n_steps, step_sizes, sorted({*steady, *for_contrast}))

@@ -105,6 +105,6 @@ class TwoLayerRecipe:
             step_sizes[CONSTANT] = _CONSTANT_STEP
         else:
             objective = ScoreMatching(self._batches, self.form)
-        unit_rows = ["y2.weights"] if pooling else []
+        unit_rows = ["y2.weights"] if pooling else []  # without that, most units die
         stage = Stage(title, objective, self.n_steps, step_sizes, unit_rows)
         return self.trainer.optimise(stage, start)

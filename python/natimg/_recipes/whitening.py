@@ -28,7 +28,7 @@ def fit_whitening(
     """Whiten the rows, or `features` of them. Variances below `floor` times the median are cut."""
 
     def moments(chunk: Array) -> Moments:
-        check_no_stray(chunk)
+        check_no_stray(chunk, by_column=not remove_dc)
         return Moments.of(chunk if features is None else features(chunk), remove_dc=remove_dc)
 
     def compute() -> dict[str, Array]:

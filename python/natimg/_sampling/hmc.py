@@ -33,7 +33,7 @@ def transition(
     density: Density,
     support: Support,
     x: Array,
-    step_size: float | Array,
+    step_size: float,
     rng: np.random.Generator,
 ) -> tuple[Array, Array, float]:
     """One proposal for each chain. Returns the chains, their log p and the mean acceptance."""

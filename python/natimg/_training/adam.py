@@ -31,12 +31,12 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
         return stack
     message = np.zeros(len(parameters) + 2, parameters.dtype)
     gradient = message[:-2]
-    moving, normalised = stage.moving(start), stage.normalised(start)
+    moving, steady = stage.moving(start), stage.steady(start)
 
     def take_step(step: int) -> None:
         pace = min(1, (1 - step / stage.n_steps) / _DECAY_SHARE)
-        for part in normalised:
-            keep_tangent(part.within(gradient), part.within(parameters))
+        for rows in steady:
+            rows.keep_tangent(gradient, parameters)
         for part, size in moving:
             natcore.adam_step(
                 parameters[part.place],
@@ -47,8 +47,8 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
                 beta2=_BETA2,
                 lower=part.lower_bound,
             )
-        for part in normalised:
-            normalise(part.within(parameters))
+        for rows in steady:
+            rows.restore(parameters)
 
     with stage.bar(run, int(state["step"])) as bar:
         for step in range(int(state["step"]), stage.n_steps):
@@ -83,14 +83,3 @@ def summed_loss(
     if message[-1]:
         raise Stopped(run.pending_signal or signal.SIGTERM)
     return float(message[-2])
-
-
-def keep_tangent(gradient: Array, unit_rows: Array) -> None:
-    gradient -= np.vecdot(gradient, unit_rows)[:, None] * unit_rows
-
-
-def normalise(rows: Array) -> Array:
-    """Scale the rows to norm 1 in place, and return the norms that they had."""
-    norms = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-12)[:, None]
-    rows /= norms
-    return norms

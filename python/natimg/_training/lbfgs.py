@@ -5,7 +5,7 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 
 import natcore
 from natimg._base.types import Array
-from natimg._training.adam import keep_tangent, normalise, summed_loss
+from natimg._training.adam import summed_loss
 from natimg._training.run import Run
 from natimg._training.stage import Stage
 
@@ -25,20 +25,19 @@ def _solve(run: Run, stage: Stage, start: natcore.Stack) -> Array:
     for part, _ in stage.moving(start):
         lower[part.place] = part.lower_bound
     free = ~np.isnan(lower)
-    gradient, normalised = message[:-2], stage.normalised(start)
+    gradient, steady = message[:-2], stage.steady(start)
 
     def place(point: Array) -> tuple[natcore.Stack, list[Array]]:
         parameters[free] = point
-        norms = [normalise(part.within(parameters)) for part in normalised]
-        return start.unflatten(parameters), norms
+        factors = [rows.restore(parameters) for rows in steady]
+        return start.unflatten(parameters), factors
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        stack, all_norms = place(point)
+        stack, all_factors = place(point)
         loss = summed_loss(run, stage, stack, None, message)
-        for part, norms in zip(normalised, all_norms):
-            rows = part.within(gradient)
-            keep_tangent(rows, part.within(parameters))
-            rows /= norms
+        for rows, factors in zip(steady, all_factors):
+            rows.keep_tangent(gradient, parameters)
+            rows.part.within(gradient)[:] *= factors
         return loss, gradient[free].astype(np.float64)
 
     step = 0

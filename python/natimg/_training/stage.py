@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 import natcore
+from natimg._base.types import Array
 from natimg._layers.stacks import Parameter, parameters_of
 from natimg._training.objectives import Objective
 from natimg._training.run import Run
@@ -28,13 +30,35 @@ class Title(NamedTuple):
     label: str
 
 
+def _row_norms(rows: Array) -> Array:
+    return np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-12)[:, None]
+
+
+class SteadyRows(NamedTuple):
+    """A matrix whose rows may turn but not grow. The methods edit flat vectors in place."""
+
+    part: Parameter
+    norms: Array
+
+    def keep_tangent(self, gradient: Array, parameters: Array) -> None:
+        slopes, rows = self.part.within(gradient), self.part.within(parameters)
+        slopes -= np.vecdot(slopes, rows)[:, None] / self.norms**2 * rows
+
+    def restore(self, parameters: Array) -> Array:
+        """Bring the rows back to their norms, and return the factors that this took."""
+        rows = self.part.within(parameters)
+        factors = self.norms / _row_norms(rows)
+        rows *= factors
+        return factors
+
+
 @dataclass(frozen=True)
 class Stage:
     title: Title
     objective: Objective
     n_steps: int
     step_sizes: StepSizes
-    unit_rows: Sequence[str] = ()  # parameters whose rows keep norm 1
+    steady_rows: Sequence[str] = ()  # parameters whose rows keep the norms that they start with
     adjust: Adjustment | None = None
 
     def moving(self, stack: natcore.Stack) -> list[tuple[Parameter, float]]:
@@ -43,9 +67,10 @@ class Stage:
         pairs = [(parameters[name], size) for name, size in self.step_sizes.items()]
         return [(parameter, size) for parameter, size in pairs if all(parameter.shape)]
 
-    def normalised(self, stack: natcore.Stack) -> list[Parameter]:
-        parameters = parameters_of(stack)
-        return [parameters[name] for name in self.unit_rows]
+    def steady(self, start: natcore.Stack) -> list[SteadyRows]:
+        parameters, flat = parameters_of(start), start.flatten()
+        chosen = [parameters[name] for name in self.steady_rows]
+        return [SteadyRows(part, _row_norms(part.within(flat))) for part in chosen]
 
     def check(self, loss: float, step: int) -> None:
         if not abs(loss) < _LARGEST_LOSS:

@@ -1,0 +1,122 @@
+"""What depth and joint training give: the table of docs/depth.md.
+
+Each row is a DeepModel on 16 x 16 patches. Deeper models share their lower stages, so those are
+fitted once, and counted in the time of each. Finished fits are kept, and not repeated.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import natcore
+import natimg
+from natimg import analysis
+from natimg._recipes.dealing import dealt, gathered
+from natimg._training.team import Team
+from table import table
+
+SIZES = (120, 42, 20, 20, 20)
+N_COMPONENTS = 160
+DEPTHS = (2, 3, 4, 5)
+# NCE has the default. The others' steps cost more, so they take fewer.
+STEPS = {"nce": 12_000, "cnce": 6000, "dsm": 3000}
+SEEDS = (0, 1, 2)
+ANNEALING = {"n_chains": 32, "n_temperatures": 400}
+COLUMNS = {"error": ".3f", "likelihood": ".1f", "gabor": ".2f", "seconds": ".0f"}
+
+
+def dequantised(patches, rng):
+    return patches + rng.random(patches.shape, np.float32) / 255
+
+
+def measure(model, train, held_out, seed):
+    rng = np.random.default_rng(seed)
+    density = natimg.PixelDensity(model, random_state=seed, verbose=False, **ANNEALING)
+    density.fit(dequantised(train[::25], rng))
+    return {
+        "error": 1 - model.score(held_out),
+        "likelihood": density.score(dequantised(held_out, rng)),
+        "log_z_error": density.log_z_error_,
+        "gabor": float(np.median(analysis.fit_gabors(model).r_squared)),
+    }
+
+
+def timed(function, *arguments):
+    start = time.process_time()
+    result = function(*arguments)
+    return result, time.process_time() - start
+
+
+def fit_all_depths(folder, estimator, seed):
+    """The stages of DeepModel.fit, with a look at the model after each."""
+    train = natimg.PatchStream(folder, 1_000_000, 16, rng=seed, part="train")[:]
+    held_out = natimg.PatchStream(folder, 10_000, 16, rng=seed, part="held-out")[:]
+    model = natimg.DeepModel(
+        SIZES[:2],
+        N_COMPONENTS,
+        joint=False,
+        estimator=estimator,
+        n_steps=STEPS[estimator],
+        random_state=seed,
+        verbose=False,
+    )
+    _, seconds = timed(lambda: model.fit(train, validation=held_out))
+    run, _, rows, validation = model._prepare(train, held_out, Team())
+    recipe = model.set_params(layers=SIZES)._recipe(model._trainer(run, rows, validation))
+    in_turn = dealt(model.stack_)
+    for depth in DEPTHS:
+        if depth > 2:
+            in_turn, extra = timed(recipe.add_layer, in_turn)
+            seconds += extra
+        run.progress.results.pop("joint", None)  # or it would be taken as done
+        together, extra = timed(recipe.fit_together, in_turn)
+        for training, stack, cost in [("in turn", in_turn, 0), ("together", together, extra)]:
+            model.stack_ = gathered(recipe.finish(stack))
+            figures = measure(model, train, held_out, seed)
+            yield {"depth": depth, "training": training, "seconds": seconds + cost, **figures}
+
+
+def results(folder, out, estimator, seed):
+    path = out / f"{estimator}-{seed}.json"
+    if not path.exists():
+        warnings.simplefilter("ignore")
+        with natcore.threads(1):
+            path.write_text(json.dumps(list(fit_all_depths(folder, estimator, seed))))
+    return [{"estimator": estimator, **row} for row in json.loads(path.read_text())]
+
+
+def mean_and_range(values, form):
+    return f"{np.mean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images")
+    parser.add_argument("--out", type=Path, default=Path("build/depth"))
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(natcore.build_info().threads) as pool:
+        jobs = [
+            pool.submit(results, arguments.images, arguments.out, estimator, seed)
+            for seed, estimator in product(SEEDS, STEPS)
+        ]
+        found = [row for job in jobs for row in job.result()]
+    lines = []
+    for key in product(STEPS, DEPTHS, ("in turn", "together")):
+        seeds = [row for row in found if (row["estimator"], row["depth"], row["training"]) == key]
+        cells = [mean_and_range([row[name] for row in seeds], COLUMNS[name]) for name in COLUMNS]
+        lines.append([*map(str, key), *cells])
+    figures = ["`joint_error`", "nats a patch", "median Gabor R²", "seconds"]
+    print(table(["estimator", "layers", "trained", *figures], lines))
+    errors = [row["log_z_error"] for row in found]
+    print(f"\nStandard error of log Z: {mean_and_range(errors, '.2f')} nats")
+
+
+if __name__ == "__main__":
+    main()
