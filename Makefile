@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest lint bench bench-long bench-neighbours sanitize reproduce pretrained clean
+.PHONY: demo test test-lowest lint bench bench-long bench-neighbours bench-against depth sanitize reproduce pretrained clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -31,7 +31,7 @@ lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint src/natcore examples
-	$(BIN)/clang-format --dry-run --Werror $(shell find src examples -name '*.[ch]')
+	$(BIN)/clang-format --dry-run --Werror $(shell find src examples tests/consumers -name '*.[ch]')
 	$(BIN)/mypy
 
 bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
@@ -43,6 +43,10 @@ BASELINE ?= 176b419
 bench-neighbours: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
 	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbours.py $(ARGS)
 
+# Our own kernels beside those of BASELINE, taking turns.
+bench-against: $(VENV)/installed build/commit-$(BASELINE)
+	$(BIN)/python bench/against.py build/commit-$(BASELINE)
+
 # Another commit of natimg, to put on PYTHONPATH.
 build/commit-%: | $(BIN)/python
 	mkdir -p build
@@ -52,6 +56,9 @@ build/commit-%: | $(BIN)/python
 # DATA is a folder of the data sets that docs/reproduction.md describes.
 bench-long: $(VENV)/installed $(VENV)/with-bench
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py $(ARGS)
+
+depth: $(VENV)/installed
+	$(BIN)/python bench/depth.py $(DATA)/scenes13
 
 reproduce: $(VENV)/installed
 	$(BIN)/python bench/reproduce.py $(DATA)/scenes13 $(DATA)/tiny --out build/reproduction

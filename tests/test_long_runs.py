@@ -181,9 +181,13 @@ def test_a_streamed_fit_is_as_good(small, patches, unseen, tmp_path):
     np.save(tmp_path / "sorted.npy", patches[np.argsort(patches.std(axis=(1, 2)))])
     mapped = np.load(tmp_path / "sorted.npy", mmap_mode="r")
     streamed, whole = (
-        small(n_steps=600, memory_mb=mb).fit(mapped).score(unseen) for mb in (0.5, 1500)
+        small(n_steps=600, memory_mb=mb).fit(mapped, validation=unseen) for mb in (0.5, 1500)
     )
-    assert streamed == pytest.approx(whole, abs=0.015)
+    errors = [
+        [record["held_out_error"] for record in model.history_ if record["step"] == 600]
+        for model in (streamed, whole)
+    ]
+    assert errors[0] and errors[0] == pytest.approx(errors[1], abs=0.015)
 
 
 def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):

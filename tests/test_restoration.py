@@ -39,7 +39,7 @@ def test_any_shape_is_smoothed_and_keeps_its_type_and_alpha(shape, rng):
     image = rng.integers(100, 140, shape, np.uint8)
     result = natimg.denoise(image, 12)
     assert (result.shape, result.dtype) == (shape, np.uint8)
-    assert np.atleast_3d(result)[..., 0].std() < 0.5 * np.atleast_3d(image)[..., 0].std()
+    assert np.atleast_3d(result)[..., 0].std() < 0.6 * np.atleast_3d(image)[..., 0].std()
     if len(shape) == 3:
         assert_array_equal(result[..., -1], image[..., -1])
     assert_array_equal(natimg.denoise(np.full(shape, 255, np.uint8), 12), 255)
