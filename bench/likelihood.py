@@ -15,7 +15,7 @@ from sklearn.decomposition import FastICA
 
 import natimg
 from natimg._models.mixtures import fit_mixture, mixture_log_density
-from natimg._sampling.hmc import density_of
+from natimg._sampling.hmc import density_of, split_r_hat
 from natimg._sampling.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
 from table import table
 
@@ -35,7 +35,7 @@ MODELS = {
         n_filters=128, remove_dc=False, nonlinearity="log", learn_nonlinearity="together"
     ),
 }
-N_CHAINS, N_MOVES = 256, 2000
+N_CHAINS, N_MOVES = 96, 6000
 GRID = 8, 12
 
 
@@ -77,6 +77,12 @@ def draw_samples(density, real, path):
     """Real patches and samples on one grey scale, each sorted by contrast."""
     samples, chains = density.sample(N_CHAINS, rng=0, n_steps=N_MOVES, diagnostics=True)
     print(f"chains: acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.3f}")
+    is_high = chains.log_density > np.median(chains.log_density)
+    crossed = is_high.any(axis=0) & ~is_high.all(axis=0)
+    print(
+        f"{crossed.sum()} of {N_CHAINS} chains crossed the median log density; "
+        f"R-hat of those is {split_r_hat(chains.log_density[:, crossed]):.3f}"
+    )
     figure = Figure(figsize=(9, 3.3), layout="constrained")
     for ax, title, patches in zip(figure.subplots(1, 2), ("Real", "Samples"), (real, samples)):
         levels = density.model_.score_samples(patches)
@@ -137,7 +143,7 @@ def main():
     ]
     print(table(["model", "nats a patch", "standard error"], rows), flush=True)
     if arguments.samples:
-        draw_samples(density, test[:: len(test) // N_CHAINS], arguments.samples)
+        draw_samples(density, test[:: len(test) // N_CHAINS][:N_CHAINS], arguments.samples)
     check_log_z(density, train)
 
 
