@@ -35,6 +35,7 @@ MODELS = {
         n_filters=128, remove_dc=False, nonlinearity="log", learn_nonlinearity="together"
     ),
 }
+N_TEMPERATURES = 6000  # the default's sweep misses a narrow mode of the deep model
 N_CHAINS, N_MOVES = 96, 6000
 GRID = 8, 12
 
@@ -130,7 +131,10 @@ def main():
 
     start = time.perf_counter()
     model = MODELS[arguments.model].set_params(verbose=False)
-    density = natimg.PixelDensity(model, random_state=0, verbose=False).fit(train)
+    density = natimg.PixelDensity(
+        model, n_temperatures=N_TEMPERATURES, random_state=0, verbose=False
+    )
+    density.fit(train)
     print(f"fitted in {time.perf_counter() - start:.0f} s")
     scores = {
         "Gaussian": multivariate_normal(train.mean(axis=0), np.cov(train.T)).logpdf(test),
