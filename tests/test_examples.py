@@ -55,7 +55,10 @@ def test_scripts(script, expected, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/guide.md", "docs/prior.md", "docs/embedding.md", "docs/saved-format.md"],
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("guide", "depth", "prior", "embedding", "saved-format")),
+    ],
 )
 def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     """With training cut short, and sample files under the names that the pages use."""
@@ -65,7 +68,9 @@ def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S))
     assert code
     code = re.sub(
-        r"((?:LayerModel|DenoisingPrior)\([^)]*?)random_state", r"\1n_steps=30, random_state", code
+        r"((?:LayerModel|DeepModel|DenoisingPrior)\(.*?)random_state",
+        r"\1n_steps=30, random_state",
+        code,
     )
     code = re.sub(r"(PixelDensity\([^)]*?)random_state", r"\1n_temperatures=20, random_state", code)
     run(tmp_path, sys.executable, "-c", re.sub(r"\b\d+_000_000\b", "20_000", code))

@@ -78,7 +78,10 @@ def layer_number(model: LayeredModel, layer: Layer | None, lowest: int = 1) -> i
 
 def from_samples(model: LayeredModel, name: str) -> natcore.Stack:
     """The whole way from raw samples to that output, folded."""
-    return model._preprocessing.before(model._energy().up_to(name))
+    whole = model._stack()
+    if name in whole.names:
+        return whole.up_to(name)
+    return model._preprocessing.before(model._energy().up_to(name))  # it was folded away
 
 
 class UpperFilters(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
 from natimg._models.layered import LayeredModel
@@ -36,7 +35,7 @@ class StackSubject:
 
     @property
     def subtracts_mean_image(self) -> bool:
-        return gain_of(self.stack.layers[0]).mean is not None
+        return self.stack.layers[0].fixed["mean"] is not None
 
     @property
     def is_even(self) -> bool:
@@ -98,15 +97,15 @@ def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackS
     shape = patch_shape(model)
     stack = from_samples(model, "y2" if name == POOL else name)
     first = stack.layers[0]
-    gain = gain_of(first)
+    arrays: dict[str, Any] = dict(first.fixed)
     if learns_gain(model):
         contrast = contrast * _natural_amplitude(model)
     if model._preprocessing.domain in ("sphere", "own sphere"):
         # Stimuli are drawn on the mean image, if there is one. About zero, it would swamp them.
-        gain = replace(gain, mean=None)
+        arrays["mean"] = None
     # Fixed gain control would undo a change of contrast, so it is made afterwards.
-    gain = replace(gain, projection=gain.projection * float(contrast))
-    return StackSubject(shape, with_layer(stack, gain.to_layer(first.name)), name == POOL)
+    arrays["projection"] = arrays["projection"] * float(contrast)
+    return StackSubject(shape, with_layer(stack, replace(first, fixed=arrays)), name == POOL)
 
 
 def _natural_amplitude(model: LayeredModel) -> float:
