@@ -13,7 +13,7 @@ demo: $(VENV)/installed
 	$(BIN)/natimg demo
 
 test: $(VENV)/installed $(VENV)/with-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 LOWEST := build/lowest

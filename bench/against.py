@@ -15,8 +15,8 @@ import natimg
 from natimg import analysis
 from table import table
 
-N_TURNS = 3
-SECONDS_EACH = 0.6
+N_TURNS = 5
+SECONDS_EACH = 0.5
 SLOWEST_ALLOWED = 1.1
 
 

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 import natcore
 import natimg
 
-pytestmark = pytest.mark.filterwarnings("ignore:layer . has not learned")
+pytestmark = pytest.mark.filterwarnings("ignore:layer .+ has not learned")
 
 
 def deep(layers=(30, 12, 8, 5), n_components=40, **changes):
