@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest lint bench bench-long bench-neighbours bench-against depth sanitize reproduce pretrained clean
+.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-against depth sanitize reproduce pretrained clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -26,6 +26,18 @@ test-lowest:
 	$(LOWEST)/bin/pip install --quiet -r $(LOWEST)/requirements.txt
 	PATH="$(abspath $(LOWEST))/bin:$$PATH" $(LOWEST)/bin/pip install --quiet --no-build-isolation --no-deps .
 	$(LOWEST)/bin/pytest $(ARGS)
+
+# The C library for 64-bit Arm. It needs Debian's gcc-aarch64-linux-gnu and qemu-user.
+ARM := build/arm
+test-arm: $(VENV)/installed $(VENV)/with-test
+	rm -rf $(ARM)
+	mkdir -p $(ARM)/subprojects
+	cp tests/consumers/arm/* $(ARM)
+	cp -r src/natcore/c $(ARM)/subprojects/natcore
+	$(BIN)/meson setup --cross-file $(ARM)/aarch64.ini $(ARM)/build $(ARM)
+	$(BIN)/meson compile -C $(ARM)/build
+	NATCORE_ARM_COMMAND="qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/build/run_kernel" \
+	    $(BIN)/pytest tests/kernels/test_arm.py $(ARGS)
 
 lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/ruff check .

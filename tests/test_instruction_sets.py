@@ -8,12 +8,12 @@ import pytest
 import natcore
 
 KERNEL_TESTS = Path(__file__).parent / "kernels"
-ISAS = ["portable", "avx2", "avx512"]
+LESSER = {"portable": [], "neon": ["portable"], "avx2": ["portable"], "avx512": ["portable", "avx2"]}
 # These check the mathematics by statistics, which is slow, and the same on any instruction set.
 SELECTION = "not test_known_densities and not test_hidden_coordinates and not test_thinning"
 
 
-@pytest.mark.parametrize("isa", ISAS[: ISAS.index(natcore.build_info().isa)])
+@pytest.mark.parametrize("isa", LESSER[natcore.build_info().isa])
 def test_kernels_on_each_lesser_instruction_set(isa):
     script = f"""import natcore, pytest, sys
 assert natcore.build_info().isa == {isa!r}

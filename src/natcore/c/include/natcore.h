@@ -293,7 +293,7 @@ int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *
 
 /* ---- The build ---- */
 
-/* "avx512", "avx2" or "portable": the best that the processor has, up to $NATCORE_ISA. */
+/* "avx512", "avx2", "neon" or "portable": the best that the processor has, up to $NATCORE_ISA. */
 const char *natcore_isa(void);
 int natcore_has_bfloat16(void);
 int natcore_has_openmp(void);

@@ -9,7 +9,7 @@
 #include "kernels.h"
 
 extern const kernel_table natcore_portable_32, natcore_portable_64, natcore_avx2_32,
-    natcore_avx2_64, natcore_avx512_32, natcore_avx512_64;
+    natcore_avx2_64, natcore_avx512_32, natcore_avx512_64, natcore_neon_32, natcore_neon_64;
 
 static const struct {
     const char *name;
@@ -19,27 +19,36 @@ static const struct {
 #ifdef __x86_64__
     {"avx2", {&natcore_avx2_32, &natcore_avx2_64}},
     {"avx512", {&natcore_avx512_32, &natcore_avx512_64}},
+#elif defined(__aarch64__)
+    {"neon", {&natcore_neon_32, &natcore_neon_64}},
 #endif
 };
 enum { CPUID_AVX512_BFLOAT16 = 1 << 5, MAX_IMAGE_SIDE = 1024 };
 static int chosen, has_bfloat16;
 
-__attribute__((constructor)) static void choose_variant(void) {
+/* The last of the variants that this processor can run. */
+static int find_best_variant(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) chosen = 1;
-    if (chosen && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
-        chosen = 2;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
+    const int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    return has_avx512 ? 2 : 1;
+#else
+    return sizeof variants / sizeof *variants - 1;
+#endif
+}
+
+__attribute__((constructor)) static void choose_variant(void) {
+    chosen = find_best_variant();
     const char *ceiling = getenv("NATCORE_ISA");
     for (int i = 0; ceiling && i < chosen; i++)
         if (!strcmp(ceiling, variants[i].name)) chosen = i;
-#ifdef COMPILER_HAS_BFLOAT16
+#if defined(__x86_64__) && defined(COMPILER_HAS_BFLOAT16)
     /* Not every compiler that has the instructions can ask for them by name. */
     unsigned features, unused;
     if (chosen == 2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused))
         has_bfloat16 = (features & CPUID_AVX512_BFLOAT16) != 0;
-#endif
 #endif
 }
 

@@ -20,6 +20,8 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-mavx2', '-mfma'],
     'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  isa_flags += {'neon': ['-DUSE_NEON']}
 endif
 
 # Without them, as in GCC 9, all products are float32.

@@ -77,24 +77,32 @@ void natcore_return_shared(void) {
     if (kept && kept->bytes[SHARED] > MAX_KEPT_BYTES) drop_scratch(kept, SHARED);
 }
 
-unsigned natcore_enter_float_mode(void) {
-#ifdef __x86_64__
-    const unsigned subnormals_are_zero = 0x40;
-    unsigned saved = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK | _MM_FLUSH_ZERO_ON | subnormals_are_zero);
-    return saved;
+#if defined(__x86_64__)
+enum { SUBNORMALS_ARE_ZERO = 0x40 };
+enum { WORKING_MODE = _MM_MASK_MASK | _MM_FLUSH_ZERO_ON | SUBNORMALS_ARE_ZERO };
+static unsigned get_float_mode(void) { return _mm_getcsr(); }
+static void set_float_mode(unsigned mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+enum { WORKING_MODE = 1 << 24 }; /* flush to zero */
+static unsigned get_float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static void set_float_mode(unsigned mode) { __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode)); }
 #else
-    return 0;
+enum { WORKING_MODE };
+static unsigned get_float_mode(void) { return WORKING_MODE; }
+static void set_float_mode(unsigned mode) { (void)mode; }
 #endif
+
+unsigned natcore_enter_float_mode(void) {
+    const unsigned saved = get_float_mode();
+    set_float_mode(WORKING_MODE);
+    return saved;
 }
 
-void natcore_leave_float_mode(unsigned saved) {
-#ifdef __x86_64__
-    _mm_setcsr(saved);
-#else
-    (void)saved;
-#endif
-}
+void natcore_leave_float_mode(unsigned saved) { set_float_mode(saved); }
 
 typedef struct {
     const job *steps;

@@ -4,11 +4,13 @@
 #include "natcore.h"
 #include "simd.h"
 
-#define TILE_ROWS 6
-#if VECTOR_BITS == 512 || defined(__aarch64__)
-#define TILE_VECTORS 4 /* 32 registers */
+/* A tile's sums, a row of B and what is held of A must all fit in registers. */
+#if VECTOR_BITS == 512
+enum { TILE_ROWS = 6, TILE_VECTORS = 4 };
+#elif defined(USE_NEON) /* it has 32 too, but no product reads its factor from memory */
+enum { TILE_ROWS = 5, TILE_VECTORS = 4 };
 #else
-#define TILE_VECTORS 2
+enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
 #endif
 
 /* The number in row i and column j is values[i * row_step + j * column_step]. */
@@ -84,7 +86,7 @@ typedef struct {
                 __builtin_prefetch(c + MIN(i, height - 1) * c_step + j * LANES, 1);              \
             }                                                                                    \
         }                                                                                        \
-        for (ptrdiff_t at = 0; at != end; at += a_step) {                                        \
+        UNROLL_TWICE for (ptrdiff_t at = 0; at != end; at += a_step) {                           \
             vec right[TILE_VECTORS];                                                             \
             UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);                 \
             UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                         \
@@ -106,9 +108,9 @@ typedef struct {
         }                                                                                        \
     }                                                                                            \
     static __attribute__((noinline)) attributes void name(const product *p) {                    \
-        for (int column = 0; column < p->width; column += TILE_VECTORS * LANES) {                \
-            int width = (p->width - column + LANES - 1) / LANES;                                 \
-            for (int row = 0; row < p->a.n_rows; row += TILE_ROWS) {                             \
+        for (int row = 0; row < p->a.n_rows; row += TILE_ROWS) {                                 \
+            for (int column = 0; column < p->width; column += TILE_VECTORS * LANES) {            \
+                const int width = (p->width - column + LANES - 1) / LANES;                       \
                 if (width >= TILE_VECTORS)                                                       \
                     name##_tile(p, row, column, TILE_VECTORS);                                   \
                 else if (width == 1)                                                             \

@@ -8,6 +8,9 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
+#ifdef USE_NEON
+#include <arm_neon.h>
+#endif
 
 #if defined(__AVX512F__)
 #define VECTOR_BITS 512
@@ -36,6 +39,7 @@ typedef real loose_vec __attribute__((vector_size(VECTOR_BITS / 8), aligned(1), 
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
 #define AT(pointer) (*(loose_vec *)(pointer))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -49,16 +53,32 @@ INLINE vec choose_bits(bits mask, vec yes, vec no) {
 }
 #define CHOOSE(test, yes, no) choose_bits((bits)(test), yes, no)
 
-/* Both pass a NaN in x on. */
-INLINE vec at_least(vec x, real bound) { return CHOOSE(x < bound, splat(bound), x); }
-INLINE vec at_most(vec x, real bound) { return CHOOSE(x > bound, splat(bound), x); }
+/* Instructions that the extensions have no word for. LARGER and SMALLER pass a NaN in b on. */
+#if VECTOR_BITS == 512
+#define LARGER(a, b) BY_TYPE(_mm512_max_ps, _mm512_max_pd)(a, b)
+#define SMALLER(a, b) BY_TYPE(_mm512_min_ps, _mm512_min_pd)(a, b)
+#define ROOT(x) BY_TYPE(_mm512_sqrt_ps, _mm512_sqrt_pd)(x)
+#elif VECTOR_BITS == 256
+#define LARGER(a, b) BY_TYPE(_mm256_max_ps, _mm256_max_pd)(a, b)
+#define SMALLER(a, b) BY_TYPE(_mm256_min_ps, _mm256_min_pd)(a, b)
+#define ROOT(x) BY_TYPE(_mm256_sqrt_ps, _mm256_sqrt_pd)(x)
+#elif defined(USE_NEON)
+#define NEON(x) ((BY_TYPE(float32x4_t, float64x2_t))(x))
+#define LARGER(a, b) (vec) BY_TYPE(vmaxq_f32, vmaxq_f64)(NEON(a), NEON(b))
+#define SMALLER(a, b) (vec) BY_TYPE(vminq_f32, vminq_f64)(NEON(a), NEON(b))
+#define ROOT(x) (vec) BY_TYPE(vsqrtq_f32, vsqrtq_f64)(NEON(x))
+#else
+#define LARGER(a, b) CHOOSE((b) < (a), a, b)
+#define SMALLER(a, b) CHOOSE((b) > (a), a, b)
+#endif
+
+INLINE vec at_least(vec x, real bound) { return LARGER(splat(bound), x); }
+INLINE vec at_most(vec x, real bound) { return SMALLER(splat(bound), x); }
 INLINE vec magnitude(vec x) { return (vec)((bits)x & ~(bits)splat(-0.0)); }
 
 INLINE vec square_root(vec x) {
-#if VECTOR_BITS == 512
-    return BY_TYPE(_mm512_sqrt_ps, _mm512_sqrt_pd)(x);
-#elif VECTOR_BITS == 256
-    return BY_TYPE(_mm256_sqrt_ps, _mm256_sqrt_pd)(x);
+#ifdef ROOT
+    return ROOT(x);
 #else
     for (int i = 0; i < LANES; i++) x[i] = BY_TYPE(sqrtf, sqrt)(x[i]);
     return x;
