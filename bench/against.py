@@ -1,7 +1,9 @@
-"""Time the benchmarks' work here and in another commit of natimg, taking turns in one run."""
+"""Time our kernels here and in another commit of natimg, taking short turns in one run.
+
+A shared machine's speed changes within seconds, so each ratio is a median over pairs of turns.
+"""
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -15,8 +17,10 @@ import natimg
 from natimg import analysis
 from table import table
 
-N_TURNS = 5
-SECONDS_EACH = 0.5
+SECONDS_EACH = 4
+FEWEST_TURNS = 9
+SECONDS_A_TURN = 0.05
+PAUSE = 0.02  # in which the other's threads stop spinning
 SLOWEST_ALLOWED = 1.1
 
 
@@ -39,7 +43,7 @@ def workloads():
         "nce_step": lambda: natcore.nce(block, x, noise, 2048, **shortcuts),
         "nce_step, no shortcuts": lambda: natcore.nce(block, x, noise, 2048),
         "nce_step, the default batch": lambda: natcore.nce(
-            block, x[:256], noise, 1536, **shortcuts
+            block, x[:512], noise, 1536, **shortcuts
         ),
         "forward": lambda: model.transform(patches),
         "score_matching": lambda: natcore.score_matching(dense, short),
@@ -50,29 +54,47 @@ def workloads():
     }
 
 
-def median_seconds(work):
-    work()
-    times = []
-    while sum(times) < SECONDS_EACH or len(times) < 3:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+def serve():
+    """For each name that is read, take a turn at that work, and print its median time."""
+    works = workloads()
+    for line in sys.stdin:
+        times = []
+        while sum(times) < SECONDS_A_TURN:
+            start = time.perf_counter()
+            works[line.strip()]()
+            times.append(time.perf_counter() - start)
+        print(np.median(times), flush=True)
 
 
-def timed_in(folder):
+def start_server(folder):
     environment = os.environ | ({"PYTHONPATH": folder} if folder else {})
-    output = subprocess.check_output([sys.executable, __file__], env=environment)
-    return json.loads(output)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, __file__], env=environment, **pipes)
 
 
-def compare(baseline):
-    turns = [(timed_in(baseline), timed_in(None)) for _ in range(N_TURNS)]
+def take_turn(server, name):
+    time.sleep(PAUSE)
+    print(name, file=server.stdin, flush=True)
+    return float(server.stdout.readline())
+
+
+def pairs_of_turns(servers, name):
+    for server in servers:  # to warm up
+        take_turn(server, name)
+    turns, end = [], time.perf_counter() + SECONDS_EACH
+    while time.perf_counter() < end or len(turns) < FEWEST_TURNS:
+        turns.append([take_turn(server, name) for server in servers])
+    return np.array(turns)
+
+
+def compare(baseline, names):
     rows, ratios = [], []
-    for name in turns[0][0]:
-        theirs, ours = np.median([[each[name] for each in turn] for turn in turns], axis=0)
-        ratios.append(ours / theirs)
-        rows.append([name, f"{1e3 * theirs:.2f}", f"{1e3 * ours:.2f}", f"{ours / theirs:.2f}"])
+    with start_server(baseline) as theirs, start_server(None) as ours:
+        for name in names or workloads():
+            turns = pairs_of_turns([theirs, ours], name)
+            ratios.append(np.median(turns[:, 1] / turns[:, 0]))
+            milliseconds = [f"{1e3 * seconds:.2f}" for seconds in np.median(turns, axis=0)]
+            rows.append([name, *milliseconds, f"{ratios[-1]:.2f}"])
     print(table(["work", "baseline, ms", "now, ms", "ratio"], rows))
     return max(ratios) <= SLOWEST_ALLOWED
 
@@ -80,8 +102,9 @@ def compare(baseline):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("baseline", nargs="?", help="a folder that holds the other commit's build")
-    baseline = parser.parse_args().baseline
-    if baseline is None:
-        print(json.dumps({name: median_seconds(work) for name, work in workloads().items()}))
-    elif not compare(baseline):
+    parser.add_argument("names", nargs="*", help="of the work to time; by default, all")
+    arguments = parser.parse_args()
+    if arguments.baseline is None:
+        serve()
+    elif not compare(arguments.baseline, arguments.names):
         sys.exit(f"something is over {SLOWEST_ALLOWED} times as slow")

@@ -28,6 +28,8 @@ PRESETS = {
             "n_outputs": 20,
             "n_steps": 10_000,
             "n_steps3": 3000,
+            "batch_size": 256,
+            "noise_ratio": 6.0,
         },
     ),
     ("two-layer", "paper"): Preset(

@@ -20,7 +20,7 @@ from natimg._data.rows import Rows
 from natimg._formats.fields import Saved
 from natimg._formats.writing import write_model
 from natimg._models.cache import forget
-from natimg._training.checkpoint import Progress
+from natimg._training.checkpoint import FIRST_VERSION, Progress
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -33,6 +33,7 @@ class Estimator(BaseEstimator, ABC):
     """Attributes that end in an underscore are the fitted state. `_formats` lists what is saved."""
 
     _kind: ClassVar[str]
+    _former_defaults: ClassVar[dict[str, Any]] = {}  # in checkpoints of format version 1
     precision: str
     memory_mb: float
     random_state: RandomState
@@ -82,6 +83,10 @@ class Estimator(BaseEstimator, ABC):
             fingerprint = team.share(stored.fingerprint if stored else {})
             if isinstance(X, PatchStream) and fingerprint and READING not in fingerprint:
                 X, validation = (as_first_read(each, fingerprint) for each in (X, validation))
+            former = {}
+            if team.share(stored is not None and stored.version == FIRST_VERSION):
+                former = fresh._former_settings(fingerprint)
+                fresh.set_params(**former)
             run, rows, train, held_out = fresh._prepare(X, validation, team)
             if checkpoint is not None or team.size > 1:
                 run.progress.fingerprint = fresh._fingerprint(rows)
@@ -103,6 +108,7 @@ class Estimator(BaseEstimator, ABC):
             delattr(self, name)
         forget(self)
         self.__dict__.update(fresh._fitted())
+        self.set_params(**former)
         return self
 
     def _fingerprint(self, rows: Rows) -> dict[str, Any]:
@@ -110,6 +116,15 @@ class Estimator(BaseEstimator, ABC):
         settings = self._settings(deep=True)
         settings = {name: value for name, value in settings.items() if "verbose" not in name}
         return {"model": self._kind, **settings, **rows.fingerprint()}
+
+    def _former_settings(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Those that a checkpoint left at their defaults, as this model does, which were other."""
+        defaults = type(self)().get_params() if self._former_defaults else {}
+        return {
+            name: former
+            for name, former in self._former_defaults.items()
+            if stored.get(name) == former and getattr(self, name) == defaults[name]
+        }
 
     def _describe(self, rows: Rows) -> None:
         self.n_features_in_, self.patch_shape_ = rows.n_features, rows.patch_shape

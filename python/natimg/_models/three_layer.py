@@ -1,7 +1,7 @@
 """Gutmann and Hyvärinen's three-layer model."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -75,6 +75,12 @@ class ThreeLayerModel(LayeredModel):
 
     _kind = "three-layer"
     _removes_dc = True
+    _former_defaults: ClassVar = {
+        "noise_ratio": 6.0,
+        "n_steps": 20_000,
+        "n_steps3": 6000,
+        "batch_size": 256,
+    }
     weights1_: Array
     weights2_: Array
     weights3_: Array
@@ -99,11 +105,11 @@ class ThreeLayerModel(LayeredModel):
         n_outputs: int = 50,
         *,
         noise: Literal["sphere", "rescaled", "ball"] = "sphere",
-        noise_ratio: float = 6.0,
+        noise_ratio: float = 3.0,
         noise_ratio3: float = 15.0,
-        n_steps: int = 20_000,
-        n_steps3: int = 6000,
-        batch_size: int = 256,
+        n_steps: int = 4500,
+        n_steps3: int = 750,
+        batch_size: int = 512,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
         precision: Literal["mixed", "float32", "float64"] = "mixed",

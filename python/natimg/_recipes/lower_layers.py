@@ -20,7 +20,7 @@ from natimg._training.stage import Adjustment
 POOL_STEP = 1e-2
 COEFFICIENT_STEP = 1e-2
 CONSTANT_STEP = 3e-2
-_ICA_SAMPLES = 100_000
+ICA_SAMPLES = 100_000
 _THRESHOLD_QUANTILE = 0.9
 _REVIVE_AT = (0.1, 0.2, 0.3, 0.4, 0.5)  # of the stage, which leaves time to settle
 _REVIVE_COSINE = 0.98
@@ -32,13 +32,15 @@ def filter_step(n_components: int) -> float:
     return 1e-3 * min(600 / n_components, 9) ** 0.5
 
 
-def start_filters(trainer: Trainer, n_filters: int) -> tuple[Array, Array]:
+def start_filters(
+    trainer: Trainer, n_filters: int, n_samples: int = ICA_SAMPLES
+) -> tuple[Array, Array]:
     """Filters by ICA, and some samples. From random weights, no Gabor filters are learned."""
     run, preprocessing = trainer.run, trainer.preprocessing
     run.say("starting the filters by ICA")
     n_components = preprocessing.n_components
     affordable = run.memory / (n_components * trainer.train.dtype.itemsize)
-    count = int(min(_ICA_SAMPLES, max(affordable, 10 * n_components)))
+    count = int(min(n_samples, max(affordable, 10 * n_components)))
     rows = run.team.shard(trainer.train.sample(count, run.seed("ica")), run.seed("ica"))
     x = rows.gather(preprocessing.usable)
     filters = independent_filters(run, x, n_filters, trainer.is_mixed)

@@ -14,15 +14,16 @@ from natimg._layers.gain import DEGENERATE_VARIANCE
 from natimg._layers.linear import Linear, linear
 from natimg._layers.preprocessing import Preprocessing
 from natimg._layers.rectify import rectify
-from natimg._layers.stacks import CONSTANT, weights_of, with_top, without_terms
+from natimg._layers.stacks import weights_of, with_top, without_terms
 from natimg._layers.terms import thresholds, with_splines
 from natimg._layers.whitening import Whitening
 from natimg._recipes import lower_layers
 from natimg._recipes.dealing import FEWEST_FOR_QUARTETS, dealt, dealt_trainer, gathered
 from natimg._recipes.health import warn_if_unlearned
-from natimg._recipes.lower_layers import COEFFICIENT_STEP, CONSTANT_STEP, POOL_STEP
+from natimg._recipes.three_layer_plans import BRISK, GENTLE, Plan
 from natimg._recipes.trainer import PROBE_SAMPLES, Trainer
 from natimg._recipes.whitening import fit_whitening
+from natimg._training.checkpoint import FIRST_VERSION
 from natimg._training.feed import Feed
 from natimg._training.objectives import UNSEEN, Batches, Contrast
 from natimg._training.stage import Stage, StepSizes, Title
@@ -36,9 +37,6 @@ _UPPER_CURVES = Title(key="layer 3 curves", label="layer 3 curves")
 _UPPER_SAMPLES = 300_000
 _UPPER_NOISE = 400_000
 _UPPER_QUANTILE = 0.75
-_LOWER_CURVE_STEPS = {"y2.coefficients": COEFFICIENT_STEP, CONSTANT: CONSTANT_STEP}
-_UPPER_CURVE_STEPS = {"y3.coefficients": COEFFICIENT_STEP, CONSTANT: CONSTANT_STEP}
-_UPPER_STEPS = {"drive3.weights": 1e-2, **_UPPER_CURVE_STEPS}
 
 
 @dataclass(frozen=True)
@@ -82,6 +80,12 @@ def _to_z2(lower: natcore.Stack, whitening: Whitening) -> natcore.Stack:
     return with_top(without_terms(lower), gain.to_layer("z2"))
 
 
+def _moving(sizes: StepSizes, weights_move: bool) -> StepSizes:
+    return {
+        name: size for name, size in sizes.items() if weights_move or not name.endswith(".weights")
+    }
+
+
 @dataclass
 class ThreeLayerRecipe:
     trainer: Trainer
@@ -94,7 +98,7 @@ class ThreeLayerRecipe:
     n_steps3: int
 
     def fit(self) -> ThreeLayers:
-        lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._lower_steps)
+        lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._plan)
         model = self._add_upper(_UPPER, lower)
         if self.trainer.run.team.leads:
             self._warn_if_unlearned(model)
@@ -102,29 +106,25 @@ class ThreeLayerRecipe:
 
     def fit_curves(self, model: ThreeLayers, together: bool) -> ThreeLayers:
         probe = self.trainer.probe()
-        lower_steps = self._lower_steps if together else _LOWER_CURVE_STEPS
         lower = with_splines(model.lower, probe)
-        lower = self._fit_lower(_LOWER_CURVES, lower, -(-self.n_steps // 4), lower_steps)
+        lower = self._fit_lower(_LOWER_CURVES, lower, -(-self.n_steps // 4), GENTLE, together)
         model = replace(model, lower=lower)
         if together:  # layer 3 has another input
             model = self._add_upper(_UPPER_AGAIN, lower)
             biases = model.upper.layers[-1].parameters["coefficients"]
             model = replace(model, former_bias3=biases.flatten())
-        upper = with_splines(model.upper, natcore.forward(model.to_z2, probe))
-        upper_steps = _UPPER_STEPS if together else _UPPER_CURVE_STEPS
-        n_steps = -(-self.n_steps3 // 3)
-        return self._fit_upper(_UPPER_CURVES, replace(model, upper=upper), n_steps, upper_steps)
+        model = replace(model, upper=with_splines(model.upper, natcore.forward(model.to_z2, probe)))
+        return self._fit_upper(_UPPER_CURVES, model, -(-self.n_steps3 // 3), GENTLE, together)
 
     @property
-    def _lower_steps(self) -> StepSizes:
-        filter_step = lower_layers.filter_step(self.trainer.preprocessing.n_components)
-        return {"y1.weights": filter_step, "y2.weights": POOL_STEP, **_LOWER_CURVE_STEPS}
+    def _plan(self) -> Plan:
+        return GENTLE if self.trainer.run.progress.version == FIRST_VERSION else BRISK
 
     def _start_lower(self) -> natcore.Stack:
         trainer = self.trainer
 
         def start() -> dict[str, Array]:
-            filters, x = lower_layers.start_filters(trainer, self.n_filters)
+            filters, x = lower_layers.start_filters(trainer, self.n_filters, self._plan.ica_samples)
             first = natcore.Stack([linear(filters, "y1")])
             stack = lower_layers.with_pools(first, x, self.n_pools, trainer.run.rng("pools"))
             noise = trainer.preprocessing.draw_noise(trainer.noise("ica"), PROBE_SAMPLES, x)
@@ -135,7 +135,12 @@ class ThreeLayerRecipe:
         return shape.unflatten(trainer.run.once(f"{_LOWER.key} start", start)["flat"])
 
     def _fit_lower(
-        self, title: Title, start: natcore.Stack, n_steps: int, step_sizes: StepSizes
+        self,
+        title: Title,
+        start: natcore.Stack,
+        n_steps: int,
+        plan: Plan,
+        weights_move: bool = True,
     ) -> natcore.Stack:
         trainer = dealt_trainer(self.trainer)
         feed = trainer.feed(title.key, trainer.needed_for(title.key, n_steps), n_steps)
@@ -149,7 +154,10 @@ class ThreeLayerRecipe:
         revive = None
         if title == _LOWER:
             revive = lower_layers.reviver(trainer.run, n_steps, trainer.probe())
-        stage = Stage(title, objective, n_steps, step_sizes, adjust=revive)
+        step_sizes = _moving(plan.lower_steps(start.n_inputs, trainer.batch_size), weights_move)
+        stage = Stage(
+            title, objective, n_steps, step_sizes, adjust=revive, schedule=plan.lower_schedule
+        )
         stack = gathered(trainer.optimise(stage, dealt(start)))
         return lower_layers.pruned(stack, step_sizes.get("y2.weights", 0) * trainer.learning_rate)
 
@@ -177,13 +185,15 @@ class ThreeLayerRecipe:
         units = replace(units, term=thresholds(natcore.forward(upper, data), _UPPER_QUANTILE))
         upper = centred(natcore.Stack([upper.layers[0], units]), data, noise)
         model = ThreeLayers(lower, whitening, upper)
-        return self._fit_upper(title, model, self.n_steps3, _UPPER_STEPS)
+        return self._fit_upper(title, model, self.n_steps3, self._plan)
 
     def _fit_upper(
-        self, title: Title, model: ThreeLayers, n_steps: int, step_sizes: StepSizes
+        self, title: Title, model: ThreeLayers, n_steps: int, plan: Plan, weights_move: bool = True
     ) -> ThreeLayers:
         objective = self._upper_contrast(title.key, model.to_z2, n_steps)
-        upper = self.trainer.optimise(Stage(title, objective, n_steps, step_sizes), model.upper)
+        step_sizes = _moving(plan.upper_steps(self.trainer.batch_size), weights_move)
+        stage = Stage(title, objective, n_steps, step_sizes, schedule=plan.upper_schedule)
+        upper = self.trainer.optimise(stage, model.upper)
         model = replace(model, upper=upper, joint_offset=0.0)
         probe = self.trainer.probe()
         offset = best_offset(model.joint, probe, self.trainer.noise_like("joint", probe))

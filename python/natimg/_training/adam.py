@@ -10,9 +10,6 @@ from natimg._base.types import Array
 from natimg._training.run import Run, Stopped
 from natimg._training.stage import Stage
 
-_DECAY_SHARE = 0.4
-_BETA2 = 0.99
-
 
 def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     """Take the stage's steps, or those that the run's checkpoint leaves to do."""
@@ -34,7 +31,7 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     moving, steady = stage.moving(start), stage.steady(start)
 
     def take_step(step: int) -> None:
-        pace = min(1, (1 - step / stage.n_steps) / _DECAY_SHARE)
+        pace = stage.schedule.pace(step, stage.n_steps)
         for rows in steady:
             rows.keep_tangent(gradient, parameters)
         for part, size in moving:
@@ -44,7 +41,8 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
                 *state["moments"][:, part.place],
                 step=step + 1,
                 step_size=size * pace,
-                beta2=_BETA2,
+                beta1=stage.schedule.beta1,
+                beta2=stage.schedule.beta2,
                 lower=part.lower_bound,
             )
         for rows in steady:

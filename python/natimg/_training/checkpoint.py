@@ -12,7 +12,8 @@ from natimg._data.filetypes.table import is_picture
 from natimg._data.patches import READING
 from natimg._training.fingerprints import differences, listed
 
-_VERSION = 1
+FIRST_VERSION = 1
+_VERSION = 2
 _DATA, _LINKED = "data", "data linked file"
 _REREAD = "data layout has changed"
 
@@ -27,22 +28,25 @@ class Progress:
     results: dict[str, dict[str, Array]] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     finished: bool = False
+    version: int = _VERSION  # of the format that the run began in, which says what its steps are
 
     def save(self, path: PathLike) -> None:
-        header = {name: value for name, value in vars(self).items() if name != "results"}
+        header = {
+            name: value for name, value in vars(self).items() if name not in ("results", "version")
+        }
         arrays = {
             f"{work}/{name}": array
             for work, result in self.results.items()
             for name, array in result.items()
         }
-        write_archive(path, {"kind": "checkpoint", **header}, arrays, _VERSION, compress=False)
+        write_archive(path, {"kind": "checkpoint", **header}, arrays, self.version, compress=False)
 
     @classmethod
     def load(cls, path: PathLike) -> "Progress":
-        _, header, arrays = read_archive(path, "checkpoint")
+        version, header, arrays = read_archive(path, "checkpoint")
         if header.get("kind") != "checkpoint":
             raise ValueError(f"{path} is not a natimg checkpoint")
-        loaded = cls(header["seed"], header["fingerprint"], header["machine"])
+        loaded = cls(header["seed"], header["fingerprint"], header["machine"], version=version)
         loaded.history, loaded.finished = header["history"], header["finished"]
         for key, array in arrays.items():
             work, _, name = key.rpartition("/")

@@ -30,6 +30,21 @@ class Title(NamedTuple):
     label: str
 
 
+class Schedule(NamedTuple):
+    """Adam's settings. Steps grow at first, and fall to nothing over the last `decay_share`."""
+
+    beta1: float = 0.9
+    beta2: float = 0.99
+    warm_up_steps: int = 1
+    decay_share: float = 0.4
+
+    def pace(self, step: int, n_steps: int) -> float:
+        """The factor on all step sizes."""
+        rising = min(1, (step + 1) / self.warm_up_steps)
+        falling = min(1, (1 - step / n_steps) / self.decay_share)
+        return rising * falling
+
+
 def _row_norms(rows: Array) -> Array:
     return np.maximum(np.sqrt(np.vecdot(rows, rows)), 1e-12)[:, None]
 
@@ -60,6 +75,7 @@ class Stage:
     step_sizes: StepSizes
     steady_rows: Sequence[str] = ()  # parameters whose rows keep the norms that they start with
     adjust: Adjustment | None = None
+    schedule: Schedule = Schedule()  # noqa: RUF009  (it is a tuple)
 
     def moving(self, stack: natcore.Stack) -> list[tuple[Parameter, float]]:
         """Each array that is learned, with its step size."""
