@@ -15,7 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 import natimg
 from natimg import analysis, plot
 from natimg._report import page
-from natimg._report.plates import plates
+from natimg._report.plates import sections
+from natimg._report.rendering import render
 from natimg._report.tables import unit_rows
 from natimg.analysis._summary import Findings
 
@@ -183,8 +184,8 @@ def test_missing_layers_are_named(deep, probe):
 
 def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
     # Drawing the files is most of a report's time, and is the same for every model.
-    picture = page.rendered(Figure((1, 1)), "png")
-    monkeypatch.setattr(page, "rendered", lambda figure, kind: picture)
+    picture = render(Figure((1, 1)))
+    monkeypatch.setattr(page, "render_all", lambda figures: [picture for _ in figures])
     model = deep("learned")
     summary = natimg.write_report(model, probe, tmp_path)
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
@@ -207,7 +208,7 @@ def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
 def test_a_report_shows_what_the_stack_has(deep, probe, kind, has_thresholds, has_third):
     found = Findings(deep(kind), probe)
     summary = found.summary()
-    names = {plate.name for plate in plates(found)}
+    names = {name for parts in sections(found).values() for name, *_ in parts}
     assert ("activity" in names) == ("layer2_active" in summary) == has_thresholds
     assert ("layer3-1" in names) == ("inhibition_drop" in summary) == has_third
     assert ("bias" in list(unit_rows(found))[-1]) == has_thresholds
@@ -219,7 +220,8 @@ def test_report_of_plain_vectors():
     model = fit(data, None, layers=(6, 4, 3, 2), remove_dc=False)
     found = Findings(model, data)
     assert {"joint_error", "layer4_active", "gini_layer4"} <= set(found.summary())
-    assert {plate.section for plate in plates(found)} == {"Statistics", "The model as a density"}
+    drawn = {section for section, parts in sections(found).items() if list(parts)}
+    assert drawn == {"Statistics", "The model as a density"}
     assert len(list(unit_rows(found))) == 15
     with pytest.raises(ValueError, match="not an image"):
         analysis.receptive_fields(model, layer=4)

@@ -8,7 +8,12 @@ import pytest
 import natcore
 
 KERNEL_TESTS = Path(__file__).parent / "kernels"
-LESSER = {"portable": [], "neon": ["portable"], "avx2": ["portable"], "avx512": ["portable", "avx2"]}
+LESSER = {
+    "portable": [],
+    "neon": ["portable"],
+    "avx2": ["portable"],
+    "avx512": ["portable", "avx2"],
+}
 # These check the mathematics by statistics, which is slow, and the same on any instruction set.
 SELECTION = "not test_known_densities and not test_hidden_coordinates and not test_thinning"
 

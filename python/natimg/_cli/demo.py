@@ -14,8 +14,9 @@ from natimg._cli.presets import PRESETS
 from natimg._data.loading import load_images
 from natimg._data.patches import PatchStream
 from natimg._models.estimator import Estimator
-from natimg._report.figures import on_sheet, rendered
+from natimg._report.figures import on_sheet
 from natimg._report.page import compose_report
+from natimg._report.rendering import rendered
 from natimg.analysis._summary import N_PATCHES
 
 # These come with scikit-image; its other pictures must be downloaded.

@@ -9,7 +9,8 @@ from natimg._base.files import replacing
 from natimg._cli.inputs import open_layered, open_model, say
 from natimg._cli.outputs import check_outputs
 from natimg._models.pixel_density import PixelDensity
-from natimg._report.figures import on_sheet, rendered
+from natimg._report.figures import on_sheet
+from natimg._report.rendering import rendered
 
 _MIXED_BELOW = 1.1
 

@@ -1,6 +1,5 @@
-"""Figures of the sizes that a report uses, made without pyplot, and their files."""
+"""Figures of the sizes that a report uses, made without pyplot."""
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,6 @@ from natimg import plot
 from natimg._base.types import Array
 from natimg.plot._canvas import PANEL_HEIGHT
 
-_DPI = 200
 _PAGE_WIDTH = 9  # inches
 _TALLEST = 30
 
@@ -49,9 +47,3 @@ def side_by_side(stacks: dict[str, Array]) -> Figure:
     for ax, (title, stack) in zip(figure.subplots(1, len(stacks)), stacks.items()):
         plot.images(stack, columns=6, ax=ax).set_title(title, fontsize=10)
     return figure
-
-
-def rendered(figure: Figure, kind: str) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format=kind, dpi=_DPI)
-    return content.getvalue()

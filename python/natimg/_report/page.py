@@ -1,9 +1,9 @@
 """Writing a report's files."""
 
-import base64
 import csv
 import io
 import json
+from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -11,19 +11,16 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
-from PIL import Image
+from matplotlib.figure import Figure
 
 from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
 from natimg._models.layered import LayeredModel
-from natimg._report.figures import rendered
-from natimg._report.plates import plates
+from natimg._report.plates import STATISTICS, sections
+from natimg._report.rendering import STYLE, render_all
 from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
 from natimg.analysis._summary import Findings
-
-_FORMATS = ("pdf", "png")
-_STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 
 
 def write_report(
@@ -48,19 +45,31 @@ def compose_report(
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
     found = Findings(model, patches)
-    outputs: dict[str, bytes] = {}
-    shown = []
-    with serial_blas(), matplotlib.style.context(_STYLE):
-        summary = found.summary()
-        for plate in plates(found):
-            for kind in _FORMATS:
-                outputs[f"figures/{plate.name}.{kind}"] = rendered(plate.figure, kind)
-            picture = _for_the_page(outputs[f"figures/{plate.name}.png"])
-            shown.append({**plate._asdict(), **picture, "figure": None})
+    parts = sections(found)
+    shown: list[dict[str, Any]] = []
+    summary: dict[str, Any] = {}
+
+    def figures() -> Iterator[Figure]:
+        # The statistics are ready soonest, and keep the other cores busy while Gabors are fitted.
+        for section in sorted(parts, key=lambda section: section != STATISTICS):
+            for name, heading, caption, figure in parts[section]:
+                shown.append(
+                    {"section": section, "name": name, "title": heading, "caption": caption}
+                )
+                yield figure
+        summary.update(found.summary())  # while the last figures are rendered
+
+    with serial_blas(), matplotlib.style.context(STYLE):
+        pictures = render_all(figures())
         table = io.StringIO()
         writer = csv.DictWriter(table, UNIT_COLUMNS)
         writer.writeheader()
         writer.writerows(unit_rows(found))
+    outputs: dict[str, bytes] = {}
+    for plate, picture in zip(shown, pictures):
+        plate.update(picture._asdict())
+        for ending, content in picture.files.items():
+            outputs[f"figures/{plate['name']}.{ending}"] = content
     template = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=title or f"A {model._kind} model",
@@ -69,7 +78,7 @@ def compose_report(
         n_patches=summary["n_patches"],
         headlines=list(headlines(summary, found.depth)),
         compared=bool(found.upper),
-        plates=shown,
+        plates=sorted(shown, key=lambda plate: list(parts).index(plate["section"])),
         settings=model._settings(),
         version=version("natimg"),
     )
@@ -77,11 +86,3 @@ def compose_report(
     outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
     outputs[PAGE] = page.encode("utf-8", "replace")
     return summary, outputs
-
-
-def _for_the_page(png: bytes) -> dict[str, Any]:
-    content = io.BytesIO()
-    with Image.open(io.BytesIO(png)) as picture:
-        picture.convert("RGB").save(content, "WEBP", quality=88, method=2)
-        width, height = picture.size
-    return {"webp": base64.b64encode(content.getvalue()).decode(), "width": width, "height": height}

@@ -1,7 +1,6 @@
 """Which figures a report has, and how to read each."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +11,7 @@ from natimg._report.figures import as_chart, blank, in_rows, on_sheet, side_by_s
 from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain, patch_shape
 from natimg.analysis._summary import Findings, UpperFindings
 
+STATISTICS = "Statistics"
 _POOLS_A_PAGE = 60
 _UNITS_A_PAGE = 10
 _MOST_PAGES = 10
@@ -19,34 +19,27 @@ _MOST_HIGHER_PAGES = 3  # for each layer past the third
 _OPTIMAL_IMAGES_A_ROW = 10
 _MOST_TILES = 1200
 _N_EXAMPLES = 24
+_MOST_BEST_PATCHES = 18  # that a unit's row shows
 _LOBES = (
     "The lobes show the orientations of small gratings that excite or inhibit the unit at "
     "each place."
 )
 
-Part = tuple[str, str, str, Figure]  # a plate without its section
+Part = tuple[str, str, str, Figure]  # a name for its files, a title, a caption and the figure
 Parts = Iterator[Part]
 
 
-class Plate(NamedTuple):
-    section: str
-    name: str
-    title: str
-    caption: str
-    figure: Figure
-
-
-def plates(found: Findings) -> Iterator[Plate]:
-    sections = {}
+def sections(found: Findings) -> dict[str, Parts]:
+    """In the page's order. No figure is made until it is asked for."""
+    listed = {}
     if found.is_of_images:
-        sections["Layers 1 and 2"] = _lower(found)
+        listed["Layers 1 and 2"] = _lower(found)
         for number, layer in found.upper.items():
             draw = _third if number == FIRST_UPPER else _higher
-            sections[f"Layer {number}"] = draw(found, layer)
-    sections["Statistics"] = _statistics(found)
-    sections["The model as a density"] = _density(found)
-    for section, all_parts in sections.items():
-        yield from (Plate(section, *parts) for parts in all_parts)
+            listed[f"Layer {number}"] = draw(found, layer)
+    listed[STATISTICS] = _statistics(found)
+    listed["The model as a density"] = _density(found)
+    return listed
 
 
 def _pages(n_units: int, size: int, most: int = _MOST_PAGES) -> Iterator[tuple[int, range, str]]:
@@ -137,15 +130,22 @@ def _scans_of_extremes(found: Findings, f1_f0: Array) -> Figure:
     return figure
 
 
+def _strongest_patches(found: Findings, number: int) -> Array:
+    """Those that are among any unit's best, so that each page need not search all."""
+    outputs = getattr(found.responses, f"y{number}")
+    best = np.argsort(-outputs, axis=0, kind="stable")[:_MOST_BEST_PATCHES]
+    return found.patches[np.unique(best)]
+
+
 def _third(found: Findings, layer: UpperFindings) -> Parts:
-    model, fields = found.model, layer.fields
+    model, fields, patches = found.model, layer.fields, _strongest_patches(found, 3)
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE):
         yield (
             f"layer3-{page}",
             f"Layer 3: {which}",
             f"{_LOBES} The next three panels show its optimal pattern of layer 2, red above the "
             "mean and blue below, without the coarsest pools.",
-            on_sheet(plot.third_layer, model, fields, found.fits, found.patches, units, layer=3),
+            on_sheet(plot.third_layer, model, fields, found.fits, patches, units, layer=3),
         )
     yield (
         "preferred-orientations",
@@ -180,8 +180,9 @@ def _third(found: Findings, layer: UpperFindings) -> Parts:
 
 def _higher(found: Findings, layer: UpperFindings) -> Parts:
     number, fields = layer.number, layer.fields
+    patches = _strongest_patches(found, number)
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE, _MOST_HIGHER_PAGES):
-        drawn = found.model, fields, found.fits, found.patches, units
+        drawn = found.model, fields, found.fits, patches, units
         yield (
             f"layer{number}-{page}",
             f"Layer {number}: {which}",

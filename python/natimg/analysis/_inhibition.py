@@ -12,7 +12,7 @@ from natimg._base.types import Array
 from natimg._layers.gain import gain_of
 from natimg._layers.stacks import layer_named, with_layer
 from natimg._models.layered import LayeredModel
-from natimg.analysis._fields import ReceptiveField, fields_of
+from natimg.analysis._fields import ReceptiveField, fields_of, receptive_fields
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
 from natimg.analysis._layers import (
     FIRST_UPPER,
@@ -24,7 +24,7 @@ from natimg.analysis._layers import (
 from natimg.analysis._numbers import angle_between, correlation, ratio
 from natimg.analysis._optimal import optimal_patterns
 from natimg.analysis._pooling import pool_means
-from natimg.analysis._subject import Subject, model_subject
+from natimg.analysis._subject import model_subject
 
 
 class Removal(NamedTuple):
@@ -46,6 +46,13 @@ def remove_inhibition(
     """
     number = layer_number(model, layer, FIRST_UPPER)
     check_choice("basis", basis, ("pca", "units"))
+    return removal_of(model, basis, number, receptive_fields(model, layer=number))
+
+
+def removal_of(
+    model: LayeredModel, basis: str, number: int, fields: Sequence[ReceptiveField]
+) -> Removal:
+    """`fields` are those of the intact layer."""
     filters = upper_filters(model, number)
     intact = model_subject(model, f"drive{number}")
     gain = gain_of(layer_named(intact.stack, filters.name))  # with the filters folded into it
@@ -57,14 +64,14 @@ def remove_inhibition(
         weights = weights - weights.mean(axis=1, keepdims=True)
     gain = replace(gain, projection=weights)
     lesioned = replace(intact, stack=with_layer(intact.stack, gain.to_layer(filters.name)))
-    peaks_before, before = _peaks_and_profiles(intact)
-    peaks_after, after = _peaks_and_profiles(lesioned)
+    peaks_before, before = _peaks_and_profiles(fields)
+    peaks_after, after = _peaks_and_profiles(fields_of(lesioned))
     return Removal(1 - ratio(peaks_after, peaks_before), before, after)
 
 
-def _peaks_and_profiles(subject: Subject) -> tuple[Array, Array]:
+def _peaks_and_profiles(fields: Sequence[ReceptiveField]) -> tuple[Array, Array]:
     """Each field's peak, and the best response at every location as a share of that."""
-    maps = [field.excitation.max(axis=2).ravel() for field in fields_of(subject)]
+    maps = [field.excitation.max(axis=2).ravel() for field in fields]
     peaks = np.array([own.max() for own in maps])
     profiles = [own / peak for own, peak in zip(maps, peaks) if peak > 0]
     return peaks, np.concatenate([np.empty(0), *profiles])
@@ -91,8 +98,11 @@ def opponent_pairs(
     model: LayeredModel, patches: Any, fits: GaborFits | None = None
 ) -> OpponentPairs:
     """Relate the pools that a layer-3 unit opposes to their correlation over `patches`."""
+    return opponent_pairs_in(model, model.transform(patches, 2), fits)
+
+
+def opponent_pairs_in(model: LayeredModel, y2: Array, fits: GaborFits | None) -> OpponentPairs:
     patterns = optimal_patterns(model)
-    y2 = model.responses(patches).y2
     most, least = patterns.argmax(axis=1), patterns.argmin(axis=1)
     orientation, _ = pool_means(pooling_weights(model), fits or fit_gabors(model))
     angle = angle_between(orientation[most], orientation[least])

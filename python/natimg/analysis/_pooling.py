@@ -32,8 +32,10 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
     Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
     with the same sum, and the same maximum. Dead units get NaN.
     """
-    weights = pooling_weights(model)
-    responses = model.responses(patches)
+    return max_correlation_in(pooling_weights(model), model.responses(patches), rng)
+
+
+def max_correlation_in(weights: Array, responses: Any, rng: Seed = 0) -> MaxCorrelation:
     magnitudes = np.abs(responses.y1.T, order="C")
     selected = weights > _SELECTED * weights.max(axis=1, keepdims=True)
     largest = np.array([magnitudes[own].max(axis=0, initial=0) for own in selected]).T

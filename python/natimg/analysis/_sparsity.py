@@ -19,15 +19,17 @@ class Measured(NamedTuple):
 
 def activity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
     """The shares of outputs above threshold, for "L2", "L3" and so on."""
-    thresholds = thresholds_of(model)
-    if not thresholds:
+    if not thresholds_of(model):
         raise ValueError(
             "this model's units have no thresholds: "
             "this needs a ThreeLayerModel, or a DeepModel without learned nonlinearities"
         )
-    responses = model.responses(patches)
+    return activity_in(model, model.responses(patches))
+
+
+def activity_in(model: LayeredModel, responses: Any) -> dict[str, Measured]:
     measured = {}
-    for number, levels in thresholds.items():
+    for number, levels in thresholds_of(model).items():
         above = getattr(responses, f"y{number}") > levels
         measured[f"L{number}"] = Measured(above.mean(axis=0), above.mean(axis=1))
     return measured
@@ -49,8 +51,10 @@ def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
 
     As in the paper, layer 1 is each filter and its negative, half-wave rectified.
     """
-    depth = depth_of(model)
-    responses = model.responses(patches)
+    return sparsity_in(depth_of(model), model.responses(patches))
+
+
+def sparsity_in(depth: int, responses: Any) -> dict[str, Measured]:
     first = np.maximum(np.hstack([responses.y1, -responses.y1]), 0)
     outputs = {"L1": first, "sq": first**2, "pool": np.expm1(responses.y2)}
     for number in range(2, depth + 1):

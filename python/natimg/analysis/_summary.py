@@ -16,18 +16,18 @@ from natimg.analysis._inhibition import (
     OpponentPairs,
     Removal,
     inhibition_angles,
-    opponent_pairs,
-    remove_inhibition,
+    opponent_pairs_in,
+    removal_of,
 )
 from natimg.analysis._layers import POOL, depth_of, pooling_weights, thresholds_of, upper_layers
 from natimg.analysis._numbers import ANGLE_BINS, over_known
 from natimg.analysis._pooling import (
     MaxCorrelation,
-    max_correlation,
+    max_correlation_in,
     pooling_similarity,
     pooling_zero,
 )
-from natimg.analysis._sparsity import Measured, activity, sparsity
+from natimg.analysis._sparsity import Measured, activity_in, sparsity_in
 from natimg.analysis._tuning import Tuning, tuning_curves
 
 N_PATCHES = 10_000
@@ -83,11 +83,11 @@ class Findings:
 
     @cached_property
     def max_correlation(self) -> MaxCorrelation:
-        return max_correlation(self.model, self.patches)
+        return max_correlation_in(self.pooling, self.responses)
 
     @cached_property
     def sparsity(self) -> dict[str, Measured]:
-        return sparsity(self.model, self.patches)
+        return sparsity_in(self.depth, self.responses)
 
     def gini(self, number: int) -> Array:
         """Of each unit in a layer, over the patches."""
@@ -95,19 +95,17 @@ class Findings:
 
     @cached_property
     def activity(self) -> dict[str, Measured]:
-        return activity(self.model, self.patches)
+        return activity_in(self.model, self.responses)
 
     @cached_property
     def removals(self) -> dict[str, Removal]:
         """Of layer 3's inhibition, by basis."""
-        return {
-            "pca": remove_inhibition(self.model, "pca"),
-            "units": remove_inhibition(self.model, "units"),
-        }
+        fields = self.upper[3].fields
+        return {basis: removal_of(self.model, basis, 3, fields) for basis in ("pca", "units")}
 
     @cached_property
     def opponents(self) -> OpponentPairs:
-        return opponent_pairs(self.model, self.patches, self.fits)
+        return opponent_pairs_in(self.model, self.responses.y2, self.fits)
 
     def summary(self) -> dict[str, Any]:
         model = self.model

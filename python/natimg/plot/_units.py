@@ -130,19 +130,36 @@ def _draw_patterns(
     panel = np.select([tilt < 22.5, tilt > 67.5], [0, 1], default=2)
     shown = np.nan_to_num(frequency) * max(shape) >= _FEWEST_CYCLES
     bars, patterns = _bars(fits, shape), optimal_patterns(model)
+    members = [_members(weights) for weights in pooling]
+    scale_of_colours = colormaps["coolwarm"]
     lines, colours = [], []
     for unit, own_boxes in boxes:
         _add(ax, own_boxes, facecolors="none", edgecolors=GREY, linewidths=0.5)
         pattern = patterns[unit] / max(np.abs(patterns[unit][shown]).max(initial=0), 1e-30)
+        pool_colours = scale_of_colours(0.5 + pattern / 2)
         weakest_first = np.argsort(np.abs(pattern))
-        for pool in weakest_first[shown[weakest_first]]:
-            box = own_boxes[panel[pool]]
+        for number, box in enumerate(own_boxes):
+            drawn = weakest_first[(shown & (panel == number))[weakest_first]]
+            coats = [(*members[pool], pool_colours[pool]) for pool in drawn]
+            filters, painted = _overlaid(coats, len(bars))
             scale = (box[2, 0] - box[0, 0]) / shape[1]
-            colour = colormaps["coolwarm"](0.5 + pattern[pool] / 2)[:3]
-            for member, weight in zip(*_members(pooling[pool])):
-                lines.append(box[0] + scale * bars[member])
-                colours.append((*colour, weight))
+            lines.extend(box[0] + scale * bars[filters])
+            colours.extend(painted)
     ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.6))
+
+
+def _overlaid(coats: list[tuple[Array, Array, Array]], n_filters: int) -> tuple[Array, Array]:
+    """Each coat paints some filters, with an opacity for each, in one colour. Returns the painted
+    filters, topmost last, and their colours. One line for each is much quicker to draw."""
+    paint = np.zeros((n_filters, 4))  # with each colour multiplied by its opacity
+    last_coat = np.full(n_filters, -1)
+    for number, (filters, opacities, colour) in enumerate(coats):
+        paint[filters] += opacities[:, None] * (colour - paint[filters])
+        last_coat[filters] = number
+    order = np.argsort(last_coat, kind="stable")
+    painted = order[last_coat[order] >= 0]
+    opacity = paint[painted, 3:]
+    return painted, np.hstack([paint[painted, :3] / opacity, opacity]).clip(0, 1)
 
 
 def _layer_of(model: LayeredModel, fields: Sequence[ReceptiveField], layer: Layer | None) -> int:

@@ -1,0 +1,68 @@
+"""From figures to the contents of their files, which takes longer than all the analyses."""
+
+import base64
+import io
+from collections.abc import Iterable
+from multiprocessing import current_process
+from typing import Any, NamedTuple
+
+import loky
+import matplotlib.style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+import natcore
+
+STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
+_DPI = 200
+_MOST_PROCESSES = 4  # more would wait for figures, and each takes memory
+
+
+class Rendered(NamedTuple):
+    files: dict[str, bytes]  # by their endings
+    webp: str  # in base 64, for the page
+    width: int
+    height: int
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    """As a file of any kind that Matplotlib writes."""
+    content = io.BytesIO()
+    figure.savefig(content, format=kind, dpi=_DPI)
+    return content.getvalue()
+
+
+def render(figure: Figure) -> Rendered:
+    """The figure is laid out once, and drawn once in pixels and once in lines."""
+    png, webp = io.BytesIO(), io.BytesIO()
+    with matplotlib.style.context(STYLE):
+        figure.set_dpi(_DPI)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        size = canvas.get_width_height()
+        picture = Image.frombytes("RGBA", size, canvas.buffer_rgba()).convert("RGB")
+        figure.set_layout_engine(None)
+        pdf = rendered(figure, "pdf")
+    picture.save(png, "PNG", dpi=(_DPI, _DPI), compress_level=3)
+    picture.save(webp, "WEBP", quality=88, method=2)
+    files = {"pdf": pdf, "png": png.getvalue()}
+    return Rendered(files, base64.b64encode(webp.getvalue()).decode(), *size)
+
+
+def render_all(figures: Iterable[Figure]) -> list[Rendered]:
+    """Matplotlib holds the GIL, so other processes render while this one makes the figures.
+
+    Unlike those of multiprocessing, loky's do not run the caller's script again.
+    """
+    n_cores = natcore.build_info().threads
+    if n_cores == 1 or current_process().daemon:  # which may have no children
+        return [render(figure) for figure in figures]
+    n_processes = min(n_cores, _MOST_PROCESSES)
+    pool = loky.ProcessPoolExecutor(n_processes)
+    try:
+        with natcore.threads(max(1, n_cores - n_processes)):
+            futures = [pool.submit(render, figure) for figure in figures]
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(kill_workers=True)
