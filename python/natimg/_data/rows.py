@@ -99,23 +99,38 @@ class Rows:
             rows /= np.iinfo(stored.dtype).max
         return rows
 
+    @property
+    def _chunk_size(self) -> int:
+        return min(max(64, _CHUNK_VALUES // self.n_features // 64 * 64), 4096)
+
     def map(self, function: Callable[[Array], Result]) -> Iterator[Result]:
         """`function` of each chunk of rows, in order, computed on all cores."""
-        step = min(max(64, _CHUNK_VALUES // self.n_features // 64 * 64), 4096)
+        step = self._chunk_size
         if self._n <= step:
             return iter([function(self.read())])
         return parallel_map(lambda i: function(self.read(i, i + step)), range(0, self._n, step))
 
     def gather(self, function: Callable[[Array], Array]) -> Array:
         """The rows that `function` gives for each chunk, which may be fewer, in one array."""
-        out, filled = None, 0
-        for part in self.map(function):
-            if out is None:
-                check_memory(f"holding {self._n:,} samples", self._n * part[:1].nbytes)
-                out = np.empty((self._n, *part.shape[1:]), part.dtype)
-            out[filled : filled + len(part)] = part
-            filled += len(part)
-        assert out is not None
+        step = self._chunk_size
+        first = function(self.read(0, step))
+        check_memory(f"holding {self._n:,} samples", self._n * first[:1].nbytes)
+        out = np.empty((self._n, *first.shape[1:]), first.dtype)
+        out[: len(first)] = first
+        if self._n <= step:
+            return out[: len(first)]
+
+        # Each thread writes its own chunks, since touching fresh memory is slow.
+        def fill(start: int) -> int:
+            part = function(self.read(start, start + step))
+            out[start : start + len(part)] = part
+            return len(part)
+
+        filled, starts = len(first), range(step, self._n, step)
+        for count, start in zip(parallel_map(fill, starts), starts):
+            if filled < start:
+                out[filled : filled + count] = out[start : start + count]
+            filled += count
         return out[:filled]
 
     def evaluate(self, function: Callable[[Array], Array]) -> Array:

@@ -21,6 +21,7 @@ from natimg._layers.whitening import Whitening
 #   own sphere  nothing is fixed, and the density is that of a direction given its norm; uniform
 Domain = Literal["sphere", "rescaled", "ball", "space", "own sphere"]
 _FEWEST_UNSEEN = 10_000
+_FEWEST_DROPPED = 100  # coordinates, for a norm of their own to be worth it
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,22 @@ class Preprocessing:
 
     def usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""
-        return self.apply(without_flat(rows) if self.whitening.remove_dc else rows)
+        rows = without_flat(rows) if self.whitening.remove_dc else rows
+        n_dropped = self.n_norm - self.n_components
+        if n_dropped < _FEWEST_DROPPED:
+            return self.apply(rows)
+        # The kept coordinates give their own part of the norm, which spares a sixth of the work.
+        x = natcore.gain_control(self._gain_by_dropped, rows)
+        x *= np.sqrt(self.n_norm / (np.vecdot(x, x) + n_dropped))[:, None]
+        return x
+
+    @cached_property
+    def _gain_by_dropped(self) -> natcore.Gain:
+        """The kept coordinates, once the dropped ones have a mean square of 1."""
+        kept, dropped = np.split(self.whitening.matrix, [self.n_components])
+        return natcore.Gain.from_whitening(
+            kept, dropped, mean=self.whitening.mean, remove_dc=self.whitening.remove_dc
+        )
 
     def noise(self, seed: int, first: int = 0) -> natcore.Noise:
         n_hidden = self.support.n_dimensions - self.n_components

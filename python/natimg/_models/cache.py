@@ -1,7 +1,6 @@
 """Keeping what is costly to build from a model's weights, which users may edit, in place too."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,8 +14,8 @@ _caches: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()
 def cached(owner: object, name: str, inputs: list[Any], build: Callable[[], Value]) -> Value:
     """`build()`, kept for `owner` until `inputs` change."""
     cache = _caches.setdefault(owner, {})
-    if name not in cache or not _are_same(cache[name][0], inputs):
-        cache[name] = deepcopy(inputs), build()
+    if name not in cache or cache[name][0] != [_state(value, memoryview) for value in inputs]:
+        cache[name] = [_state(value, bytearray) for value in inputs], build()
     return cache[name][1]
 
 
@@ -24,11 +23,8 @@ def forget(owner: object) -> None:
     _caches.pop(owner, None)
 
 
-def _are_same(old: list[Any], new: list[Any]) -> bool:
-    return len(old) == len(new) and all(map(_is_same, old, new))
-
-
-def _is_same(old: Any, new: Any) -> bool:
-    if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
-        return np.array_equal(old, new)
-    return bool(old == new)
+def _state(value: Any, as_bytes: Callable[[Any], Any]) -> Any:
+    """A bytearray compares itself with a view quickly. Other inputs must not change in place."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype, as_bytes(np.ascontiguousarray(value).data)
+    return value

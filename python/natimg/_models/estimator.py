@@ -209,7 +209,8 @@ class Estimator(BaseEstimator, ABC):
         return f"{type(self).__name__} on {inputs} {'pixels' if self.patch_shape_ else 'inputs'}"
 
     def _check_fitted(self) -> None:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # which is much quicker
+            check_is_fitted(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)

@@ -108,7 +108,7 @@ class ThreeLayerModel(LayeredModel):
         noise_ratio: float = 3.0,
         noise_ratio3: float = 15.0,
         n_steps: int = 4500,
-        n_steps3: int = 750,
+        n_steps3: int = 1200,
         batch_size: int = 512,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,

@@ -67,8 +67,11 @@ def blank_lower(n_inputs: int, n_filters: int, n_pools: int, dtype: np.dtype) ->
     return natcore.Stack([filters, pool(np.zeros((n_pools, n_filters), dtype), "y2", term)])
 
 
-def reviver(run: Run, n_steps: int, probe: Array) -> Adjustment:
-    """Give copied and dead pools a new start, on the filters that are used least."""
+def reviver(run: Run, n_steps: int, probe: Array, like_the_rest: bool = False) -> Adjustment:
+    """Give copied and dead pools a new start, on the filters that are used least.
+
+    Their weights are those of a start, or else as large as the others', which long steps need.
+    """
     steps = {round(share * n_steps) for share in _REVIVE_AT}
 
     def revive(stack: natcore.Stack, step: int) -> None:
@@ -83,7 +86,10 @@ def reviver(run: Run, n_steps: int, probe: Array) -> Adjustment:
             kept = weights[~spare]
             uses = (kept > _STRONG_WEIGHT * kept.max(axis=1, keepdims=True)).sum(axis=0)
             members = small_pools(magnitude_correlations(y1), int(spare.sum()), START_SIZE, uses)
-            weights[spare] = members * START_WEIGHT / np.maximum(y1.var(axis=0), 0.1)
+            weight = START_WEIGHT / np.maximum(y1.var(axis=0), 0.1)
+            if like_the_rest and len(kept):
+                weight = np.median(kept.max(axis=1))
+            weights[spare] = members * weight
             outputs = natcore.forward(stack, probe, "y2")[:, spare]
             coefficients[spare, :1] = thresholds(outputs, _THRESHOLD_QUANTILE).coefficients
         weights[:], coefficients[:] = run.team.share((weights, coefficients))

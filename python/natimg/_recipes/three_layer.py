@@ -153,7 +153,9 @@ class ThreeLayerRecipe:
         )
         revive = None
         if title == _LOWER:
-            revive = lower_layers.reviver(trainer.run, n_steps, trainer.probe())
+            revive = lower_layers.reviver(
+                trainer.run, n_steps, trainer.probe(), plan.revives_like_the_rest
+            )
         step_sizes = _moving(plan.lower_steps(start.n_inputs, trainer.batch_size), weights_move)
         stage = Stage(
             title, objective, n_steps, step_sizes, adjust=revive, schedule=plan.lower_schedule

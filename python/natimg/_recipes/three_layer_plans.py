@@ -20,6 +20,7 @@ class Plan:
     lower_schedule: Schedule
     upper_schedule: Schedule
     ica_samples: int
+    revives_like_the_rest: bool
 
     def lower_steps(self, n_components: int, batch_size: int) -> StepSizes:
         sizes = {
@@ -46,15 +47,18 @@ class Plan:
 # ICA's filters are coarser than those that NCE ends with, and most of a fit goes on that drift.
 # Long steps make it quick. They are safe, since the filters grow and so turn ever more slowly.
 BRISK = Plan(
-    filter_factor=11,
-    pool_step=2.5e-2,
+    filter_factor=10,
+    pool_step=3.2e-2,
     coefficient_step=3e-2,
     constant_step=0.1,
-    upper_step=3e-2,
+    upper_step=2e-2,
     full_batch=512,
-    lower_schedule=Schedule(beta1=0.5, beta2=0.999, warm_up_steps=100, decay_share=1),
+    lower_schedule=Schedule(
+        beta1=0.5, beta2=0.999, warm_up_steps=100, decay_share=1, decay_power=1.5
+    ),
     upper_schedule=Schedule(decay_share=1),
     ica_samples=40_000,
+    revives_like_the_rest=True,
 )
 
 # For refining a fitted model, and for going on from a checkpoint of format version 1.
@@ -68,4 +72,5 @@ GENTLE = Plan(
     lower_schedule=Schedule(),
     upper_schedule=Schedule(),
     ica_samples=lower_layers.ICA_SAMPLES,
+    revives_like_the_rest=False,
 )

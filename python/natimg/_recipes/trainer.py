@@ -18,7 +18,6 @@ Optimiser = Callable[[Run, Stage, natcore.Stack], natcore.Stack]
 
 
 def held_out_samples(preprocessing: Preprocessing, rows: Rows) -> Array:
-    preprocessing.gain  # noqa: B018  (built once, before threads share it)
     x = rows.gather(preprocessing.usable)
     if not len(x):
         raise ValueError("all the held-out patches are flat")

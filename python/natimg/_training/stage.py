@@ -37,12 +37,13 @@ class Schedule(NamedTuple):
     beta2: float = 0.99
     warm_up_steps: int = 1
     decay_share: float = 0.4
+    decay_power: float = 1
 
     def pace(self, step: int, n_steps: int) -> float:
         """The factor on all step sizes."""
         rising = min(1, (step + 1) / self.warm_up_steps)
         falling = min(1, (1 - step / n_steps) / self.decay_share)
-        return rising * falling
+        return rising * falling**self.decay_power
 
 
 def _row_norms(rows: Array) -> Array:

@@ -89,7 +89,9 @@ static unsigned get_float_mode(void) {
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
 }
-static void set_float_mode(unsigned mode) { __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode)); }
+static void set_float_mode(unsigned mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode));
+}
 #else
 enum { WORKING_MODE };
 static unsigned get_float_mode(void) { return WORKING_MODE; }

@@ -11,7 +11,7 @@
 
 enum { MAX_ACCOUNTS = 2 * NATCORE_MAX_LAYERS, MAX_LINE_RUNS = 4 * NATCORE_MAX_LAYERS };
 enum { N_TALLIES = 3 };      /* the first lines: the loss, and whatever else an objective counts */
-enum { ROUND_SLOTS = 3072 }; /* fewer make threads wait more often; more overflow the cache */
+enum { ROUND_SLOTS = 4096 }; /* fewer make threads wait more often; more overflow the cache */
 
 /* What a slot's outer product adds to. The values from FIRST_QUARTER up are quarters of columns. */
 enum { NO_COLUMNS, ALL_COLUMNS, FIRST_QUARTER };

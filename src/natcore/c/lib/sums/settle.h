@@ -3,12 +3,18 @@
 #pragma once
 #include "ledger.h"
 
-enum { QUEUE_DEPTH = 128, PACK_LOOK_AHEAD = 4, LINES_AN_ITEM = 128, TILES_A_THREAD = 3 };
-enum { MOST_TILE_SIDE = 384, LEAST_TILE_SIDE = 48 };
+enum { QUEUE_DEPTH = 96, PACK_LOOK_AHEAD = 4, LINES_AN_ITEM = 128 };
+enum { MOST_TILE_SIDE = 360, LEAST_TILE_SIDE = 48, PLENTY_A_THREAD = 3 };
+_Static_assert(MOST_TILE_SIDE % TILE_ROWS == 0, "a band could outgrow its scratch");
+
+/* An account's rows are cut into bands, and each section of its columns into strips. */
+typedef struct {
+    int n_bands, n_strips;
+} tiling;
 
 typedef struct {
     const ledger *books;
-    int tile_side;
+    tiling tilings[MAX_ACCOUNTS];
     int first_tile[MAX_ACCOUNTS + 1];
 } settle_task;
 
@@ -18,15 +24,33 @@ typedef struct {
     int *slots;
 } settle_worker;
 
-/* An account's columns are cut into strips, which never straddle two quarters. */
+/* No strip straddles two quarters. */
 INLINE int count_sections(const account *a) { return a->in_quarters ? QUARTERS : 1; }
 
 INLINE span section_of(const account *a, int section) {
     return span_of(a, a->in_quarters ? FIRST_QUARTER + section : ALL_COLUMNS);
 }
 
-INLINE int count_strips(const account *a, int tile_side) {
-    return count_parts(section_of(a, 0).to, tile_side);
+INLINE int count_tiles(const account *a, tiling t) {
+    return t.n_bands * count_sections(a) * t.n_strips;
+}
+
+/* Each tile fetches its own share of every slot, which is slow. So tiles are as few and as square
+ * as they can be, if every thread is to get the same number. */
+static tiling choose_tiling(const account *a, int n_workers) {
+    const int n_columns = section_of(a, 0).to;
+    tiling t = {.n_bands = count_parts(a->n_rows, MOST_TILE_SIDE),
+                .n_strips = count_parts(n_columns, MOST_TILE_SIDE)};
+    while (count_tiles(a, t) % n_workers && count_tiles(a, t) < PLENTY_A_THREAD * n_workers) {
+        const int height = a->n_rows / t.n_bands;
+        const int width = n_columns / t.n_strips;
+        if (MAX(height, width) < LEAST_TILE_SIDE) break;
+        if (height > width)
+            t.n_bands++;
+        else
+            t.n_strips++;
+    }
+    return t;
 }
 
 /* One of n_parts nearly equal parts, each a multiple of `unit` long. Late ones may be empty. */
@@ -37,25 +61,13 @@ INLINE span part_of(span whole, int part, int n_parts, int unit) {
     return (span){.from = MIN(from, whole.to), .to = MIN(to, whole.to)};
 }
 
-static int count_tiles(settle_task *t) {
-    t->first_tile[0] = 0;
-    for (int i = 0; i < t->books->n_accounts; i++) {
-        const account *a = &t->books->accounts[i];
-        int n_bands = count_parts(a->n_rows, t->tile_side);
-        int n_tiles = n_bands * count_sections(a) * count_strips(a, t->tile_side);
-        t->first_tile[i + 1] = t->first_tile[i] + n_tiles;
-    }
-    return t->first_tile[t->books->n_accounts];
-}
-
-INLINE ptrdiff_t tile_step(const settle_task *t) { return row_stride(t->tile_side); }
-
 static void settle_plan(const void *task, void *worker, arena *memory) {
     const settle_task *t = task;
+    const ptrdiff_t step = row_stride(MOST_TILE_SIDE);
     settle_worker *w = worker;
-    w->left = TAKE(memory, real, QUEUE_DEPTH * tile_step(t));
-    w->right = TAKE(memory, real, QUEUE_DEPTH * tile_step(t));
-    w->total = TAKE(memory, real, t->tile_side * tile_step(t));
+    w->left = TAKE(memory, real, QUEUE_DEPTH * step);
+    w->right = TAKE(memory, real, QUEUE_DEPTH * step);
+    w->total = TAKE(memory, real, MOST_TILE_SIDE * step);
     w->slots = TAKE(memory, int, t->books->most_blocks * BLOCK * t->books->n_turns);
 }
 
@@ -98,7 +110,7 @@ static void settle_tile(const ledger *books, const account *a, settle_worker *w,
     const int paired = books->paired;
     const int batch = QUEUE_DEPTH * (1 + paired);
     const ptrdiff_t step = row_stride(width);
-    clear(w->total, height * step);
+    if (!n_used) clear(w->total, height * step);
     for (int done = 0; done < n_used; done += batch) {
         const int *slots = w->slots + done;
         const int n = MIN(batch, n_used - done);
@@ -110,7 +122,7 @@ static void settle_tile(const ledger *books, const account *a, settle_worker *w,
                        .c = w->total,
                        .c_step = step,
                        .width = width,
-                       .add = 1,
+                       .add = done > 0,
                        .paired = paired});
     }
     /* Scaling is a step of its own, so that it cannot fuse with the sum in some places only. */
@@ -152,8 +164,8 @@ static void settle_work(const void *task, void *worker, int64_t item) {
     while (item >= t->first_tile[number + 1]) number++;
     const account *a = &books->accounts[number];
     const int tile = item - t->first_tile[number];
-    const int n_bands = count_parts(a->n_rows, t->tile_side);
-    const int n_strips = count_strips(a, t->tile_side);
+    const int n_bands = t->tilings[number].n_bands;
+    const int n_strips = t->tilings[number].n_strips;
     const int section = tile / n_bands / n_strips;
     const span all_rows = {.from = 0, .to = a->n_rows};
     const span rows = part_of(all_rows, tile % n_bands, n_bands, TILE_ROWS);
@@ -166,9 +178,13 @@ static int settle_round(const ledger *books, int n_threads) {
     static const job steps = {
         .worker_size = sizeof(settle_worker), .plan = settle_plan, .work = settle_work};
     const int n_workers = natcore_count_workers(n_threads);
-    const int wanted = n_workers > 1 ? TILES_A_THREAD * n_workers : 1;
-    settle_task task = {.books = books, .tile_side = MOST_TILE_SIDE};
-    while (count_tiles(&task) < wanted && task.tile_side > LEAST_TILE_SIDE) task.tile_side /= 2;
-    const int n_items = count_tiles(&task) + count_parts(books->n_lines, LINES_AN_ITEM);
+    settle_task task = {.books = books};
+    for (int i = 0; i < books->n_accounts; i++) {
+        const account *a = &books->accounts[i];
+        task.tilings[i] = choose_tiling(a, n_workers);
+        task.first_tile[i + 1] = task.first_tile[i] + count_tiles(a, task.tilings[i]);
+    }
+    const int n_tiles = task.first_tile[books->n_accounts];
+    const int n_items = n_tiles + count_parts(books->n_lines, LINES_AN_ITEM);
     return natcore_run(&steps, &task, n_items, n_threads);
 }
