@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-against depth sanitize reproduce pretrained clean
+.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -46,18 +46,24 @@ lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/clang-format --dry-run --Werror $(shell find src examples tests/consumers -name '*.[ch]')
 	$(BIN)/mypy
 
-bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
-	$(BIN)/pytest bench/test_kernels.py bench/test_scaling.py --benchmark-json=bench/results.json $(ARGS)
+# DATA is a folder of the data sets that docs/reproduction.md describes. Without it, there is no
+# time_to_loss. With AGAINST, a commit, our own kernels are then timed beside that one's.
+DATA ?= $(NATIMG_TEST_DATA)
+bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers $(AGAINST:%=build/commit-%)
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -q --benchmark-quiet --benchmark-json=bench/results.json \
+	    bench/test_kernels.py bench/test_scaling.py bench/test_time_to_loss.py $(ARGS)
 	$(BIN)/python bench/table.py bench/results.json
+	$(if $(AGAINST),$(BIN)/python bench/against.py build/commit-$(AGAINST))
 
 # Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
 BASELINE ?= 176b419
 bench-neighbours: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
 	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbours.py $(ARGS)
 
-# Our own kernels beside those of BASELINE, taking turns.
-bench-against: $(VENV)/installed build/commit-$(BASELINE)
-	$(BIN)/python bench/against.py build/commit-$(BASELINE)
+# The paper's fit and report, against BASELINE and on one thread.
+bench-fit: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
+	NATIMG_TEST_DATA=$(DATA) NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) \
+	    $(BIN)/pytest -s bench/test_whole_fit.py $(ARGS)
 
 # Another commit of natimg, to put on PYTHONPATH.
 build/commit-%: | $(BIN)/python
@@ -65,7 +71,6 @@ build/commit-%: | $(BIN)/python
 	git archive --prefix=natimg/ --output=$@.tar.gz $*
 	$(PIP) --no-deps --target $@ $@.tar.gz
 
-# DATA is a folder of the data sets that docs/reproduction.md describes.
 bench-long: $(VENV)/installed $(VENV)/with-bench
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py $(ARGS)
 

@@ -1,44 +1,39 @@
+import os
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-import skimage.data
 
-import natimg
+import problems
 
-
-@pytest.fixture(scope="session")
-def model():
-    return natimg.pretrained("three-layer")
+SECONDS_A_TURN = 0.2
+PAUSE = 0.1  # in which other libraries' threads stop spinning
 
 
 @pytest.fixture(scope="session")
 def photos():
-    return natimg.load_images(
-        [
-            getattr(skimage.data, name)()
-            for name in ("camera", "astronaut", "coffee", "chelsea", "grass", "gravel", "brick")
-        ]
-    )
+    return problems.photos()
 
 
 @pytest.fixture(scope="session")
-def patches(photos):
-    return natimg.sample_patches(photos, 50_000, 32, rng=0).reshape(50_000, -1)
+def scenes():
+    if not os.environ.get("NATIMG_TEST_DATA"):
+        pytest.skip("it needs the 13 scenes: give make DATA=folder")
+    return Path(os.environ["NATIMG_TEST_DATA"]) / "scenes13"
 
 
 @pytest.fixture
 def measure(benchmark):
-    """Time a function, after a pause in which other libraries' threads stop spinning."""
+    """Time a function for one turn. The other arguments go into the results."""
 
-    def timed(group, impl, function, *, precision="float32", flops=None, **extra):
+    def timed(group, function, **about):
         benchmark.group = group
-        benchmark.extra_info.update(impl=impl, precision=precision, flops=flops, **extra)
-        function()
-        time.sleep(0.3)
+        benchmark.extra_info.update(about)
+        time.sleep(PAUSE)
         start = time.perf_counter()
         function()
-        rounds = int(np.clip(2 / (time.perf_counter() - start), 5, 300))
-        benchmark.pedantic(function, rounds=rounds, warmup_rounds=min(3, rounds // 5))
+        rounds = int(np.clip(SECONDS_A_TURN / (time.perf_counter() - start), 1, 100))
+        benchmark.pedantic(function, rounds=rounds)
 
     return timed

@@ -4,91 +4,142 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
+
+TIME_TO_LOSS_TARGET = 4
 TARGETS = {
     "nce_step": 2,
-    "forward": 1.5,
+    "deep_step": 2,
+    "forward": 2,
     "score_matching": 3,
-    "score_matching_sparse": 10,
-    "gabor_grid": 3,
+    "score_matching_sparse": None,
+    "gabor_grid": None,
 }
 PEERS = ["numpy", "torch", "torch.compile", "jax"]
 
 
 def table(header, rows):
-    return "\n".join(
-        "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
-    )
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+class Results:
+    def __init__(self, benchmarks):
+        self.entries = [
+            {"group": each["group"], "time": each["stats"]["median"], "precision": "float32"}
+            | each["extra_info"]
+            for each in benchmarks
+        ]
+
+    def matching(self, **wanted):
+        return [entry for entry in self.entries if wanted.items() <= entry.items()]
+
+    def values(self, key, **wanted):
+        """Those that `key` takes, each once."""
+        return list(dict.fromkeys(entry[key] for entry in self.matching(**wanted)))
+
+    def times(self, **wanted):
+        """One for each turn."""
+        return np.array([entry["time"] for entry in self.matching(**wanted)])
+
+    def product_rate(self, precision):
+        wanted = {"group": "matrix_product", "precision": precision}
+        rates = [
+            self.values("flops", **wanted)[0] / np.median(self.times(impl=impl, **wanted))
+            for impl in self.values("impl", **wanted)
+        ]
+        return max(rates, default=np.nan)
+
+
+def milliseconds(times):
+    if not len(times):
+        return ""
+    median = 1e3 * np.median(times)
+    return f"{median:.0f}" if median > 100 else f"{median:.1f}"
+
+
+def against_target(ratio, target):
+    if target is None:
+        return ""
+    return f"{target}×" if ratio >= target else f"{target}×, missed"
+
+
+def time_to_loss_table(results):
+    rows = []
+    for entry in results.matching(group="time_to_loss"):
+        (own,) = results.times(group="time_to_loss", impl="natcore", precision=entry["precision"])
+        running = entry["time"] - entry["compile_seconds"]
+        ratios = [f"{entry['time'] / own:.2f}×", f"{running / own:.2f}×"]
+        target = against_target(entry["time"] / own, TIME_TO_LOSS_TARGET)
+        errors = f"{entry['layer2_error']:.3f}, {entry['layer3_error']:.3f}"
+        rows.append(
+            [
+                entry["impl"],
+                entry["precision"],
+                f"{entry['time']:.0f}",
+                f"{running:.0f}",
+                errors if entry["is_reached"] else f"{errors}, too high",
+                *(["", "", ""] if entry["impl"] == "natcore" else [*ratios, target]),
+            ]
+        )
+    header = ["`time_to_loss`", "precision", "s", "without compiling", "errors of layers 2, 3"]
+    return table([*header, "our speed-up", "without compiling", "target"], rows)
+
+
+def kernel_row(results, group, impl, precision):
+    own = results.times(group=group, impl=impl, precision=precision)
+    peers = [results.times(group=group, impl=peer, precision=precision) for peer in PEERS]
+    ratio = min((np.median(times / own) for times in peers if len(times)), default=np.nan)
+    entry = results.matching(group=group, impl=impl, precision=precision)[0]
+    if "flops" in entry:
+        name, target = f"`{group}`", against_target(ratio, TARGETS[group])
+        share = f"{entry['flops'] / np.median(own) / results.product_rate(precision):.0%}"
+    else:
+        name, target, share = f"`{group}`, with shortcuts", "", ""
+    times = map(milliseconds, [own, *peers])
+    return [name, precision, *times, f"{ratio:.2f}×", target, share]
+
+
+def kernel_table(results):
+    rows = [
+        kernel_row(results, group, impl, precision)
+        for group in TARGETS
+        for precision in results.values("precision", group=group)
+        for impl in ("natcore-plain", "natcore")
+        if results.matching(group=group, impl=impl)
+    ]
+    header = ["median, ms", "precision", "natcore", *PEERS, "speed-up", "target"]
+    return table([*header, "share of product rate"], rows)
+
+
+def scaling_table(results):
+    counts, rows = results.values("count", group="threads")[1:], []
+    for work in results.values("work", group="threads"):
+        alone = results.times(group="threads", work=work, count=1)
+        ratios = [alone / results.times(group="threads", work=work, count=n) for n in counts]
+        few, many = (results.times(group="samples", work=work, count=n) for n in (1, 10))
+        ratios.append(many / few)
+        rows.append([f"`{work}`", *(f"{np.median(ratio):.2f}" for ratio in ratios)])
+    header = [f"speed-up on {count} threads" for count in counts]
+    return table(["", *header, "time for ten times the samples"], rows)
 
 
 def main(path):
-    results = json.loads(path.read_text())
-    entries = [
-        {"group": b["group"], "time": b["stats"]["median"], **b["extra_info"]}
-        for b in results["benchmarks"]
-    ]
-
-    def matching(**wanted):
-        return [e for e in entries if wanted.items() <= e.items()]
-
-    def best(**wanted):
-        return min((e["time"] for e in matching(**wanted)), default=None)
-
-    def ms(seconds):
-        return "" if seconds is None else f"{seconds * 1e3:.{0 if seconds > 0.1 else 1}f}"
-
-    rates = {
-        precision: max(
-            e["flops"] / e["time"] for e in matching(group="matrix_product", precision=precision)
-        )
-        for precision in {e["precision"] for e in matching(group="matrix_product")}
-    }
-    rows = []
-    for group, target in TARGETS.items():
-        for own in (e for e in matching(group=group) if e["impl"].startswith("natcore")):
-            times = [best(group=group, impl=impl, precision=own["precision"]) for impl in PEERS]
-            ratio = min(filter(None, times), default=float("nan")) / own["time"]
-            plain = own["impl"] != "natcore"
-            rows.append(
-                [
-                    f"`{group}`" + ", no shortcuts" * plain,
-                    own["precision"],
-                    ms(own["time"]),
-                    *map(ms, times),
-                    f"{ratio:.2f}×",
-                    "" if plain else f"{target}×" + ", missed" * (ratio < target),
-                    f"{own['flops'] / own['time'] / rates.get(own['precision'], float('nan')):.0%}",
-                ]
-            )
-    cpu = results["machine_info"]["cpu"]
-    parts = [
-        f"{cpu['brand_raw']}, {cpu['count']} cores. Best matrix product: "
-        + ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {name}" for name, rate in rates.items()),
-        table(
-            [
-                "median, ms",
-                "precision",
-                "natcore",
-                *PEERS,
-                "speed-up",
-                "target",
-                "share of product rate",
-            ],
-            rows,
-        ),
-    ]
-    for group, title in (("threads", "speed-up on threads:"), ("samples", "time for samples ×")):
-        counts = sorted({e["count"] for e in matching(group=group)})[1:]
-        power = -1 if group == "threads" else 1
-        rows = []
-        for one in matching(group=group, count=1):
-            ratios = [best(group=group, work=one["work"], count=n) / one["time"] for n in counts]
-            rows.append([f"`{one['work']}`", *(f"{ratio**power:.2f}" for ratio in ratios)])
-        parts.append(table([title, *map(str, counts)], rows))
-    parts += [f"{e['work']}: {e['time'] * 1e3:.2f} ms" for e in matching(group="latency")]
-    parts += [
-        f"Variance of the {e['precision']} NCE gradient, relative to plain: {e['variance']:.2f}"
-        for e in matching(group="nce_step", impl="natcore")
-    ]
+    saved = json.loads(path.read_text())
+    results, cpu = Results(saved["benchmarks"]), saved["machine_info"]["cpu"]
+    parts = [f"{cpu['brand_raw']}, {cpu['count']} cores"]
+    for precision in results.values("precision", group="matrix_product"):
+        rate = results.product_rate(precision) / 1e9
+        parts.append(f"Best matrix product in {precision}: {rate:.0f} GFLOP/s")
+    if results.matching(group="time_to_loss"):
+        parts.append(time_to_loss_table(results))
+    parts += [kernel_table(results), scaling_table(results)]
+    for entry in results.matching(group="latency"):
+        parts.append(f"{entry['work']}: {entry['time'] * 1e3:.2f} ms")
+    for entry in results.matching(impl="natcore", turn=0):
+        if "variance" in entry:
+            name = f"{entry['group']} in {entry['precision']}"
+            parts.append(f"Shortcuts multiply the variance of {name} by {entry['variance']:.2f}")
     path.with_suffix(".md").write_text("\n\n".join(parts) + "\n", "utf-8")
     print("\n\n".join(parts))
 

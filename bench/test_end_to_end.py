@@ -1,7 +1,6 @@
 """Whole commands: memory at ten times the data, two MPI ranks, and the two-layer model's fits."""
 
 import json
-import os
 import shutil
 import sys
 import time
@@ -12,13 +11,6 @@ import pytest
 
 import natimg
 from processes import NATIMG, cost_of
-
-
-@pytest.fixture
-def scenes():
-    if not os.environ.get("NATIMG_TEST_DATA"):
-        pytest.skip("NATIMG_TEST_DATA is not set")
-    return Path(os.environ["NATIMG_TEST_DATA"]) / "scenes13"
 
 
 @pytest.mark.parametrize("form", ["stack", "folder"])
@@ -69,7 +61,7 @@ def test_two_ranks(scenes, tmp_path):
         "--out",
         tmp_path / "m.npz",
         "--steps",
-        5000,
+        2500,
         "--patches",
         300_000,
         "--quiet",

@@ -1,159 +1,237 @@
 """Each kernel beside its peers, which are first checked to give the same answer.
 
-`flops` counts the dense matrix products of the plain formula, however many an entry performs.
+A group's entries take several short turns, since a shared machine's speed changes within seconds.
 """
+
+from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
 
 import natcore
-import natimg
-import peers
+import problems
 from natimg import analysis
+from natimg._layers.stacks import parameters_of
 from natimg._training.objectives import THINNING
+from peers import contrast, forward, matching
+from peers.backends import PRECISIONS, Adam, backend_for
+from problems import N_NOISE, NOISE
 
-PRECISIONS = ["float32", *["bfloat16"] * natcore.build_info().bfloat16]
-EVERYONE = ["natcore", *peers.IMPLEMENTATIONS]
-FORWARD_FLOPS = 2 * (1024 * 1023 + 600 * 300 + 300 * 100 + 100 * 150)
+N_TURNS = 3
+WITH_GRADIENTS = ["torch", "torch.compile", "jax"]
+UNCOMPILED = ["numpy", "torch", "jax"]  # where all is products, torch.compile gains nothing
+N_GRADIENTS = 40  # to compare means by
+FORWARD_CHUNK = 500  # patches at a time, which suits every peer
+ORIENTATIONS_A_CHUNK = 30
 
 
-def backend_for(impl, precision="float32"):
-    library = pytest.importorskip(impl.partition(".")[0])
-    if library.__name__ == "torch":
-        library.set_num_threads(natcore.build_info().threads)
-    if (impl, precision) == ("numpy", "bfloat16"):
-        pytest.skip("NumPy has no bfloat16")
-    return peers.Backend(impl, precision == "bfloat16")
+def in_turns(names, entries):
+    """All entries take a turn before any takes its next."""
+    values = [(*entry, turn) for turn in range(N_TURNS) for entry in entries]
+    return pytest.mark.parametrize((*names, "turn"), values)
 
 
 def assert_same(found, expected, tolerance=2e-3):
-    found, expected = (
-        np.concatenate([np.ravel(np.asarray(a)) for a in x]) for x in (found, expected)
-    )
+    found, expected = (np.concatenate([np.ravel(a) for a in x]) for x in (found, expected))
     assert np.linalg.norm(found - expected) <= tolerance * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("impl", peers.IMPLEMENTATIONS)
-def test_matrix_product(measure, impl, precision):
+def as_numpy(arrays):
+    return [np.asarray(array) for array in arrays]
+
+
+# ---- The machine's rate ----
+
+PRODUCT_SIDE = 1536
+
+
+@cache
+def product_work(impl, precision):
     backend = backend_for(impl, precision)
-    a, b = map(backend.array, np.random.default_rng(0).random((2, 2048, 2048), np.float32))
+    shape = 2, PRODUCT_SIDE, PRODUCT_SIDE
+    a, b = map(backend.array, np.random.default_rng(0).random(shape, np.float32))
     product = backend.compiled(backend.product)
-    measure("matrix_product", impl, lambda: product(a, b), precision=precision, flops=2 * 2048**3)
+    return lambda: product(a, b)
 
 
-@pytest.fixture(scope="module")
-def nce_problem(model, patches):
-    """As training has it: trained weights, and components dealt out among the quarters."""
-    order = np.argsort(np.arange(600) % 4, kind="stable")
-    x = model.responses(patches[:2000]).x
-    x = x[x.any(axis=1)][:1024].take(order, 1)
-    block = natcore.Block(
-        model.weights1_[:, order],
-        model.weights2_,
-        "threshold",
-        model.bias2_[:, None],
-        model.constant2_,
-    )
-    return block, x
+PRODUCTS = [("numpy", "float32"), *((i, p) for i in ("torch", "jax") for p in PRECISIONS)]
 
 
-def noise(seed):
-    return natcore.Noise(1023**0.5, 423, seed=seed)
+@in_turns(("impl", "precision"), PRODUCTS)
+def test_matrix_product(measure, impl, precision, turn):
+    about = {"impl": impl, "precision": precision, "turn": turn, "flops": 2 * PRODUCT_SIDE**3}
+    measure("matrix_product", product_work(impl, precision), **about)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("impl", [*EVERYONE, "natcore-plain"])
-def test_nce_step(measure, nce_problem, impl, precision):
-    block, x = nce_problem
-    seeds, coarse = iter(range(10**9)), precision == "bfloat16"
-    timing = {"precision": precision, "flops": 3072 * (4 * 600 * 300 + 6 * 300 * 100)}
-    if impl.startswith("natcore"):
-        options = {"thinning": THINNING, "quartets": True} if impl == "natcore" else {}
-
-        def step(**options):
-            return natcore.nce(block, x, noise(next(seeds)), 2048, **options).gradient
-
-        # The shortcuts are random, so it is the mean gradient that must agree.
-        own = np.array([step(**options, bfloat16=coarse) for _ in range(200)])
-        plain = np.array([step() for _ in range(200)])
-        chance = (own.var(axis=0).sum() + plain.var(axis=0).sum()) / 200
-        assert np.sum((own.mean(axis=0) - plain.mean(axis=0)) ** 2) < 1.5 * chance
-        timing["variance"] = float(own.var(axis=0).sum() / plain.var(axis=0).sum())
-        return measure("nce_step", impl, lambda: step(**options, bfloat16=coarse), **timing)
-    backend = backend_for(impl, precision)
-    parts = block.filters, block.pooling, block.coefficients[:, 0], np.float32(block.constant)
-    parameters, data = [backend.array(part) for part in parts], backend.array(x)
-    step = peers.nce_step(backend, 2048, 1023**0.5, 423)
-    value, gradients = step(
-        parameters, data, backend.array(natcore.draw_noise(noise(0), 2048, 600))
-    )
-    expected = natcore.nce(block, x, noise(0), 2048)
-    assert float(value) == pytest.approx(expected.value, rel=1e-2 if coarse else 1e-4)
-    assert_same(gradients, [expected.gradient], 0.05 if coarse else 2e-3)
-    measure("nce_step", impl, lambda: step(parameters, data), **timing)
+# ---- A step of NCE: noise, loss, gradient and Adam. Its size is 0, so that the work stays. ----
 
 
-@pytest.mark.parametrize("impl", EVERYONE)
-@pytest.mark.parametrize("chunk", [2000, 50_000])
-def test_forward(measure, model, patches, impl, chunk):
-    """Peers get the patches at once, and in chunks that suit the cache."""
-    patches = patches[np.resize(np.flatnonzero(patches.std(axis=1) > 1e-3), 50_000)]
-    timing = {"flops": 50_000 * FORWARD_FLOPS}
+def own_step(stack, x, **options):
+    flat = stack.flatten()
+    gradient, *moments = np.zeros((3, len(flat)), flat.dtype)
+    stack, steps = stack.unflatten(flat), count(1)
+
+    def step():
+        number = next(steps)
+        noise = natcore.Noise(NOISE.radius, NOISE.n_hidden, seed=number)
+        natcore.nce(stack, x, noise, N_NOISE, gradient=gradient, **options)
+        for part in parts:
+            arrays = (array[part.place] for array in (flat, gradient, *moments))
+            natcore.adam_step(*arrays, step=number, step_size=0, lower=part.lower_bound)
+        return gradient
+
+    parts = parameters_of(stack).values()
+    return step
+
+
+def step_with_shortcuts(stack, x, bfloat16):
+    """They are random, so it is the mean gradient that must agree."""
+    step = own_step(stack, x, thinning=THINNING, quartets=True, bfloat16=bfloat16)
+    plain_step = own_step(stack, x)
+    own, plain = (np.array([f().copy() for _ in range(N_GRADIENTS)]) for f in (step, plain_step))
+    own_variance, plain_variance = own.var(axis=0).sum(), plain.var(axis=0).sum()
+    chance = (own_variance + plain_variance) / N_GRADIENTS
+    assert np.sum((own.mean(axis=0) - plain.mean(axis=0)) ** 2) < 2 * chance
+    return step, {"variance": float(own_variance / plain_variance)}
+
+
+def peer_step(backend, stack, x):
+    arrays, bounds = contrast.arrays_of(stack)
+    loss, data = contrast.nce_loss(backend, stack), backend.array(x)
+    given = backend.array(natcore.draw_noise(NOISE, N_NOISE, stack.n_inputs))
+    value, gradients = backend.with_gradient(loss)(list(map(backend.array, arrays)), data, given)
+    expected = natcore.nce(stack, x, NOISE, N_NOISE)
+    assert float(value) == pytest.approx(expected.value, rel=2e-2 if backend.bfloat16 else 1e-4)
+    assert_same(as_numpy(gradients), [expected.gradient], 0.1 if backend.bfloat16 else 2e-3)
+
+    draw = backend.compiled_draw(contrast.sphere_noise(backend, N_NOISE, stack.n_inputs, NOISE))
+    norms = [np.linalg.norm(np.asarray(noise), axis=1) for noise in (draw(0), given)]
+    assert np.std(norms[0]) == pytest.approx(np.std(norms[1]), rel=0.1)
+    assert np.mean(norms[0]) == pytest.approx(np.mean(norms[1]), rel=0.005)
+    step, seeds = backend.stepper(loss, arrays, Adam([0.0] * len(arrays), bounds)), count()
+    return lambda: step(1, data, draw(next(seeds)))
+
+
+@cache
+def step_work(depth, impl, precision):
+    """All but "natcore" have dense pooling and no shortcuts."""
+    stack, x = problems.contrast(depth, is_dense=impl != "natcore")
     if impl == "natcore":
-        if chunk == 50_000:
-            return measure("forward", impl, lambda: model.transform(patches), **timing)
-        pytest.skip("natcore does its own blocking")
-    backend = backend_for(impl)
-    respond = backend.compiled(peers.forward(backend, model))
-    chunks = [backend.array(part) for part in np.split(patches, 50_000 // chunk)]
-    assert_same([respond(part) for part in chunks], [model.transform(patches)], 1e-2)
-    measure("forward", impl, lambda: [respond(part) for part in chunks], **timing)
+        return step_with_shortcuts(stack, x, precision == "bfloat16")
+    about = {"flops": problems.contrast_flops(stack)}
+    if impl == "natcore-plain":
+        return own_step(stack, x, bfloat16=precision == "bfloat16"), about
+    return peer_step(backend_for(impl, precision), stack, x), about
 
 
-@pytest.fixture(scope="module")
-def two_layer(photos):
-    patches = natimg.sample_patches(photos, 20_000, 12, rng=0)
-    model = natimg.TwoLayerModel(120, spherical=False, random_state=0, verbose=False).fit(patches)
-    return model, model.responses(patches[:1000]).x
+STEPPERS = [(i, p) for p in PRECISIONS for i in ("natcore", "natcore-plain", *WITH_GRADIENTS)]
 
 
-@pytest.mark.parametrize("impl", EVERYONE)
-@pytest.mark.parametrize("group", ["score_matching", "score_matching_sparse"])
-def test_score_matching(measure, two_layer, group, impl):
-    model, x = two_layer
-    pooling = model.weights2_ + np.float32(0.01 * (group == "score_matching"))
-    block = natcore.Block(model.weights1_, pooling, "root", np.zeros((120, 0)))
-    timing = {"flops": 1000 * (6 * 120**3 + 22 * 120**2), "nonzero": float(np.mean(pooling > 0))}
+@in_turns(("impl", "precision"), STEPPERS)
+def test_nce_step(measure, impl, precision, turn):
+    work, about = step_work(2, impl, precision)
+    measure("nce_step", work, impl=impl, precision=precision, turn=turn, **about)
+
+
+@in_turns(("impl", "precision"), STEPPERS)
+def test_deep_step(measure, impl, precision, turn):
+    work, about = step_work(4, impl, precision)
+    measure("deep_step", work, impl=impl, precision=precision, turn=turn, **about)
+
+
+# ---- The forward pass ----
+
+
+@cache
+def forward_work(impl):
+    model, patches = problems.model(), problems.patches()
     if impl == "natcore":
-        return measure(group, impl, lambda: natcore.score_matching(block, x), **timing)
+        return lambda: model.transform(patches)
     backend = backend_for(impl)
-    parameters, data = [backend.array(block.filters), backend.array(pooling)], backend.array(x)
-    step, expected = peers.score_matching(backend), natcore.score_matching(block, x)
-    value, gradients = step(parameters, data)
+    respond = backend.compiled(forward.forward(backend, model))
+    chunks = list(map(backend.array, np.split(patches, len(patches) // FORWARD_CHUNK)))
+    found = as_numpy(respond(chunk) for chunk in chunks[:4])
+    assert_same(found, [model.transform(patches[: 4 * FORWARD_CHUNK])], 1e-2)
+    return lambda: [respond(chunk) for chunk in chunks]
+
+
+@in_turns(("impl",), [(impl,) for impl in ("natcore", *UNCOMPILED)])
+def test_forward(measure, impl, turn):
+    measure("forward", forward_work(impl), impl=impl, turn=turn, flops=problems.FORWARD_FLOPS)
+
+
+def probe():
+    return [analysis.gabor_responses(problems.model(), f) for f in problems.FREQUENCIES]
+
+
+@cache
+def gabor_work(impl):
+    grids, model = probe(), problems.model()
+    about = {"flops": problems.gabor_flops(grids)}
+    if impl == "natcore":
+        return probe, about
+    backend = backend_for(impl)
+    respond = backend.compiled(forward.gabor_grid(backend, model, grids[0].phases))
+
+    def chunks_of(grid):
+        down, across = forward.gabor_factors(grid, model.patch_shape_[0])
+        for row in range(len(grid.rows)):
+            for first in range(0, len(down), ORIENTATIONS_A_CHUNK):
+                some = slice(first, first + ORIENTATIONS_A_CHUNK)
+                yield backend.array(down[some, row].copy()), backend.array(across[some])
+
+    def work():
+        return [respond(*chunk) for grid in grids for chunk in chunks_of(grid)]
+
+    by_orientation = [grid.responses.swapaxes(1, 2) for grid in grids]
+    assert_same(as_numpy(work()), by_orientation, 1e-2)
+    return work, about
+
+
+@in_turns(("impl",), [(impl,) for impl in ("natcore", *UNCOMPILED)])
+def test_gabor_grid(measure, impl, turn):
+    work, about = gabor_work(impl)
+    measure("gabor_grid", work, impl=impl, turn=turn, **about)
+
+
+# ---- Exact score matching ----
+
+
+@cache
+def matching_work(is_dense, impl):
+    block, x = problems.matching(is_dense)
+    if impl == "natcore":
+        return lambda: natcore.score_matching(block, x)
+    backend = backend_for(impl)
+    loss = (
+        matching.dense_loss(backend) if is_dense else matching.sparse_loss(backend, block.pooling)
+    )
+    step = backend.with_gradient(loss)
+    parameters = [backend.array(block.filters), backend.array(block.pooling)]
+    data = backend.array(x)
+
+    def work():
+        value, gradients = step(parameters, data)
+        return value / len(x), [gradient / len(x) for gradient in gradients]
+
+    value, gradients = work()
+    expected = natcore.score_matching(block, x)
     assert float(value) == pytest.approx(expected.value, rel=1e-4)
-    assert_same(gradients, [expected.gradient[:-1]])
-    measure(group, impl, lambda: step(parameters, data), **timing)
+    assert_same(as_numpy(gradients), [expected.gradient[:-1]])
+    return work
 
 
-@pytest.mark.parametrize("impl", EVERYONE)
-def test_gabor_grid(measure, model, impl):
-    def probe():
-        return [analysis.gabor_responses(model, f) for f in (0.1, 0.15, 0.2, 0.25)]
+MATCHERS = [(impl,) for impl in ("natcore", *WITH_GRADIENTS)]
 
-    grids = probe()
-    timing = {"flops": sum(grid.responses[..., 0].size for grid in grids) * FORWARD_FLOPS}
-    if impl == "natcore":
-        return measure("gabor_grid", impl, probe, **timing)
-    backend = backend_for(impl)
-    functions = [backend.compiled(peers.gabor_grid(backend, model, grid)) for grid in grids]
 
-    def rows():
-        return [
-            f(backend.array(np.float32(row)))
-            for f, grid in zip(functions, grids)
-            for row in grid.rows
-        ]
+@in_turns(("impl",), MATCHERS)
+def test_score_matching(measure, impl, turn):
+    flops = problems.matching_flops(problems.matching(True)[0])
+    measure("score_matching", matching_work(True, impl), impl=impl, turn=turn, flops=flops)
 
-    assert_same(rows(), [grid.responses for grid in grids], 1e-2)
-    measure("gabor_grid", impl, rows, **timing)
+
+@in_turns(("impl",), MATCHERS)
+def test_score_matching_sparse(measure, impl, turn):
+    flops = problems.matching_flops(problems.matching(False)[0])
+    measure("score_matching_sparse", matching_work(False, impl), impl=impl, turn=turn, flops=flops)

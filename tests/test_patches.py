@@ -93,3 +93,13 @@ def test_held_out_rows_are_the_others(n):
     train, held = (part.read()[:, 0] for part in Rows(np.arange(n)[:, None]).split(30))
     assert_array_equal(np.sort([*train, *held]), np.arange(n))
     assert 1 <= len(held) <= 31 and (np.diff(train) > 0).all()
+
+
+def test_gathered_rows_keep_their_order_when_chunks_lose_some():
+    numbers = np.arange(30_000.0)[:, None]
+
+    def thinned(chunk):  # the first chunk loses all, and a later one none
+        return chunk[(chunk[:, 0] > 5000) & ((chunk[:, 0] % 7 > 0) | (chunk[:, 0] > 20_000))]
+
+    with natcore.threads(3):
+        np.testing.assert_array_equal(Rows(numbers).gather(thinned), thinned(numbers))

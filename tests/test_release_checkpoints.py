@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
+import natimg
+from release import inputs
 from release.checkpoints import FITS
 from release.records import STORED
 
@@ -44,3 +47,28 @@ def test_resuming(name, tmp_path):
         for weights in fit.weights:
             distance = np.linalg.norm(getattr(model, weights) - unbroken[weights])
             assert distance < TOLERANCE * np.linalg.norm(unbroken[weights]), weights
+
+
+def with_settings(source, target, **settings):
+    with np.load(source) as archive:
+        members = dict(archive)
+    header = json.loads(str(members["header"]))
+    header["fingerprint"].update(settings)
+    members["header"] = json.dumps(header)
+    with target.open("wb") as file:
+        np.savez(file, **members)
+
+
+@pytest.mark.filterwarnings("ignore:the checkpoint was made with", "ignore:layer . has not learned")
+def test_a_run_that_began_with_other_defaults_keeps_them(tmp_path):
+    with_settings(STORED / "layers-1-2.checkpoint", tmp_path / "run", n_steps3=6000)
+    patches, resuming = inputs.training_patches(6), {"checkpoint": tmp_path / "run", "resume": True}
+    model = FITS["layers-1-2"].model().set_params(n_steps3=natimg.ThreeLayerModel().n_steps3)
+    with pytest.raises(ValueError, match="batch_size was 256 and is now 100"):
+        clone(model).set_params(batch_size=100).fit(patches, **resuming)
+    model.fit(patches, **resuming)
+    assert (model.batch_size, model.noise_ratio, model.n_steps3) == (256, 6, 6000)
+    assert model.history_[-1]["step"] == 6000
+    # It is still such a run when it has been saved again.
+    again = FITS["layers-1-2"].model().set_params(n_steps3=6000).fit(patches, **resuming)
+    np.testing.assert_array_equal(again.weights3_, model.weights3_)

@@ -9,6 +9,10 @@ RECORDED = recorded("signatures")
 # For a Network, None means "y3", as it did. For a Stack, which is newer, it is the last layer.
 for function in ("natcore.forward", "natcore.gabor_grid"):
     RECORDED["python"][function][-1][2] = "None"
+# These reach as good a model sooner. The release's checkpoints go on with the values they have.
+FASTER = {"noise_ratio": "3.0", "n_steps": "4500", "n_steps3": "1200", "batch_size": "512"}
+for parameter in RECORDED["python"]["natimg.ThreeLayerModel"]:
+    parameter[2] = FASTER.get(parameter[0], parameter[2])
 
 
 @pytest.mark.parametrize("name", RECORDED["python"])

@@ -216,3 +216,12 @@ def test_warnings_when_nothing_is_learned(small, rng):
         ConvergenceWarning, match="2 of its 6 units are dead; 2 of its 6 units are copies"
     ):
         warn_if_unlearned("layer 2", 0.1, outputs, weights)
+
+
+def test_training_samples_are_the_models_own_inputs():
+    """With many components dropped, training finds the norm in a quicker way."""
+    preprocessing = natimg.pretrained("three-layer")._preprocessing
+    patches = np.random.default_rng(0).random((50, 1024), np.float32).cumsum(axis=1)
+    np.testing.assert_allclose(
+        preprocessing.usable(patches), preprocessing.apply(patches), atol=2e-3
+    )

@@ -47,7 +47,7 @@ class Plan:
 # ICA's filters are coarser than those that NCE ends with, and most of a fit goes on that drift.
 # Long steps make it quick. They are safe, since the filters grow and so turn ever more slowly.
 BRISK = Plan(
-    filter_factor=10,
+    filter_factor=14,
     pool_step=3.2e-2,
     coefficient_step=3e-2,
     constant_step=0.1,

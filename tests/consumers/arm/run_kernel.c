@@ -91,8 +91,8 @@ static int run_adam(natcore_dtype dtype, char *arrays, int64_t n, size_t item_si
                                           .lower = setting("lower")};
     const size_t size = n * item_size;
     memcpy(out, arrays, size);
-    return natcore_adam(dtype, &options, n, arrays + size, arrays + 2 * size, arrays + 3 * size, out,
-                        n_threads);
+    return natcore_adam(dtype, &options, n, arrays + size, arrays + 2 * size, arrays + 3 * size,
+                        out, n_threads);
 }
 
 static int run(const char *job, const natcore_stack *stack, char *x, size_t item_size, double *loss,

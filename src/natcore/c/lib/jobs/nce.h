@@ -25,6 +25,11 @@ static void nce_plan(const void *task, void *worker, arena *memory) {
     if (t->in_quartets) w->quartet = plan_quartet(t->base.stack->layers[0].n_outputs, memory);
 }
 
+/* Steps differ in `first`, so it goes into the seed, and their draws do not overlap. */
+INLINE uint64_t thinning_seed(const nce_task *t) {
+    return mix_bits(t->options->noise.seed, t->options->noise.first);
+}
+
 /* Tally the loss of the first `count` samples, and find its derivative in their log p. */
 static void classify(const nce_task *t, objective_worker *w, int is_noise, int count, int turn,
                      residuals *r) {
@@ -43,9 +48,7 @@ static void classify(const nce_task *t, objective_worker *w, int is_noise, int c
         tally(w, NCE_DATA_ERRORS + is_noise, l, CHOOSE(sign * logit < 0, splat(0), here));
         AT(r->exact + l) = here * sign * f.sigmoid;
     }
-    /* Steps differ in `first`, so it goes into the seed, and their draws do not overlap. */
-    const uint64_t seed = mix_bits(options->noise.seed, options->noise.first);
-    thin(r, count, options->thinning, seed, w->desk.first * QUARTERS + turn, QUARTERS);
+    thin(r, count, options->thinning, thinning_seed(t), w->desk.first * QUARTERS + turn, QUARTERS);
 }
 
 static void nce_singly(const nce_task *t, objective_worker *w, int is_noise, piece part) {
@@ -64,6 +67,16 @@ static int count_in_turn(const nce_task *t, piece part, int turn) {
     return piece_of(t->noise->n, first, part.count).count;
 }
 
+/* A quartet enters the filters' gradient whole, so it is thinned by the norm of its residuals. */
+static void weigh_quartets(const nce_task *t, const desk *d, const real squares[BLOCK], int count,
+                           real weights[BLOCK]) {
+    residuals norms;
+    EACH_VECTOR (l, BLOCK) AT(norms.exact + l) = square_root(AT(squares + l));
+    thin(&norms, count, t->options->thinning, ~thinning_seed(t), d->first, 1);
+    for (int i = 0; i < BLOCK; i++)
+        weights[i] = norms.exact[i] == 0 ? 0 : norms.thinned[i] / norms.exact[i];
+}
+
 static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     objective_worker *w = &worker->base;
     const quartet *q = &worker->quartet;
@@ -71,6 +84,7 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     const int filters_learn = w->walk.first_learned == 0;
     const real *pull = filters->out->pull;
     real *own_panel = filters->out->value;
+    real squared_residuals[BLOCK] = {0};
     residuals r;
     take_up_rows(&w->walk, part, w->rows);
     filter_quartet(q, &((linear_record *)filters->own)->forwards, filters->in->value, part.width);
@@ -84,6 +98,7 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
         walk_backward(&w->walk);
         learn_from(&w->walk, &w->desk, &r, 1);
         if (!filters_learn) continue;
+        EACH_VECTOR (l, part.width) AT(squared_residuals + l) += AT(r.exact + l) * AT(r.exact + l);
         for (int i = 0; i < q->n_filters; i++)
             EACH_VECTOR (l, part.width)
                 AT(LINE(panel, i) + l) = AT(LINE(pull, i) + l) * AT(r.exact + l);
@@ -91,13 +106,13 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     filters->out->value = own_panel;
     if (!filters_learn) return;
 
-    real present[BLOCK];
-    mark_present(part.count, present);
+    real weights[BLOCK];
+    weigh_quartets(t, &w->desk, squared_residuals, part.count, weights);
     hadamard(q, part.width);
     for (int quarter = 0; quarter < QUARTERS; quarter++) {
         const factor pulls = {.panel = q->panels[quarter]};
         const factor draws = {.rows = w->rows};
-        enter_columns(&w->desk, filters->account, FIRST_QUARTER + quarter, pulls, draws, present,
+        enter_columns(&w->desk, filters->account, FIRST_QUARTER + quarter, pulls, draws, weights,
                       part.width);
     }
 }

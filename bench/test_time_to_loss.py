@@ -1,0 +1,53 @@
+"""From a million patches in memory to the paper's model, with every start and compilation."""
+
+import numpy as np
+import pytest
+
+import natimg
+from peers.backends import PRECISIONS, backend_for
+from peers.training import Fit, Settings
+
+N_PATCHES = 1_000_000
+SEED = 0
+WORST_ERRORS = {"layer2_error": 0.123, "layer3_error": 0.10}
+SPREAD = 0.005  # between seeds; a fit that misses by more than this is broken
+# The cheapest that reached our errors on a validation strip: docs/speed.md lists what was tried.
+PEER_SETTINGS = Settings(n_steps=4000, batch_size=512, noise_ratio=2, n_steps3=1200)
+
+
+@pytest.fixture(scope="module")
+def patches(scenes):
+    train = natimg.sample_patches(scenes, N_PATCHES, 32, rng=SEED, part="train")
+    held_out = natimg.sample_patches(scenes, 10_000, 32, rng=SEED, part="held-out")
+    return train.reshape(len(train), -1), held_out.reshape(len(held_out), -1)
+
+
+def own_fit(train, held_out, precision):
+    own_precision = "mixed" if precision == "bfloat16" else "float32"
+    model = natimg.ThreeLayerModel(precision=own_precision, memory_mb=4000, random_state=SEED)
+    model.set_params(verbose=False).fit(train, validation=held_out)
+    return model._preprocessing, model._layers()
+
+
+@pytest.mark.parametrize("impl", ["natcore", "jax", "torch.compile"])
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_time_to_loss(benchmark, patches, impl, precision):
+    train, held_out = patches
+    benchmark.group = "time_to_loss"
+    if impl == "natcore":
+        preprocessing, layers = benchmark.pedantic(own_fit, (train, held_out, precision))
+        compile_seconds = 0
+    else:
+        backend = backend_for(impl, precision)
+        preprocessing, layers = benchmark.pedantic(Fit(backend, PEER_SETTINGS, SEED).run, (train,))
+        compile_seconds = backend.compile_seconds
+    errors = layers.errors(preprocessing, preprocessing.usable(held_out))
+    misses = [errors[name] - worst for name, worst in WORST_ERRORS.items()]
+    benchmark.extra_info.update(
+        impl=impl,
+        precision=precision,
+        compile_seconds=compile_seconds,
+        is_reached=bool(np.max(misses) <= 0),
+        **errors,
+    )
+    assert np.max(misses) < SPREAD, errors

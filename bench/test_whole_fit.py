@@ -1,0 +1,50 @@
+"""`natimg fit` and `report` at the paper's sizes, beside another commit and on one thread."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from processes import NATIMG, cost_of
+
+TARGET, THREADS_TARGET = 2, 1.8
+MOST_MEGABYTES = 2000
+
+
+@pytest.fixture
+def baseline():
+    if not os.environ.get("NATIMG_BASELINE"):
+        pytest.skip("NATIMG_BASELINE is not set")
+    return {"PYTHONPATH": os.environ["NATIMG_BASELINE"]}
+
+
+def beside_baseline(name, command, baseline):
+    """Ours runs before and after the baseline, since the machine's speed drifts."""
+    before, theirs, after = cost_of(*command), cost_of(*command, **baseline), cost_of(*command)
+    ratio = 2 * theirs.seconds / (before.seconds + after.seconds)
+    print(f"\n{name}: {before} and {after}; baseline {theirs}; speed-up {ratio:.2f}")
+    assert after.megabytes < MOST_MEGABYTES
+    return ratio
+
+
+def test_fit_and_report_against_baseline(scenes, baseline, tmp_path):
+    fit = [*NATIMG, "fit", scenes, "--out", tmp_path / "m.npz", "--quiet"]
+    shipped = Path(baseline["PYTHONPATH"], "natimg/_pretrained/three-layer.npz")
+    report = [*NATIMG, "report", shipped, scenes, "--out", tmp_path / "report", "--quiet"]
+    ratios = [beside_baseline("fit", fit, baseline), beside_baseline("report", report, baseline)]
+    assert min(ratios) >= TARGET
+
+
+def test_fit_on_two_threads(scenes, tmp_path):
+    script = Path(__file__).with_name("serial_share.py")
+    fit = [sys.executable, script, "fit", scenes, "--out", tmp_path / "m.npz", "--quiet"]
+    (two, serial), (one, _) = (
+        map(float, subprocess.check_output([*fit, "--threads", count]).split()) for count in "21"
+    )
+    share = serial / one
+    allowed = 1 / (share + (1 - share) / 16)
+    print(f"\none thread {one:.0f} s, two {two:.0f} s; speed-up {one / two:.2f}")
+    print(f"serial: {serial:.1f} s, or {share:.1%}, which allows {allowed:.1f} on 16 cores")
+    assert one / two >= THREADS_TARGET

@@ -1,0 +1,46 @@
+"""Figures are rendered in other processes, from wherever a report is asked for."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from natimg.plot._units import _overlaid
+
+# It has no main guard, as people's scripts often have not.
+SCRIPT = """
+import multiprocessing
+from matplotlib.figure import Figure
+import natcore
+from natimg._report.rendering import render_all
+
+def pictures(n_threads):
+    figures = [Figure((2, 1 + number), layout="constrained") for number in range(3)]
+    for number, figure in enumerate(figures):
+        figure.add_subplot().plot([0, number])
+    with natcore.threads(n_threads):
+        return [(each.height, each.files["png"]) for each in render_all(figures)]
+
+print("started", flush=True)
+alone = pictures(1)
+assert [height for height, _ in alone] == [200, 400, 600]
+assert %s == alone
+"""
+
+
+@pytest.mark.parametrize(
+    "call", ["pictures(2)", "multiprocessing.get_context('fork').Pool(1).apply(pictures, [2])"]
+)
+def test_pictures_are_the_same_from_any_process(call, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(SCRIPT % call)
+    assert subprocess.check_output([sys.executable, script], text=True) == "started\n"
+
+
+def test_coats_of_paint_become_one_colour_for_each_bar():
+    red, blue = np.array([1.0, 0, 0, 1]), np.array([0.0, 0, 1, 1])
+    coats = [([3, 1], np.array([1, 0.5]), red), ([1, 0], np.array([0.5, 0.2]), blue)]
+    filters, colours = _overlaid(coats, 5)
+    assert filters.tolist() == [3, 0, 1]
+    np.testing.assert_allclose(colours, [red, [0, 0, 1, 0.2], [1 / 3, 0, 2 / 3, 0.75]])
