@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natimg
 from natimg import analysis
-from natimg.analysis import _gabor_fits
 
 SHAPE = (24, 28)
 
@@ -178,17 +177,3 @@ def test_mistakes_are_named(model, two_layer, unseen, photos):
     ]:
         with pytest.raises(ValueError, match=message):
             mistake()
-
-
-def test_slopes_of_a_gabor_fit_match_finite_differences():
-    rows, columns = np.indices((9, 11)).reshape(2, -1)
-    target = np.random.default_rng(0).standard_normal(len(rows))
-    target -= target.mean()
-    point = np.array([3.7, 5.2, 0.6, 0.17, 1.9, 2.8])
-
-    def misfit(at):
-        return _gabor_fits._project(rows, columns, target, *at).misfit
-
-    numeric = [(misfit(point + step) - misfit(point - step)) / 2e-6 for step in 1e-6 * np.eye(6)]
-    slopes = _gabor_fits._slopes(_gabor_fits._project(rows, columns, target, *point), *point[2:])
-    np.testing.assert_allclose(slopes.T, numeric, atol=1e-6)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import natcore
 from natimg import PatchStream, make_isa, sample_patches
 from natimg._data.rows import Rows
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import reference
@@ -209,3 +211,19 @@ def test_denoising_whole_images(phi, side):
     for bfloat16, tolerance in ((False, 2e-4), (True, 5e-2)):
         coarse = objective("denoising", single, clean, image_side=side, bfloat16=bfloat16)
         assert_close(coarse.gradient, loss.gradient, tolerance)
+
+
+def test_thinning_quartets_adds_no_bias():
+    rng = np.random.default_rng(5)
+    block, data = random_block(rng, 64, 3, 2), rng.standard_normal((1, 64))
+    block = replace(block, filters=block.filters / 4, constant=-2.0)
+
+    def filter_gradient(seed, thinning):
+        noise = natcore.Noise(8.0, seed=seed)
+        loss = natcore.nce(block, data, noise, 256, quartets=True, thinning=thinning)
+        return block.unflatten(loss.gradient).filters.ravel()
+
+    exact, thinned = (np.array([filter_gradient(s, t) for s in range(3000)]) for t in (0, 0.9))
+    assert thinned.var(axis=0).sum() > 2 * exact.var(axis=0).sum()
+    changes = thinned - exact
+    assert (np.abs(changes.mean(axis=0)) < 4.5 * changes.std(axis=0) / len(changes) ** 0.5).all()

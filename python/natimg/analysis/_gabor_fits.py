@@ -1,6 +1,5 @@
 """Gabor functions fitted to filters."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,57 +47,6 @@ def fit_gabors(source: LayeredModel | Array) -> GaborFits:
         return GaborFits(*np.array([_fit(image) for image in images]).T)
 
 
-class _Projection(NamedTuple):
-    across: Array  # each pixel's place, from the centre
-    along: Array
-    waves: Array  # the even and the odd Gabor
-    basis: Array  # those less their means
-    solver: Array  # from an image to its weights on the basis
-    weights: Array
-    misfit: Array
-
-
-def _project(rows: Array, columns: Array, target: Array, *point: float) -> _Projection:
-    """Amplitude and phase are linear, so they are solved for; so is the mean."""
-    row, column, turn, frequency, width, length = point
-    r, c, cos, sin = rows - row, columns - column, np.cos(turn), np.sin(turn)
-    across, along = r * cos + c * sin, c * cos - r * sin
-    window = np.exp(-((across / width) ** 2 + (along / length) ** 2) / 2)
-    angle = 2 * np.pi * frequency * across
-    waves = window * np.array([np.cos(angle), -np.sin(angle)])
-    basis = waves - waves.mean(axis=1, keepdims=True)
-    solver = np.linalg.inv(basis @ basis.T + 1e-9 * np.eye(2)) @ basis
-    weights = solver @ target
-    return _Projection(across, along, waves, basis, solver, weights, weights @ basis - target)
-
-
-def _slopes(at: _Projection, turn: float, frequency: float, width: float, length: float) -> Array:
-    """The misfit's derivatives, (pixels, 6), as Golub and Pereyra (1973) give them."""
-    cos, sin, zeros = np.cos(turn), np.sin(turn), np.zeros_like(at.across)
-    fall_across, fall_along = at.across / width**2, at.along / length**2
-    wavenumber = 2 * np.pi * frequency
-    of_log_window = np.array(
-        [
-            fall_across * cos - fall_along * sin,
-            fall_across * sin + fall_along * cos,
-            fall_along * at.across - fall_across * at.along,
-            zeros,
-            fall_across * at.across / width,
-            fall_along * at.along / length,
-        ]
-    )
-    of_angle = np.zeros_like(of_log_window)
-    of_angle[0] = -wavenumber * cos
-    of_angle[1] = -wavenumber * sin
-    of_angle[2] = wavenumber * at.along
-    of_angle[3] = 2 * np.pi * at.across
-    turned = np.array([at.waves[1], -at.waves[0]])  # the waves' derivatives in the angle
-    direct = of_log_window * (at.weights @ at.waves) + of_angle * (at.weights @ turned)
-    direct -= direct.mean(axis=1, keepdims=True)
-    with_misfit = of_log_window @ (at.waves * at.misfit).T + of_angle @ (turned * at.misfit).T
-    return (direct - (direct @ at.basis.T + with_misfit) @ at.solver).T
-
-
 def _fit(image: Array) -> list[float]:
     if not np.ptp(image):
         return [*((np.array(image.shape) - 1) / 2), 0, 0, 0, 1, 1, 0]
@@ -106,23 +54,30 @@ def _fit(image: Array) -> list[float]:
     target /= np.linalg.norm(target)
     rows, columns = np.indices(image.shape).reshape(2, -1)
 
-    @lru_cache(maxsize=1)  # the slopes are asked for where the misfit just was
-    def project(*point: float) -> _Projection:
-        return _project(rows, columns, target, *point)
+    def project(point: Array) -> tuple[Array, Array]:
+        """Amplitude and phase are linear, so they are solved for; so is the mean."""
+        row, column, turn, frequency, width, length = point
+        r, c, cos, sin = rows - row, columns - column, np.cos(turn), np.sin(turn)
+        across, along = r * cos + c * sin, c * cos - r * sin
+        window = np.exp(-((across / width) ** 2 + (along / length) ** 2) / 2)
+        wave = 2 * np.pi * frequency * across
+        basis = window * np.array([np.cos(wave), -np.sin(wave)])
+        basis -= basis.mean(axis=1, keepdims=True)
+        weights = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(2), basis @ target)
+        return weights @ basis - target, weights
 
     low = np.array([-0.5, -0.5, -np.inf, 0.1 / side, 0.4, 0.4])
     high = np.array([image.shape[0] - 0.5, image.shape[1] - 0.5, np.inf, 0.75, side, side])
     result = least_squares(
-        lambda point: project(*point).misfit,
+        lambda point: project(point)[0],
         np.clip(_first_guess(target.reshape(image.shape)), low + 1e-6, high - 1e-6),
-        jac=lambda point: _slopes(project(*point), *point[2:]),
         bounds=(low, high),
         x_scale=[1, 1, 0.1, 0.02, 1, 1],
         ftol=1e-4,
         max_nfev=30,
     )
     row, column, turn, frequency, width, length = result.x
-    phase = np.degrees(np.arctan2(*project(*result.x).weights[::-1]))
+    phase = np.degrees(np.arctan2(*project(result.x)[1][::-1]))
     half_turns, orientation = divmod(np.degrees(turn), 180)
     phase = (-phase if half_turns % 2 else phase) % 360
     return [row, column, orientation, frequency, phase, width, length, 1 - 2 * result.cost]
