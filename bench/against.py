@@ -17,7 +17,7 @@ import natimg
 from natimg import analysis
 from table import table
 
-SECONDS_EACH = 3
+SECONDS_EACH = 9
 FEWEST_TURNS = 9
 SECONDS_A_TURN = 0.05
 PAUSE = 0.02  # in which the other's threads stop spinning

@@ -20,9 +20,11 @@ def baseline():
     return {"PYTHONPATH": os.environ["NATIMG_BASELINE"]}
 
 
-def beside_baseline(name, command, baseline):
+def beside_baseline(name, command, baseline, folder):
     """Ours runs before and after the baseline, since the machine's speed drifts."""
-    before, theirs, after = cost_of(*command), cost_of(*command, **baseline), cost_of(*command)
+    before = cost_of(*command, "--out", folder / f"{name}-before")
+    theirs = cost_of(*command, "--out", folder / f"{name}-baseline", **baseline)
+    after = cost_of(*command, "--out", folder / f"{name}-after")
     ratio = 2 * theirs.seconds / (before.seconds + after.seconds)
     print(f"\n{name}: {before} and {after}; baseline {theirs}; speed-up {ratio:.2f}")
     assert after.megabytes < MOST_MEGABYTES
@@ -30,10 +32,13 @@ def beside_baseline(name, command, baseline):
 
 
 def test_fit_and_report_against_baseline(scenes, baseline, tmp_path):
-    fit = [*NATIMG, "fit", scenes, "--out", tmp_path / "m.npz", "--quiet"]
+    fit = [*NATIMG, "fit", scenes, "--quiet"]
     shipped = Path(baseline["PYTHONPATH"], "natimg/_pretrained/three-layer.npz")
-    report = [*NATIMG, "report", shipped, scenes, "--out", tmp_path / "report", "--quiet"]
-    ratios = [beside_baseline("fit", fit, baseline), beside_baseline("report", report, baseline)]
+    report = [*NATIMG, "report", shipped, scenes, "--quiet"]
+    ratios = [
+        beside_baseline("fit", fit, baseline, tmp_path),
+        beside_baseline("report", report, baseline, tmp_path),
+    ]
     assert min(ratios) >= TARGET
 
 

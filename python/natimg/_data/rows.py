@@ -114,11 +114,11 @@ class Rows:
         """The rows that `function` gives for each chunk, which may be fewer, in one array."""
         step = self._chunk_size
         first = function(self.read(0, step))
+        if self._n <= step:
+            return np.array(first, order="C")
         check_memory(f"holding {self._n:,} samples", self._n * first[:1].nbytes)
         out = np.empty((self._n, *first.shape[1:]), first.dtype)
         out[: len(first)] = first
-        if self._n <= step:
-            return out[: len(first)]
 
         # Each thread writes its own chunks, since touching fresh memory is slow.
         def fill(start: int) -> int:
