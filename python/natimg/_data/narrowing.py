@@ -33,7 +33,9 @@ def narrowed(stored: Array, dtype: np.dtype[Any], free: Free) -> tuple[Array, Ar
         if free.offset and not np.can_cast(stored.dtype, dtype):
             suspect |= _LARGEST_OFFSET * np.ptp(rows, axis=1) < np.abs(rows[:, 0])
         numbers = np.flatnonzero(suspect)
-        if len(numbers) and any(free):
+        if not len(numbers):
+            return rows, numbers
+        if any(free):
             rows = rows.copy() if np.may_share_memory(rows, stored) else rows
             rows[numbers] = _tamed(stored[numbers], free)
     return rows, numbers[~np.isfinite(rows[numbers]).all(axis=1)]
