@@ -20,7 +20,7 @@ from problems import N_NOISE, NOISE
 
 N_TURNS = 3
 WITH_GRADIENTS = ["torch", "torch.compile", "jax"]
-UNCOMPILED = ["numpy", "torch", "jax"]  # where all is products, torch.compile gains nothing
+UNCOMPILED = ["numpy", "torch", "jax"]  # torch.compile was no faster at the forward passes
 N_GRADIENTS = 40  # to compare means by
 FORWARD_CHUNK = 500  # patches at a time, which suits every peer
 ORIENTATIONS_A_CHUNK = 30

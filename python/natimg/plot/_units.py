@@ -132,7 +132,8 @@ def _draw_patterns(
     bars, patterns = _bars(fits, shape), optimal_patterns(model)
     members = [_members(weights) for weights in pooling]
     scale_of_colours = colormaps["coolwarm"]
-    lines, colours = [], []
+    lines: list[Array] = []
+    colours: list[Array] = []
     for unit, own_boxes in boxes:
         _add(ax, own_boxes, facecolors="none", edgecolors=GREY, linewidths=0.5)
         pattern = patterns[unit] / max(np.abs(patterns[unit][shown]).max(initial=0), 1e-30)
