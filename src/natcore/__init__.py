@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from natcore import _binding  # noqa: F401  (it must come before the kernels)
+from natcore._bfloat16 import Bfloat16
 from natcore._kernels import (
-    Bfloat16,
     activations,
     adam_step,
     build_info,
     conditional_nce,
     draw_noise,
+    feature_maps,
     forward,
     gabor_grid,
     gain_control,
@@ -40,6 +41,7 @@ __all__ = [
     "build_info",
     "conditional_nce",
     "draw_noise",
+    "feature_maps",
     "forward",
     "gabor_grid",
     "gain_control",

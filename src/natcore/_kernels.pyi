@@ -3,19 +3,22 @@ from typing import Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from natcore._arrays import Array
+from natcore._bfloat16 import Bfloat16
 from natcore._stack import Stack
 from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
-
-class Bfloat16:
-    bits: Array
-    def __init__(self, bits: Array) -> None: ...
-    def __len__(self) -> int: ...
-    @staticmethod
-    def encode(values: ArrayLike) -> Array: ...
 
 def build_info() -> BuildInfo: ...
 def gain_control(gain: Gain | Stack, x: ArrayLike) -> Array: ...
 def forward(network: Network | Stack, x: ArrayLike, layer: str | None = None) -> Array: ...
+def feature_maps(
+    network: Network | Stack,
+    frames: ArrayLike,
+    window: tuple[int, int, int],
+    *,
+    stride: tuple[int, int] = ...,
+    layer: str | None = None,
+    out: Array | None = None,
+) -> Array: ...
 def gabor_grid(
     network: Network | Stack,
     shape: tuple[int, int],

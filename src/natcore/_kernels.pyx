@@ -9,11 +9,15 @@ cimport natcore.api as api
 from natcore.api cimport (
     natcore_adam_options, natcore_dtype, natcore_gabors, natcore_jitter, natcore_nce_options,
     natcore_noise, natcore_samples, natcore_score_form, natcore_score_options, natcore_stack,
+    natcore_windows,
 )
+
+from math import prod
 
 import numpy as np
 
 from natcore._arrays import MAX_SIZE, checked, float_type
+from natcore._bfloat16 import Bfloat16
 from natcore._stack import Stack
 from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
 from natcore._threads import requested
@@ -124,23 +128,6 @@ cdef class Samples:
             raise ValueError(f"{name} has no samples")
 
 
-class Bfloat16:
-    """Training samples in half the memory: `bits` holds the top halves of their float32 forms."""
-
-    def __init__(self, bits):
-        self.bits = bits
-
-    def __len__(self):
-        return len(self.bits)
-
-    @staticmethod
-    def encode(values):
-        """The uint16 bits of `values`, rounded to nearest."""
-        rounded = np.asarray(values, np.float32).view(np.uint32) + np.uint32(0x8000)
-        rounded >>= 16
-        return rounded.astype(np.uint16)
-
-
 def build_info():
     """The instruction set in use, what it and the build offer, and the current thread count."""
     return BuildInfo(
@@ -184,6 +171,55 @@ def forward(network, x, layer=None):
     cdef natcore_stack view
     stack = as_stack_up_to(network, layer, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
+
+
+cdef steps_of_maps(out, dtype, shape):
+    """In numbers, between units, frames and rows. `out` may be a slice of a larger array."""
+    is_usable = (
+        isinstance(out, np.ndarray) and out.dtype == dtype and out.shape == shape
+        and out.flags.writeable and out.flags.aligned
+    )
+    if is_usable:
+        steps = [step // out.itemsize if n > 1 else 1 for step, n in zip(out.strides, shape)]
+        if min(steps) > 0 and steps[3] == 1:
+            return steps[:3]
+    raise ValueError(f"out must be a writable {dtype} array of shape {shape}, with dense rows")
+
+
+def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None):
+    """`forward` of each window of an image, as (units, frames, rows, columns).
+
+    `frames` is (frames, height, width, channels), and `window` is (frames, height, width). Windows
+    move a frame at a time, and by `stride` pixels down and across. `out` is an array to fill.
+    """
+    cdef natcore_stack view
+    stack = as_stack_up_to(network, layer, &view)
+    frames = checked("frames", frames, stack.dtype, None, None, None, None)
+    *sides, n_channels = frames.shape
+    fits = len(window) == 3 and all(0 < own <= side for own, side in zip(window, sides))
+    if not fits or prod(window) * n_channels != stack.n_inputs:
+        raise ValueError(
+            f"a window must have {stack.n_inputs} values and lie within the frames; "
+            f"got {window} and frames of shape {frames.shape}"
+        )
+    if len(stride) != 2 or min(stride) < 1:
+        raise ValueError(f"stride must be two positive numbers, got {stride}")
+    places = [(side - own) // step + 1 for side, own, step in zip(sides, window, (1, *stride))]
+    shape = (count_outputs(&view), *places)
+    if out is None:
+        out = np.empty(shape, stack.dtype)
+    unit_step, frame_step, row_step = steps_of_maps(out, stack.dtype, shape)
+    cdef natcore_windows windows = natcore_windows(
+        sides[0], sides[1], sides[2], n_channels, window[0], window[1], window[2],
+        stride[0], stride[1], unit_step, frame_step, row_step,
+    )
+    cdef void *source = start_of(frames)
+    cdef void *target = start_of(out[0, 0, 0])
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_feature_maps(&view, &windows, source, target, n_threads)
+    check(status)
+    return out
 
 
 def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations, phases,

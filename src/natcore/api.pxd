@@ -102,6 +102,12 @@ cdef extern from "natcore.h" nogil:
         double constant
         natcore_stack_layer layers[NATCORE_MAX_LAYERS]
 
+    ctypedef struct natcore_windows:
+        int n_frames, height, width, n_channels
+        int window_frames, window_height, window_width
+        int row_stride, column_stride
+        int64_t unit_step, frame_step, row_step
+
     ctypedef struct natcore_jitter:
         natcore_noise noise
         double sigma
@@ -145,6 +151,8 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
 
 cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
                         void *out, void *log_p, void *score, int n_threads) noexcept nogil
+cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
+                            const void *image, void *out, int n_threads) noexcept nogil
 cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
                           int n_threads) noexcept nogil
 cdef int stack_image_score(const natcore_stack *stack, const void *image, int height, int width,

@@ -20,6 +20,7 @@ cdef extern from "natcore.h" nogil:
     int natcore_adam(...)
     int natcore_stack_count_sound(...)
     int natcore_stack_evaluate(...)
+    int natcore_stack_feature_maps(...)
     int natcore_stack_gabor_grid(...)
     int natcore_stack_image_score(...)
     int natcore_stack_nce(...)
@@ -201,6 +202,11 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
 cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
                         void *out, void *log_p, void *score, int n_threads) noexcept nogil:
     return natcore_stack_evaluate(stack, x, n, pull, out, log_p, score, n_threads)
+
+
+cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
+                            const void *image, void *out, int n_threads) noexcept nogil:
+    return natcore_stack_feature_maps(stack, windows, image, out, n_threads)
 
 
 cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,

@@ -149,3 +149,13 @@ def test_adam(stack, dtype):
     _, found = on_arm("adam", as_type(stack, dtype), arrays, 1001, n=1001, **settings)
     move = (9 * mean + gradient) / np.sqrt(99 * power + gradient**2)
     assert_close(found, np.maximum(parameters - 0.1 * move, -1))
+
+
+def test_feature_maps(dtype):
+    rng = np.random.default_rng(0)
+    network, layers = reference.random_network(rng, 144, 60, 53, 11, 7, dtype)
+    image = rng.random((130, 130))
+    windows = np.lib.stride_tricks.sliding_window_view(image, (12, 12))
+    expected = layers(windows.reshape(-1, 144))["y3"].T.ravel()
+    _, maps = on_arm("maps", network._stack, image, expected.size, side=12)
+    assert_close(maps, expected)

@@ -81,6 +81,20 @@ static int run_one_gabor(const natcore_stack *stack, void *out, int n_threads) {
     return natcore_stack_gabor_grid(stack, &gabors, out, n_threads);
 }
 
+/* The samples are one square grey image. */
+static int run_maps(const natcore_stack *stack, const char *image, void *out, int n_threads) {
+    const natcore_windows windows = {.n_frames = 1,
+                                     .height = setting("n"),
+                                     .width = setting("n"),
+                                     .n_channels = 1,
+                                     .window_frames = 1,
+                                     .window_height = setting("side"),
+                                     .window_width = setting("side"),
+                                     .row_stride = 1,
+                                     .column_stride = 1};
+    return natcore_stack_feature_maps(stack, &windows, image, out, n_threads);
+}
+
 /* The samples are the parameters, the gradient and both moments, each n long. */
 static int run_adam(natcore_dtype dtype, char *arrays, int64_t n, size_t item_size, void *out,
                     int n_threads) {
@@ -115,6 +129,7 @@ static int run(const char *job, const natcore_stack *stack, char *x, size_t item
     if (!strcmp(job, "ica"))
         return natcore_ica_sums(stack->dtype, filters.values, filters.n_rows, filters.n_columns,
                                 &data, 0, out, n_threads);
+    if (!strcmp(job, "maps")) return run_maps(stack, x, out, n_threads);
     if (!strcmp(job, "gabor")) return run_one_gabor(stack, out, n_threads);
     if (!strcmp(job, "adam")) return run_adam(stack->dtype, x, data.n, item_size, out, n_threads);
     return run_objective(job, stack, &data, loss, out, n_threads);

@@ -135,7 +135,8 @@ typedef struct {
     natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
     int bfloat16;        /* bfloat16 products, for float32 blocks, if natcore_has_bfloat16() */
     double thinning;     /* a sample whose residual r is below this enters the filter and pooling
-                            gradients with probability r / thinning, reweighted; 0 is exact */
+                            gradients with probability r / thinning, reweighted; 0 is exact.
+                            A quartet enters the filters' gradient whole or not at all */
     int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
                             its coordinates changed. All four have the noise's distribution, and
                             are nearly independent for filters that are spread over the quarters */
@@ -258,6 +259,25 @@ int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
 int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
                                  const natcore_score_options *options, double *loss, void *gradient,
                                  int n_threads);
+
+/* Windows that slide over an image of [n_frames][height][width][n_channels], a frame at a time.
+ * Each is a sample of [window_frames][window_height][window_width][n_channels]. With windows of one
+ * frame, the frames are just separate images. */
+typedef struct {
+    int n_frames, height, width, n_channels;
+    int window_frames, window_height, window_width;
+    int row_stride, column_stride;
+    int64_t unit_step, frame_step, row_step; /* numbers between those of out; 0 leaves no gap */
+} natcore_windows;
+
+/* The last layer's outputs for each window that lies within the image, as
+ *     out[units][n_frames - window_frames + 1][(height - window_height) / row_stride + 1]
+ *        [(width - window_width) / column_stride + 1].
+ * Overlapping windows share work where that is faster. The first layer's outputs then differ from
+ * natcore_stack_evaluate's by rounding, of up to about a thousand units in the last place of their
+ * usual size, and no more threads are used than fit in 200 MB. */
+int natcore_stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
+                               const void *image, void *out, int n_threads);
 
 #define NATCORE_MAX_DRAWS 64
 

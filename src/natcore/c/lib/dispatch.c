@@ -84,6 +84,22 @@ int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
     return kernels(stack->dtype)->evaluate(stack, x, n, pull, out, log_p, score, n_threads);
 }
 
+static int are_sound_windows(const natcore_windows *w, int n_inputs) {
+    const int fits = w->window_frames >= 1 && w->window_frames <= w->n_frames &&
+                     w->window_height >= 1 && w->window_height <= w->height &&
+                     w->window_width >= 1 && w->window_width <= w->width;
+    const double n_values =
+        (double)w->window_frames * w->window_height * w->window_width * w->n_channels;
+    return fits && n_values == n_inputs && w->row_stride >= 1 && w->column_stride >= 1;
+}
+
+int natcore_stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
+                               const void *image, void *out, int n_threads) {
+    if (!is_sound(stack) || !are_sound_windows(windows, stack->layers[0].n_inputs))
+        return NATCORE_INVALID;
+    return kernels(stack->dtype)->feature_maps(stack, windows, image, out, n_threads);
+}
+
 int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
                              int n_threads) {
     if (!is_sound(stack) || !(gabors->sigma > 0) || gabors->height < 1 ||

@@ -13,6 +13,7 @@
 #include "jobs/denoising.h"
 #include "jobs/evaluate.h"
 #include "jobs/exact_matching.h"
+#include "jobs/feature_maps.h"
 #include "jobs/gabor.h"
 #include "jobs/ica.h"
 #include "jobs/image_denoising.h"
@@ -24,6 +25,7 @@
 const kernel_table KERNELS = {
     .count_sound = count_sound_layers,
     .evaluate = run_evaluate,
+    .feature_maps = run_feature_maps,
     .gabor_grid = run_gabor_grid,
     .image_score = run_image_score,
     .nce = run_nce,

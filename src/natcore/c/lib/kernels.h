@@ -5,6 +5,7 @@
 typedef struct {
     __typeof__(natcore_stack_count_sound) *count_sound;
     __typeof__(natcore_stack_evaluate) *evaluate;
+    __typeof__(natcore_stack_feature_maps) *feature_maps;
     __typeof__(natcore_stack_gabor_grid) *gabor_grid;
     __typeof__(natcore_stack_image_score) *image_score;
     __typeof__(natcore_stack_nce) *nce;
