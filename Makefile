@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained clean
+.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained pretrained-color clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -72,7 +72,7 @@ build/commit-%: | $(BIN)/python
 	$(PIP) --no-deps --target $@ $@.tar.gz
 
 bench-long: $(VENV)/installed $(VENV)/with-bench
-	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py $(ARGS)
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py bench/test_memory.py $(ARGS)
 
 depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13
@@ -83,6 +83,10 @@ reproduce: $(VENV)/installed
 pretrained: $(VENV)/installed
 	$(BIN)/natimg fit $(DATA)/train400 --mirror --out python/natimg/_pretrained/three-layer.npz
 	$(BIN)/natimg fit $(DATA)/train400 --mirror --model denoiser --out python/natimg/_pretrained/denoiser.npz
+
+pretrained-color: $(VENV)/installed
+	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --color --mirror \
+	    --out python/natimg/_pretrained/three-layer-color.npz
 
 # The kernel tests under AddressSanitizer and UBSan, with GCC on Linux. Python is not built with
 # them, so their library is preloaded, and leaks are not reported.

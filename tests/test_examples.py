@@ -1,4 +1,5 @@
 import importlib
+import io
 import os
 import re
 import shutil
@@ -12,7 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skimage.data
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import natcore
 import natimg
@@ -45,6 +48,7 @@ def run(folder, *command, **variables):
             "compare_estimators.py 1",
             r"(?s)matching +30000 samples: error 0\.00.*nce +30000 samples: error 0\.00",
         ),
+        ("classify_images.py", r"(?s)pixels +1?\d\.\d%.*learned, layer 2 +[3-9]\d\.\d%"),
         ("probe_your_network.py", r"prefers 0° at 0.15.*\n.*column 2\d\nF1/F0 = 0\.0"),
     ],
 )
@@ -110,6 +114,20 @@ def test_embedding_in_c(c_project, model, two_layer, deep_model, unseen):
         os.truncate(c_project / "model", 1000)
         refused = subprocess.run(respond, cwd=c_project, capture_output=True)
         assert refused.returncode == 1 and b"not an exported" in refused.stderr
+
+
+def test_a_map_of_a_picture_in_c(c_project, model):
+    scene = skimage.data.astronaut()[50:150, 150:290]
+    cases = [(model, 8, scene[..., 1]), (natimg.pretrained("three-layer-color"), 16, scene)]
+    for fitted, side, picture in cases:
+        fitted.export(c_project / "model")
+        Image.fromarray(picture).save(c_project / "picture", "PPM")
+        command = [c_project / "build/map", "model", str(side), "picture", "2"]
+        drawn = Image.open(io.BytesIO(subprocess.check_output(command, cwd=c_project)))
+        expected = fitted.feature_maps(picture)[2]
+        assert_allclose(np.asarray(drawn), 255 * expected / expected.max(), atol=0.6)
+    refused = subprocess.run([*command[:2], "9", *command[3:]], cwd=c_project, capture_output=True)
+    assert refused.returncode == 1 and b"another side" in refused.stderr
 
 
 def small_stack(dtype=np.float64):

@@ -78,7 +78,7 @@ def test_damaged_and_newer_files(model_file, tmp_path):
         with pytest.raises(ValueError, match="bad.npz is damaged"):
             natimg.load(bad)
     for changes, message in [
-        ({"format_version": 3}, "format version 3.*upgrade"),
+        ({"format_version": 99}, "format version 99.*upgrade"),
         ({"format_version": None}, "not a natimg model"),
         ({"weights2_": None}, "damaged.*weights2_"),
         ({"weights2_": np.ones((3, 3), np.float32)}, "damaged"),

@@ -7,6 +7,7 @@ from ._data.patches import sample_patches as sample_patches
 from ._data.synthetic import make_isa as make_isa
 from ._models.deep import DeepModel as DeepModel
 from ._models.denoising_prior import DenoisingPrior as DenoisingPrior
+from ._models.image_features import ImageFeatures as ImageFeatures
 from ._models.loading import load as load
 from ._models.loading import pretrained as pretrained
 from ._models.pixel_density import PixelDensity as PixelDensity

@@ -15,7 +15,7 @@ from natimg._base.files import replacing
 from natimg._base.limits import MAX_MODEL_BYTES
 from natimg._base.types import PathLike
 
-FORMAT_VERSION = 2  # the newest
+FORMAT_VERSION = 3  # the newest
 
 
 def write_archive(

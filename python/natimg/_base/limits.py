@@ -1,9 +1,11 @@
 """Sizes past which input is refused, and the checks on settings that share their wording."""
 
 import os
+import shutil
 import sys
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 
 MAX_IMAGE_PIXELS = 150_000_000
 MAX_LOADED_BYTES = 8 << 30
@@ -11,6 +13,7 @@ MAX_PATCH_SIDE = 128
 MAX_FEATURES = MAX_PATCH_SIDE**2
 MAX_UNITS = 16_384
 MAX_DEPTH = 16  # the kernels take 64 layers, and each of a model's is up to four of those
+MAX_GRID = 64  # cells along a side, to pool a map over
 MAX_DRAWS = 64  # noisy copies of a sample
 MAX_SAMPLES = 2**31 - 1
 MAX_BATCH = 1 << 20
@@ -37,7 +40,7 @@ def check_noise_ratio(name: str, value: float, batch_size: int) -> None:
         )
 
 
-def check_memory(what: str, n_bytes: float) -> None:
+def check_memory(what: str, n_bytes: float, advice: str = "") -> None:
     """Refuse now what the system would otherwise start, and later kill."""
     if not hasattr(os, "sysconf"):  # Windows refuses it itself
         return
@@ -45,7 +48,17 @@ def check_memory(what: str, n_bytes: float) -> None:
     if n_bytes > installed:
         raise ValueError(
             f"{what} needs at least {n_bytes / 1e9:,.0f} GB of memory, and this machine has "
-            f"{installed / 1e9:,.0f}"
+            f"{installed / 1e9:,.0f}{advice}"
+        )
+
+
+def check_disk(path: Path, n_bytes: float, advice: str = "") -> None:
+    """Refuse now a file, or a folder of them, that would fill the disk."""
+    free = shutil.disk_usage(Path(os.path.realpath(path)).parent).free
+    if n_bytes > free:
+        raise ValueError(
+            f"{path} would take {n_bytes / 1e9:,.1f} GB, and its disk has {free / 1e9:,.1f} "
+            f"free{advice}"
         )
 
 

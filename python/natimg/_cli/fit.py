@@ -3,6 +3,7 @@
 import warnings
 from argparse import Namespace
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import natcore
@@ -10,11 +11,17 @@ from natimg._base.files import claiming, remove_with_partials, with_ending
 from natimg._cli.cluster import join_ranks, share_of_threads
 from natimg._cli.inputs import open_data, open_vectors, say
 from natimg._cli.outputs import check_outputs
-from natimg._cli.presets import PRESETS
+from natimg._cli.presets import preset_of
 from natimg._cli.settings import CACHE_SHARE, configured_model
 from natimg._data.filetypes.table import is_image_file
-from natimg._data.patches import PatchStream
+from natimg._data.geometry import RGB, Geometry
+from natimg._data.images import Reading, parts_of, reading_of
+from natimg._data.patches import PatchStream, check_patch_size
+from natimg._data.shots import shots_of
 from natimg._models.estimator import N_HELD_OUT
+
+# At their own size, things in most videos cross a small patch within a frame or two.
+_PATCHES_DOWN_A_FRAME = 5
 
 
 def fit(arguments: Namespace) -> None:
@@ -50,12 +57,20 @@ def fit(arguments: Namespace) -> None:
 def _samples(arguments: Namespace) -> tuple[Any, Any]:
     if arguments.vectors:
         return open_vectors(arguments), None
-    preset = PRESETS[arguments.model, arguments.preset]
+    preset = preset_of(arguments)
     size = preset.patch_size if arguments.patch_size is None else arguments.patch_size
     count = preset.n_patches if arguments.patches is None else arguments.patches
-    images = open_data(arguments, size**2, cache_mb=arguments.memory * CACHE_SHARE)
-    say(arguments, f"found {len(images):,} images")
-    return (
-        PatchStream(images, count, size, rng=arguments.seed, mirror=arguments.mirror, part="train"),
-        PatchStream(images, N_HELD_OUT, size, rng=arguments.seed, part="held-out"),
-    )
+    frames, channels = arguments.frames or 1, RGB if arguments.color else 1
+    check_patch_size(size, frames, channels)
+    patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
+    usual = Reading(shrink_to=_PATCHES_DOWN_A_FRAME * size if frames > 1 else None)
+    images = open_data(arguments, patch, usual, cache_mb=arguments.memory * CACHE_SHARE)
+    if arguments.color and sum(part.n_grey for part in parts_of(images)) == len(images):
+        raise ValueError("all the images are grey: leave out --color")
+    shots = f" in {len(shots_of(images)):,} shots" if frames > 1 else ""
+    say(arguments, f"found {len(images):,} images{shots}")
+    if any(part.shrinking > 1 for part in parts_of(images)):
+        short_side = reading_of(images).shrink_to
+        say(arguments, f"shrinking their short sides to near {short_side} pixels (--shrink-to)")
+    cut = partial(PatchStream, images, size=size, rng=arguments.seed, frames=frames)
+    return cut(count, mirror=arguments.mirror, part="train"), cut(N_HELD_OUT, part="held-out")

@@ -17,9 +17,9 @@ def info(arguments: Namespace) -> None:
         "threads": str(build.threads),
     }
     if arguments.model:
-        from natimg._cli.inputs import open_model  # slow to import
+        from natimg._models.loading import load_or_pretrained  # slow to import
 
-        lines |= _about(open_model(arguments.model))
+        lines |= _about(load_or_pretrained(arguments.model))
     for name, value in lines.items():
         print(f"{name + ':':19} {value}")
 
@@ -29,6 +29,7 @@ def _about(model: Any) -> dict[str, str]:
     lines = {
         "model": model._outline(),
         "luminance": model.luminance_,
+        **({"shrunk to": f"{model.shrink_to_} pixels"} if model.shrink_to_ else {}),
         "settings": ", ".join(settings),
     }
     # Later records replace earlier ones, so each stage is shown as it ended.

@@ -3,18 +3,21 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from natimg._base.types import Array
 from natimg._cli.outputs import check_spared
 from natimg._data.filetypes.choice import Choice
-from natimg._data.images import ImageSet
+from natimg._data.geometry import Geometry
+from natimg._data.images import ImageSet, Reading, channels_of
 from natimg._data.loading import open_images, read_stored
 from natimg._data.stack import Frames
 from natimg._models.layered import LayeredModel
-from natimg._models.loading import PRETRAINED, load, pretrained
+from natimg._models.loading import load_or_pretrained
+
+_CACHE_MB = 32
+_VIDEO_CACHE_MB = 256  # for all the frames of a block
 
 
 def say(arguments: Namespace, message: str) -> None:
@@ -22,17 +25,8 @@ def say(arguments: Namespace, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def open_model(path: Path) -> Any:
-    """A file, or else a pretrained model's name."""
-    if path.exists():
-        return load(path)
-    if str(path) in PRETRAINED:
-        return pretrained(str(path))
-    raise FileNotFoundError(f"there is no model file {path}")
-
-
 def open_layered(path: Path) -> LayeredModel:
-    model = open_model(path)
+    model = load_or_pretrained(path)
     model = getattr(model, "model_", model)
     if not isinstance(model, LayeredModel):
         raise ValueError(
@@ -41,13 +35,31 @@ def open_layered(path: Path) -> LayeredModel:
     return model
 
 
-def open_data(
-    arguments: Namespace, patch_pixels: int, luminance: str = "linear", cache_mb: float = 32
-) -> ImageSet:
-    luminance = arguments.luminance or luminance
-    choice = Choice(arguments.key, arguments.axes, patch_pixels)
-    images = open_images(arguments.data, luminance, choice, arguments.skip_corrupt, cache_mb)
+def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: float) -> ImageSet:
+    """In colour, and with the videos, if such patches need them. Flags override `usual`."""
+    choice = Choice(
+        arguments.key,
+        arguments.axes,
+        row_length=patch.size if patch == patch.grey_still else None,
+        color=patch.channels > 1,
+        video=patch.frames > 1,
+    )
+    shrink_to = usual.shrink_to if arguments.shrink_to is None else arguments.shrink_to
+    reading = Reading(arguments.luminance or usual.luminance, shrink_to or None)
+    images = open_images(arguments.data, reading, choice, arguments.skip_corrupt, cache_mb)
     check_spared(arguments, images._linked_files())
+    return images
+
+
+def open_data_for(model: LayeredModel, arguments: Namespace) -> ImageSet:
+    patch = model._patch
+    cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
+    images = open_data(arguments, patch, model._reading, cache_mb)
+    if channels_of(images) != patch.channels:
+        raise ValueError(
+            f"{arguments.model} takes {patch.channels} channels, and the images have "
+            f"{channels_of(images)}"
+        )
     return images
 
 

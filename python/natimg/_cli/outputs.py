@@ -31,6 +31,17 @@ def check_outputs(arguments: Namespace) -> None:
                 warnings.warn(f"later runs on {folder} will read {path} as an image", stacklevel=1)
 
 
+def check_new_folder(arguments: Namespace) -> None:
+    """For an --out that will hold many files, which could not be told from the user's own."""
+    out = arguments.out
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FileExistsError(f"{out} exists: name a folder that is new or empty")
+    check_writable(out / "sources.csv" if out.exists() else out)
+    for folder in _paths(arguments, _INPUTS):
+        if folder.resolve() in out.resolve().parents:
+            warnings.warn(f"later runs on {folder} will read {out} as images", stacklevel=1)
+
+
 def check_spared(arguments: Namespace, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of these files, under any name."""
     existing = [path for path in _paths(arguments, _OUTPUTS) if path.exists()]

@@ -76,10 +76,22 @@ def build_parser() -> argparse.ArgumentParser:
         help="by default, only the part of the images that fit holds out",
     )
 
-    transform = command("transform", "save a model's responses to images, tile by tile")
+    transform = command("transform", "save a model's responses to whole images")
     transform.add_argument("model", type=_path, metavar="MODEL")
     _add_data(transform)
-    transform.add_argument("--out", type=_path, required=True, metavar="FILE.npy")
+    transform.add_argument(
+        "--out", type=_path, required=True, metavar="FILE.npy", help="with --maps, a new folder"
+    )
+    form = transform.add_argument_group("in place of a row for each tile")
+    either = form.add_mutually_exclusive_group()
+    either.add_argument("--maps", action="store_true", help="a file of maps for each image")
+    either.add_argument(
+        "--grid",
+        type=int,
+        metavar="N",
+        help="a row for each image, pooled in N x N cells",
+    )
+    form.add_argument("--pooling", choices=["mean", "max"], help="for --grid; default: mean")
     transform.add_argument(
         "--layer",
         type=_output_name,
@@ -87,7 +99,15 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="LAYER",
         help="a number from 1, or an output's name such as y2 or drive3; default: the top layer",
     )
-    transform.add_argument("--stride", type=int, metavar="N", help="default: the patch's size")
+    transform.add_argument(
+        "--stride", type=int, metavar="N", help="default: the patch's size for tiles, otherwise 1"
+    )
+    transform.add_argument(
+        "--padding",
+        choices=["valid", "same"],
+        default="valid",
+        help="same mirrors the edges, so that windows are centred on them too",
+    )
     transform.add_argument(
         "--places",
         type=_path,
@@ -98,7 +118,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--sources",
         type=_path,
         metavar="FILE.csv",
-        help="also save a table of each tile's file, frame, row and column",
+        help="also save a table of each row's file and frame, and each tile's row and column",
     )
 
     sample = command("sample", "draw samples from a model")
@@ -146,13 +166,20 @@ def _add_arrays(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> No
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", type=_path, nargs="+", metavar="DATA", help="files, stacks or folders"
+        "data", type=_path, nargs="+", metavar="DATA", help="files, stacks, videos or folders"
     )
     reading = parser.add_argument_group("reading images")
     reading.add_argument(
         "--luminance",
         choices=["linear", "log", "srgb"],
         help="default: linear, or what the model was trained on",
+    )
+    reading.add_argument(
+        "--shrink-to",
+        type=int,
+        metavar="N",
+        help="average pixels until the short side is near N, or not at all with 0; default: what "
+        "the model was trained on, and for a fit with --frames, five times the patch's side",
     )
     _add_arrays(reading)
     reading.add_argument("--skip-corrupt", action="store_true", help="leave out unreadable files")
@@ -169,6 +196,8 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     )
     fit.add_argument("--preset", choices=["quick", "paper"], default="paper", help="default: paper")
     fit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    fit.add_argument("--color", action="store_true", help="learn from all the images' channels")
+    fit.add_argument("--frames", type=int, metavar="N", help="learn from blocks of N frames")
     sizes = fit.add_argument_group("changes to the preset")
     sizes.add_argument("--patch-size", type=int, metavar="N")
     sizes.add_argument("--patches", type=int, metavar="N", help="the most patches to train on")

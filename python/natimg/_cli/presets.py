@@ -1,7 +1,9 @@
 """The sizes that `fit --preset` chooses. Parameters that are not named keep their defaults."""
 
+from argparse import Namespace
 from typing import Any, NamedTuple
 
+from natimg._data.geometry import RGB
 from natimg._models.deep import DeepModel
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.three_layer import ThreeLayerModel
@@ -15,35 +17,32 @@ class Preset(NamedTuple):
     parameters: dict[str, Any]
 
 
+def _three_layers(patch_size: int, n_patches: int, *sizes: int, **others: Any) -> Preset:
+    """`sizes` are the components, and then the units of each layer."""
+    names = "n_components", "n_filters", "n_pools", "n_outputs"
+    return Preset(ThreeLayerModel, patch_size, n_patches, dict(zip(names, sizes)) | others)
+
+
+def _two_layers(patch_size: int, n_patches: int, n_components: int, **others: Any) -> Preset:
+    settings = {"n_components": n_components, "spherical": False} | others
+    return Preset(TwoLayerModel, patch_size, n_patches, settings)
+
+
+def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> Preset:
+    settings = {"n_components": n_components, "layers": layers}
+    return Preset(DeepModel, patch_size, n_patches, settings)
+
+
+_MANY_SMALL_STEPS = {"n_steps": 10_000, "n_steps3": 3000, "batch_size": 256, "noise_ratio": 6.0}
+_MORE_NOISE = {"n_steps": 3000, "noise_ratio": 6.0}  # on video, fewer pools then copy each other
+
 PRESETS = {
-    ("three-layer", "paper"): Preset(ThreeLayerModel, 32, 1_000_000, {}),
-    ("three-layer", "quick"): Preset(
-        ThreeLayerModel,
-        16,
-        400_000,
-        {
-            "n_components": 160,
-            "n_filters": 120,
-            "n_pools": 42,
-            "n_outputs": 20,
-            "n_steps": 10_000,
-            "n_steps3": 3000,
-            "batch_size": 256,
-            "noise_ratio": 6.0,
-        },
-    ),
-    ("two-layer", "paper"): Preset(
-        TwoLayerModel, 12, 20_000, {"n_components": 120, "spherical": False}
-    ),
-    ("two-layer", "quick"): Preset(
-        TwoLayerModel, 8, 20_000, {"n_components": 48, "spherical": False}
-    ),
-    ("deep", "paper"): Preset(
-        DeepModel, 32, 1_000_000, {"n_components": 600, "layers": (300, 100, 50, 30)}
-    ),
-    ("deep", "quick"): Preset(
-        DeepModel, 16, 1_000_000, {"n_components": 160, "layers": (120, 42, 20)}
-    ),
+    ("three-layer", "paper"): _three_layers(32, 1_000_000),
+    ("three-layer", "quick"): _three_layers(16, 400_000, 160, 120, 42, 20, **_MANY_SMALL_STEPS),
+    ("two-layer", "paper"): _two_layers(12, 20_000, 120),
+    ("two-layer", "quick"): _two_layers(8, 20_000, 48),
+    ("deep", "paper"): _deep(32, 1_000_000, 600, 300, 100, 50, 30),
+    ("deep", "quick"): _deep(16, 1_000_000, 160, 120, 42, 20),
     ("denoiser", "paper"): Preset(DenoisingPrior, 40, 200_000, {}),
     ("denoiser", "quick"): Preset(
         DenoisingPrior,
@@ -52,3 +51,38 @@ PRESETS = {
         {"filter_size": 7, "n_filters": 64, "n_pools": 32, "n_steps": 6000},
     ),
 }
+
+
+COLOR_PRESETS = {
+    ("three-layer", "paper"): _three_layers(16, 1_000_000, 256, 256, 96, 48),
+    ("three-layer", "quick"): _three_layers(10, 300_000, 120, 120, 42, 20),
+    ("two-layer", "paper"): _two_layers(12, 50_000, 160),
+    ("two-layer", "quick"): _two_layers(8, 20_000, 72),
+    ("deep", "paper"): _deep(16, 1_000_000, 256, 256, 96, 48, 30),
+    ("deep", "quick"): _deep(10, 1_000_000, 120, 120, 42, 20),
+}
+
+VIDEO_PRESETS = {
+    ("three-layer", "paper"): _three_layers(10, 1_000_000, 400, 180, 60, 30, **_MORE_NOISE),
+    ("three-layer", "quick"): _three_layers(8, 300_000, 200, 120, 42, 20, **_MORE_NOISE),
+    ("two-layer", "paper"): _two_layers(8, 50_000, 250, n_filters=120, n_pools=60),
+    ("two-layer", "quick"): _two_layers(6, 50_000, 140, n_filters=72, n_pools=24),
+    ("deep", "paper"): _deep(10, 1_000_000, 400, 180, 60, 30, 20),
+    ("deep", "quick"): _deep(8, 1_000_000, 200, 120, 42, 20),
+}
+
+
+def is_grey_and_still(arguments: Namespace) -> bool:
+    return not arguments.color and arguments.frames in (None, 1)
+
+
+def preset_of(arguments: Namespace) -> Preset:
+    """Colour video takes the sizes for video. Neither keeps over half of a patch's dimensions."""
+    key, frames = (arguments.model, arguments.preset), arguments.frames or 1
+    if is_grey_and_still(arguments):
+        return PRESETS[key]
+    preset = VIDEO_PRESETS[key] if frames > 1 else COLOR_PRESETS[key]
+    size = arguments.patch_size or preset.patch_size
+    half = frames * size**2 * (RGB if arguments.color else 1) // 2
+    n_components = min(preset.parameters["n_components"], max(1, half))
+    return preset._replace(parameters=preset.parameters | {"n_components": n_components})

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from natimg._base.report_folder import check_report_folder
-from natimg._cli.inputs import open_data, open_layered, open_vectors, say
+from natimg._cli.inputs import open_data_for, open_layered, open_vectors, say
 from natimg._data.patches import PatchStream
 from natimg._report.page import write_report
 from natimg.analysis._summary import N_PATCHES
@@ -19,13 +19,15 @@ def report(arguments: Namespace) -> None:
     if len(arguments.data) > _MOST_NAMES:
         source += ", ..."
     patches: Any
-    if model.patch_shape_ is None:
+    if (patch := model._geometry) is None:
         patches = open_vectors(arguments)
-    elif model.patch_shape_[0] != model.patch_shape_[1]:
+    elif patch.rows != patch.columns:
         raise ValueError("this model's patches are not square: call natimg.write_report with them")
     else:
-        images = open_data(arguments, model.n_features_in_, model.luminance_)
-        patches = PatchStream(images, N_PATCHES, model.patch_shape_[0], rng=0, part=arguments.part)
+        images = open_data_for(model, arguments)
+        patches = PatchStream(
+            images, N_PATCHES, patch.rows, rng=0, part=arguments.part, frames=patch.frames
+        )
         if arguments.part == "held-out":
             source = f"the part of {source} that natimg fit holds out"
     say(arguments, "analysing the model")

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._cli.inputs import open_model, open_stored, say
+from natimg._cli.inputs import open_stored, say
 from natimg._cli.outputs import check_outputs
 from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.masks import marked
 from natimg._data.stack import Frames
+from natimg._models.loading import load_or_pretrained
 from natimg._restoration.restoration import denoise_bands, inpaint_bands
 
 
@@ -40,7 +41,7 @@ def _open(arguments: Namespace) -> tuple[list[Frames], Any]:
     check_outputs(arguments)
     stacks = open_stored(arguments, arguments.image, arguments.axes)
     check_format(arguments.out, stacks)
-    return stacks, open_model(arguments.prior) if arguments.prior else None
+    return stacks, load_or_pretrained(arguments.prior) if arguments.prior else None
 
 
 def _images(stacks: list[Frames]) -> Iterator[tuple[Frames, int, Array]]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from natimg import plot
 from natimg._base.files import replacing
-from natimg._cli.inputs import open_layered, open_model, say
+from natimg._cli.inputs import open_layered, say
 from natimg._cli.outputs import check_outputs
+from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
 from natimg._report.figures import on_sheet
 from natimg._report.rendering import rendered
@@ -16,7 +17,7 @@ _MIXED_BELOW = 1.1
 
 
 def sample(arguments: Namespace) -> None:
-    model = open_model(arguments.model)
+    model = load_or_pretrained(arguments.model)
     if not isinstance(model, PixelDensity):
         model = open_layered(arguments.model)
     kind = arguments.out.suffix.lower().removeprefix(".")
@@ -33,7 +34,7 @@ def sample(arguments: Namespace) -> None:
         if kind == "npy":
             np.save(file, samples)
         else:
-            patches = samples.reshape(-1, *model.patch_shape_)
+            patches = samples.reshape(-1, *model._geometry.shape)
             file.write(rendered(on_sheet(plot.images, patches), kind))
     verdict = "" if chains.r_hat < _MIXED_BELOW else " (the chains have not mixed)"
     figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}{verdict}"

@@ -4,9 +4,9 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from natimg._base.limits import check_count, check_positive
+from natimg._base.limits import MAX_FEATURES, check_count, check_positive
 from natimg._cli.parser import MODEL_FLAGS
-from natimg._cli.presets import PRESETS
+from natimg._cli.presets import PRESETS, is_grey_and_still, preset_of
 
 CACHE_SHARE = 0.15  # of --memory, for images; the rest is for samples
 _FOR_VECTORS: dict[str, dict[str, Any]] = {
@@ -19,7 +19,8 @@ def configured_model(arguments: Namespace) -> Any:
     """--set overrides the other flags, and those override the preset."""
     check_count("--seed", arguments.seed, 2**63, low=0)
     check_positive("--memory", arguments.memory)
-    model = PRESETS[arguments.model, arguments.preset].estimator(
+    _check_kind_of_samples(arguments)
+    model = preset_of(arguments).estimator(
         memory_mb=arguments.memory * (1 - CACHE_SHARE),
         random_state=arguments.seed,
         verbose=not arguments.quiet,
@@ -35,9 +36,23 @@ def configured_model(arguments: Namespace) -> Any:
     return model
 
 
+def _check_kind_of_samples(arguments: Namespace) -> None:
+    if arguments.frames is not None:
+        check_count("--frames", arguments.frames, MAX_FEATURES)
+    if is_grey_and_still(arguments):
+        return
+    if arguments.vectors:
+        raise ValueError("--vectors have no channels or frames: leave out --color and --frames")
+    if arguments.model == "denoiser":
+        raise ValueError(
+            "the denoiser is fitted to single grey images, and then restores colour and stacks "
+            "too: leave out --color and --frames"
+        )
+
+
 def _from_preset(arguments: Namespace) -> dict[str, Any]:
-    settings = dict(PRESETS[arguments.model, arguments.preset].parameters)
-    if arguments.model == "two-layer" and arguments.patch_size:
+    settings = dict(preset_of(arguments).parameters)
+    if arguments.model == "two-layer" and arguments.patch_size and is_grey_and_still(arguments):
         settings["n_components"] = None
     if arguments.vectors:
         if arguments.model not in _FOR_VECTORS:

@@ -1,29 +1,36 @@
 """natimg transform"""
 
-import csv
-import io
+import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from tqdm import tqdm
 
 import natcore
-from natimg._base.files import Outputs
+from natimg._base.array_file import start_array, write_box
+from natimg._base.files import Outputs, with_ending
+from natimg._base.limits import check_disk
 from natimg._base.types import Array
-from natimg._cli.inputs import open_data, open_layered, open_matrices, say
-from natimg._cli.outputs import check_outputs
-from natimg._data.tiles import Tiles
+from natimg._cli.inputs import open_data_for, open_layered, open_matrices, say
+from natimg._cli.outputs import check_new_folder, check_outputs
+from natimg._cli.sources import Locator, SourceTable, row_files
+from natimg._data.footage import footage_in, scenes_of
+from natimg._data.images import ImageSet
+from natimg._data.places import why_left_out
+from natimg._models.layered import LayeredModel
+from natimg._models.sweep import SMALLER, Sweep, check_pooling, check_sliding
 from natimg.analysis._layers import from_samples
 
 _ROWS_AT_ONCE = 16_384
-_SOURCE_COLUMNS = ("file", "frame", "row", "column")
+_LONGEST_STEM = 50  # letters, of up to four bytes
 
-# The file that an image came from, and its number there.
-Locator = Callable[[int], tuple[Path | None, int]]
+# A run of images or a shot, with the sweep over it.
+Scenes = list[tuple[range, Sweep]]
 
 
 def transform(arguments: Namespace) -> None:
@@ -35,44 +42,58 @@ def transform(arguments: Namespace) -> None:
             f"{arguments.model} has {model._depth} layers, and no output {layer}: "
             f"choose a number, or one of {', '.join(names)}"
         )
-    forward = partial(natcore.forward, from_samples(model, layer))
+    stack = from_samples(model, layer)
+    _settle_arguments(arguments)
+    if _wants_tiles(arguments) and model._geometry is None:
+        saved = _save_vectors(arguments, model, stack)
+    else:
+        saved = _save_for_images(arguments, model, stack)
+    say(arguments, f"saved {saved} of {layer} to {arguments.out}")
+
+
+def _wants_tiles(arguments: Namespace) -> bool:
+    return not arguments.maps and arguments.grid is None
+
+
+def _settle_arguments(arguments: Namespace) -> None:
+    if arguments.stride is not None:
+        check_sliding(arguments.stride, arguments.padding)
+    if arguments.grid is not None:
+        arguments.pooling = arguments.pooling or "mean"
+        check_pooling(arguments.grid, arguments.pooling)
+        beside = with_ending(arguments.out.with_suffix(""), ".sources.csv")
+        arguments.sources = arguments.sources or beside
+    elif arguments.pooling:
+        raise ValueError("--pooling needs --grid")
+    if arguments.places and not _wants_tiles(arguments):
+        raise ValueError("--places is for tiles, and cannot go with --maps or --grid")
+    if arguments.maps:
+        if arguments.sources:
+            raise ValueError("--maps writes sources.csv in its folder, so leave out --sources")
+        check_new_folder(arguments)
+        return
     for path in (arguments.out, arguments.places):
         if path and path.suffix.lower() != ".npy":
             raise ValueError(f"{path} must end in .npy")
     check_outputs(arguments)
-    batches: Iterable[tuple[Array, Array]]
-    locate: Locator
-    if model.patch_shape_ is None:
-        matrices = open_matrices(arguments)
-        starts = np.cumsum([0, *(len(model._input(matrix)) for matrix in matrices)])
-        count, batches = int(starts[-1]), _in_batches(matrices, starts)
-        locate = partial(_locate_row, arguments.data, starts)
-    else:
-        images = open_data(arguments, model.n_features_in_, model.luminance_)
-        batches = tiles = Tiles(images, model.patch_shape_, arguments.stride)
-        count, locate = tiles.count, lru_cache(1)(images.source)
-
-    with Outputs() as outputs, ExitStack() as opened:
-        out_file, places_file, sources_file = (
-            opened.enter_context(outputs.open(path)) if path else None
-            for path in (arguments.out, arguments.places, arguments.sources)
-        )
-        for places, samples in batches:
-            responses = model._input(samples).evaluate(forward)
-            for file, rows in ((out_file, responses), (places_file, places)):
-                if file:
-                    _append(file, rows, count)
-            if sources_file:
-                _append_sources(sources_file, places, locate)
-    say(arguments, f"saved {count:,} rows of {layer} to {arguments.out}")
 
 
-def _in_batches(matrices: list[Array], starts: Array) -> Iterator[tuple[Array, Array]]:
+# ---- Models of vectors ----
+
+
+def _save_vectors(arguments: Namespace, model: LayeredModel, stack: natcore.Stack) -> str:
     """Each vector counts as an image of one tile."""
-    for matrix, first in zip(matrices, starts):
-        for start in range(0, len(matrix), _ROWS_AT_ONCE):
-            rows = matrix[start : start + _ROWS_AT_ONCE]
-            yield np.outer(first + start + np.arange(len(rows)), [1, 0, 0]), rows
+    matrices = open_matrices(arguments)
+    starts = np.cumsum([0, *(len(model._input(matrix)) for matrix in matrices)])
+    locate = partial(_locate_row, arguments.data, starts)
+    with row_files(arguments, int(starts[-1]), locate) as (file, add_places):
+        start_array(file, (starts[-1], stack.n_outputs), stack.dtype)
+        for matrix, first in zip(matrices, starts):
+            for start in range(0, len(matrix), _ROWS_AT_ONCE):
+                rows = model._input(matrix[start : start + _ROWS_AT_ONCE])
+                file.write(rows.evaluate(partial(natcore.forward, stack)).data)
+                add_places(np.outer(first + start + np.arange(len(rows)), [1, 0, 0]))
+    return f"{starts[-1]:,} rows"
 
 
 def _locate_row(paths: list[Path], starts: Array, number: int) -> tuple[Path, int]:
@@ -80,17 +101,111 @@ def _locate_row(paths: list[Path], starts: Array, number: int) -> tuple[Path, in
     return paths[file].absolute(), number - int(starts[file])
 
 
-def _append(file: BinaryIO, rows: Array, total: int) -> None:
-    if not file.tell():
-        header = {"descr": rows.dtype.str, "fortran_order": False, "shape": (total, rows.shape[1])}
-        np.lib.format.write_array_header_1_0(file, header)
-    file.write(rows.tobytes())
+# ---- Models of images ----
 
 
-def _append_sources(file: BinaryIO, places: Array, locate: Locator) -> None:
-    text = io.StringIO()
-    table = csv.writer(text)
-    if not file.tell():
-        table.writerow(_SOURCE_COLUMNS)
-    table.writerows((*locate(image), row, column) for image, row, column in places.tolist())
-    file.write(text.getvalue().encode(errors="surrogateescape"))
+def _save_for_images(arguments: Namespace, model: LayeredModel, stack: natcore.Stack) -> str:
+    images = open_data_for(model, arguments)
+    scenes = _scenes(arguments, model, stack, images)
+    total = sum(sweep.n_windows for _, sweep in scenes)
+    if arguments.grid is None:
+        check_disk(arguments.out, sum(sweep.n_bytes for _, sweep in scenes), f": {SMALLER}")
+    save = _save_tiles if _wants_tiles(arguments) else _save_maps if arguments.maps else _save_grid
+    with tqdm(total=total, unit=" windows", unit_scale=True, disable=arguments.quiet) as bar:
+        counted = [(numbers, replace(sweep, advance=bar.update)) for numbers, sweep in scenes]
+        return save(arguments, counted, lru_cache(1)(images.source))
+
+
+def _scenes(
+    arguments: Namespace, model: LayeredModel, stack: natcore.Stack, images: ImageSet
+) -> Scenes:
+    """Those that are large enough."""
+    patch = model._patch
+    strides = patch.sides if _wants_tiles(arguments) else (1, 1)
+    if arguments.stride is not None:
+        strides = arguments.stride, arguments.stride
+    scenes, n_small = [], 0
+    for numbers in scenes_of(images, patch):
+        footage = footage_in(images, numbers, patch)
+        sweep = Sweep(stack, patch, model._free, footage, strides, arguments.padding)
+        if sweep.n_windows:
+            scenes.append((numbers, sweep))
+        else:
+            n_small += len(numbers)
+    if n_small:
+        problem = f"{n_small} of {len(images)} image(s) are {why_left_out(patch)}"
+        if not scenes:
+            raise ValueError(problem)
+        warnings.warn(f"{problem}: left out", stacklevel=1)
+    return scenes
+
+
+def _firsts(numbers: range, sweep: Sweep) -> range:
+    """The images that get maps or a vector of their own: each picture, or a shot's first."""
+    return numbers if sweep.patch.frames == 1 else numbers[:1]
+
+
+def _save_tiles(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
+    count, stack = sum(sweep.n_windows for _, sweep in scenes), scenes[0][1].stack
+    with row_files(arguments, count, locate) as (file, add_places):
+        start = start_array(file, (count, stack.n_outputs), stack.dtype)
+        for numbers, sweep in scenes:
+            _write_as_rows(file, start, sweep)
+            start += sweep.n_bytes
+            if arguments.places or arguments.sources:
+                _list_tiles(numbers, sweep, add_places)
+    return f"{count:,} rows"
+
+
+def _write_as_rows(file: BinaryIO, start: int, sweep: Sweep) -> None:
+    for windows, maps in sweep.pieces():
+        corner = [*(some.start for some in windows), 0]
+        write_box(file, start, (*sweep.places, len(maps)), corner, np.moveaxis(maps, 0, -1))
+
+
+def _list_tiles(numbers: range, sweep: Sweep, add_places: Callable[[Array], None]) -> None:
+    for first in range(0, sweep.n_windows, _ROWS_AT_ONCE):
+        some = np.arange(first, min(first + _ROWS_AT_ONCE, sweep.n_windows))
+        counted = np.transpose(np.unravel_index(some, sweep.places))
+        add_places(counted * (1, *sweep.strides) - sweep.margins + (numbers[0], 0, 0))
+
+
+def _save_grid(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
+    count, stack = sum(len(_firsts(*scene)) for scene in scenes), scenes[0][1].stack
+    with (
+        Outputs() as outputs,
+        outputs.open(arguments.out) as file,
+        outputs.open(arguments.sources) as sources,
+    ):
+        table = SourceTable(sources, locate)
+        start_array(file, (count, stack.n_outputs * arguments.grid**2), stack.dtype)
+        for numbers, sweep in scenes:
+            for rows in sweep.pooled(arguments.grid, arguments.pooling):
+                file.write(rows.tobytes())
+            table.add([number] for number in _firsts(numbers, sweep))
+    return f"{count:,} rows, listed in {arguments.sources},"
+
+
+def _save_maps(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
+    count = 0
+    with Outputs() as outputs:
+        outputs.make_folder(arguments.out)
+        with outputs.open(arguments.out / "sources.csv") as sources:
+            table = SourceTable(sources, locate, "maps")
+            for number, sweep in _one_by_one(scenes):
+                stem = Path(locate(number)[0] or "").stem[:_LONGEST_STEM]
+                name = f"{count:06}-{stem}.npy"
+                with outputs.open(arguments.out / name) as file:
+                    sweep.to_file(file)
+                table.add([(number, name)])
+                count += 1
+    return f"{count:,} files of maps"
+
+
+def _one_by_one(scenes: Scenes) -> Iterator[tuple[int, Sweep]]:
+    for numbers, sweep in scenes:
+        if sweep.patch.frames > 1:
+            yield numbers[0], sweep
+            continue
+        for frame, number in enumerate(numbers):
+            yield number, replace(sweep, footage=sweep.footage.only(frame))

@@ -39,6 +39,12 @@ class Bands:
         """The bands that a viewer does not show, such as infrared."""
         return [band for band in range(self.n_colours, self.count) if band != self.alpha]
 
+    @property
+    def n_channels(self) -> int:
+        """When it is read in colour."""
+        is_grey = self.n_colours == 1 and self.palette is None
+        return (1 if is_grey else 3) + len(self.further)
+
     def white(self, dtype: np.dtype[Any]) -> float:
         return self.maximum or full_scale(dtype)
 

@@ -27,7 +27,8 @@ def as_first_read(samples: Any, fingerprint: Collection[str]) -> Any:
     parts = [part for part in images._parts if not _was_passed_over(part, fingerprint)]
     parts = [_with_border(part) for part in sorted(parts or images._parts, key=_by_bytes)]
     stream = copy(samples)
-    stream._spread_over(ImageSet(parts, images._luminance, Cache(images._cache.capacity)))
+    cache = Cache(images._cache.capacity)
+    stream._spread_over(ImageSet(parts, images._reading, cache, images._channels))
     return stream
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.filetypes.choice import Ambiguous
-from natimg._data.luminance import to_luminance
+from natimg._data.luminance import to_channels
 from natimg._data.stack import Cache, Stack
 from natimg._data.survey import chunks
 
@@ -40,6 +40,19 @@ class Part:
     origin: Origin
     first_frame: int  # within its origin
     n_flat: int
+    n_grey: int = 0
+    shrinking: int = 1  # the side of the squares of pixels that are averaged
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        return self.stack.height // self.shrinking, self.stack.width // self.shrinking
+
+
+class Reading(NamedTuple):
+    """How stored pixels become images. A model remembers it, to read new files likewise."""
+
+    luminance: str = "linear"
+    shrink_to: int | None = None
 
 
 @contextmanager
@@ -56,17 +69,19 @@ def naming(origin: Origin | Path) -> Iterator[None]:
 
 
 class ImageSet(Sequence[Image]):
-    """What `load_images` returns: a sequence of (height, width) float32 images, read on demand."""
+    """What `load_images` returns: a sequence of float32 images, which are read on demand."""
 
-    def __init__(self, parts: list[Part], luminance: str, cache: Cache) -> None:
-        self._parts, self._luminance, self._cache = parts, luminance, cache
+    def __init__(self, parts: list[Part], reading: Reading, cache: Cache, channels: int) -> None:
+        self._parts, self._reading, self._cache = parts, reading, cache
+        self._channels = channels
         self._starts = np.cumsum([0, *(part.stack.count for part in parts)])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def __repr__(self) -> str:
-        return f"<{len(self)} images, {self._luminance} luminance>"
+        channels = f" in {self._channels} channels" if self._channels > 1 else ""
+        return f"<{len(self)} images{channels}, {self._reading.luminance} luminance>"
 
     @overload
     def __getitem__(self, index: int) -> Image: ...
@@ -77,7 +92,7 @@ class ImageSet(Sequence[Image]):
             return [self[i] for i in range(len(self))[index]]
         part, frame = self._locate(index)
         _, images = next(self._read(part, np.array([frame])))
-        return images[0].copy()
+        return (images[0] if self._channels > 1 else images[0, ..., 0]).copy()
 
     def source(self, index: int) -> tuple[Path | None, int]:
         """The file that an image came from (None for an array), and its number there, from 0."""
@@ -101,7 +116,10 @@ class ImageSet(Sequence[Image]):
 
             def load(chunk: Array = chunk) -> Image:
                 with naming(part.origin):
-                    return to_luminance(part.stack.read(chunk), part.stack.bands, self._luminance)
+                    pixels = part.stack.read(chunk)
+                    mode = self._reading.luminance
+                    images = to_channels(pixels, part.stack.bands, mode, self._channels)
+                return shrunk(images, part.shrinking)
 
             # Many patches come from one large image, so keep its luminance for the next call.
             alone = len(chunk) == 1
@@ -123,13 +141,49 @@ class ImageSet(Sequence[Image]):
         return {**sums, "data layout": zlib.crc32(repr((shapes, *map(checksum, ends))).encode())}
 
 
+def read_images(images: ImageSet, numbers: Array) -> Iterator[tuple[Array, Image]]:
+    """Pieces of the rising, distinct `numbers`, each with its (n, height, width, channels)."""
+    bounds = np.searchsorted(numbers, images._starts)
+    for part in np.flatnonzero(np.diff(bounds)).tolist():
+        first = images._starts[part]
+        for index, pixels in images._read(part, numbers[bounds[part] : bounds[part + 1]] - first):
+            yield first + index, pixels
+
+
+def parts_of(images: ImageSet) -> list[Part]:
+    return images._parts
+
+
+def starts_of_parts(images: ImageSet) -> Array:
+    """The number of each one's first image, and then the number of images."""
+    return images._starts
+
+
+def channels_of(images: ImageSet) -> int:
+    return images._channels
+
+
 def sides_of_parts(images: ImageSet) -> Array:
     """The height and width of the images in each file or array, as (parts, 2)."""
-    return np.array([(part.stack.height, part.stack.width) for part in images._parts])
+    return np.array([part.sides for part in images._parts])
 
 
-def luminance_of(images: ImageSet) -> str:
-    return images._luminance
+def sides_of_image(images: ImageSet, number: int) -> tuple[int, int]:
+    return images._parts[images._locate(number)[0]].sides
+
+
+def reading_of(images: ImageSet) -> Reading:
+    return images._reading
+
+
+def shrunk(images: Image, side: int) -> Image:
+    """(n, height, width, channels), averaged in squares. Pixels that fill no square are cut."""
+    if side == 1:
+        return images
+    n, height, width, channels = images.shape
+    down, across = height // side, width // side
+    strips = images[:, : down * side, : across * side].reshape(n, down, side, -1).mean(axis=2)
+    return strips.reshape(n, down, across, side, channels).mean(axis=3)
 
 
 def checksum(source: Path | Any) -> int:

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.limits import check_choice, check_memory, check_positive
+from natimg._base.limits import check_choice, check_count, check_memory, check_positive
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array, PathLike
 from natimg._data.bands import Bands
 from natimg._data.filetypes.arrays import open_array
 from natimg._data.filetypes.choice import Ambiguous, Choice
-from natimg._data.filetypes.table import READERS, open_file
+from natimg._data.filetypes.table import READERS, is_video, open_file
 from natimg._data.folders import describe_unread, find_files
-from natimg._data.images import Image, ImageSet, Origin, Part, naming
+from natimg._data.geometry import RGB
+from natimg._data.images import Image, ImageSet, Origin, Part, Reading, naming
 from natimg._data.luminance import LUMINANCES, Luminance
 from natimg._data.stack import Cache, Frames, Stack
 from natimg._data.survey import survey
@@ -35,7 +36,10 @@ class _Opened(NamedTuple):
 def load_images(
     source: Source,
     *,
+    color: bool = False,
+    video: bool = False,
     luminance: Luminance = "linear",
+    shrink_to: int | None = None,
     key: str | None = None,
     axes: str | None = None,
     skip_corrupt: bool = False,
@@ -46,9 +50,18 @@ def load_images(
     Parameters
     ----------
     source : path, array, or a list of them
-        Files, folders (searched to any depth, in natural order) and stacks.
+        Files, folders (searched to any depth, in natural order) and stacks. A video file gives
+        its frames.
+    color : bool
+        Keep the channels: red, green and blue and any further bands, or all that an array has.
+        Grey images among them get the same value in each, with a warning.
+    video : bool
+        Read the video files in a folder even if it has pictures too.
     luminance : {"linear", "log", "srgb"}
         Values as stored, their logarithm, or light decoded from sRGB.
+    shrink_to : int, optional
+        Average each image in the largest squares of pixels that leave its short side at least this
+        long. That slows a video's motion, to speeds that small blocks of it can show.
     key : str, optional
         The array to read from files that hold several.
     axes : str, optional
@@ -61,30 +74,33 @@ def load_images(
 
     Returns
     -------
-    sequence of (height, width) float32 arrays
+    sequence of (height, width) float32 arrays, or in colour (height, width, channels)
         Integers are divided by the value of white; floats are as stored. The sequence can be
         pickled, and its `source(i)` gives the file and frame that image `i` came from.
     """
-    return open_images(source, luminance, Choice(key, axes), skip_corrupt, cache_mb)
+    choice = Choice(key, axes, color=bool(color), video=bool(video))
+    return open_images(source, Reading(luminance, shrink_to), choice, skip_corrupt, cache_mb)
 
 
 def open_images(
-    source: Source, luminance: str, choice: Choice, skip_corrupt: bool, cache_mb: float
+    source: Source, reading: Reading, choice: Choice, skip_corrupt: bool, cache_mb: float
 ) -> ImageSet:
-    check_choice("luminance", luminance, LUMINANCES)
+    check_choice("luminance", reading.luminance, LUMINANCES)
+    if reading.shrink_to is not None:
+        check_count("shrink_to", reading.shrink_to)
     check_positive("cache_mb", cache_mb)
     cache = Cache(cache_mb * 1e6)
 
     def open_one(origin: Origin) -> _Opened:
         try:
             with naming(origin):
-                return _open(origin, cache, choice, luminance)
+                return _open(origin, cache, choice, reading)
         except ValueError as error:
             if skip_corrupt and not isinstance(error, Ambiguous):
                 return _Opened([], {}, str(error))
             raise
 
-    opened = list(parallel_map(open_one, list(_list_origins(source))))
+    opened = list(parallel_map(open_one, list(_list_origins(source, choice))))
     parts = [part for found in opened for part in found.parts]
     errors = [found.error for found in opened if found.error]
     if not parts:
@@ -93,10 +109,27 @@ def open_images(
         listed = "; ".join(errors[:5] if len(errors) <= 5 else [*errors[:5], "..."])
         warnings.warn(f"skipped {len(errors)} unreadable file(s): {listed}", stacklevel=3)
     _pass_on_remarks(opened)
-    return ImageSet(parts, luminance, cache)
+    return ImageSet(parts, reading, cache, _count_channels(parts) if choice.color else 1)
 
 
-def _list_origins(source: Source) -> Iterator[Origin]:
+def _count_channels(parts: list[Part]) -> int:
+    """Those that all images have, apart from grey ones."""
+    examples = {part.stack.bands.n_channels: part.origin for part in reversed(parts)}
+    examples.pop(1, None)
+    if len(examples) > 1:
+        listed = ", and ".join(f"{origin} has {count}" for count, origin in examples.items())
+        raise ValueError(f"the images differ in their number of channels: {listed}")
+    if grey := [part for part in parts if part.n_grey]:
+        n_grey, n_images = sum(part.n_grey for part in grey), sum(p.stack.count for p in parts)
+        warnings.warn(
+            f"{n_grey} of {n_images} image(s) are grey, such as {grey[0].origin}: they are read "
+            "with the same value in each channel",
+            stacklevel=4,
+        )
+    return next(iter(examples), RGB)
+
+
+def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
     items = [source] if isinstance(source, str | os.PathLike | np.ndarray) else source
     for position, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
@@ -108,7 +141,7 @@ def _list_origins(source: Source) -> Iterator[Origin]:
                 raise ValueError(f"the folder {item} has no image files{found}")
             if unread:
                 warnings.warn(f"left out {describe_unread(unread)}", stacklevel=4)
-            for file in files:
+            for file in files if choice.video else _pictures_if_any(files):
                 yield Origin(file, f"file {file.relative_to(path)}", position)
         elif path.exists():
             yield Origin(path, f"file {path.name}", position)
@@ -116,7 +149,19 @@ def _list_origins(source: Source) -> Iterator[Origin]:
             raise FileNotFoundError(f"there is no file or folder {item}")
 
 
-def _open(origin: Origin, cache: Cache, choice: Choice, luminance: str) -> _Opened:
+def _pictures_if_any(files: list[Path]) -> list[Path]:
+    """A few films would swamp the photographs that they lie among."""
+    pictures = [path for path in files if not is_video(path)]
+    if 0 < len(pictures) < len(files):
+        warnings.warn(
+            f"left out {len(files) - len(pictures)} video(s), such as "
+            f"{next(filter(is_video, files))}: name them, or pass video=True or --frames",
+            stacklevel=5,
+        )
+    return pictures or files
+
+
+def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Opened:
     if isinstance(origin.content, Path):
         stacks = open_file(origin.content, cache, choice)
     else:
@@ -127,8 +172,12 @@ def _open(origin: Origin, cache: Cache, choice: Choice, luminance: str) -> _Open
             continue
         if stack.bands.further and choice.axes == "hwn":
             stack = _bands_as_images(stack)
-        found = survey(stack, luminance)
-        opened.parts.append(Part(stack, origin, first_frame, found.n_flat))
+        elif choice.color and stack.notes.array and stack.bands.alpha is not None:
+            stack = replace(stack, bands=replace(stack.bands, alpha=None))
+        found = survey(stack, reading.luminance, choice.color)
+        short_side = min(stack.height, stack.width)
+        shrinking = max(1, short_side // (reading.shrink_to or short_side))
+        opened.parts.append(Part(stack, origin, first_frame, found.n_flat, found.n_grey, shrinking))
         opened.remarks.update(found.remarks)
         first_frame += stack.count
     if not opened.parts:
@@ -159,12 +208,16 @@ def _pass_on_remarks(opened: list[_Opened]) -> None:
 def read_image(
     path: PathLike,
     *,
+    color: bool = False,
     luminance: Luminance = "linear",
     key: str | None = None,
     axes: str | None = None,
 ) -> Image:
-    """Read a file of one image as (height, width) float32, with the options of `load_images`."""
-    images = load_images(path, luminance=luminance, key=key, axes=axes)
+    """Read a file of one image as float32, with the options of `load_images`.
+
+    It is (height, width), or in colour (height, width, channels).
+    """
+    images = load_images(path, color=color, luminance=luminance, key=key, axes=axes)
     if len(images) > 1:
         raise ValueError(f"{path} holds {len(images)} images: use load_images")
     return images[0]
@@ -178,6 +231,8 @@ def read_stored(
         raise IsADirectoryError(f"{path} is a folder: give one file")
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
+    if is_video(path):
+        raise ValueError(f"{path} is a video, which natimg does not write: save its frames as TIFF")
     with naming(path):
         stacks = open_file(path, Cache(0), Choice(key, axes, to_write_back=True))
         n_values = sum(s.count * s.height * s.width * s.bands.count for s in stacks)

@@ -1,4 +1,4 @@
-"""From stored pixel values to luminance."""
+"""From stored pixel values to luminance, or to channels of colour."""
 
 from typing import Literal
 
@@ -6,30 +6,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from natimg._base.types import Array
-from natimg._data.bands import Bands, shown
+from natimg._data.bands import Bands, band, shown
 
 Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
 
-_LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
+LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
 _LIGHT = (0.2126, 0.7152, 0.0722)  # Rec. 709, for decoded light
 
 
 def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:
     """(n, height, width) from (n, height, width, bands)."""
+    return to_channels(pixels, bands, mode, 1)[..., 0]
+
+
+def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDArray[np.float32]:
+    """(n, height, width, channels). One is luminance. More are the colours and then any further
+    bands, or else grey in each."""
     with np.errstate(over="ignore", invalid="ignore"):
         planes = shown(pixels, bands)
+        if n_channels > 1:
+            planes += [band(pixels, bands, number) for number in bands.further]
         if mode == "srgb":
             planes = [_decode_srgb(plane) for plane in planes]
-        grey = (
-            planes[0] if len(planes) == 1 else _mixed(planes, _LIGHT if mode == "srgb" else _LUMA)
-        )
-    if pixels.dtype.kind == "f" and not np.isfinite(grey).all():
+        if n_channels == 1 and len(planes) > 1:
+            planes = [_mixed(planes, _LIGHT if mode == "srgb" else LUMA)]
+    if len(planes) == 1:
+        planes *= n_channels
+    values = np.stack(planes, axis=-1) if n_channels > 1 else planes[0][..., None]
+    if pixels.dtype.kind == "f" and not np.isfinite(values).all():
         if not np.isfinite(pixels).all():
             raise ValueError("it holds NaN or infinite values")
         largest = pixels.flat[np.abs(pixels).argmax()]
         raise ValueError(f"it holds {largest:g}, which is beyond float32: is that a no-data value?")
-    return _take_log(grey) if mode == "log" else grey
+    return _take_log(values) if mode == "log" else values
 
 
 def _mixed(planes: list[Array], weights: tuple[float, float, float]) -> Array:
@@ -48,5 +58,5 @@ def _take_log(images: NDArray[np.float32]) -> NDArray[np.float32]:
     if images.min() < 0:
         raise ValueError("it has negative values, which have no log luminance")
     # Zero becomes half the image's dimmest light, a floor that does not depend on the units.
-    dimmest = images.min(axis=(1, 2), where=images > 0, initial=np.inf, keepdims=True)
+    dimmest = images.min(axis=(1, 2, 3), where=images > 0, initial=np.inf, keepdims=True)
     return np.log(np.maximum(images, np.where(np.isfinite(dimmest), dimmest / 2, 1)))

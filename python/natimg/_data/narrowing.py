@@ -22,10 +22,15 @@ NOTHING = Free()
 
 
 def narrowed(stored: Array, dtype: np.dtype[Any], free: Free) -> tuple[Array, Array]:
-    """The rows in `dtype`, and the numbers of those that are not finite in it."""
+    """The rows in `dtype`, and the numbers of those that are not finite in it.
+
+    uint8 and uint16 are scaled to run from 0 to 1.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         rows = np.ascontiguousarray(stored, dtype)
         if stored.dtype.kind != "f" and stored.itemsize <= 2:
+            if stored.dtype.kind == "u":
+                rows /= np.iinfo(stored.dtype).max
             return rows, np.empty(0, int)
         # NaN, infinity and extreme scales show in a sum, which is quicker than testing each value.
         sums = np.abs(np.einsum("ij->i", rows))

@@ -2,20 +2,33 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from natimg._base.limits import MAX_PATCH_SIDE, check_choice, check_count, check_memory
+from natimg._base.limits import (
+    MAX_FEATURES,
+    MAX_PATCH_SIDE,
+    check_choice,
+    check_count,
+    check_memory,
+)
 from natimg._base.types import Array, Seed
-from natimg._data.images import Image, ImageSet, luminance_of, sides_of_parts
+from natimg._data.geometry import Geometry
+from natimg._data.images import (
+    Image,
+    ImageSet,
+    Reading,
+    channels_of,
+    parts_of,
+    read_images,
+    reading_of,
+)
 from natimg._data.loading import Source, load_images
+from natimg._data.places import Portion, places_in, why_left_out
 
-Portion = Literal["all", "train", "held-out"]
-_HELD_OUT_EVERY = 10
-_MANY_IMAGES = 100
 READING = "way of reading files"  # in a fingerprint; the first release wrote none
 
 
@@ -34,6 +47,16 @@ def spread(index: Array, n: int, total: int, seed: int) -> NDArray[np.int64]:
     return low + scramble(index, seed) % np.maximum(high - low, 1)
 
 
+def check_patch_size(size: int, frames: int, channels: int) -> None:
+    check_count("the patch size", size, MAX_PATCH_SIDE)
+    check_count("the number of frames", frames)
+    patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
+    if patch.size > MAX_FEATURES:
+        raise ValueError(
+            f"a patch of {patch} has {patch.size:,} values, and the limit is {MAX_FEATURES:,}"
+        )
+
+
 class PatchStream:
     """Patches as an (n, size, size) array that is never built. Index it, or give it to a model.
 
@@ -49,7 +72,14 @@ class PatchStream:
         Draw from the images' left-right mirror images as well.
     part : {"all", "train", "held-out"}
         The last two share no pixel. Of 100 images or more, every tenth is held out; of fewer, a
-        strip at the end of each one's long side.
+        strip at the end of each one's long side. Blocks of frames share no frame: of 100 shots or
+        more, every tenth is held out; of fewer, the end of each.
+    color : bool
+        Read files and arrays in colour. Images that `load_images` opened are taken as they are.
+        In colour, the patches are (n, size, size, channels).
+    frames : int
+        Cut blocks of that many frames, as (n, frames, size, size). None spans two clips, or a cut
+        between scenes. A clip is a video, a stack, or a folder's numbered pictures of one size.
     """
 
     def __init__(
@@ -61,66 +91,51 @@ class PatchStream:
         rng: Seed = None,
         mirror: bool = False,
         part: Portion = "all",
+        color: bool = False,
+        frames: int = 1,
     ) -> None:
         check_count("the number of patches", n)
-        check_count("the patch size", size, MAX_PATCH_SIDE)
+        check_patch_size(size, frames, channels=1)
         check_choice("part", part, ("all", "train", "held-out"))
-        opened = images if isinstance(images, ImageSet) else load_images(images)
-        self._n_wanted, self._size, self._part = int(n), size, part
+        if not isinstance(images, ImageSet):
+            images = load_images(images, color=color, video=frames > 1)
+        if color and channels_of(images) == 1:
+            raise ValueError("these images were opened as grey: pass color=True to load_images")
+        check_patch_size(size, frames, channels_of(images))
+        self._geometry = Geometry(
+            frames=int(frames), rows=int(size), columns=int(size), channels=channels_of(images)
+        )
+        self._n_wanted, self._part = int(n), part
         self._n_views = 2 if mirror else 1
         self._seed = int(np.random.default_rng(rng).integers(2**63))
-        n_small = self._spread_over(opened)
+        self._spread_over(images)
         if part != "held-out":
-            self._warn(n_small)
+            self._warn()
 
-    def _spread_over(self, opened: ImageSet) -> int:
-        """Number the places in these images, and return how many images are too small for any."""
-        self._images, size, part = opened, self._size, self._part
-        sides = sides_of_parts(opened)
-        fits = sides.min(axis=1) >= size
-        if not fits.any():
-            raise ValueError(f"all {len(opened)} image(s) are smaller than a {size} x {size} patch")
-        self._corner, self._places, self._by_image = _regions(sides, size, part, len(opened))
-        counts = np.diff(self._count_before(opened._starts))
-        self._starts = np.cumsum([0, *(counts * self._places.prod(axis=1) * fits)])
-        self._total = int(self._starts[-1]) * self._n_views
-        if not self._total:
-            raise ValueError(f"the images are too few and too small to have a {part} part")
+    def _spread_over(self, images: ImageSet) -> None:
+        self._images = images
+        self._places = places_in(images, self._geometry, self._part)
+        self._total = self._places.total * self._n_views
         self._n = min(self._n_wanted, self._total)
-        return int(np.diff(opened._starts)[~fits].sum())
 
-    def _warn(self, n_small: int) -> None:
-        of = f"of {len(self._images)} image(s) are"
-        if n_small:
-            size = f"{self._size} x {self._size}"
-            warnings.warn(f"{n_small} {of} smaller than a {size} patch: left out", stacklevel=3)
-        if n_flat := sum(part.n_flat for part in self._images._parts):
+    def _warn(self) -> None:
+        of, patch = f"of {len(self._images)} image(s) are", self._geometry
+        if n_left_out := self._places.n_left_out:
+            warnings.warn(f"{n_left_out} {of} {why_left_out(patch)}: left out", stacklevel=3)
+        if n_flat := sum(part.n_flat for part in parts_of(self._images)):
             message = f"{n_flat} {of} flat or saturated; flat patches are not trained on"
             warnings.warn(message, stacklevel=3)
 
-    def _count_before(self, image: Array) -> Array:
-        """How many of the images before this one are in this part."""
-        if not self._by_image:
-            return image
-        held_out = (image + _HELD_OUT_EVERY - 1) // _HELD_OUT_EVERY
-        return held_out if self._part == "held-out" else image - held_out
-
-    def _image_at(self, rank: Array) -> Array:
-        if not self._by_image:
-            return rank
-        if self._part == "held-out":
-            return rank * _HELD_OUT_EVERY
-        return rank + rank // (_HELD_OUT_EVERY - 1) + 1
-
     @property
-    def shape(self) -> tuple[int, int, int]:
-        return self._n, self._size, self._size
+    def shape(self) -> tuple[int, ...]:
+        return self._n, *self._geometry.shape
 
     def __len__(self) -> int:
         return self._n
 
     def __repr__(self) -> str:
-        return f"<{self._n:,} patches of {self._size} x {self._size} from {self._images!r}>"
+        size = " x ".join(map(str, self._geometry.shape))
+        return f"<{self._n:,} patches of {size} from {self._images!r}>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
@@ -129,7 +144,7 @@ class PatchStream:
         if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
             index = index[0]  # as scikit-learn asks for a fold
         if isinstance(index, slice):
-            _check_room(len(range(self._n)[index]), self._size)
+            _check_room(len(range(self._n)[index]), self._geometry)
         at = np.arange(*index.indices(self._n)) if isinstance(index, slice) else np.asarray(index)
         if at.dtype.kind not in "iu" or isinstance(index, tuple) or at.ndim > 1:
             raise IndexError("a patch stream takes an integer, a slice or a list of integers")
@@ -140,52 +155,37 @@ class PatchStream:
         return patches if at.ndim else patches[0]
 
     def _cut(self, places: Array) -> NDArray[np.float32]:
-        order = np.argsort(places, kind="stable")
-        place, view = np.divmod(places[order], self._n_views)
-        out = np.empty((len(place), self._size, self._size), np.float32)
-        bounds = np.searchsorted(place, self._starts)
-        for part in np.flatnonzero(np.diff(bounds)).tolist():
-            n_rows, n_columns = self._places[part]
-            local = place[bounds[part] : bounds[part + 1]] - self._starts[part]
-            rank, offset = np.divmod(local, n_rows * n_columns)
-            first = self._images._starts[part]
-            image = self._image_at(self._count_before(first) + rank) - first
-            row, column = np.divmod(offset, n_columns) + self._corner[part, :, None]
-            for numbers, pixels in self._images._read(part, np.unique(image)):
-                own = slice(*np.searchsorted(image, [numbers[0], numbers[-1] + 1]))
-                windows = sliding_window_view(pixels, out.shape[1:], (1, 2))
-                at = np.searchsorted(numbers, image[own]), row[own], column[own]
-                out[order[bounds[part] :][own]] = windows[at]
-        mirrored = order[view == 1]
-        out[mirrored] = out[mirrored, :, ::-1]
-        return out
+        """Each image is read once, for all the patches and frames that need it."""
+        patch = self._geometry
+        place, view = np.divmod(places, self._n_views)
+        first_image, row, column = self._places.locate(place)
+        image = (first_image[:, None] + np.arange(patch.frames)).ravel()
+        order = np.argsort(image, kind="stable")
+        image = image[order]
+        row, column = row[order // patch.frames], column[order // patch.frames]
+        out = np.empty((len(image), patch.rows, patch.columns, patch.channels), np.float32)
+        for numbers, pixels in read_images(self._images, np.unique(image)):
+            own = slice(*np.searchsorted(image, [numbers[0], numbers[-1] + 1]))
+            windows = sliding_window_view(pixels, out.shape[1:], (1, 2, 3))[:, :, :, 0]
+            out[order[own]] = windows[np.searchsorted(numbers, image[own]), row[own], column[own]]
+        out = patch.unfold(out)
+        out[view == 1] = out[view == 1, :, :, ::-1]
+        return out.reshape(-1, *patch.shape)
 
     def _fingerprint(self) -> dict[str, Any]:
+        luminance, shrink_to = reading_of(self._images)
         return {
             **self._images._checksums(),
+            **({"shrink_to": shrink_to} if shrink_to else {}),
             READING: 2,
-            "luminance": luminance_of(self._images),
+            "luminance": luminance,
             "mirror": self._n_views == 2,
             "choice of patches": [self._seed, self._part],
         }
 
 
-def _check_room(n: int, size: int) -> None:
-    check_memory(f"an array of {n:,} patches (a PatchStream needs none)", 4 * n * size**2)
-
-
-def _regions(sides: Array, size: int, part: str, n_images: int) -> tuple[Array, Array, bool]:
-    """Each stack's first place and number of places, and whether images are held out whole."""
-    corner, places = np.zeros_like(sides), np.maximum(sides - size + 1, 0)
-    long = np.arange(len(sides)), (sides[:, 1] >= sides[:, 0]).astype(int)
-    strip = np.maximum(size * 15 // 8, sides[long] // 9)
-    strip[(sides[long] - strip < size) | (sides.min(axis=1) < size)] = 0
-    by_image = part != "all" and (n_images >= _MANY_IMAGES or not strip.any())
-    if part == "train" and not by_image:
-        places[long] -= strip
-    elif part == "held-out" and not by_image:
-        corner[long], places[long] = sides[long] - strip, np.maximum(strip - size + 1, 0)
-    return corner, places, by_image
+def _check_room(n: int, patch: Geometry) -> None:
+    check_memory(f"an array of {n:,} patches (a PatchStream needs none)", 4 * n * patch.size)
 
 
 def sample_patches(
@@ -196,14 +196,19 @@ def sample_patches(
     *,
     mirror: bool = False,
     part: Portion = "all",
+    color: bool = False,
+    frames: int = 1,
 ) -> NDArray[np.float32]:
     """Cut `n` patches in random order, as (n, size, size) float32.
 
-    The options are those of `PatchStream`. Patches repeat only if the images have too few places.
+    Colour adds a last axis of channels, and `frames` an axis after the first. The options are
+    those of `PatchStream`. Patches repeat only if the images have too few places.
     """
     rng = np.random.default_rng(rng)
-    stream = PatchStream(images, n, size, rng=rng, mirror=mirror, part=part)
-    _check_room(n, size)
+    stream = PatchStream(
+        images, n, size, rng=rng, mirror=mirror, part=part, color=color, frames=frames
+    )
+    _check_room(n, stream._geometry)
     return stream[rng.permutation(n) % len(stream)]
 
 
@@ -212,5 +217,5 @@ def fingerprint_of(stream: PatchStream) -> dict[str, Any]:
     return stream._fingerprint()
 
 
-def stream_luminance(stream: PatchStream) -> str:
-    return luminance_of(stream._images)
+def stream_reading(stream: PatchStream) -> Reading:
+    return reading_of(stream._images)

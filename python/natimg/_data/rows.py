@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from math import isqrt, prod
+from math import prod
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -12,16 +12,17 @@ from scipy.sparse import issparse
 from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
-from natimg._data.images import ImageSet, checksum, sides_of_parts
+from natimg._data.geometry import Geometry
+from natimg._data.images import ImageSet, Reading, channels_of, checksum, sides_of_parts
 from natimg._data.narrowing import NOTHING, Free, narrowed
-from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread, stream_luminance
+from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread, stream_reading
 
 Result = TypeVar("Result")
 _CHUNK_VALUES = 1 << 21
 
 
 class Rows:
-    """Samples of shape (n, features) or (n, height, width), read a chunk at a time."""
+    """Samples of shape (n, features), or n images or blocks of frames, read a chunk at a time."""
 
     def __init__(self, source: Any, dtype: Any = np.float32, free: Free = NOTHING) -> None:
         if issparse(source):
@@ -31,7 +32,7 @@ class Rows:
         ):
             raise ValueError("expected patches: cut them with sample_patches or PatchStream")
         if not isinstance(source, PatchStream) and not hasattr(source, "chunks"):  # as in HDF5
-            source = _as_numbers(source)
+            source = as_numbers(source)
         shape = tuple(source.shape)
         _check_shape(shape)
         self.source, self.dtype, self._free = source, np.dtype(dtype), free
@@ -48,19 +49,18 @@ class Rows:
         return self._n
 
     @property
-    def patch_shape(self) -> tuple[int, ...] | None:
-        """(height, width), if the samples are images or could be flattened square ones."""
-        side = isqrt(self.n_features)
-        if len(self.sample_shape) == 2:
-            return self.sample_shape
-        return (side, side) if side * side == self.n_features else None
+    def geometry(self) -> Geometry | None:
+        """If the samples are images, or could be flattened square ones."""
+        if len(self.sample_shape) == 1:
+            return Geometry.flattened(self.n_features)
+        return Geometry.of(self.sample_shape)
 
     @property
-    def luminance(self) -> str:
-        """How grey levels were made from the files' values."""
+    def reading(self) -> Reading:
+        """How the images were made from the files' values."""
         if isinstance(self.source, PatchStream):
-            return stream_luminance(self.source)
-        return "linear"
+            return stream_reading(self.source)
+        return Reading()
 
     def select(self, n: int, locate: Callable[[Array], Array]) -> "Rows":
         """`n` of these rows. `locate` gives their numbers here, and must be rising."""
@@ -95,8 +95,6 @@ class Rows:
         if len(unusable):
             number = start + unusable[0] if isinstance(at, slice) else at[unusable[0]]
             raise ValueError(f"sample {number} holds NaN, infinity or a value beyond {self.dtype}")
-        if stored.dtype.kind == "u" and stored.dtype.itemsize <= 2:
-            rows /= np.iinfo(stored.dtype).max
         return rows
 
     @property
@@ -156,7 +154,7 @@ class Rows:
         return {"data": checksum(self.source), **shape}
 
 
-def _as_numbers(samples: Any) -> Array:
+def as_numbers(samples: Any) -> Array:
     array = np.asarray(samples)
     if array.dtype == object:  # as from a table with columns of several types
         return array.astype(np.float64)
@@ -168,7 +166,7 @@ def _as_numbers(samples: Any) -> Array:
 
 def _check_shape(shape: tuple[int, ...]) -> None:
     """The advice is in scikit-learn's words, which its users know and its checks look for."""
-    if len(shape) in (2, 3) and all(shape):
+    if len(shape) in (2, 3, 4, 5) and all(shape):
         return
     advice = ""
     if len(shape) == 1:
@@ -176,13 +174,14 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     elif len(shape) == 2 and shape[0]:
         advice = f": 0 feature(s) (shape={shape}) while a minimum of 1 is required."
     raise ValueError(
-        f"expected samples of shape (n, features) or (n, height, width), got {shape}{advice}"
+        "expected samples of shape (n, features) or (n, height, width), with any frames before the "
+        f"height and any channels last; got {shape}{advice}"
     )
 
 
 def _are_patches(images: ImageSet) -> bool:
     shapes = np.unique(sides_of_parts(images), axis=0)
-    return len(shapes) == 1 and shapes[0].prod() <= MAX_FEATURES
+    return len(shapes) == 1 and shapes[0].prod() * channels_of(images) <= MAX_FEATURES
 
 
 def without_flat(rows: Array) -> Array:

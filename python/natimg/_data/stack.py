@@ -59,6 +59,7 @@ class Stack:
     read: Callable[[Array], Array]
     notes: Notes = field(default_factory=Notes)
     linked_files: tuple[Path, ...] = ()  # where the pixels are, if not in the file that was opened
+    is_film: bool = False  # so its frames are best read one after another
 
     def __post_init__(self) -> None:
         check_image_size(self.height, self.width)
@@ -76,6 +77,7 @@ class Cache:
         self._entries: OrderedDict[Hashable, Array] = OrderedDict()
         self._lock = threading.Lock()
         self._loading: dict[Hashable, threading.Lock] = {}
+        self.for_thread = threading.local()  # where a reader may keep its place in a file
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
         """A copy starts empty."""
@@ -89,10 +91,12 @@ class Cache:
                     return self._entries[key]
             value = load()
             with self._lock:
+                self._size += 0 if key in self._entries else value.nbytes
                 self._entries[key] = value
-                self._size += value.nbytes
                 while self._size > self.capacity and len(self._entries) > 2:
-                    self._size -= self._entries.popitem(last=False)[1].nbytes
+                    oldest, dropped = self._entries.popitem(last=False)
+                    self._size -= dropped.nbytes
+                    self._loading.pop(oldest, None)
             return value
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._data.luminance import to_luminance
+from natimg._data.luminance import to_channels
 from natimg._data.stack import Stack
 from natimg._data.stray import example, find_stray
 
@@ -18,26 +18,31 @@ _FEWEST_LEVELS = 1000  # that float32 should leave between the darkest value and
 @dataclass
 class Survey:
     n_flat: int = 0  # images that are nearly all one extreme value
+    n_grey: int = 0  # images with no colour, if they are read in colour
     remarks: dict[str, str] = field(default_factory=dict)  # by their topic
 
 
 def chunks(stack: Stack, index: Array) -> list[Array]:
     """Pieces of `index` that are small enough to read at once."""
-    step = max(1, _CHUNK_PIXELS // (stack.height * stack.width))
+    step = 1 if stack.is_film else max(1, _CHUNK_PIXELS // (stack.height * stack.width))
     return [index[start : start + step] for start in range(0, len(index), step)]
 
 
-def survey(stack: Stack, luminance: str) -> Survey:
+def survey(stack: Stack, luminance: str, color: bool) -> Survey:
     found = Survey()
-    if further := stack.bands.further:
+    if (further := stack.bands.further) and not color:
         found.remarks["bands"] = (
             f"has {len(further)} band(s) beyond its colours, which are left out: to read each "
-            "band as an image, pass axes='hwn' or --axes hwn"
+            "band as an image, pass axes='hwn' or --axes hwn; to keep them together, read it in "
+            "colour"
         )
     whole = stack.count * stack.height * stack.width <= _SURVEYED_PIXELS
     for chunk in chunks(stack, np.arange(stack.count) if whole else np.array([stack.count - 1])):
         pixels = stack.read(chunk)
-        found.n_flat += _count_flat(to_luminance(pixels, stack.bands, luminance))
+        images = to_channels(pixels, stack.bands, luminance, stack.bands.n_channels if color else 1)
+        found.n_flat += _count_flat(images)
+        if color:
+            found.n_grey += int((images[..., 1:] == images[..., :-1]).all(axis=(1, 2, 3)).sum())
         if pixels.dtype.kind == "f":
             found.remarks |= _remarks_on(pixels[..., : stack.bands.n_colours])
     return found

@@ -61,5 +61,10 @@ VERSION_2 = {
     ),
 }
 
-VERSIONS = {1: VERSION_1, 2: VERSION_2}
+# Version 3 has the same tables, and these values for a model that needs them. Without them, its
+# samples are vectors or one grey frame, from images at their own size.
+SAMPLES_VERSION = 3
+FRAMES, CHANNELS, SHRINK_TO = "frames", "channels", "shrink_to_"
+
+VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_2}
 NEWEST = VERSIONS[max(VERSIONS)]

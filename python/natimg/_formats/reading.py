@@ -8,7 +8,17 @@ import numpy as np
 
 from natimg._base.archive import read_archive
 from natimg._base.types import Array, PathLike
-from natimg._formats.fields import COMMON_VALUES, FEATURE_NAMES, VERSIONS, Fields, Saved
+from natimg._data.geometry import Geometry
+from natimg._formats.fields import (
+    CHANNELS,
+    COMMON_VALUES,
+    FEATURE_NAMES,
+    FRAMES,
+    SHRINK_TO,
+    VERSIONS,
+    Fields,
+    Saved,
+)
 from natimg._layers.stored import stack_from_arrays
 
 
@@ -48,6 +58,7 @@ def _settings(header: dict[str, Any]) -> dict[str, Any]:
 
 def _model(table: dict[str, Fields], header: dict[str, Any], arrays: Mapping[str, Array]) -> Saved:
     fields, values = table[header["kind"]], header["fitted"]
+    frames, channels = values.pop(FRAMES, 1), values.pop(CHANNELS, 1)
     fitted = {name: values[name] for name in (*COMMON_VALUES, *fields.values)}
     for name in fields.arrays:
         fitted[name] = arrays[name]
@@ -58,7 +69,13 @@ def _model(table: dict[str, Fields], header: dict[str, Any], arrays: Mapping[str
     for name in fields.stacks:
         fitted[name] = stack_from_arrays(_under(name, arrays))
     if fitted["patch_shape_"] is not None:
-        fitted["patch_shape_"] = tuple(fitted["patch_shape_"])
+        rows, columns = fitted["patch_shape_"]
+        patch = Geometry(frames=frames, rows=rows, columns=columns, channels=channels)
+        if patch.size != fitted["n_features_in_"]:
+            raise ValueError(f"{patch} are not {fitted['n_features_in_']} inputs")
+        fitted["patch_shape_"] = patch.shape
+    if SHRINK_TO in values:
+        fitted[SHRINK_TO] = values[SHRINK_TO]
     if FEATURE_NAMES in values:
         fitted[FEATURE_NAMES] = np.array(values[FEATURE_NAMES], dtype=object)
     return Saved(header["kind"], _settings(header), _users_own(header, arrays) | fitted)

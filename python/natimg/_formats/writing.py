@@ -6,7 +6,18 @@ import numpy as np
 
 from natimg._base.archive import write_archive
 from natimg._base.types import Array, PathLike
-from natimg._formats.fields import COMMON_VALUES, FEATURE_NAMES, NEWEST, VERSIONS, Saved
+from natimg._data.geometry import Geometry
+from natimg._formats.fields import (
+    CHANNELS,
+    COMMON_VALUES,
+    FEATURE_NAMES,
+    FRAMES,
+    NEWEST,
+    SAMPLES_VERSION,
+    SHRINK_TO,
+    VERSIONS,
+    Saved,
+)
 from natimg._layers.stored import stack_to_arrays
 
 
@@ -20,10 +31,20 @@ def write_model(path: PathLike, model: Saved) -> None:
 
 def _version(model: Saved) -> int:
     own = min(version for version, table in VERSIONS.items() if model.kind in table)
+    if _about_samples(model):
+        own = max(own, SAMPLES_VERSION)
     inner = [
         value for value in (model.settings | model.fitted).values() if isinstance(value, Saved)
     ]
     return max([own, *map(_version, inner)])
+
+
+def _about_samples(model: Saved) -> dict[str, Any]:
+    values = {SHRINK_TO: model.fitted[SHRINK_TO]} if model.fitted.get(SHRINK_TO) else {}
+    shape = model.fitted.get("patch_shape_")
+    if shape is not None and (patch := Geometry.of(shape)) != patch.grey_still:
+        values |= {"patch_shape_": patch.sides, FRAMES: patch.frames, CHANNELS: patch.channels}
+    return values
 
 
 def _description(model: Saved) -> dict[str, Any]:
@@ -37,6 +58,7 @@ def _description(model: Saved) -> dict[str, Any]:
 def _members(model: Saved) -> tuple[dict[str, Any], dict[str, Array]]:
     fields, fitted = NEWEST[model.kind], model.fitted
     values = {name: fitted[name] for name in (*COMMON_VALUES, *fields.values)}
+    values |= _about_samples(model)
     arrays = {name: np.asarray(fitted[name]) for name in fields.arrays}
     for name in fields.optional_arrays:
         if fitted[name] is None:

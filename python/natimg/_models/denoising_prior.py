@@ -7,6 +7,7 @@ import numpy as np
 
 import natcore
 from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
+from natimg._data.geometry import Geometry
 from natimg._data.rows import Rows
 from natimg._layers.stacks import weights_of
 from natimg._models.estimator import Estimator, RandomState
@@ -97,7 +98,10 @@ class DenoisingPrior(Estimator):
 
     @property
     def _side(self) -> int:
-        return round(self.filters_.shape[2] ** 0.5)
+        square = Geometry.flattened(self.filters_.shape[2])
+        if square is None:
+            raise ValueError("its filters are not square")
+        return square.rows
 
     def _block(self, level: float) -> natcore.Block:
         """For the nearest level."""
@@ -111,15 +115,20 @@ class DenoisingPrior(Estimator):
         )
 
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        height, side = self.patch_shape_ or (0, 1)
-        if not height == side >= 2 * self.filter_size:
+        crop = self._geometry
+        if crop and crop != crop.grey_still:
+            raise ValueError(
+                f"the prior is fitted to single grey crops, not to {crop}; it then denoises "
+                "colour images and stacks too"
+            )
+        if crop is None or not crop.rows == crop.columns >= 2 * self.filter_size:
             raise ValueError(
                 f"the prior needs square crops at least {2 * self.filter_size} pixels wide, "
                 f"got shape {train.sample_shape}"
             )
         recipe = DenoisingRecipe(
             run,
-            side=side,
+            side=crop.rows,
             filter_size=self.filter_size,
             n_filters=self.n_filters,
             n_pools=self.n_pools,

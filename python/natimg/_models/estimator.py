@@ -13,7 +13,8 @@ from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
 from natimg._base.types import PathLike
 from natimg._data.first_release import as_first_read
-from natimg._data.images import checksum
+from natimg._data.geometry import Geometry
+from natimg._data.images import Reading, checksum
 from natimg._data.narrowing import Free
 from natimg._data.patches import READING, PatchStream
 from natimg._data.rows import Rows
@@ -42,6 +43,7 @@ class Estimator(BaseEstimator, ABC):
     patch_shape_: tuple[int, ...] | None
     history_: list[dict[str, Any]]
     luminance_: str
+    shrink_to_: int | None = None
 
     def fit(
         self,
@@ -59,6 +61,7 @@ class Estimator(BaseEstimator, ABC):
         Parameters
         ----------
         X : (n, height, width) or (n, features) array, memory map or PatchStream
+            Colour adds a last axis, and video an axis of frames after the first.
         validation : like X, optional
             Samples for the held-out figures. By default one in twenty of X, up to 10,000.
         checkpoint : path, optional
@@ -127,8 +130,20 @@ class Estimator(BaseEstimator, ABC):
         }
 
     def _describe(self, rows: Rows) -> None:
-        self.n_features_in_, self.patch_shape_ = rows.n_features, rows.patch_shape
-        self.luminance_ = rows.luminance
+        self.n_features_in_ = rows.n_features
+        self.patch_shape_ = None if rows.geometry is None else rows.geometry.shape
+        self.luminance_ = rows.reading.luminance
+        if rows.reading.shrink_to:
+            self.shrink_to_ = int(rows.reading.shrink_to)
+
+    @property
+    def _reading(self) -> Reading:
+        return Reading(self.luminance_, self.shrink_to_)
+
+    @property
+    def _geometry(self) -> Geometry | None:
+        """None if its samples are plain vectors."""
+        return None if self.patch_shape_ is None else Geometry.of(self.patch_shape_)
 
     def _check_all_settings(self) -> None:
         check_choice("precision", self.precision, PRECISIONS)
@@ -185,8 +200,8 @@ class Estimator(BaseEstimator, ABC):
         self._check_columns(X)
         rows = Rows(X, dtype, free)
         shape, n_features = rows.sample_shape, self.n_features_in_
-        is_other_image = len(shape) == 2 and self.patch_shape_ not in (None, shape)
-        if rows.n_features == n_features and not is_other_image:
+        own = self._geometry
+        if rows.n_features == n_features and (len(shape) == 1 or own is None or own.fits(shape)):
             return rows
         allowed = f"(n, {n_features})"
         if self.patch_shape_:
@@ -197,6 +212,8 @@ class Estimator(BaseEstimator, ABC):
                 f": X has {shape[0]} features, but {type(self).__name__} is expecting "
                 f"{n_features} features as input"
             )
+        elif own and rows.geometry:
+            message += _advice_on_patches(own, rows.geometry)
         raise ValueError(message)
 
     def _check_columns(self, X: Any, reset: bool = False) -> None:
@@ -205,8 +222,7 @@ class Estimator(BaseEstimator, ABC):
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
 
     def _outline(self) -> str:
-        inputs = " x ".join(map(str, self.patch_shape_ or [self.n_features_in_]))
-        return f"{type(self).__name__} on {inputs} {'pixels' if self.patch_shape_ else 'inputs'}"
+        return f"{type(self).__name__} on {self._geometry or f'{self.n_features_in_} inputs'}"
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # which is much quicker
@@ -242,3 +258,13 @@ class Estimator(BaseEstimator, ABC):
         """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
         self._check_fitted()
         write_model(path, self._saved())
+
+
+def _advice_on_patches(own: Geometry, given: Geometry) -> str:
+    if own.channels > given.channels == 1:
+        return ": it is a model of colour, and these are grey. Cut them with color=True"
+    if given.channels > own.channels == 1:
+        return ": it is a model of grey images, and these are in colour. Cut them without color="
+    if own.frames != given.frames:
+        return f". Cut them with frames={own.frames}"
+    return ""

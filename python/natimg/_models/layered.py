@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections import namedtuple
 from copy import deepcopy
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -12,9 +13,11 @@ from sklearn.utils import Tags
 
 import natcore
 from natimg._base.files import replacing
-from natimg._base.limits import check_count, check_kind
+from natimg._base.limits import check_count, check_disk, check_kind
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike, Seed
+from natimg._data.footage import Footage, footage_of
+from natimg._data.geometry import Geometry
 from natimg._data.narrowing import Free
 from natimg._data.rows import Rows
 from natimg._layers.preprocessing import Domain, Preprocessing
@@ -22,6 +25,7 @@ from natimg._layers.stacks import depth, layer_named, weights_of
 from natimg._layers.whitening import Whitening
 from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
+from natimg._models.sweep import SMALLER, Padding, Sweep, check_sliding
 from natimg._recipes.trainer import Trainer, held_out_samples
 from natimg._recipes.whitening import fit_preprocessing
 from natimg._sampling.hmc import Density, Diagnostics, check_chains_fit, density_of, run_chains
@@ -143,10 +147,36 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def _input(self, X: Any, free: Free | None = None) -> Rows:
         self._check_fitted()
-        if free is None:
-            fixes_norm = self._domain in ("sphere", "rescaled", "ball")
-            free = Free(offset=self._removes_dc, scale=self._removes_dc and fixes_norm)
-        return self._rows(X, self.whitening_.dtype, free)
+        return self._rows(X, self.whitening_.dtype, self._free if free is None else free)
+
+    @property
+    def _free(self) -> Free:
+        fixes_norm = self._domain in ("sphere", "rescaled", "ball")
+        return Free(offset=self._removes_dc, scale=self._removes_dc and fixes_norm)
+
+    @property
+    def _patch(self) -> Geometry:
+        self._check_fitted()
+        if self._geometry is None:
+            raise ValueError(f"this model's {self.n_features_in_} inputs are not an image")
+        return self._geometry
+
+    def _up_to(self, layer: int | None) -> natcore.Stack:
+        stack = self._stack()
+        if layer is None:
+            return stack
+        check_count("layer", layer, depth(stack))
+        return stack.up_to(f"y{layer}")
+
+    def _sweep(self, footage: Footage, layer: int | None, stride: int, padding: Padding) -> Sweep:
+        check_sliding(stride, padding)
+        strides = int(stride), int(stride)
+        sweep = Sweep(self._up_to(layer), self._patch, self._free, footage, strides, padding)
+        sweep.check_fits()
+        return sweep
+
+    def _footage(self, image: Any) -> Footage:
+        return footage_of(image, self._patch, self._reading)
 
     def _held_out(self, X: Any) -> Array:
         rows = self._input(X)
@@ -184,11 +214,49 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def transform(self, X: Any, layer: int | None = None) -> Array:
         """A layer's outputs, (n, units). Layers count from 1, and the default is the top one."""
-        rows, stack = self._input(X), self._stack()
-        if layer is not None:
-            check_count("layer", layer, depth(stack))
-            stack = stack.up_to(f"y{layer}")
-        return rows.evaluate(partial(natcore.forward, stack))
+        return self._input(X).evaluate(partial(natcore.forward, self._up_to(layer)))
+
+    def feature_maps(
+        self,
+        image: Any,
+        layer: int | None = None,
+        stride: int = 1,
+        padding: Padding = "valid",
+        *,
+        out: PathLike | None = None,
+    ) -> Array:
+        """`transform` of each window of a whole image, as (units, rows, columns).
+
+        A model of video takes a clip, moves a frame at a time, and gives
+        (units, frames, rows, columns).
+
+        Parameters
+        ----------
+        image : (height, width) or (height, width, channels) array, or path
+            A clip has an axis of frames first. A file is read as the model's own images were.
+            A grey model takes the luminance of RGB, and an RGB model repeats grey in each channel.
+        layer : int, optional
+            Counted from 1; by default the top.
+        stride : int
+            Pixels between windows.
+        padding : {"valid", "same"}
+            Only windows that lie within the image; or a window centred on each pixel that the
+            stride visits, with the image mirrored at its edges.
+        out : path, optional
+            A .npy file to write the maps to, a piece at a time. It is returned as a memory map.
+        """
+        sweep = self._sweep(self._footage(image), layer, stride, padding)
+        if out is None:
+            return sweep.to_array()
+        path = Path(out)
+        if path.suffix.lower() != ".npy":
+            raise ValueError(f"{out} must end in .npy")
+        if isinstance(image, str | Path) and path.exists() and path.samefile(image):
+            raise ValueError(f"{out} is the image, and would be overwritten: choose another name")
+        with replacing(path) as file:
+            check_disk(path, sweep.n_bytes, f": {SMALLER}")
+            sweep.to_file(file)
+        return np.lib.format.open_memmap(path, "r")
 
     def responses(self, X: Any) -> Any:
         """Every layer's outputs as a named tuple, each with a row for a sample.

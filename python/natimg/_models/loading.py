@@ -1,6 +1,7 @@
 """Opening saved models."""
 
 from importlib.resources import as_file, files
+from pathlib import Path
 from typing import Any
 
 from natimg._base.limits import check_choice
@@ -16,7 +17,7 @@ from natimg._models.two_layer import TwoLayerModel
 
 _ALL_CLASSES = (DeepModel, DenoisingPrior, PixelDensity, ThreeLayerModel, TwoLayerModel)
 _CLASSES = {model_class._kind: model_class for model_class in _ALL_CLASSES}
-PRETRAINED = ("three-layer", "denoiser")
+PRETRAINED = ("three-layer", "three-layer-color", "denoiser")
 
 
 def load(path: PathLike) -> Any:
@@ -40,10 +41,20 @@ def _restored(saved: Saved) -> Estimator:
 
 
 def pretrained(name: str) -> Any:
-    """A model that ships with natimg: "three-layer" (the paper's sizes) or "denoiser".
+    """A model that ships with natimg, learned from the Berkeley segmentation data.
 
-    Both are trained on 400 crops of the Berkeley segmentation data (Martin et al., 2001).
+    "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches, and
+    "denoiser" is the prior of `denoise`.
     """
     check_choice("name", name, PRETRAINED)
     with as_file(files("natimg") / "_pretrained" / f"{name}.npz") as path:
         return load(path)
+
+
+def load_or_pretrained(source: PathLike) -> Any:
+    """A file, or else a pretrained model's name."""
+    if Path(source).exists():
+        return load(source)
+    if str(source) in PRETRAINED:
+        return pretrained(str(source))
+    raise FileNotFoundError(f"there is no model file {source}")

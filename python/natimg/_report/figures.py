@@ -1,17 +1,27 @@
 """Figures of the sizes that a report uses, made without pyplot."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg import plot
 from natimg._base.types import Array
-from natimg.plot._canvas import PANEL_HEIGHT
+from natimg._data.geometry import Geometry
+from natimg.plot._canvas import PANEL_HEIGHT, in_rgb, shades, tiled
 
 _PAGE_WIDTH = 9  # inches
 _TALLEST = 30
+
+
+class Movie(NamedTuple):
+    canvases: list[Array]  # one for each frame
+
+
+Part = tuple[str, str, str, Figure | Movie]  # a name for its files, a title, a caption and itself
+Parts = Iterator[Part]
 
 
 def blank(width: float, height: float) -> Figure:
@@ -43,7 +53,15 @@ def on_sheet(draw: Callable[..., Axes], *arguments: Any, **options: Any) -> Figu
 
 
 def side_by_side(stacks: dict[str, Array]) -> Figure:
+    """Each patch loses its mean, as those that a model gives have."""
     figure = blank(_PAGE_WIDTH, 3.2)
     for ax, (title, stack) in zip(figure.subplots(1, len(stacks)), stacks.items()):
-        plot.images(stack, columns=6, ax=ax).set_title(title, fontsize=10)
+        means = stack.mean(axis=tuple(range(1, stack.ndim)), keepdims=True)
+        plot.images(stack - means, columns=6, ax=ax).set_title(title, fontsize=10)
     return figure
+
+
+def moving(samples: Array, patch: Geometry) -> Movie:
+    """Each block keeps one scale throughout, with zero at mid-grey."""
+    blocks = np.array([shades(block, signed=True) for block in in_rgb(samples, patch)])
+    return Movie([tiled(frames) for frames in blocks.swapaxes(0, 1)])

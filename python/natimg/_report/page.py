@@ -17,9 +17,10 @@ from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
 from natimg._models.layered import LayeredModel
+from natimg._report.figures import Movie
 from natimg._report.plates import STATISTICS, sections
 from natimg._report.rendering import STYLE, render_all
-from natimg._report.tables import UNIT_COLUMNS, headlines, unit_rows
+from natimg._report.tables import headlines, unit_columns, unit_rows
 from natimg.analysis._summary import Findings
 
 
@@ -49,7 +50,7 @@ def compose_report(
     shown: list[dict[str, Any]] = []
     summary: dict[str, Any] = {}
 
-    def figures() -> Iterator[Figure]:
+    def figures() -> Iterator[Figure | Movie]:
         # The statistics are ready soonest, and keep the other cores busy while Gabors are fitted.
         for section in sorted(parts, key=lambda section: section != STATISTICS):
             for name, heading, caption, figure in parts[section]:
@@ -62,7 +63,7 @@ def compose_report(
     with serial_blas(), matplotlib.style.context(STYLE):
         pictures = render_all(figures())
         table = io.StringIO()
-        writer = csv.DictWriter(table, UNIT_COLUMNS)
+        writer = csv.DictWriter(table, unit_columns(found))
         writer.writeheader()
         writer.writerows(unit_rows(found))
     outputs: dict[str, bytes] = {}

@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 
 from natimg import analysis, plot
 from natimg._base.types import Array
-from natimg._report.figures import as_chart, blank, in_rows, on_sheet, side_by_side
-from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain, patch_shape
+from natimg._report import colour_and_motion
+from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
+from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain
 from natimg.analysis._summary import Findings, UpperFindings
 
 STATISTICS = "Statistics"
@@ -25,9 +26,6 @@ _LOBES = (
     "each place."
 )
 
-Part = tuple[str, str, str, Figure]  # a name for its files, a title, a caption and the figure
-Parts = Iterator[Part]
-
 
 def sections(found: Findings) -> dict[str, Parts]:
     """In the page's order. No figure is made until it is asked for."""
@@ -37,6 +35,10 @@ def sections(found: Findings) -> dict[str, Parts]:
         for number, layer in found.upper.items():
             draw = _third if number == FIRST_UPPER else _higher
             listed[f"Layer {number}"] = draw(found, layer)
+    if found.has_colour:
+        listed["Colour"] = colour_and_motion.colour(found)
+    if found.has_motion:
+        listed["Motion"] = colour_and_motion.motion(found)
     listed[STATISTICS] = _statistics(found)
     listed["The model as a density"] = _density(found)
     return listed
@@ -54,7 +56,7 @@ def _examples(found: Findings) -> Array:
 
 def _lower(found: Findings) -> Parts:
     model = found.model
-    shape = (-1, *patch_shape(model))
+    shape = (-1, *model._patch.shape)
     for page, units, which in _pages(len(found.pooling), _POOLS_A_PAGE):
         yield (
             f"pools-{page}",
@@ -75,7 +77,7 @@ def _lower(found: Findings) -> Parts:
         "preprocessing",
         "Before and after preprocessing",
         "On the right, the same patches rebuilt from the components that the model keeps. Each "
-        "has its own grey scale, so only lost detail shows.",
+        "has its own scale, so only lost detail shows.",
         side_by_side(
             {"patches": found.patches[_examples(found)].reshape(shape), "preprocessed": after}
         ),
@@ -86,7 +88,7 @@ def _lower(found: Findings) -> Parts:
         "Each filter's window in cycles. Above the diagonal, it is longest along its stripes.",
         as_chart(plot.filter_shapes, found.fits),
     )
-    f1_f0 = np.where(found.alive, found.pool_tuning.f1_f0, np.nan)
+    f1_f0 = np.where(found.alive, found.pool_f1_f0, np.nan)
     yield (
         "modulation",
         "From complex to simple cells",
@@ -101,7 +103,7 @@ def _lower(found: Findings) -> Parts:
         "flat phase curve is a complex cell.",
         plot.tuning(found.pool_tuning, fig=blank(9.6, 2.8)),
     )
-    if np.isfinite(f1_f0).any():
+    if np.isfinite(f1_f0).any() and not found.has_motion:
         yield (
             "grating-scan",
             "Scanned over a circular grating",
@@ -274,14 +276,14 @@ def _density(found: Findings) -> Parts:
             "A held-out loss that rises while the training loss falls calls for more data.",
             in_rows(plot.training, model),
         )
-    if model.patch_shape_ is not None:
+    if found.is_of_images:
         samples, chains = model.sample(_N_EXAMPLES, rng=0, n_steps=200, diagnostics=True)
-        data = found.patches[_examples(found)].reshape(-1, *model.patch_shape_)
+        data = found.patches[_examples(found)].reshape(-1, *model._patch.shape)
         yield (
             "samples",
             "Samples beside data",
             f"Drawn by Hamiltonian Monte Carlo, with acceptance {chains.acceptance:.2f}. R-hat is "
             f"{chains.r_hat:.2f}; above 1.1, the chains have not mixed, and show the "
             "modes of the density in the wrong proportions.",
-            side_by_side({"data": data, "samples": samples.reshape(-1, *model.patch_shape_)}),
+            side_by_side({"data": data, "samples": samples.reshape(-1, *model._patch.shape)}),
         )

@@ -3,19 +3,24 @@
 import base64
 import io
 from collections.abc import Iterable
+from math import ceil
 from multiprocessing import current_process
 from typing import Any, NamedTuple
 
 import loky
 import matplotlib.style
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
+from natimg._report.figures import Movie
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 _DPI = 200
+_MOVIE_WIDTH = 1300  # pixels, at least
+_FRAME_MS = 160
 _MOST_PROCESSES = 4  # more would wait for figures, and each takes memory
 
 
@@ -33,8 +38,24 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return content.getvalue()
 
 
-def render(figure: Figure) -> Rendered:
-    """The figure is laid out once, and drawn once in pixels and once in lines."""
+def _render_movie(movie: Movie) -> Rendered:
+    canvases = np.nan_to_num(movie.canvases, nan=1)
+    levels = np.broadcast_to(np.rint(255 * canvases), (*canvases.shape[:3], 3)).astype(np.uint8)
+    scale = ceil(_MOVIE_WIDTH / levels.shape[2])
+    first, *others = (Image.fromarray(frame.repeat(scale, 0).repeat(scale, 1)) for frame in levels)
+    gif, webp = io.BytesIO(), io.BytesIO()
+    looped: Any = {"save_all": True, "append_images": others, "duration": _FRAME_MS, "loop": 0}
+    first.save(gif, "GIF", **looped)
+    first.save(webp, "WEBP", lossless=True, **looped)
+    return Rendered(
+        {"gif": gif.getvalue()}, base64.b64encode(webp.getvalue()).decode(), *first.size
+    )
+
+
+def render(figure: Figure | Movie) -> Rendered:
+    """A figure is laid out once, and drawn once in pixels and once in lines."""
+    if isinstance(figure, Movie):
+        return _render_movie(figure)
     png, webp = io.BytesIO(), io.BytesIO()
     with matplotlib.style.context(STYLE):
         figure.set_dpi(_DPI)
@@ -50,7 +71,7 @@ def render(figure: Figure) -> Rendered:
     return Rendered(files, base64.b64encode(webp.getvalue()).decode(), *size)
 
 
-def render_all(figures: Iterable[Figure]) -> list[Rendered]:
+def render_all(figures: Iterable[Figure | Movie]) -> list[Rendered]:
     """Matplotlib holds the GIL, so other processes render while this one makes the figures.
 
     Unlike those of multiprocessing, loky's do not run the caller's script again.

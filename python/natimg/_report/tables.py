@@ -59,6 +59,8 @@ UNIT_COLUMNS = (
     "phase", "nx", "ny", "gabor_r_squared", "n_pooled", "max_correlation", "f1_f0",
     "circular_variance", "largest_difference", "inhibition_angle", "inhibition_drop",
 )  # fmt: skip
+_COLOUR_COLUMNS = ("color_index", "preferred_hue")
+_MOTION_COLUMNS = ("direction_index", "direction", "speed", "temporal_frequency")
 
 
 def decimals(value: float) -> int:
@@ -77,6 +79,7 @@ def headlines(summary: dict[str, Any], depth: int) -> Iterator[tuple[Headline, s
     lines = [Headline("joint_error", "Error against noise, all layers"), *HEADLINES]
     for number in range(4, depth + 1):
         lines += _higher_headlines(number)
+    lines += _colour_and_motion_headlines(depth)
     for line in lines:
         if line.key not in summary:
             continue
@@ -97,6 +100,27 @@ def _higher_headlines(number: int) -> list[Headline]:
     ]
 
 
+def _colour_and_motion_headlines(depth: int) -> list[Headline]:
+    numbers = range(1, depth + 1)
+    return [
+        *(Headline(f"layer{n}_color", f"Layer {n} preferring colour") for n in numbers),
+        Headline("red_green_filters", "Red-green filters"),
+        Headline("blue_yellow_filters", "Blue-yellow filters"),
+        Headline("luminance_frequency", "Median frequency of luminance filters (cycles a pixel)"),
+        Headline("color_frequency", "The same, of colour filters"),
+        *(Headline(f"layer{n}_directional", f"Layer {n} preferring a direction") for n in numbers),
+        Headline("motion_energy_pools", "Pools that prefer a direction and ignore phase"),
+        Headline("speed", "Median speed of filters (pixels a frame)"),
+        Headline("temporal_frequency", "Median temporal frequency of filters (cycles a frame)"),
+    ]
+
+
+def unit_columns(found: Findings) -> list[str]:
+    colour = _COLOUR_COLUMNS if found.has_colour else ()
+    motion = _MOTION_COLUMNS if found.has_motion else ()
+    return [*UNIT_COLUMNS, *colour, *motion]
+
+
 def unit_rows(found: Findings) -> Iterator[dict[str, Any]]:
     """A cell that does not apply, or is undefined, is left out."""
     by_layer = {1: _filter_columns(found), 2: _pool_columns(found)}
@@ -106,6 +130,10 @@ def unit_rows(found: Findings) -> Iterator[dict[str, Any]]:
         by_layer[number]["bias"] = -levels
         by_layer[number]["active"] = found.activity[f"L{number}"].lifetime
     for number, columns in by_layer.items():
+        if found.has_colour:
+            columns |= {name: getattr(found.colour[number], name) for name in _COLOUR_COLUMNS}
+        if found.has_motion:
+            columns |= {name: getattr(found.motion[number], name) for name in _MOTION_COLUMNS}
         for unit in range(len(columns["gini"])):
             values = {name: float(column[unit]) for name, column in columns.items()}
             cells = {name: f"{value:.6g}" for name, value in values.items() if np.isfinite(value)}
@@ -131,7 +159,7 @@ def _pool_columns(found: Findings) -> dict[str, Any]:
     }
     if found.is_of_images:
         columns["orientation"], columns["frequency"] = pool_means(found.pooling, found.fits)
-        columns["f1_f0"] = found.pool_tuning.f1_f0
+        columns["f1_f0"] = found.pool_f1_f0
         columns["circular_variance"] = found.pool_tuning.circular_variance
     return columns
 

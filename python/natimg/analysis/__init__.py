@@ -1,8 +1,10 @@
 """Numbers about a model. Angles are in degrees: 0 is horizontal, and they rise anticlockwise."""
 
+from natimg.analysis._color import color_tuning
 from natimg.analysis._fields import gabor_responses, homogeneity, receptive_fields
 from natimg.analysis._gabor_fits import fit_gabors
 from natimg.analysis._inhibition import inhibition_angles, opponent_pairs, remove_inhibition
+from natimg.analysis._motion import motion_tuning
 from natimg.analysis._optimal import best_images, optimal_images, optimal_patterns
 from natimg.analysis._pooling import max_correlation, pooling_similarity, pooling_zero
 from natimg.analysis._sparsity import activity, sparsity, sparsity_indices
@@ -13,11 +15,13 @@ __all__ = [
     "activity",
     "best_images",
     "circular_grating_scan",
+    "color_tuning",
     "fit_gabors",
     "gabor_responses",
     "homogeneity",
     "inhibition_angles",
     "max_correlation",
+    "motion_tuning",
     "opponent_pairs",
     "optimal_images",
     "optimal_patterns",

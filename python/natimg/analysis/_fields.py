@@ -10,7 +10,7 @@ from natimg._base.limits import check_count, check_frequency, check_positive
 from natimg._base.types import Array
 from natimg.analysis._layers import Layer, Shape
 from natimg.analysis._numbers import angle_between, known
-from natimg.analysis._subject import StackSubject, Subject, Target, as_subject
+from natimg.analysis._subject import StackSubject, Subject, Target, as_subject, for_grey_stills
 
 FREQUENCIES = (0.1, 0.15, 0.2, 0.25)
 BANDWIDTH = 1.4
@@ -39,7 +39,7 @@ class ReceptiveField(NamedTuple):
     rows: Array
     columns: Array
     orientations: Array
-    shape: Shape
+    shape: tuple[int, int]
 
     @property
     def preferred(self) -> float:
@@ -73,7 +73,8 @@ def gabor_responses(
     ----------
     target : model or function
         A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
-        and gives a row of responses for each.
+        and gives a row of responses for each. If it takes colour or video, the stimuli are grey
+        and still.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
     layer : int or str, optional
@@ -88,7 +89,7 @@ def gabor_responses(
         learned, 1 is the amplitude of a grating with the mean variance of its training patches.
     """
     subject = as_subject(target, shape, layer, contrast=contrast)
-    return _probe(subject, frequency, bandwidth, n_orientations, phases, spacing)
+    return _probe(for_grey_stills(subject), frequency, bandwidth, n_orientations, phases, spacing)
 
 
 def _probe(
@@ -104,7 +105,7 @@ def _probe(
     check_positive("spacing", spacing)
     check_count("n_orientations", n_orientations, 3600)
     sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
-    rows, columns = (_centres(side, spacing * sigma) for side in subject.shape)
+    rows, columns = (_centres(side, spacing * sigma) for side in subject.geometry.sides)
     orientations = np.arange(n_orientations) * 180 / n_orientations
     if phases is None:
         phases = _HALF_CYCLE if subject.is_even else _WHOLE_CYCLE
@@ -115,7 +116,7 @@ def _probe(
         return grid._replace(responses=_show_each(subject, grid))
     responses = natcore.gabor_grid(
         subject.stack,
-        subject.shape,
+        subject.geometry.sides,
         frequency=frequency,
         sigma=sigma,
         rows=rows,
@@ -136,10 +137,10 @@ def _show_each(subject: Subject, grid: GaborGrid) -> Array:
     turn, phase = np.radians(grid.orientations)[:, None, None, None], np.radians(grid.phases)
 
     def at(row: float, column: float) -> Array:
-        r, c = np.indices(subject.shape) - np.array([row, column])[:, None, None]
+        r, c = np.indices(subject.geometry.sides) - np.array([row, column])[:, None, None]
         wave = 2 * np.pi * grid.frequency * (r * np.cos(turn) + c * np.sin(turn))
         stimuli = np.exp(-(r**2 + c**2) / (2 * grid.sigma**2)) * np.cos(wave + phase[:, None, None])
-        return subject(stimuli.reshape(-1, *subject.shape)).reshape(*stimuli.shape[:2], -1)
+        return subject(stimuli.reshape(-1, *subject.geometry.sides)).reshape(*stimuli.shape[:2], -1)
 
     return np.array([[at(row, column) for column in grid.columns] for row in grid.rows])
 
@@ -170,6 +171,7 @@ def fields_of(
     bandwidth: float = BANDWIDTH,
     n_orientations: int = N_ORIENTATIONS,
 ) -> list[ReceptiveField]:
+    subject = for_grey_stills(subject)
     best: dict[int, ReceptiveField] = {}
     for frequency in frequencies:
         grid = _probe(subject, frequency, bandwidth, n_orientations)
@@ -186,7 +188,7 @@ def fields_of(
                     grid.rows,
                     grid.columns,
                     grid.orientations,
-                    subject.shape,
+                    subject.geometry.sides,
                 )
     return list(best.values())
 

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array
 from natimg._models.layered import LayeredModel
-from natimg.analysis._layers import patch_shape
+from natimg.analysis._layers import patch_of
 
 
 class GaborFits(NamedTuple):
@@ -35,11 +35,13 @@ class GaborFits(NamedTuple):
 
 
 def fit_gabors(source: LayeredModel | Array) -> GaborFits:
-    """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares."""
+    """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
+
+    Of features in colour or in time, the one picture that explains most of each is fitted.
+    """
     if hasattr(source, "fit"):
         model: Any = source
-        shape = patch_shape(model)
-        source = model.features_.reshape(-1, *shape)
+        source = patch_of(model).main_pictures(model.features_)
     images = np.asarray(source, np.float64)
     if images.ndim != 3 or not np.isfinite(images).all():
         raise ValueError(f"expected finite images of shape (n, height, width), got {images.shape}")

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import natcore
 from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
+from natimg._data.geometry import Geometry
 from natimg._layers.gain import gain_of
 from natimg._models.layered import LayeredModel, check_layered
 
 # A number from 1, or the name of an output, such as "y2" or "drive3".
 Layer = int | str
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 POOL = "pool"  # y2 before its logarithm, which the stack does not give by itself
 FIRST_UPPER = 3  # layers from here up have gain control, filters and a rectifier
 
@@ -22,11 +23,9 @@ def depth_of(model: LayeredModel) -> int:
     return model._depth
 
 
-def patch_shape(model: LayeredModel) -> Shape:
+def patch_of(model: LayeredModel) -> Geometry:
     depth_of(model)
-    if model.patch_shape_ is None:
-        raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")
-    return model.patch_shape_[0], model.patch_shape_[1]
+    return model._patch
 
 
 def upper_layers(model: LayeredModel) -> range:

@@ -18,7 +18,7 @@ from natimg.analysis._layers import (
     Shape,
     layer_number,
     output_name,
-    patch_shape,
+    patch_of,
     upper_filters,
 )
 from natimg.analysis._subject import Subject, Target, as_subject
@@ -61,7 +61,7 @@ def optimal_images(
     n_steps: int = 200,
     rng: Seed = 0,
 ) -> Array:
-    """Each unit's best image of fixed contrast, by gradient ascent: (units, height, width).
+    """Each unit's best image of fixed contrast, by gradient ascent, shaped like its patches.
 
     For a model, `layer` is from 2 up, and by default its top. The whitened norm is fixed at the
     data's, any mean image is left out, and the best of four starts is kept. For a function the
@@ -70,8 +70,9 @@ def optimal_images(
     check_count("n_steps", n_steps)
     rng = np.random.default_rng(rng)
     if not isinstance(target, LayeredModel):
-        return _by_differences(as_subject(target, shape), n_steps, rng)
-    shape = patch_shape(target)
+        images = _by_differences(as_subject(target, shape), n_steps, rng)
+        return images.reshape(len(images), *(shape or ()))
+    shape = patch_of(target).shape
     number = layer_number(target, layer, lowest=2)
     preprocessing = target._preprocessing
     n_components = preprocessing.n_components
@@ -147,16 +148,16 @@ def _ascend(
 
 
 def _by_differences(subject: Subject, n_steps: int, rng: np.random.Generator) -> Array:
-    n_pixels, change = subject.shape[0] * subject.shape[1], 0.02
+    n_pixels, change = subject.geometry.size, 0.02
     support = Support(n_pixels, n_pixels**0.5)
     nudges = change * np.eye(n_pixels + 1, n_pixels, -1)
 
     def drive(x: Array) -> tuple[Array, Array]:
-        around = (subject((image + nudges).reshape(-1, *subject.shape)) for image in x)
+        around = (subject(image + nudges) for image in x)
         own = np.array([responses[:, unit] for unit, responses in enumerate(around)], float)
         return own[:, 0], (own[:, 1:] - own[:, :1]) / change
 
     # The best of many random images, since a rectified unit has no gradient where it is silent.
     starts = support.draw(rng, _N_RANDOM_CANDIDATES, np.dtype(float))
-    x = starts[subject(starts.reshape(-1, *subject.shape)).argmax(axis=0)]
-    return _ascend(drive, support, x, n_steps).reshape(-1, *subject.shape)
+    x = starts[subject(starts).argmax(axis=0)]
+    return _ascend(drive, support, x, n_steps)

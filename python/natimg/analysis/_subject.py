@@ -8,6 +8,8 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
+from natimg._data.geometry import Geometry
+from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
 from natimg._models.layered import LayeredModel
@@ -18,18 +20,19 @@ from natimg.analysis._layers import (
     from_samples,
     learns_gain,
     output_name,
-    patch_shape,
+    patch_of,
 )
 
 Target = LayeredModel | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
+_LEAST_KEPT = 0.5  # of a stimulus's energy
 
 
 @dataclass(frozen=True)
 class StackSubject:
     """The stack goes from stimuli to the output that is probed."""
 
-    shape: Shape
+    geometry: Geometry
     stack: natcore.Stack
     before_logarithm: bool
 
@@ -47,21 +50,25 @@ class StackSubject:
         return np.expm1(outputs) if self.before_logarithm else outputs
 
     def __call__(self, images: Array) -> Array:
-        """(n, units) from (n, height, width)."""
+        """(n, units) from n stimuli."""
         return self.finish(natcore.forward(self.stack, images.reshape(len(images), -1)))
 
 
 @dataclass(frozen=True)
 class FunctionSubject:
-    shape: Shape
+    shape: Shape  # of the stimuli that it takes
     function: Callable[[Array], Any]
     contrast: float
     is_even = False  # as far as is known
 
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.shape)
+
     def __call__(self, images: Array) -> Array:
-        """(n, units) from (n, height, width)."""
-        height, width = self.shape
-        size = max(1, _BATCH_PIXELS // (height * width))
+        """(n, units) from n stimuli."""
+        images = images.reshape(-1, *self.shape)
+        size = max(1, _BATCH_PIXELS // self.geometry.size)
         batches = (images[start : start + size] for start in range(0, len(images), size))
         return np.concatenate([self._ask(batch) for batch in batches])
 
@@ -90,11 +97,11 @@ def as_subject(
         return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
     if not callable(target) or shape is None:
         raise ValueError("give a fitted model, or a function and the shape of its images")
-    return FunctionSubject((shape[0], shape[1]), target, contrast)
+    return FunctionSubject(tuple(shape), target, contrast)
 
 
 def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackSubject:
-    shape = patch_shape(model)
+    patch = patch_of(model)
     stack = from_samples(model, "y2" if name == POOL else name)
     first = stack.layers[0]
     arrays: dict[str, Any] = dict(first.fixed)
@@ -105,7 +112,47 @@ def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackS
         arrays["mean"] = None
     # Fixed gain control would undo a change of contrast, so it is made afterwards.
     arrays["projection"] = arrays["projection"] * float(contrast)
-    return StackSubject(shape, with_layer(stack, replace(first, fixed=arrays)), name == POOL)
+    return StackSubject(patch, with_layer(stack, replace(first, fixed=arrays)), name == POOL)
+
+
+def blind_to_discards(subject: Subject, target: Target) -> Subject:
+    """With no response to stimuli that lie mostly outside a model's components.
+
+    Gain control over those components alone would raise what is left of them to full contrast.
+    """
+    if not isinstance(target, LayeredModel) or target._preprocessing.domain != "rescaled":
+        return subject
+    kept = target.whitening_[: target.n_components_]
+    basis = kept / np.linalg.norm(kept, axis=1, keepdims=True)
+
+    def respond(stimuli: Array) -> Array:
+        rows = stimuli.reshape(len(stimuli), -1)
+        is_seen = np.sum((rows @ basis.T) ** 2, axis=1) > _LEAST_KEPT * np.sum(rows**2, axis=1)
+        return subject(stimuli) * is_seen[:, None]
+
+    return FunctionSubject(subject.geometry.shape, respond, 1)
+
+
+def for_grey_stills(subject: Subject) -> Subject:
+    """The same units, shown pictures that are alike in every frame and channel."""
+    whole = subject.geometry
+    if whole == whole.grey_still:
+        return subject
+    if isinstance(subject, FunctionSubject) or subject.subtracts_mean_image:
+        return FunctionSubject(whole.sides, lambda stills: subject(whole.repeat(stills)), 1)
+
+    def summed(filters: Array) -> Array:
+        return whole.unfold(filters).sum(axis=(1, 4), dtype=float).reshape(len(filters), -1)
+
+    first = subject.stack.layers[0]
+    gain = gain_of(first)
+    factor = gain.norm_factor
+    if factor is not None:
+        factor = np.asarray(np.linalg.qr(summed(factor), mode="r"))
+    projection = summed(gain.projection).astype(subject.stack.dtype)
+    narrow = replace(gain, projection=projection, norm_factor=factor).to_layer(first.name)
+    stack = natcore.Stack([narrow, *subject.stack.layers[1:]])
+    return StackSubject(whole.grey_still, stack, subject.before_logarithm)
 
 
 def _natural_amplitude(model: LayeredModel) -> float:

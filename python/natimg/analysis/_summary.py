@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from natimg._base.types import Array
+from natimg._data.geometry import RGB
 from natimg._data.rows import without_flat
 from natimg._models.layered import LayeredModel
 from natimg._recipes.health import copied_units, dead_units
+from natimg.analysis._color import BLUE_YELLOW, RED_GREEN, ColorTuning, color_tuning
 from natimg.analysis._fields import ReceptiveField, homogeneity, receptive_fields
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
 from natimg.analysis._inhibition import (
@@ -20,7 +22,8 @@ from natimg.analysis._inhibition import (
     removal_of,
 )
 from natimg.analysis._layers import POOL, depth_of, pooling_weights, thresholds_of, upper_layers
-from natimg.analysis._numbers import ANGLE_BINS, over_known
+from natimg.analysis._motion import DIRECTIONAL_ABOVE, MotionTuning, motion_tuning
+from natimg.analysis._numbers import ANGLE_BINS, angle_between, over_known
 from natimg.analysis._pooling import (
     MaxCorrelation,
     max_correlation_in,
@@ -58,7 +61,9 @@ class Findings:
     def __init__(self, model: LayeredModel, patches: Any) -> None:
         self.model = model
         self.depth = depth_of(model)
-        self.is_of_images = model.patch_shape_ is not None
+        self.is_of_images = model._geometry is not None
+        self.has_colour = self.is_of_images and model._patch.channels > 1
+        self.has_motion = self.is_of_images and model._patch.frames > 1
         self.pooling = pooling_weights(model)
         self.thresholds = thresholds_of(model)
         self.patches = model._input(patches).sample(N_PATCHES, 0).read()
@@ -80,6 +85,24 @@ class Findings:
     @cached_property
     def pool_tuning(self) -> Tuning:
         return tuning_curves(self.model, layer=POOL)
+
+    @property
+    def pool_f1_f0(self) -> Array:
+        """At each pool's best grating, which moves if the model sees motion."""
+        return (self.motion[2] if self.has_motion else self.pool_tuning).f1_f0
+
+    @cached_property
+    def colour(self) -> dict[int, ColorTuning]:
+        return {n: color_tuning(self.model, layer=name) for n, name in self._outputs.items()}
+
+    @cached_property
+    def motion(self) -> dict[int, MotionTuning]:
+        return {n: motion_tuning(self.model, layer=name) for n, name in self._outputs.items()}
+
+    @property
+    def _outputs(self) -> dict[int, str]:
+        """What is probed in each layer."""
+        return {1: "y1", 2: POOL} | {number: f"y{number}" for number in self.upper}
 
     @cached_property
     def max_correlation(self) -> MaxCorrelation:
@@ -129,11 +152,15 @@ class Findings:
             figures |= self._cell_figures()
             for layer in self.upper.values():
                 figures |= self._field_figures(layer)
+        if self.has_colour:
+            figures |= self._colour_figures()
+        if self.has_motion:
+            figures |= self._motion_figures()
         plain = {key: np.asarray(value).item() for key, value in figures.items()}
         return {key: value if np.isfinite(value) else None for key, value in plain.items()}
 
     def _cell_figures(self) -> dict[str, Any]:
-        f1_f0 = self.pool_tuning.f1_f0
+        f1_f0 = self.pool_f1_f0
         complex_cells = self.alive & (f1_f0 < 1)
         alike = pooling_similarity(self.pooling[complex_cells], self.fits)
         return {
@@ -141,6 +168,36 @@ class Findings:
             "simple_cells": np.mean(self.alive & (f1_f0 >= 1)),
             "complex_cells": complex_cells.mean(),
             **{f"pooled_{name}": value for name, value in alike._asdict().items()},
+        }
+
+    def _colour_figures(self) -> dict[str, Any]:
+        figures = {
+            f"layer{number}_color": over_known(lambda index: np.mean(index > 0), own.color_index)
+            for number, own in self.colour.items()
+        }
+        filters = self.colour[1]
+        is_coloured = filters.color_index > 0
+        figures["luminance_frequency"] = _median(filters.luminance_frequency[~is_coloured])
+        figures["color_frequency"] = _median(filters.color_frequency[is_coloured])
+        if self.model._patch.channels == RGB:
+            for name, hue in (("red_green", RED_GREEN), ("blue_yellow", BLUE_YELLOW)):
+                members = is_coloured & (angle_between(filters.preferred_hue, hue) < 45)
+                figures[f"{name}_filters"] = float(members.mean())
+                figures[f"{name}_frequency"] = _median(filters.color_frequency[members])
+        return figures
+
+    def _motion_figures(self) -> dict[str, Any]:
+        figures = {}
+        for number, own in self.motion.items():
+            index = own.direction_index
+            figures[f"layer{number}_direction_index"] = _median(index)
+            figures[f"layer{number}_directional"] = over_known(_share_directional, index)
+        pools = self.motion[2]
+        is_directional = pools.direction_index > DIRECTIONAL_ABOVE
+        return figures | {
+            "motion_energy_pools": np.mean(is_directional & (pools.f1_f0 < 1)),
+            "speed": _median(self.motion[1].speed),
+            "temporal_frequency": _median(self.motion[1].temporal_frequency),
         }
 
     def _activity_figures(self) -> dict[str, Any]:
@@ -174,6 +231,14 @@ class Findings:
             "opponent_slope": self.opponents.slope,
             "opponent_p_value": self.opponents.p_value,
         }
+
+
+def _median(values: Array) -> float:
+    return over_known(np.median, values)
+
+
+def _share_directional(indices: Array) -> float:
+    return float(np.mean(indices > DIRECTIONAL_ABOVE))
 
 
 def _homogeneity_shares(fields: list[ReceptiveField]) -> dict[str, float]:

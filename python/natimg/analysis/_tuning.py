@@ -7,9 +7,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from natimg._base.limits import check_frequency
 from natimg._base.types import Array
+from natimg.analysis._gratings import evenly, frequencies_for, gratings, responses_to
 from natimg.analysis._layers import Layer, Shape
 from natimg.analysis._numbers import ratio
-from natimg.analysis._subject import Target, as_subject
+from natimg.analysis._subject import Target, as_subject, for_grey_stills
 
 _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
 
@@ -48,19 +49,11 @@ def tuning_curves(
 
     `target`, `shape` and `layer` are as in `gabor_responses`.
     """
-    subject = as_subject(target, shape, layer)
-    frequencies = np.geomspace(min(0.5 / max(subject.shape), 0.1), 0.45, _N_FREQUENCIES)
-    orientations = np.arange(_N_ORIENTATIONS) * 180 / _N_ORIENTATIONS
-    phases = np.arange(_N_PHASES) * 360 / _N_PHASES
-    r, c = np.indices(subject.shape) - (np.array(subject.shape)[:, None, None] - 1) / 2
-    turn, shift = np.radians(orientations)[:, None, None, None], np.radians(phases)[:, None, None]
-
-    def at(frequency: float) -> Array:
-        wave = 2 * np.pi * frequency * (r * np.cos(turn) + c * np.sin(turn))
-        gratings = np.cos(wave) * np.cos(shift) - np.sin(wave) * np.sin(shift)
-        return subject(gratings.reshape(-1, *subject.shape)).T.reshape(-1, *gratings.shape[:2])
-
-    responses = np.maximum(np.stack([at(f) for f in frequencies], axis=1), 0)
+    subject = for_grey_stills(as_subject(target, shape, layer))
+    frequencies = frequencies_for(subject.geometry, _N_FREQUENCIES)
+    orientations, phases = evenly(_N_ORIENTATIONS, 180), evenly(_N_PHASES, 360)
+    stimuli = (gratings(subject.geometry, f, orientations, phases) for f in frequencies)
+    responses = np.stack([responses_to(subject, some) for some in stimuli], axis=1)
     drifting = responses.mean(axis=3)  # (units, frequencies, orientations)
     units = np.arange(len(responses))
     best = drifting.reshape(len(units), -1).argmax(axis=1)
@@ -75,12 +68,13 @@ def tuning_curves(
         by_orientation,
         drifting[units, :, best_orientation],
         by_phase,
-        _modulation(by_phase, phases),
+        modulation_of(by_phase, phases),
         1 - ratio(resultant, by_orientation.sum(axis=1)),
     )
 
 
-def _modulation(curves: Array, phases: Array) -> Array:
+def modulation_of(curves: Array, phases: Array) -> Array:
+    """F1/F0, from each unit's responses over a cycle."""
     opposite = np.roll(curves, len(phases) // 2, axis=1)
     even = np.abs(curves - opposite).max(axis=1) <= 1e-3 * curves.max(axis=1)
     far_half = np.cos(np.radians(phases - phases[curves.argmax(axis=1), None])) < 1e-9
@@ -98,9 +92,9 @@ def circular_grating_scan(
 ) -> Scan:
     """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan."""
     check_frequency(frequency)
-    subject = as_subject(target, shape, layer)
-    side = max(subject.shape) + 64
+    subject = for_grey_stills(as_subject(target, shape, layer))
+    side = max(subject.geometry.sides) + 64
     down, right = np.indices((side, side)) - (side - 1) / 2
     grating = np.cos(2 * np.pi * frequency * np.hypot(down, right))
-    rows = [subject(row) for row in sliding_window_view(grating, subject.shape)]
+    rows = [subject(row) for row in sliding_window_view(grating, subject.geometry.sides)]
     return Scan(grating, np.moveaxis(np.array(rows), -1, 0))

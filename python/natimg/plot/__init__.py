@@ -3,7 +3,10 @@
 Each draws on the Matplotlib axes or figure that it is given, or on a new one, and returns it.
 """
 
+from natimg.plot._color import color_tuning
 from natimg.plot._images import features, images, matrix, nonlinearities, scan, training
+from natimg.plot._maps import feature_map
+from natimg.plot._motion import motion_tuning, space_time
 from natimg.plot._physiology import filter_shapes, modulation, tuning
 from natimg.plot._population import (
     activity,
@@ -19,6 +22,8 @@ from natimg.plot._units import pools, third_layer
 
 __all__ = [
     "activity",
+    "color_tuning",
+    "feature_map",
     "features",
     "filter_shapes",
     "homogeneity",
@@ -28,11 +33,13 @@ __all__ = [
     "matrix",
     "max_correlation",
     "modulation",
+    "motion_tuning",
     "nonlinearities",
     "opponent_pairs",
     "pools",
     "preferred_orientations",
     "scan",
+    "space_time",
     "sparsity",
     "third_layer",
     "training",

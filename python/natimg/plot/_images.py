@@ -1,7 +1,6 @@
 """Sheets of images, matrices, and a model's curves."""
 
 from collections.abc import Sequence
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,36 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg._base.types import Array
+from natimg._data.geometry import Geometry
 from natimg._layers.stacks import layer_named
 from natimg._layers.terms import curves
 from natimg._models.layered import LayeredModel
-from natimg.analysis._layers import depth_of, patch_shape
+from natimg.analysis._layers import depth_of, patch_of
 from natimg.analysis._tuning import Scan
-from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure, panels, paste, shades, sheet
+from natimg.plot._canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    chart,
+    new_figure,
+    panels,
+    paste,
+    shades,
+    sheet,
+    stills,
+    tiled,
+)
 
 
 def images(
     stack: Array, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """(n, height, width) images, each on its own grey scale; `signed` makes 0 mid-grey."""
-    n, height, width = np.shape(stack)
-    columns = columns or ceil((2 * n) ** 0.5)
-    rows = ceil(n / columns)
-    gap = max(1, width // 14)
-    canvas = np.full((rows * (height + gap) - gap, columns * (width + gap) - gap), np.nan)
-    for number, image in enumerate(np.asarray(stack, float)):
-        row, column = divmod(number, columns)
-        top, left = row * (height + gap), column * (width + gap)
-        canvas[top : top + height, left : left + width] = shades(image, signed)
+    """(n, height, width) images, each on its own scale; `signed` makes 0 mid-grey.
+
+    They may have channels, and be blocks of frames, of which the one with most contrast is shown.
+    """
+    pictures = stills(stack, Geometry.of(np.shape(stack)[1:]))
+    canvas = tiled(np.array([shades(picture, signed) for picture in pictures]), columns)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0])
     paste(ax, canvas)
     return ax
@@ -38,7 +46,7 @@ def images(
 
 def features(model: LayeredModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """The best stimulus of each first-layer unit."""
-    shape = patch_shape(model)
+    shape = patch_of(model).shape
     return images(model.features_.reshape(-1, *shape), columns=columns, signed=True, ax=ax)
 
 

@@ -18,14 +18,14 @@ from natimg.analysis._layers import (
     Layer,
     Shape,
     layer_number,
-    patch_shape,
+    patch_of,
     pooling_weights,
     upper_layers,
 )
 from natimg.analysis._numbers import angle_between
 from natimg.analysis._optimal import best_images, optimal_patterns
 from natimg.analysis._pooling import check_fits, pool_means
-from natimg.plot._canvas import GREY, ORANGE, paste, shades, sheet
+from natimg.plot._canvas import GREY, ORANGE, new_canvas, paste, shades, sheet, stills
 
 _FAINT = 0.02  # of a unit's largest weight
 _FEWEST_CYCLES = 1.6  # across the patch; a bar misrepresents a coarser filter
@@ -69,16 +69,17 @@ def pools(
     ax: Axes | None = None,
 ) -> Axes:
     """Each second-layer unit's icon, then its strongest filters, over bars for their weights."""
-    height, width = shape = patch_shape(model)
+    patch = patch_of(model)
+    height, width = patch.sides
     pooling = pooling_weights(model)
     check_fits(pooling, fits)
     units = range(len(pooling)) if units is None else units
-    stimuli, bars = model.features_.reshape(-1, *shape), _bars(fits, shape)
+    stimuli, bars = stills(model.features_, patch), _bars(fits, patch.sides)
     gap = max(1, width // 12)
     pitch = width + gap
     cell_width, cell_height = pitch * (n_filters + 2), height + 4 * gap
     n_rows = ceil(len(units) / columns)
-    canvas = np.full((n_rows * cell_height, columns * cell_width), np.nan)
+    canvas = new_canvas(n_rows * cell_height, columns * cell_width, patch)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0], 3.3 * columns)
     frames, weights, lines, colours = [], [], [], []
     for place, unit in enumerate(units):
@@ -123,7 +124,7 @@ def _draw_patterns(
     ax: Axes, model: LayeredModel, fits: GaborFits, boxes: list[tuple[int, list[Array]]]
 ) -> None:
     """Optimal patterns of layer 2. Each unit comes with a box for each of `_PATTERN_PANELS`."""
-    shape = patch_shape(model)
+    shape = patch_of(model).sides
     pooling = pooling_weights(model)
     orientation, frequency = pool_means(pooling, fits)
     tilt = angle_between(orientation, 0)
@@ -197,7 +198,8 @@ def third_layer(
     """
     number = _layer_of(model, fields, layer)
     units = range(len(fields)) if units is None else units
-    height, width = shape = patch_shape(model)
+    patch = patch_of(model)
+    height, width = patch.sides
     has_patterns = number == FIRST_UPPER
     titles = ["excitation", "inhibition"]
     if has_patterns:
@@ -214,7 +216,7 @@ def third_layer(
     best_left = lefts[-1] + pitch + 2 * gap
     header = 6 * gap
     canvas_width = best_left + best_columns * (width + gap)
-    canvas = np.full((header + len(units) * row_pitch, canvas_width), np.nan)
+    canvas = new_canvas(header + len(units) * row_pitch, canvas_width, patch)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0], 9)
     for left, title in zip([*lefts, best_left], [*titles, "best images"]):
         ax.text(left, header - 2 * gap, title, fontsize=8)
@@ -230,8 +232,8 @@ def third_layer(
         for rank, index in enumerate(best[unit]):
             row, column = divmod(rank, best_columns)
             y, x = top + row * (height + gap), best_left + column * (width + gap)
-            patch = np.reshape(patches[index], shape)
-            canvas[y : y + height, x : x + width] = shades(patch, signed=False)
+            (picture,) = stills(patches[index], patch)
+            canvas[y : y + height, x : x + width] = shades(picture, signed=False)
     paste(ax, canvas)
     if has_patterns:
         _draw_patterns(ax, model, fits, pattern_boxes)

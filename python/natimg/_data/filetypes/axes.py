@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from math import isqrt, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.filetypes.choice import Ambiguous, Choice, Shape
+from natimg._data.geometry import Geometry
 from natimg._data.stack import ArrayForm, Notes, Stack
 
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -24,7 +25,7 @@ def choose_axes(shape: Shape, dtype: np.dtype[Any], choice: Choice, *, matlab: b
     if dtype.kind not in "fiub":
         raise ValueError(f"images must hold real numbers, not {dtype}")
     if choice.axes is None:
-        return _usual_axes(shape, matlab, choice.row_length)
+        return (choice.color and _channels_last(shape)) or _usual_axes(shape, matlab, choice)
     axes = choice.axes
     if len(axes) != len(shape) or "".join(sorted(axes)) not in ("hw", "chw", "hnw", "chnw", "np"):
         raise Ambiguous(
@@ -32,19 +33,31 @@ def choose_axes(shape: Shape, dtype: np.dtype[Any], choice: Choice, *, matlab: b
             "h (height), w (width) and c (channel), or n and p (a flattened square)"
         )
     size = dict(zip(axes, shape))
-    too_many_channels = size.get("c", 1) > 4 and not choice.to_write_back
-    if too_many_channels or ("p" in size and isqrt(size["p"]) ** 2 != size["p"]):
-        raise Ambiguous(f"axes {axes!r} do not fit shape {shape}: c is at most 4, and p a square")
+    too_many_channels = size.get("c", 1) > 4 and not (choice.to_write_back or choice.color)
+    if too_many_channels or ("p" in size and not Geometry.flattened(size["p"])):
+        raise Ambiguous(
+            f"axes {axes!r} do not fit shape {shape}: c is at most 4 unless they are read in "
+            "colour, and p is a square"
+        )
     return axes
 
 
-def _usual_axes(shape: Shape, matlab: bool, row_length: int | None) -> str:
+def _channels_last(shape: Shape) -> str | None:
+    """The axes, if the last is plainly too short for a side of the pictures."""
+    if len(shape) not in (3, 4):
+        return None
+    height, width, last = shape[-3:]
+    is_short = 4 * last <= min(height, width) or last < height == width
+    return "nhwc"[-len(shape) :] if is_short else None
+
+
+def _usual_axes(shape: Shape, matlab: bool, choice: Choice) -> str:
     """The convention of the file's format, unless the shape speaks against it.
 
-    A matrix that is `row_length` wide may hold flattened patches.
+    A matrix that is `choice.row_length` wide may hold flattened patches.
     """
     options = []
-    if shape[1:] == (row_length,):
+    if shape[1:] == (choice.row_length,):
         options = ["np"] if max(shape) > _LONGEST_PICTURE * min(shape) else ["np", "hw"]
     elif len(shape) == 2:
         options = ["hw"]
@@ -82,8 +95,8 @@ def array_stack(opener: Opener, form: ArrayForm, itemsize: int, *, reverse: bool
     With `reverse`, the stored axes run the other way from the form's.
     """
     size = {"n": 1, "c": 1, **dict(zip(form.axes, form.shape))}
-    if "p" in size:
-        size["h"] = size["w"] = isqrt(size["p"])
+    if "p" in size and (square := Geometry.flattened(size["p"])):
+        size["h"], size["w"] = square.sides
     sides = size["h"], size["w"], size["c"]
     span = max(1, _WINDOW_BYTES // max(1, prod(sides) * itemsize))
     read = partial(_read, opener, form.axes[::-1] if reverse else form.axes, sides, span)

@@ -25,3 +25,11 @@ def upright(frames: Array, orientation: int | None) -> Array:
     if orientation in (3, 4, 7, 8):
         frames = frames[:, ::-1]
     return frames
+
+
+def orientation_of(matrix: Array) -> int:
+    """From a video's display matrix, which shows the pixel (x, y) at ``(x, y, 1) @ matrix``."""
+    turned = abs(matrix[0, 1]) > abs(matrix[0, 0])
+    across, down = (matrix[1, 0], matrix[0, 1]) if turned else (matrix[0, 0], matrix[1, 1])
+    unturned = {(False, False): 1, (True, False): 2, (True, True): 3, (False, True): 4}
+    return unturned[bool(across < 0), bool(down < 0)] + (4 if turned else 0)

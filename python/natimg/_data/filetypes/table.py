@@ -17,6 +17,7 @@ from natimg._data.filetypes import (
     records,
     tiff,
     van_hateren,
+    video,
 )
 from natimg._data.filetypes.choice import Choice
 from natimg._data.stack import Cache, Stack
@@ -51,6 +52,7 @@ _READERS: dict[str, Reader] = {
     ".h5 .hdf5": hdf5.open_hdf5,
     ".bin": records.open_records,
     ".pkl .pickle": cifar.open_batch,
+    ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .mts .m2ts .wmv .ogv .3gp .y4m": video.open_video,
 }
 READERS = {suffix: reader for suffixes, reader in _READERS.items() for suffix in suffixes.split()}
 _CIFAR_BATCH = re.compile(r"data_batch_\d+|test_batch|train|test")
@@ -78,6 +80,10 @@ def is_image_file(path: Path) -> bool:
 def is_picture(path: Path) -> bool:
     """As against a file of arrays or records."""
     return READERS.get(format_of(path)) is _open_picture
+
+
+def is_video(path: Path) -> bool:
+    return READERS.get(format_of(path)) is video.open_video
 
 
 def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:

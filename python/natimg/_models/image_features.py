@@ -1,0 +1,122 @@
+"""One vector for each image, for a classifier."""
+
+import os
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from natimg._base.types import Array, PathLike
+from natimg._data.footage import Footage, footage_in, footage_of_array, open_like, scenes_of
+from natimg._data.geometry import Geometry
+from natimg._data.images import ImageSet
+from natimg._models.layered import LayeredModel, check_layered
+from natimg._models.loading import load_or_pretrained
+from natimg._models.sweep import Padding, Pooling, check_pooling, check_sliding
+
+
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """Turn images of any sizes into vectors: a layer's feature maps, pooled over a grid.
+
+    X is an array of images, a list of images or of their files, a folder, or what `load_images`
+    returns. For a model of video, each item is a clip, and is pooled over time too.
+
+    Parameters
+    ----------
+    model : fitted model, path, or the name of a pretrained one
+        It is not trained here, and stays fitted when this is cloned.
+    layer, stride, padding
+        As in the model's `feature_maps`.
+    grid : int
+        Each map is cut into grid x grid cells. A row is (units, grid, grid), flattened.
+    pooling : {"mean", "max"}
+        Of the outputs' magnitudes, within each cell.
+
+    Attributes
+    ----------
+    model_ : the model itself
+    """
+
+    def __init__(
+        self,
+        model: LayeredModel | PathLike = "three-layer",
+        *,
+        layer: int | None = None,
+        grid: int = 2,
+        pooling: Pooling = "mean",
+        stride: int = 1,
+        padding: Padding = "valid",
+    ) -> None:
+        self.model = model
+        self.layer = layer
+        self.grid = grid
+        self.pooling = pooling
+        self.stride = stride
+        self.padding = padding
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**deepcopy(self.get_params(deep=False)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Open the model and check the settings. Nothing is learned from X."""
+        check_sliding(self.stride, self.padding)
+        check_pooling(self.grid, self.pooling)
+        model: Any = self.model
+        if isinstance(model, str | os.PathLike):
+            model = load_or_pretrained(model)
+        check_layered(model)
+        self._patch = model._patch
+        self._n_units = model._up_to(self.layer).n_outputs
+        self.model_: LayeredModel = model
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """(images, units * grid**2)"""
+        check_is_fitted(self)
+        rows = [np.empty((0, self._n_units * self.grid**2), self.model_.whitening_.dtype)]
+        try:
+            for footage in self._footage_in(X):
+                sweep = self.model_._sweep(footage, self.layer, self.stride, self.padding)
+                rows += sweep.pooled(self.grid, self.pooling)
+        except ValueError as error:
+            raise ValueError(f"image {sum(map(len, rows))}: {error}") from error
+        return np.concatenate(rows)
+
+    def _footage_in(self, X: Any) -> Iterator[Footage]:
+        patch = self._patch
+        if isinstance(X, str | os.PathLike):
+            X = open_like(X, patch, self.model_._reading)
+        if isinstance(X, ImageSet):
+            return (footage_in(X, scene, patch) for scene in scenes_of(X, patch))
+        if not isinstance(X, list | tuple):
+            X = np.asarray(X)  # which takes a table by its rows
+            if X.dtype.kind in "fiub" and patch.frames == 1:
+                return iter([footage_of_array(_as_images(X), patch)] if len(X) else [])
+            X = X[:, 0] if X.shape[1:] == (1,) else X
+        return map(self.model_._footage, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        cells = np.ndindex(self._n_units, self.grid, self.grid)
+        names = [f"unit{unit}_row{row}_column{column}" for unit, row, column in cells]
+        return np.array(names, dtype=object)
+
+
+def _as_images(X: Array) -> Array:
+    """scikit-learn's own data sets flatten their square images."""
+    if X.ndim == 2 and (square := Geometry.flattened(X.shape[1])):
+        return X.reshape(-1, *square.sides)
+    if X.ndim not in (3, 4):
+        raise ValueError(
+            f"expected shape (n, height, width) or (n, height, width, channels), got {X.shape}"
+        )
+    return X
