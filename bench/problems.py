@@ -44,6 +44,12 @@ def patches():
     return drawn[np.resize(np.flatnonzero(drawn.std(axis=1) > 1e-3), N_PATCHES)]
 
 
+@cache
+def picture():
+    """It has about as many windows as there are `patches`."""
+    return photos()[0][100:356, 100:356].copy()
+
+
 def _four_layers(x):
     stack, rng = model()._energy(), np.random.default_rng(0)
     for kind, name in ((Gain(), "z3"), (Linear(), "drive4")):

@@ -11,6 +11,8 @@ TARGETS = {
     "nce_step": 2,
     "deep_step": 2,
     "forward": 2,
+    "feature_maps": 2,
+    "feature_maps_fourier": None,
     "score_matching": 3,
     "score_matching_sparse": None,
     "gabor_grid": None,
@@ -91,11 +93,11 @@ def kernel_row(results, group, impl, precision):
     peers = [results.times(group=group, impl=peer, precision=precision) for peer in PEERS]
     ratio = min((np.median(times / own) for times in peers if len(times)), default=np.nan)
     entry = results.matching(group=group, impl=impl, precision=precision)[0]
+    name, target, share = f"`{group}`", against_target(ratio, TARGETS[group]), ""
+    if "variance" in entry:
+        name, target = f"`{group}`, with shortcuts", ""
     if "flops" in entry:
-        name, target = f"`{group}`", against_target(ratio, TARGETS[group])
         share = f"{entry['flops'] / np.median(own) / results.product_rate(precision):.0%}"
-    else:
-        name, target, share = f"`{group}`, with shortcuts", "", ""
     times = map(milliseconds, [own, *peers])
     return [name, precision, *times, f"{ratio:.2f}×", target, share]
 

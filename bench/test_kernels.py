@@ -14,7 +14,7 @@ import problems
 from natimg import analysis
 from natimg._layers.stacks import parameters_of
 from natimg._training.objectives import THINNING
-from peers import contrast, forward, matching
+from peers import contrast, forward, maps, matching
 from peers.backends import PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE
 
@@ -159,6 +159,31 @@ def forward_work(impl):
 @in_turns(("impl",), [(impl,) for impl in ("natcore", *UNCOMPILED)])
 def test_forward(measure, impl, turn):
     measure("forward", forward_work(impl), impl=impl, turn=turn, flops=problems.FORWARD_FLOPS)
+
+
+@cache
+def maps_work(impl, by_transform):
+    model, picture = problems.model(), problems.picture()
+    if impl == "natcore":
+        return lambda: model.feature_maps(picture)
+    backend = backend_for(impl)
+    if by_transform:
+        respond = maps.by_transform(backend, model, picture.shape)
+    else:
+        respond = maps.by_convolution(backend, model)
+    image = backend.array(picture)
+    assert_same(as_numpy([respond(image)]), [model.feature_maps(picture)], 1e-2)
+    return lambda: np.asarray(respond(image))
+
+
+@in_turns(("impl",), [(impl,) for impl in ("natcore", "torch", "jax")])
+def test_feature_maps(measure, impl, turn):
+    measure("feature_maps", maps_work(impl, by_transform=False), impl=impl, turn=turn)
+
+
+@in_turns(("impl",), [("natcore",), ("torch",)])  # JAX's transforms took nearly twice as long
+def test_feature_maps_fourier(measure, impl, turn):
+    measure("feature_maps_fourier", maps_work(impl, by_transform=True), impl=impl, turn=turn)
 
 
 def probe():

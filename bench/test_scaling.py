@@ -14,8 +14,9 @@ from natimg._training.objectives import THINNING
 from problems import N_NOISE, NOISE
 
 COUNTS = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= natcore.build_info().threads]
-N_TURNS = 7
-WORK = ["nce_step", "deep_step", "forward", "score_matching", "score_matching_sparse", "gabor_grid"]
+N_TURNS = 5
+WORK = ["nce_step", "deep_step", "forward", "feature_maps", "gabor_grid"]
+WORK += ["score_matching", "score_matching_sparse"]
 
 
 @cache
@@ -32,6 +33,9 @@ def workload(name, times=1):
     if name == "forward":
         stack, x = model.to_stack(), problems.patches()[: 5000 * times]
         return lambda: natcore.forward(stack, x)
+    if name == "feature_maps":
+        picture = np.tile(problems.photos()[0], (times, 1))
+        return lambda: model.feature_maps(picture)
     return lambda: analysis.gabor_responses(model, 0.25, n_orientations=120 * times)
 
 

@@ -69,6 +69,11 @@ class Torch(Numpy):
     def product(self, a, b):
         return (a.bfloat16() @ b.bfloat16()).float() if self.bfloat16 else a @ b
 
+    def convolution(self, filters):
+        """Returns a function from an image to the (filters, rows, columns) that lie within it."""
+        weights = self.array(filters[:, None].copy())
+        return lambda image: self.xp.nn.functional.conv2d(image[None, None], weights)[0]
+
     def normals(self, shape, seed):
         """Its generator has a state, and needs no seed."""
         return self.xp.randn(shape)
@@ -134,6 +139,16 @@ class Jax(Numpy):
         return self.xp.matmul(
             a.astype("bfloat16"), b.astype("bfloat16"), preferred_element_type="float32"
         )
+
+    def convolution(self, filters):
+        weights = self.array(filters.transpose(1, 2, 0)[:, :, None])
+        convolve = partial(
+            self.jax.lax.conv_general_dilated,
+            window_strides=(1, 1),
+            padding="VALID",
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        return lambda image: convolve(image[None, :, :, None], weights)[0].transpose(2, 0, 1)
 
     def normals(self, shape, seed):
         return self.jax.random.normal(self.jax.random.key(seed), shape)
