@@ -5,11 +5,22 @@ from numpy.typing import ArrayLike, DTypeLike
 from natcore._arrays import Array
 from natcore._bfloat16 import Bfloat16
 from natcore._stack import Stack
-from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
+from natcore._structures import Block, BuildInfo, Gain, ImageResults, Loss, Network, Noise
 
 def build_info() -> BuildInfo: ...
 def gain_control(gain: Gain | Stack, x: ArrayLike) -> Array: ...
 def forward(network: Network | Stack, x: ArrayLike, layer: str | None = None) -> Array: ...
+def evaluate_images(
+    stack: Stack, images: ArrayLike, *, maps: bool = ..., log_p: bool = ..., score: bool = ...
+) -> ImageResults: ...
+def match_images(
+    stack: Stack,
+    images: ArrayLike,
+    targets: ArrayLike,
+    *,
+    gradient: bool | Array = ...,
+    bfloat16: bool = ...,
+) -> Loss: ...
 def feature_maps(
     network: Network | Stack,
     frames: ArrayLike,

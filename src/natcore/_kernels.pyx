@@ -9,10 +9,7 @@ cimport natcore.api as api
 from natcore.api cimport (
     natcore_adam_options, natcore_dtype, natcore_gabors, natcore_jitter, natcore_nce_options,
     natcore_noise, natcore_samples, natcore_score_form, natcore_score_options, natcore_stack,
-    natcore_windows,
 )
-
-from math import prod
 
 import numpy as np
 
@@ -71,13 +68,15 @@ cdef gradient_array(stack, gradient):
 
 
 cdef as_stack(model, shorthand, natcore_stack *view):
-    """`model` as a Stack, which `view` is pointed at."""
+    """`model` as a Stack of vectors, which `view` is pointed at."""
     if isinstance(model, shorthand):
         model = model._stack
     elif not isinstance(model, Stack):
         raise TypeError(
             f"expected a natcore.{shorthand.__name__} or Stack, got {type(model).__name__}"
         )
+    elif any(layer.kind == "window" for layer in model.layers):
+        raise ValueError("a stack with windows takes whole images: see evaluate_images")
     api.view_stack(model, view)
     return model
 
@@ -173,55 +172,6 @@ def forward(network, x, layer=None):
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
-cdef steps_of_maps(out, dtype, shape):
-    """In numbers, between units, frames and rows. `out` may be a slice of a larger array."""
-    is_usable = (
-        isinstance(out, np.ndarray) and out.dtype == dtype and out.shape == shape
-        and out.flags.writeable and out.flags.aligned
-    )
-    if is_usable:
-        steps = [step // out.itemsize if n > 1 else 1 for step, n in zip(out.strides, shape)]
-        if min(steps) > 0 and steps[3] == 1:
-            return steps[:3]
-    raise ValueError(f"out must be a writable {dtype} array of shape {shape}, with dense rows")
-
-
-def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None):
-    """`forward` of each window of an image, as (units, frames, rows, columns).
-
-    `frames` is (frames, height, width, channels), and `window` is (frames, height, width). Windows
-    move a frame at a time, and by `stride` pixels down and across. `out` is an array to fill.
-    """
-    cdef natcore_stack view
-    stack = as_stack_up_to(network, layer, &view)
-    frames = checked("frames", frames, stack.dtype, None, None, None, None)
-    *sides, n_channels = frames.shape
-    fits = len(window) == 3 and all(0 < own <= side for own, side in zip(window, sides))
-    if not fits or prod(window) * n_channels != stack.n_inputs:
-        raise ValueError(
-            f"a window must have {stack.n_inputs} values and lie within the frames; "
-            f"got {window} and frames of shape {frames.shape}"
-        )
-    if len(stride) != 2 or min(stride) < 1:
-        raise ValueError(f"stride must be two positive numbers, got {stride}")
-    places = [(side - own) // step + 1 for side, own, step in zip(sides, window, (1, *stride))]
-    shape = (count_outputs(&view), *places)
-    if out is None:
-        out = np.empty(shape, stack.dtype)
-    unit_step, frame_step, row_step = steps_of_maps(out, stack.dtype, shape)
-    cdef natcore_windows windows = natcore_windows(
-        sides[0], sides[1], sides[2], n_channels, window[0], window[1], window[2],
-        stride[0], stride[1], unit_step, frame_step, row_step,
-    )
-    cdef void *source = start_of(frames)
-    cdef void *target = start_of(out[0, 0, 0])
-    cdef int status, n_threads = requested.get()
-    with nogil:
-        status = api.stack_feature_maps(&view, &windows, source, target, n_threads)
-    check(status)
-    return out
-
-
 def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations, phases,
                layer=None):
     """Responses to round Gabor stimuli, as (rows, columns, orientations, phases, units).
@@ -282,26 +232,6 @@ def score(block, x, pull=None):
     stack = as_stack(block, Block, &view)
     results = evaluate(&view, stack.dtype, x, pull, ["log_p", "score"])
     return results["log_p"], results["score"]
-
-
-def image_score(block, image):
-    """The gradient in `image` of the sum of ``log p`` over all its square patches."""
-    cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
-    image = checked("image", image, stack.dtype, None, None)
-    cdef int size = round(stack.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
-    if size * size != stack.n_inputs or min(height, width) < size:
-        raise ValueError(
-            f"an image of shape {image.shape} has no square patch of {stack.n_inputs} pixels"
-        )
-    out = np.zeros_like(image)
-    cdef void *source = start_of(image)
-    cdef void *target = start_of(out)
-    cdef int status, n_threads = requested.get()
-    with nogil:
-        status = api.stack_image_score(&view, source, height, width, size, target, n_threads)
-    check(status)
-    return out
 
 
 def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
@@ -517,3 +447,6 @@ def adam_step(parameters, gradient, first_moment, second_moment, *, step, step_s
     with nogil:
         status = api.adam(code, &options, n, at[0], at[1], at[2], at[3], n_threads)
     check(status)
+
+
+include "_on_images.pxi"

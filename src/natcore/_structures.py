@@ -6,7 +6,7 @@ Each class checks its shapes once, and copies only where it must.
 import struct
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -226,6 +226,14 @@ class Noise:
     def __post_init__(self) -> None:
         if not 0 <= self.radius < np.inf or not 0 <= self.n_hidden <= MAX_SIZE:
             raise ValueError(f"radius and n_hidden must be finite and not negative, got {self}")
+
+
+class ImageResults(NamedTuple):
+    """What `evaluate_images` was not asked for is None."""
+
+    maps: Any
+    log_p: Any
+    score: Any
 
 
 class Loss(NamedTuple):

@@ -108,6 +108,11 @@ cdef extern from "natcore.h" nogil:
         int row_stride, column_stride
         int64_t unit_step, frame_step, row_step
 
+    ctypedef struct natcore_images:
+        const void *values
+        int64_t n
+        int height, width
+
     ctypedef struct natcore_jitter:
         natcore_noise noise
         double sigma
@@ -157,6 +162,11 @@ cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabo
                           int n_threads) noexcept nogil
 cdef int stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
                            int size, void *out, int n_threads) noexcept nogil
+cdef int stack_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
+                               double *log_p, void *score, int n_threads) noexcept nogil
+cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
+                            const void *targets, int bfloat16, double *loss, void *gradient,
+                            int n_threads) noexcept nogil
 cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,
                    const natcore_samples *noise, const natcore_nce_options *options, double *result,
                    void *gradient, int n_threads) noexcept nogil

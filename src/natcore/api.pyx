@@ -23,6 +23,8 @@ cdef extern from "natcore.h" nogil:
     int natcore_stack_feature_maps(...)
     int natcore_stack_gabor_grid(...)
     int natcore_stack_image_score(...)
+    int natcore_stack_evaluate_images(...)
+    int natcore_stack_match_images(...)
     int natcore_stack_nce(...)
     int natcore_stack_score_matching(...)
     int natcore_stack_conditional_nce(...)
@@ -217,6 +219,17 @@ cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabo
 cdef int stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
                            int size, void *out, int n_threads) noexcept nogil:
     return natcore_stack_image_score(stack, image, height, width, size, out, n_threads)
+
+
+cdef int stack_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
+                               double *log_p, void *score, int n_threads) noexcept nogil:
+    return natcore_stack_evaluate_images(stack, images, out, log_p, score, n_threads)
+
+
+cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
+                            const void *targets, int bfloat16, double *loss, void *gradient,
+                            int n_threads) noexcept nogil:
+    return natcore_stack_match_images(stack, images, targets, bfloat16, loss, gradient, n_threads)
 
 
 cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,

@@ -17,6 +17,7 @@ import reference
 import reference_layers
 import trial_objectives
 from reference import assert_close
+from test_whole_images import plain, stack_of
 from trial_objectives import OBJECTIVES
 from trial_stacks import as_type, random_stack, samples, stack_of_all
 
@@ -159,3 +160,15 @@ def test_feature_maps(dtype):
     expected = layers(windows.reshape(-1, 144))["y3"].T.ravel()
     _, maps = on_arm("maps", network._stack, image, expected.size, side=12)
     assert_close(maps, expected)
+
+
+def test_whole_images(dtype):
+    stack, image = stack_of("as the prior"), np.random.default_rng(0).standard_normal((37, 37))
+    images = image[None, ..., None]
+    log_p, score = on_arm("whole_score", as_type(stack, dtype), image, image.size)
+    assert log_p == pytest.approx(plain(stack, images)[1][0], rel=1e-4)
+    assert_close(score, natcore.evaluate_images(stack, images, score=True).score.ravel())
+    loss, gradient = on_arm("whole_match", as_type(stack, dtype), image, stack.size)
+    expected = natcore.match_images(stack, images, images)
+    assert loss == pytest.approx(expected.value, rel=1e-4)
+    assert_close(gradient, expected.gradient)

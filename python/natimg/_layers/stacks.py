@@ -12,7 +12,7 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._layers.gain import Gain, gain_of
-from natimg._layers.kinds import KINDS
+from natimg._layers.kinds import WITH_WINDOW
 from natimg._layers.linear import Linear
 
 CONSTANT = "constant"
@@ -85,7 +85,7 @@ def parameters_of(stack: natcore.Stack) -> dict[str, Parameter]:
     """By names such as "y2.weights", "y2.coefficients" and "constant"."""
     found, start = {}, 0
     for layer in stack.layers:
-        bounds = KINDS[layer.kind].lower_bounds
+        bounds = WITH_WINDOW[layer.kind].lower_bounds
         for key, array in layer.parameters.items():
             place = slice(start, start + array.size)
             found[f"{layer.name}.{key}"] = Parameter(place, array.shape, bounds.get(key, -np.inf))

@@ -8,7 +8,7 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.kinds import KINDS
+from natimg._layers.kinds import WITH_WINDOW
 
 _OUTLINE = "outline"
 
@@ -48,7 +48,7 @@ def _layer(outline: dict[str, Any], arrays: Mapping[str, Array], position: int) 
     def array(key: str) -> Array:
         return arrays[f"{position}.{key}"]
 
-    if outline["kind"] not in KINDS:
+    if outline["kind"] not in WITH_WINDOW:
         raise ValueError(f"this natimg has no {outline['kind']!r} layer")
     term = None
     if outline["term"] is not None:

@@ -109,6 +109,16 @@ static int run_adam(natcore_dtype dtype, char *arrays, int64_t n, size_t item_si
                         out, n_threads);
 }
 
+/* The samples are one square image, which is its own target. */
+static int run_convolution(const char *job, const natcore_stack *stack, const void *x, double *loss,
+                           void *out, int n_threads) {
+    const natcore_images image = {
+        .values = x, .n = 1, .height = setting("n"), .width = setting("n")};
+    if (!strcmp(job, "whole_score"))
+        return natcore_stack_evaluate_images(stack, &image, NULL, loss, out, n_threads);
+    return natcore_stack_match_images(stack, &image, x, 0, loss, out, n_threads);
+}
+
 static int run(const char *job, const natcore_stack *stack, char *x, size_t item_size, double *loss,
                void *out) {
     const int n_threads = setting("threads");
@@ -130,6 +140,8 @@ static int run(const char *job, const natcore_stack *stack, char *x, size_t item
         return natcore_ica_sums(stack->dtype, filters.values, filters.n_rows, filters.n_columns,
                                 &data, 0, out, n_threads);
     if (!strcmp(job, "maps")) return run_maps(stack, x, out, n_threads);
+    if (!strcmp(job, "whole_score") || !strcmp(job, "whole_match"))
+        return run_convolution(job, stack, x, loss, out, n_threads);
     if (!strcmp(job, "gabor")) return run_one_gabor(stack, out, n_threads);
     if (!strcmp(job, "adam")) return run_adam(stack->dtype, x, data.n, item_size, out, n_threads);
     return run_objective(job, stack, &data, loss, out, n_threads);

@@ -215,6 +215,7 @@ typedef struct {
  * rectify    max(x, 0), with a corner                                            h
  *            rounded from 0 to h
  * normalise  x / sqrt(s^2 + U x^2)     U, s
+ * window     see natcore_images                                                  side, stride
  */
 typedef struct {
     char kind[NATCORE_NAME_SIZE];
@@ -278,6 +279,31 @@ typedef struct {
  * usual size, and no more threads are used than fit in 200 MB. */
 int natcore_stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
                                const void *image, void *out, int n_threads);
+
+/* Whole images, [n][height][width][the stack's inputs], for a convolutional stack.
+ *
+ * Such a stack starts with a window, and has a linear layer after each. A window's output is a
+ * square of the places below, as [side][side][features], and then a 1, which gives the filters a
+ * bias. Windows lie `stride` apart, and the first starts (side - stride) / 2 places, rounded down,
+ * before the corner. So n places give n / stride, rounded up. Beyond its edges an image is
+ * mirrored, and a higher map is zero. Other layers work at each place alone, and log p sums their
+ * terms over all places. Only the next two functions take windows. */
+typedef struct {
+    const void *values;
+    int64_t n;
+    int height, width;
+} natcore_images;
+
+/* Any of the outputs may be NULL: the last layer's maps [n][rows][columns][units], log_p [n], and
+ * its gradient in the images. Scratch for all the images' maps is held at once. */
+int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_images *images,
+                                  void *out, double *log_p, void *score, int n_threads);
+
+/* The mean over images of |score - target|^2 / 2. For denoising score matching, an image is
+ * x + sigma e and its target -e / sigma. bfloat16 is as for NCE, and gradient may be NULL. */
+int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
+                               const void *targets, int bfloat16, double *loss, void *gradient,
+                               int n_threads);
 
 #define NATCORE_MAX_DRAWS 64
 

@@ -64,9 +64,28 @@ int natcore_stack_count_sound(const natcore_stack *stack) {
     return kernels(stack->dtype)->count_sound(stack);
 }
 
-static int is_sound(const natcore_stack *stack) {
+static int has_sound_layers(const natcore_stack *stack) {
     return stack->n_layers > 0 && stack->n_fixed >= 0 &&
            natcore_stack_count_sound(stack) == stack->n_layers;
+}
+
+static int is_kind(const natcore_stack *stack, int layer, const char *kind) {
+    return layer < stack->n_layers && !strncmp(stack->layers[layer].kind, kind, NATCORE_NAME_SIZE);
+}
+
+/* For samples that are vectors. */
+static int is_sound(const natcore_stack *stack) {
+    if (!has_sound_layers(stack)) return 0;
+    for (int i = 0; i < stack->n_layers; i++)
+        if (is_kind(stack, i, "window")) return 0;
+    return 1;
+}
+
+static int can_see(const natcore_stack *stack, const natcore_images *images) {
+    if (!has_sound_layers(stack) || !is_kind(stack, 0, "window")) return 0;
+    for (int i = 0; i < stack->n_layers; i++)
+        if (is_kind(stack, i, "window") && !is_kind(stack, i + 1, "linear")) return 0;
+    return images->values && images->n > 0 && images->height > 0 && images->width > 0;
 }
 
 static int can_learn(const natcore_stack *stack, const natcore_samples *data) {
@@ -114,6 +133,20 @@ int natcore_stack_image_score(const natcore_stack *stack, const void *image, int
         height < size || width < size)
         return NATCORE_INVALID;
     return kernels(stack->dtype)->image_score(stack, image, height, width, size, out, n_threads);
+}
+
+int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_images *images,
+                                  void *out, double *log_p, void *score, int n_threads) {
+    if (!can_see(stack, images)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->evaluate_images(stack, images, out, log_p, score, n_threads);
+}
+
+int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
+                               const void *targets, int bfloat16, double *loss, void *gradient,
+                               int n_threads) {
+    if (!can_see(stack, images) || !targets) return NATCORE_INVALID;
+    return kernels(stack->dtype)
+        ->match_images(stack, images, targets, bfloat16, loss, gradient, n_threads);
 }
 
 int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,

@@ -8,6 +8,8 @@ typedef struct {
     __typeof__(natcore_stack_feature_maps) *feature_maps;
     __typeof__(natcore_stack_gabor_grid) *gabor_grid;
     __typeof__(natcore_stack_image_score) *image_score;
+    __typeof__(natcore_stack_evaluate_images) *evaluate_images;
+    __typeof__(natcore_stack_match_images) *match_images;
     __typeof__(natcore_stack_nce) *nce;
     __typeof__(natcore_stack_conditional_nce) *conditional_nce;
     __typeof__(natcore_stack_denoising) *denoising;

@@ -5,9 +5,10 @@
 #include "normalise.h"
 #include "pool.h"
 #include "rectify.h"
+#include "window.h"
 
 static const layer_kind *const all_kinds[] = {
-    &gain_kind, &linear_kind, &normalise_kind, &pool_kind, &rectify_kind,
+    &gain_kind, &linear_kind, &normalise_kind, &pool_kind, &rectify_kind, &window_kind,
 };
 
 /* NULL if it is unknown. */

@@ -8,7 +8,7 @@ typedef struct {
     real *pull;         /* the derivative of log p in the value */
     real *tangent;      /* how the value changes as the stack's input moves along its tangent */
     real *pull_tangent; /* how the pull changes then */
-    const real *rows;   /* the value as rows, if they are at hand */
+    const real *rows, *tangent_rows; /* the value and the tangent as rows, if they are at hand */
 } junction;
 
 typedef struct layer_kind layer_kind;

@@ -55,7 +55,7 @@ static void linear_learn_tangent(const layer *self, desk *d, const real present[
     const factor pull = {.panel = self->out->pull};
     const factor pull_tangent = {.panel = self->out->pull_tangent};
     const factor input = {.panel = self->in->value, .rows = self->in->rows};
-    const factor input_tangent = {.panel = self->in->tangent};
+    const factor input_tangent = {.panel = self->in->tangent, .rows = self->in->tangent_rows};
     enter_outer(d, self->account, pull, input_tangent, present, width);
     enter_outer(d, self->account, pull_tangent, input, present, width);
 }

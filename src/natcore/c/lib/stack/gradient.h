@@ -38,10 +38,9 @@ static layer_places open_layer(ledger *books, const natcore_stack_layer *given, 
     return places;
 }
 
-/* The ledger must be open. `flat` may be NULL. */
-static void open_gradient(stack_gradient *gradient, const natcore_stack *stack, real *flat) {
-    gradient->is_wanted = flat != NULL;
-    if (!flat) return;
+/* The ledger must be open. Returns the end of the layers' part of `flat`. */
+static real *open_layers(stack_gradient *gradient, const natcore_stack *stack, real *flat) {
+    gradient->is_wanted = 1;
     for (int i = 0; i < stack->n_layers; i++) {
         const natcore_stack_layer *given = &stack->layers[i];
         if (i < stack->n_fixed)
@@ -50,5 +49,13 @@ static void open_gradient(stack_gradient *gradient, const natcore_stack *stack, 
             gradient->places[i] = open_layer(&gradient->books, given, flat);
         flat += count_parameters(given);
     }
-    gradient->constant_line = open_lines(&gradient->books, 1, flat);
+    return flat;
+}
+
+/* The same with the constant. `flat` may be NULL. */
+static void open_gradient(stack_gradient *gradient, const natcore_stack *stack, real *flat) {
+    gradient->is_wanted = 0;
+    if (!flat) return;
+    real *constant = open_layers(gradient, stack, flat);
+    gradient->constant_line = open_lines(&gradient->books, 1, constant);
 }

@@ -207,15 +207,15 @@ static void learn_from(walker *w, desk *d, const residuals *r, int first_entered
 
 static void learn(walker *w, desk *d, const residuals *r) { learn_from(w, d, r, 0); }
 
-/* After the backward walk, enter the gradient of tangent . score, with the input's tangent held
- * fixed. That is how the gradient of log p changes along the tangent. Spare lanes' must be zero. */
-static void learn_along_tangent(walker *w, desk *d) {
-    if (w->first_learned == w->n_layers) return;
+static void tangents_from(walker *w, int first) {
+    for (int i = first; i < w->n_layers; i++) w->layers[i].kind->tangent(&w->layers[i], w->width);
+}
+
+/* Pass down the pull's tangent that the caller has put at the top, and learn on the way. */
+static void learn_from_tangents(walker *w, desk *d) {
     const int width = w->width;
     real present[BLOCK];
     mark_present(w->count, present);
-    for (int i = 0; i < w->n_layers; i++) w->layers[i].kind->tangent(&w->layers[i], width);
-    clear_lanes(top(w)->pull_tangent, w->layers[w->n_layers - 1].n_outputs, width);
     for (int i = w->n_layers - 1; i >= w->first_learned; i--) {
         const layer *self = &w->layers[i];
         real *term_lines = LINE(d->lines, w->gradient->places[i].term_line);
@@ -223,4 +223,13 @@ static void learn_along_tangent(walker *w, desk *d) {
         if (self->runs_backward_tangent) self->kind->backward_tangent(self, width);
         if (self->kind->learn_tangent) self->kind->learn_tangent(self, d, present, width);
     }
+}
+
+/* After the backward walk, enter the gradient of tangent . score, with the input's tangent held
+ * fixed. That is how the gradient of log p changes along the tangent. Spare lanes' must be zero. */
+static void learn_along_tangent(walker *w, desk *d) {
+    if (w->first_learned == w->n_layers) return;
+    tangents_from(w, 0);
+    clear_lanes(top(w)->pull_tangent, w->layers[w->n_layers - 1].n_outputs, w->width);
+    learn_from_tangents(w, d);
 }

@@ -38,7 +38,19 @@ static void write_line_results(const ledger *books) {
     }
 }
 
-/* Fill in every result of the ledger, and the tallies, which are not scaled. */
+/* Fill in every result of a ledger whose memory has been planned. */
+static int run_rounds(const summing_job *steps, void *task, ledger *books, int n_threads) {
+    int status = NATCORE_OK;
+    books->round_start = 0;
+    while (!status && books->round_start < books->n_blocks) {
+        status = run_round(steps, task, books, n_threads);
+        books->round_start += books->most_blocks;
+    }
+    if (!status) write_line_results(books);
+    return status;
+}
+
+/* The same in memory of its own, and with the tallies, which are not scaled. */
 static int sum_over_samples(const summing_job *steps, void *task, ledger *books,
                             double tallies[N_TALLIES], int n_threads) {
     arena measure = {0};
@@ -49,15 +61,8 @@ static int sum_over_samples(const summing_job *steps, void *task, ledger *books,
 
     const unsigned mode = natcore_enter_float_mode();
     int status = steps->before ? steps->before(task, n_threads) : NATCORE_OK;
-    books->round_start = 0;
-    while (!status && books->round_start < books->n_blocks) {
-        status = run_round(steps, task, books, n_threads);
-        books->round_start += books->most_blocks;
-    }
-    if (!status) {
-        write_line_results(books);
-        memcpy(tallies, books->totals, N_TALLIES * sizeof(double));
-    }
+    if (!status) status = run_rounds(steps, task, books, n_threads);
+    if (!status) memcpy(tallies, books->totals, N_TALLIES * sizeof(double));
     if (!status && steps->after) status = steps->after(task, n_threads);
     natcore_leave_float_mode(mode);
     natcore_return_shared();

@@ -1,0 +1,138 @@
+# The part of _kernels.pyx that takes whole images.
+
+from natcore.api cimport natcore_images, natcore_windows
+
+from math import prod
+
+from natcore._structures import ImageResults
+
+
+cdef steps_of_maps(out, dtype, shape):
+    """In numbers, between units, frames and rows. `out` may be a slice of a larger array."""
+    is_usable = (
+        isinstance(out, np.ndarray) and out.dtype == dtype and out.shape == shape
+        and out.flags.writeable and out.flags.aligned
+    )
+    if is_usable:
+        steps = [step // out.itemsize if n > 1 else 1 for step, n in zip(out.strides, shape)]
+        if min(steps) > 0 and steps[3] == 1:
+            return steps[:3]
+    raise ValueError(f"out must be a writable {dtype} array of shape {shape}, with dense rows")
+
+
+def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None):
+    """`forward` of each window of an image, as (units, frames, rows, columns).
+
+    `frames` is (frames, height, width, channels), and `window` is (frames, height, width). Windows
+    move a frame at a time, and by `stride` pixels down and across. `out` is an array to fill.
+    """
+    cdef natcore_stack view
+    stack = as_stack_up_to(network, layer, &view)
+    frames = checked("frames", frames, stack.dtype, None, None, None, None)
+    *sides, n_channels = frames.shape
+    fits = len(window) == 3 and all(0 < own <= side for own, side in zip(window, sides))
+    if not fits or prod(window) * n_channels != stack.n_inputs:
+        raise ValueError(
+            f"a window must have {stack.n_inputs} values and lie within the frames; "
+            f"got {window} and frames of shape {frames.shape}"
+        )
+    if len(stride) != 2 or min(stride) < 1:
+        raise ValueError(f"stride must be two positive numbers, got {stride}")
+    places = [(side - own) // step + 1 for side, own, step in zip(sides, window, (1, *stride))]
+    shape = (count_outputs(&view), *places)
+    if out is None:
+        out = np.empty(shape, stack.dtype)
+    unit_step, frame_step, row_step = steps_of_maps(out, stack.dtype, shape)
+    cdef natcore_windows windows = natcore_windows(
+        sides[0], sides[1], sides[2], n_channels, window[0], window[1], window[2],
+        stride[0], stride[1], unit_step, frame_step, row_step,
+    )
+    cdef void *source = start_of(frames)
+    cdef void *target = start_of(out[0, 0, 0])
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_feature_maps(&view, &windows, source, target, n_threads)
+    check(status)
+    return out
+
+
+def image_score(block, image):
+    """The gradient in `image` of the sum of ``log p`` over all its square patches."""
+    cdef natcore_stack view
+    stack = as_stack(block, Block, &view)
+    image = checked("image", image, stack.dtype, None, None)
+    cdef int size = round(stack.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
+    if size * size != stack.n_inputs or min(height, width) < size:
+        raise ValueError(
+            f"an image of shape {image.shape} has no square patch of {stack.n_inputs} pixels"
+        )
+    out = np.zeros_like(image)
+    cdef void *source = start_of(image)
+    cdef void *target = start_of(out)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_image_score(&view, source, height, width, size, target, n_threads)
+    check(status)
+    return out
+
+
+cdef view_images(stack, images, natcore_stack *view, natcore_images *seen):
+    """The images as a dense array, which `seen` is pointed at."""
+    api.view_stack(stack, view)
+    kinds = [layer.kind for layer in stack.layers]
+    after_windows = {above for below, above in zip(kinds, [*kinds[1:], None]) if below == "window"}
+    if kinds[0] != "window" or after_windows != {"linear"}:
+        raise ValueError("this needs a stack that starts with a window, and has filters after each")
+    images = checked("images", images, stack.dtype, None, None, None, stack.n_inputs)
+    if not images.size:
+        raise ValueError(f"images of shape {images.shape} have no pixels")
+    seen[0] = natcore_images(start_of(images), len(images), images.shape[1], images.shape[2])
+    return images
+
+
+def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
+    """What is asked of a stack with windows, for (n, height, width, channels), as `ImageResults`.
+
+    `maps` are its last layer's, as (n, rows, columns, units). `log_p` sums its terms over all
+    places, in float64, and `score` is the gradient of that in the images.
+    """
+    cdef natcore_stack view
+    cdef natcore_images seen
+    images = view_images(stack, images, &view, &seen)
+    windows = [layer for layer in stack.layers if layer.kind == "window"]
+    stride = prod([int(list(layer.settings.values())[1]) for layer in windows])
+    places = [-(-side // stride) for side in images.shape[1:3]]
+    results = ImageResults(
+        np.empty((len(images), *places, stack.n_outputs), stack.dtype) if maps else None,
+        np.empty(len(images)) if log_p else None,
+        np.empty_like(images) if score else None,
+    )
+    cdef void *outputs = start_of(results.maps)
+    cdef double *sums = <double *>start_of(results.log_p)
+    cdef void *scores = start_of(results.score)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_evaluate_images(&view, &seen, outputs, sums, scores, n_threads)
+    check(status)
+    return results
+
+
+def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
+    """The mean over images of ``|score - target|**2 / 2``, as a `Loss`.
+
+    For denoising score matching, an image is ``x + sigma e`` and its target ``-e / sigma``. The
+    stack and images are as in `evaluate_images`, and the rest as in `nce`.
+    """
+    cdef natcore_stack view
+    cdef natcore_images seen
+    images = view_images(stack, images, &view, &seen)
+    targets = checked("targets", targets, stack.dtype, *images.shape)
+    gradient = gradient_array(stack, gradient)
+    cdef void *wanted = start_of(targets)
+    cdef void *slopes = start_of(gradient)
+    cdef double loss
+    cdef int status, paired = bool(bfloat16), n_threads = requested.get()
+    with nogil:
+        status = api.stack_match_images(&view, &seen, wanted, paired, &loss, slopes, n_threads)
+    check(status)
+    return Loss(loss, gradient)

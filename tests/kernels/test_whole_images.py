@@ -1,0 +1,176 @@
+"""Convolutional stacks, against plain float64 NumPy and finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+import reference_layers
+from numpy.testing import assert_allclose, assert_array_equal
+from trial_stacks import STARTS, as_type, perturbed, random_term
+
+import natcore
+from natimg._layers import tiles
+from natimg._layers.window import field_margin, field_side, window
+
+STEP = 1e-6
+# A window's side and stride, or a kind and its size, and then any term.
+PLANS = {
+    "one storey": [(3, 1), ("linear", 5), ("pool", 3, "spline")],
+    "as the prior": [
+        *[(4, 2), ("linear", 6), ("pool", 5, "spline")],
+        *[(3, 1), ("linear", 17), ("rectify", 0, "log")],
+        *[(4, 2), ("linear", 4), ("rectify", 0, "log")],
+    ],
+    "odd": [
+        *[(5, 3), ("linear", 4, "threshold")],
+        *[(1, 1), ("linear", 3), ("normalise", 0), ("linear", 4, "scaled threshold")],
+        *[(2, 2), ("linear", 3), ("pool", 2, "root")],
+    ],
+}
+each_plan = pytest.mark.parametrize("plan", PLANS)
+
+
+def stack_of(plan, n_channels=1):
+    rng, layers, n_features = np.random.default_rng(0), [], n_channels
+    for start, size, *phi in PLANS[plan]:
+        if isinstance(start, int):
+            layer = window(n_features, start, size)
+        else:
+            layer = perturbed(STARTS[start](rng.standard_normal((300, n_features)), size, rng), rng)
+        term = random_term(phi[0], layer.n_outputs, rng) if phi else None
+        layers.append(replace(layer, term=term))
+        n_features = layer.n_outputs
+    return natcore.Stack(layers, 1.5)
+
+
+def windows(maps, side, stride, mode):
+    before = (side - stride) // 2
+    padded = np.pad(maps, [(0, 0), (before, side), (before, side), (0, 0)], mode)
+    n, height, width, _ = maps.shape
+    rows = [
+        [padded[:, r : r + side, c : c + side].reshape(n, -1) for c in range(0, width, stride)]
+        for r in range(0, height, stride)
+    ]
+    return np.insert(np.moveaxis(rows, 2, 0), rows[0][0].shape[1], 1, axis=3)
+
+
+def plain(stack, images):
+    """The last maps, and log p."""
+    maps, log_p = images, np.full(len(images), stack.constant)
+    for position, layer in enumerate(stack.layers):
+        if layer.kind == "window":
+            maps = windows(maps, **layer.settings, mode="constant" if position else "reflect")
+            continue
+        rows = reference_layers.forward(layer, maps.reshape(-1, layer.n_inputs))
+        maps = rows.reshape(*maps.shape[:3], -1)
+        if layer.term is not None:
+            log_p += reference.phi(layer.term, rows).reshape(len(images), -1).sum(axis=1)
+    return maps, log_p
+
+
+@each_plan
+@pytest.mark.parametrize("shape", [(2, 23, 30, 1), (3, 9, 7, 3), (1, 1, 12, 1), (2, 2, 1, 2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-6), (np.float32, 1e-3)])
+def test_maps_log_density_and_score(plan, shape, dtype, tolerance):
+    rng, stack = np.random.default_rng(1), stack_of(plan, shape[3])
+    images = rng.standard_normal(shape)
+    found = natcore.evaluate_images(
+        as_type(stack, dtype), images, maps=True, log_p=True, score=True
+    )
+    maps, log_p = plain(stack, images)
+    assert_allclose(found.maps, maps, atol=tolerance)
+    assert_allclose(found.log_p, log_p, tolerance, tolerance)
+    for direction in rng.standard_normal((3, *shape)):
+        up, down = (plain(stack, images + step * direction)[1] for step in (STEP, -STEP))
+        along = np.sum(found.score * direction, axis=(1, 2, 3))
+        assert_allclose(along, (up - down) / (2 * STEP), 10 * tolerance, 10 * tolerance)
+
+
+@each_plan
+@pytest.mark.parametrize("shape", [(3, 37, 41, 1), (2, 6, 5, 3)])
+def test_the_gradient_of_the_loss(plan, shape):
+    rng, stack = np.random.default_rng(2), stack_of(plan, shape[3])
+    images, targets = rng.standard_normal((2, *shape))
+
+    def loss(flat):
+        score = natcore.evaluate_images(stack.unflatten(flat), images, score=True).score
+        return np.sum((score - targets) ** 2) / 2 / len(images)
+
+    found, flat = natcore.match_images(stack, images, targets), stack.flatten()
+    assert found.value == pytest.approx(loss(flat))
+    for place in [*(part.place for part in stack._parts()), slice(-1, None)]:
+        direction = np.zeros_like(flat)
+        direction[place] = 1e-7 * rng.standard_normal(len(flat[place]))
+        change = (loss(flat + direction) - loss(flat - direction)) / 2
+        assert found.gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-12)
+
+
+@pytest.mark.parametrize("n_fixed", range(1, 10))
+def test_fixed_layers_get_zero_and_change_no_other(n_fixed):
+    stack = stack_of("as the prior")
+    images, targets = np.random.default_rng(3).standard_normal((2, 2, 14, 15, 1))
+    expected = natcore.match_images(stack, images, targets).gradient
+    for part in stack._parts():
+        expected[part.place] *= part.position >= n_fixed
+    stale = np.full(stack.size, np.nan)
+    natcore.match_images(replace(stack, n_fixed=n_fixed), images, targets, gradient=stale)
+    assert_allclose(stale, expected, atol=1e-12)
+
+
+@each_plan
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_the_same_bits_at_any_thread_count(plan, bfloat16):
+    stack = as_type(stack_of(plan), np.float32)
+    images, targets = np.random.default_rng(4).standard_normal((2, 3, 70, 45, 1), np.float32)
+    results = []
+    for count in (1, 3, 40):
+        with natcore.threads(count):
+            gradient = natcore.match_images(stack, images, targets, bfloat16=bfloat16).gradient
+            results.append([gradient, *natcore.evaluate_images(stack, images, score=True).score])
+    for other in results[1:]:
+        for found, expected in zip(other, results[0]):
+            assert_array_equal(found, expected)
+    exact = natcore.match_images(stack_of(plan), images, targets).gradient
+    assert np.linalg.norm(gradient - exact) < (0.03 if bfloat16 else 1e-3) * np.linalg.norm(exact)
+
+
+@each_plan
+@pytest.mark.parametrize("wanted", ["maps", "log_p", "score"])
+def test_tiles_have_no_seams(plan, wanted, monkeypatch):
+    monkeypatch.setattr(tiles, "_TILE", 25)
+    stack, image = stack_of(plan, 2), np.random.default_rng(5).standard_normal((83, 71, 2))
+    whole = getattr(natcore.evaluate_images(stack, image[None], **{wanted: True}), wanted)[0]
+    assert_allclose(tiles.evaluate_in_tiles(stack, image, wanted), whole, atol=1e-10)
+
+
+@each_plan
+def test_the_field_of_a_unit(plan):
+    """It is the pixels that change its output."""
+    stack, side = stack_of(plan), 40
+    image = np.random.default_rng(6).standard_normal((side, side, 1))
+    poked = image + 1e-3 * np.eye(side)[:, :, None, None]
+    maps = natcore.evaluate_images(stack, np.array([image, *poked]), maps=True).maps
+    place = maps.shape[1] // 2
+    rows = np.flatnonzero(np.any(maps[1:, place] != maps[0, place], axis=(1, 2)))
+    stride = -(-side // maps.shape[1])
+    assert (rows[0], len(rows)) == (place * stride - field_margin(stack), field_side(stack))
+
+
+def test_refusals():
+    stack, images = stack_of("as the prior"), np.zeros((1, 8, 8, 1))
+    first, *rest = stack.layers
+    for call, message in [
+        (lambda: natcore.log_density(stack, np.zeros((4, 1))), "whole images"),
+        (lambda: natcore.evaluate_images(natcore.Stack(rest[:2]), images), "starts with a window"),
+        (lambda: natcore.evaluate_images(natcore.Stack([first]), images), "filters after each"),
+        (lambda: natcore.evaluate_images(stack, images[:, :0]), "no pixels"),
+        (lambda: natcore.evaluate_images(stack, np.zeros((1, 8, 8, 3))), "shape"),
+        (lambda: natcore.match_images(stack, images, images[:, 1:]), "targets"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    for stride in (0, 1.5, 5, np.nan):
+        unsound = replace(first, settings={"side": 4, "stride": stride})
+        with pytest.raises(ValueError, match="is no 'window' layer"):
+            natcore.evaluate_images(natcore.Stack([unsound, *rest]), images)
