@@ -6,7 +6,7 @@ subdir('src/natcore')
 
 caches = []
 foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_formats', '_layers',
-    '_models', '_prior', '_recipes', '_report', '_restoration', '_sampling', '_training',
+    '_models', '_recipes', '_report', '_restoration', '_sampling', '_training',
     'analysis', 'plot']
   caches += package / '__pycache__'
 endforeach

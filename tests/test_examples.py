@@ -72,7 +72,7 @@ def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S))
     assert code
     code = re.sub(
-        r"((?:LayerModel|DeepModel|DenoisingPrior)\(.*?)random_state",
+        r"((?:LayerModel|DeepModel|DeepPrior)\(.*?)random_state",
         r"\1n_steps=30, random_state",
         code,
     )

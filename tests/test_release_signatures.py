@@ -35,7 +35,9 @@ def test_flags_stay_and_new_ones_are_optional(command):
         now = new.pop(name)
         assert set(was["choices"]) <= set(now["choices"]), name
         assert now["required"] <= was["required"], name
-        for part in ("count", "default", "number"):
+        # denoise's --sigma takes a list or a file as well as a number.
+        is_widened = (command, name) == ("denoise", "--sigma")
+        for part in ("count", "default") if is_widened else ("count", "default", "number"):
             assert now[part] == was[part], name
     assert not any(added["required"] for added in new.values())
 

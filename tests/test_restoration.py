@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.restoration import denoise_tv_chambolle, inpaint_biharmonic
 
 import natimg
-from natimg._restoration import restoration
+from natimg._layers import tiles
 
 CLEAN = skimage.data.camera()[60:260, 150:380] / 255
 
@@ -30,7 +30,7 @@ def test_units_and_tiles_do_not_matter(rng, monkeypatch):
     noisy = CLEAN + rng.normal(0, 0.1, CLEAN.shape)
     whole = natimg.denoise(noisy, 0.1)
     assert_allclose(natimg.denoise(noisy * 4000 + 500, 400), whole * 4000 + 500, atol=0.05)
-    monkeypatch.setattr(restoration, "_TILE", 57)
+    monkeypatch.setattr(tiles, "_TILE", 57)
     assert_allclose(natimg.denoise(noisy, 0.1), whole, atol=1e-5)
 
 

@@ -1,4 +1,5 @@
 from . import analysis as analysis
+from . import inverse as inverse
 from . import plot as plot
 from ._data.loading import load_images as load_images
 from ._data.loading import read_image as read_image
@@ -6,6 +7,7 @@ from ._data.patches import PatchStream as PatchStream
 from ._data.patches import sample_patches as sample_patches
 from ._data.synthetic import make_isa as make_isa
 from ._models.deep import DeepModel as DeepModel
+from ._models.deep_prior import DeepPrior as DeepPrior
 from ._models.denoising_prior import DenoisingPrior as DenoisingPrior
 from ._models.image_features import ImageFeatures as ImageFeatures
 from ._models.loading import load as load
@@ -14,6 +16,8 @@ from ._models.pixel_density import PixelDensity as PixelDensity
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
 from ._models.two_layer import TwoLayerModel as TwoLayerModel
 from ._report.page import write_report as write_report
+from ._restoration.denoising import denoise as denoise
 from ._restoration.noise_level import estimate_sigma as estimate_sigma
-from ._restoration.restoration import denoise as denoise
-from ._restoration.restoration import inpaint as inpaint
+from ._restoration.repair import deblur as deblur
+from ._restoration.repair import inpaint as inpaint
+from ._restoration.repair import upscale as upscale

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from natimg._data.geometry import Geometry
 from natimg._data.images import ImageSet, Reading, channels_of
 from natimg._data.loading import open_images, read_stored
 from natimg._data.stack import Frames
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg._models.loading import load_or_pretrained
 
@@ -26,7 +28,10 @@ def say(arguments: Namespace, message: str) -> None:
 
 
 def open_layered(path: Path) -> LayeredModel:
-    model = load_or_pretrained(path)
+    return as_layered(load_or_pretrained(path), path)
+
+
+def as_layered(model: Any, path: Path) -> LayeredModel:
     model = getattr(model, "model_", model)
     if not isinstance(model, LayeredModel):
         raise ValueError(
@@ -51,7 +56,7 @@ def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: f
     return images
 
 
-def open_data_for(model: LayeredModel, arguments: Namespace) -> ImageSet:
+def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace) -> ImageSet:
     patch = model._patch
     cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
     images = open_data(arguments, patch, model._reading, cache_mb)

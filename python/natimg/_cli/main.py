@@ -14,7 +14,7 @@ from typing import Any
 
 from natimg._cli.parser import build_parser
 
-_MODULES = {"denoise": "restore", "inpaint": "restore"}
+_MODULES = dict.fromkeys(["denoise", "inpaint", "deblur", "upscale"], "restore")
 _EXPECTED = (ValueError, OSError, FloatingPointError)
 
 

@@ -29,6 +29,23 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own fails for ~nobody)
 
 
+def _number_or_path(text: str) -> float | Path:
+    try:
+        return float(text)
+    except ValueError:
+        return _path(text)
+
+
+def _sigma(text: str) -> float | list[float] | Path:
+    try:
+        numbers = [float(each) for each in text.split(",")]
+    except ValueError:
+        if not _path(text).exists():
+            raise argparse.ArgumentTypeError(f"{text!r} is no number, list or file") from None
+        return _path(text)
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
 def _output_name(text: str) -> str:
     name = f"y{text}" if text.isdecimal() else text
     if name not in _OUTPUT_NAMES:
@@ -134,25 +151,10 @@ def build_parser() -> argparse.ArgumentParser:
     sample.add_argument("--steps", type=int, default=300, metavar="N", help="default: 300")
     sample.add_argument("--seed", type=int, default=0, metavar="N")
 
-    denoise = command("denoise", "remove Gaussian noise from an image")
-    denoise.add_argument(
-        "--sigma",
-        type=float,
-        help="the noise's standard deviation, in the "
-        "file's own values (25 of 255 is 6425 in 16 bits); default: estimated",
-    )
-    inpaint = command("inpaint", "fill in the masked pixels of an image")
-    inpaint.add_argument(
-        "--mask",
-        type=_path,
-        required=True,
-        help="an image: light, or opaque, where pixels are missing",
-    )
-    for sub in (denoise, inpaint):
-        sub.add_argument("image", type=_path, metavar="IMAGE")
-        sub.add_argument("--out", type=_path, required=True, metavar="FILE")
-        sub.add_argument("--prior", type=_path, metavar="MODEL", help="default: the pretrained one")
-        _add_arrays(sub)
+    _add_denoise(command("denoise", "remove noise from an image"))
+    _add_inpaint(command("inpaint", "fill in the masked pixels of an image"))
+    _add_deblur(command("deblur", "undo a known blur"))
+    _add_upscale(command("upscale", "enlarge an image"))
 
     info = command("info", "describe the build, and a model")
     info.add_argument("model", type=_path, nargs="?", metavar="MODEL")
@@ -190,7 +192,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--out", type=_path, required=True, metavar="MODEL.npz")
     fit.add_argument(
         "--model",
-        choices=["three-layer", "two-layer", "deep", "denoiser"],
+        choices=["three-layer", "two-layer", "deep", "denoiser", "deep-denoiser"],
         default="three-layer",
         help="default: three-layer",
     )
@@ -214,7 +216,9 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     ):
         sizes.add_argument(flag, dest=MODEL_FLAGS[flag], type=int, metavar="N", help=meaning)
     sizes.add_argument(
-        "--layers", metavar="N,N,...", help="units in each layer of a deep model: 300,100,50,30"
+        "--layers",
+        metavar="N,N,...",
+        help="units in each layer of a deep model or prior: 300,100,50,30",
     )
     sizes.add_argument(
         "--estimator",
@@ -246,3 +250,74 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         "--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30"
     )
     long.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")
+
+
+def _add_restoring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", type=_path, metavar="IMAGE")
+    parser.add_argument("--out", type=_path, required=True, metavar="FILE")
+    parser.add_argument("--prior", type=_path, metavar="MODEL", help="default: deep-denoiser")
+    _add_arrays(parser)
+    doubt = parser.add_argument_group("how sure the result is")
+    doubt.add_argument(
+        "--spread",
+        type=_path,
+        metavar="FILE",
+        help="also save each pixel's standard deviation over posterior samples, as .tif or .npy",
+    )
+    doubt.add_argument("--samples", type=int, default=16, metavar="N", help="default: 16")
+    doubt.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _add_denoise(denoise: argparse.ArgumentParser) -> None:
+    _add_restoring(denoise)
+    denoise.add_argument(
+        "--sigma",
+        type=_sigma,
+        help="the noise's standard deviation, in the file's own values (25 of 255 is 6425 in 16 "
+        "bits): a number, one a channel as in 18,12,20, or a file with a map; default: estimated",
+    )
+    denoise.add_argument(
+        "--noise",
+        choices=["gaussian", "white", "poisson"],
+        default="gaussian",
+        help="white never takes texture for correlated noise; poisson is for counts of photons",
+    )
+    denoise.add_argument("--gain", type=float, help="the file's values for one photon")
+    denoise.add_argument("--read-noise", type=float, help="the deviation where there is no light")
+
+
+def _add_inpaint(inpaint: argparse.ArgumentParser) -> None:
+    _add_restoring(inpaint)
+    inpaint.add_argument(
+        "--mask",
+        type=_path,
+        required=True,
+        help="an image: light, or opaque, where pixels are missing",
+    )
+    inpaint.add_argument("--sigma", type=float, default=0, help="of noise in the other pixels")
+
+
+def _add_deblur(deblur: argparse.ArgumentParser) -> None:
+    _add_restoring(deblur)
+    deblur.add_argument(
+        "--kernel",
+        type=_number_or_path,
+        required=True,
+        metavar="FILE|WIDTH",
+        help="a picture of the blur, or a Gaussian's standard deviation in pixels",
+    )
+    deblur.add_argument(
+        "--sigma", type=float, help="of the noise, in the file's own values; default: estimated"
+    )
+
+
+def _add_upscale(upscale: argparse.ArgumentParser) -> None:
+    _add_restoring(upscale)
+    upscale.add_argument("--factor", type=int, default=2, help="2, 3 or 4; default: 2")
+    upscale.add_argument("--sigma", type=float, default=0, help="of any noise; default: 0")
+    upscale.add_argument(
+        "--shrunk-by",
+        choices=["bicubic", "area"],
+        default="bicubic",
+        help="how the image is taken to have been made; area sharpens less",
+    )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from natimg._data.geometry import RGB
 from natimg._models.deep import DeepModel
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
@@ -36,7 +37,13 @@ def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> P
 _MANY_SMALL_STEPS = {"n_steps": 10_000, "n_steps3": 3000, "batch_size": 256, "noise_ratio": 6.0}
 _MORE_NOISE = {"n_steps": 3000, "noise_ratio": 6.0}  # on video, fewer pools then copy each other
 
+_DEEP_PRIORS = {
+    ("deep-denoiser", "paper"): Preset(DeepPrior, 64, 120_000, {}),
+    ("deep-denoiser", "quick"): Preset(DeepPrior, 48, 20_000, {"n_steps": 3000}),
+}
+
 PRESETS = {
+    **_DEEP_PRIORS,
     ("three-layer", "paper"): _three_layers(32, 1_000_000),
     ("three-layer", "quick"): _three_layers(16, 400_000, 160, 120, 42, 20, **_MANY_SMALL_STEPS),
     ("two-layer", "paper"): _two_layers(12, 20_000, 120),
@@ -79,7 +86,7 @@ def is_grey_and_still(arguments: Namespace) -> bool:
 def preset_of(arguments: Namespace) -> Preset:
     """Colour video takes the sizes for video. Neither keeps over half of a patch's dimensions."""
     key, frames = (arguments.model, arguments.preset), arguments.frames or 1
-    if is_grey_and_still(arguments):
+    if is_grey_and_still(arguments) or key in _DEEP_PRIORS:
         return PRESETS[key]
     preset = VIDEO_PRESETS[key] if frames > 1 else COLOR_PRESETS[key]
     size = arguments.patch_size or preset.patch_size

@@ -4,8 +4,10 @@ from argparse import Namespace
 from typing import Any
 
 from natimg._base.report_folder import check_report_folder
-from natimg._cli.inputs import open_data_for, open_layered, open_vectors, say
+from natimg._cli.inputs import as_layered, open_data_for, open_vectors, say
 from natimg._data.patches import PatchStream
+from natimg._models.deep_prior import DeepPrior
+from natimg._models.loading import load_or_pretrained
 from natimg._report.page import write_report
 from natimg.analysis._summary import N_PATCHES
 
@@ -14,7 +16,9 @@ _MOST_NAMES = 5
 
 def report(arguments: Namespace) -> None:
     check_report_folder(arguments.out)
-    model = open_layered(arguments.model)
+    model = load_or_pretrained(arguments.model)
+    if not isinstance(model, DeepPrior):
+        model = as_layered(model, arguments.model)
     source = ", ".join(path.absolute().name for path in arguments.data[:_MOST_NAMES])
     if len(arguments.data) > _MOST_NAMES:
         source += ", ..."

@@ -43,6 +43,8 @@ def _check_kind_of_samples(arguments: Namespace) -> None:
         return
     if arguments.vectors:
         raise ValueError("--vectors have no channels or frames: leave out --color and --frames")
+    if arguments.model == "deep-denoiser" and arguments.frames not in (None, 1):
+        raise ValueError("the prior is fitted to single images: leave out --frames")
     if arguments.model == "denoiser":
         raise ValueError(
             "the denoiser is fitted to single grey images, and then restores colour and stacks "

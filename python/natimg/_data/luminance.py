@@ -11,6 +11,8 @@ from natimg._data.bands import Bands, band, shown
 Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
 
+# Brightness and two colour differences. It is orthonormal, so white noise stays white.
+OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
 _LIGHT = (0.2126, 0.7152, 0.0722)  # Rec. 709, for decoded light
 

@@ -17,6 +17,7 @@ class Fields(NamedTuple):
     values: tuple[str, ...] = ()  # in the header
     models: tuple[str, ...] = ()
     stacks: tuple[str, ...] = ()
+    optional_stacks: tuple[str, ...] = ()  # likewise null
 
 
 COMMON_VALUES = ("n_features_in_", "patch_shape_", "luminance_", "history_")
@@ -61,10 +62,15 @@ VERSION_2 = {
     ),
 }
 
-# Version 3 has the same tables, and these values for a model that needs them. Without them, its
-# samples are vectors or one grey frame, from images at their own size.
+VERSION_3 = {
+    **VERSION_2,
+    "deep-prior": Fields(stacks=("stack_",), optional_stacks=("color_stack_",)),
+}
+
+# Version 3 also has these values, for a model that needs them. Without them, its samples are
+# vectors or one grey frame, from images at their own size.
 SAMPLES_VERSION = 3
 FRAMES, CHANNELS, SHRINK_TO = "frames", "channels", "shrink_to_"
 
-VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_2}
+VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_3}
 NEWEST = VERSIONS[max(VERSIONS)]

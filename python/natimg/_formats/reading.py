@@ -68,6 +68,8 @@ def _model(table: dict[str, Fields], header: dict[str, Any], arrays: Mapping[str
         fitted[name] = _model(table, values[name], _under(name, arrays))
     for name in fields.stacks:
         fitted[name] = stack_from_arrays(_under(name, arrays))
+    for name in fields.optional_stacks:
+        fitted[name] = None if name in values else stack_from_arrays(_under(name, arrays))
     if fitted["patch_shape_"] is not None:
         rows, columns = fitted["patch_shape_"]
         patch = Geometry(frames=frames, rows=rows, columns=columns, channels=channels)

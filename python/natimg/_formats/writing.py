@@ -71,7 +71,10 @@ def _members(model: Saved) -> tuple[dict[str, Any], dict[str, Array]]:
     for name in fields.models:
         values[name], inner = _members(fitted[name])
         arrays |= {f"{name}/{key}": array for key, array in inner.items()}
-    for name in fields.stacks:
+    for name in (*fields.stacks, *fields.optional_stacks):
+        if fitted[name] is None:
+            values[name] = None
+            continue
         arrays |= {f"{name}/{key}": array for key, array in stack_to_arrays(fitted[name]).items()}
     header = {**_description(model), "fitted": dict(sorted(values.items())), "arrays": own_arrays}
     return header, arrays

@@ -9,15 +9,16 @@ from natimg._base.types import PathLike
 from natimg._formats.fields import Saved
 from natimg._formats.reading import blaming, read_model
 from natimg._models.deep import DeepModel
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.estimator import Estimator
 from natimg._models.pixel_density import PixelDensity
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
 
-_ALL_CLASSES = (DeepModel, DenoisingPrior, PixelDensity, ThreeLayerModel, TwoLayerModel)
+_ALL_CLASSES = (DeepModel, DeepPrior, DenoisingPrior, PixelDensity, ThreeLayerModel, TwoLayerModel)
 _CLASSES = {model_class._kind: model_class for model_class in _ALL_CLASSES}
-PRETRAINED = ("three-layer", "three-layer-color", "denoiser")
+PRETRAINED = ("three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 
 
 def load(path: PathLike) -> Any:
@@ -43,8 +44,8 @@ def _restored(saved: Saved) -> Estimator:
 def pretrained(name: str) -> Any:
     """A model that ships with natimg, learned from the Berkeley segmentation data.
 
-    "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches, and
-    "denoiser" is the prior of `denoise`.
+    "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches,
+    "deep-denoiser" is the restoration functions' prior, and "denoiser" a two-layer one.
     """
     check_choice("name", name, PRETRAINED)
     with as_file(files("natimg") / "_pretrained" / f"{name}.npz") as path:

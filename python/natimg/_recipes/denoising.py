@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import dct
 
 import natcore
 from natimg._base.types import Array
@@ -13,7 +12,8 @@ from natimg._data.rows import Rows
 from natimg._data.stray import check_no_stray
 from natimg._layers.linear import linear
 from natimg._layers.pool import pool
-from natimg._layers.stacks import weights_of, with_layer
+from natimg._layers.stacks import weights_of
+from natimg._recipes.cosines import InBasis, cosines, in_pixels, with_filters
 from natimg._recipes.start import orthonormal
 from natimg._training.adam import descend
 from natimg._training.feed import Feed
@@ -44,37 +44,6 @@ def contrast(images: Array) -> float:
     return float(np.sqrt(sum(bands) / np.prod(tiles.shape[:3])))
 
 
-def _with_filters(stack: natcore.Stack, filters: Array) -> natcore.Stack:
-    return with_layer(stack, linear(filters, "y1"))
-
-
-def _in_pixels(stack: natcore.Stack, basis: Array) -> natcore.Stack:
-    return _with_filters(stack, weights_of(stack, 1) @ basis)
-
-
-@dataclass
-class _InCosines:
-    """An objective whose filters are held as their cosine transforms, less the constant term.
-
-    That keeps them blind to the mean, and lets Adam set a pace for each frequency.
-    """
-
-    inner: ScoreMatching
-    basis: Array
-
-    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
-        pixels = _in_pixels(stack, self.basis)
-        slopes = np.empty(pixels.size, gradient.dtype)
-        loss = self.inner.loss(pixels, step, slopes)
-        filters = weights_of(pixels, 1)
-        of_filters = slopes[: filters.size].reshape(filters.shape) @ self.basis.T
-        gradient[:] = np.concatenate([of_filters.ravel(), slopes[filters.size :]])
-        return loss
-
-    def assess(self, stack: natcore.Stack) -> dict[str, float]:
-        return self.inner.assess(_in_pixels(stack, self.basis))
-
-
 @dataclass
 class DenoisingRecipe:
     run: Run
@@ -99,21 +68,20 @@ class DenoisingRecipe:
         if not scale:
             raise ValueError("the crops are all flat")
         batches = self._batches(train, held_out, scale)
-        cosines = dct(np.eye(size), norm="ortho", axis=0)
-        basis = np.kron(cosines, cosines)[1:].astype(train.dtype)
+        basis = cosines(size)[1:].astype(train.dtype)
         stacks: dict[float, natcore.Stack] = {}
         for level in levels:
             if stacks:
                 nearest = min(stacks, key=lambda done: abs(np.log(done / level)))
                 filters = weights_of(stacks[nearest], 1) * (nearest / level)
-                start = _with_filters(stacks[nearest], filters)
+                start = with_filters(stacks[nearest], filters)
                 n_steps = max(1, round(self.n_steps * _LATER_SHARE))
             else:
                 corners = probe[:, :size, :size].reshape(len(probe), -1)
                 start = self._start(corners @ basis.T / scale, level)
                 n_steps = self.n_steps
             stacks[level] = descend(run, self._stage(batches, basis, level, n_steps), start)
-        return {level: _in_pixels(stack, basis) for level, stack in stacks.items()}
+        return {level: in_pixels(stack, basis) for level, stack in stacks.items()}
 
     def _batches(self, train: Rows, held_out: Rows, scale: float) -> Batches:
         def scaled(rows: Array) -> Array:
@@ -146,7 +114,7 @@ class DenoisingRecipe:
             "y2.weights": self.learning_rate * _POOL_STEP,
             "y2.coefficients": self.learning_rate * _SLOPE_STEP,
         }
-        return Stage(title, _InCosines(matching, basis), n_steps, step_sizes)
+        return Stage(title, InBasis(matching, basis), n_steps, step_sizes)
 
     def _start(self, spectra: Array, level: float) -> natcore.Stack:
         """Random filters that whiten the noisy patches, dealt out among the pools."""

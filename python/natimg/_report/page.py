@@ -16,16 +16,23 @@ from matplotlib.figure import Figure
 from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
-from natimg._report.figures import Movie
+from natimg._report.figures import Movie, Parts
 from natimg._report.plates import STATISTICS, sections
+from natimg._report.prior import PriorContents
 from natimg._report.rendering import STYLE, render_all
-from natimg._report.tables import headlines, unit_columns, unit_rows
+from natimg._report.tables import Headline, headlines, unit_columns, unit_rows
 from natimg.analysis._summary import Findings
 
 
 def write_report(
-    model: LayeredModel, patches: Any, out: PathLike, *, title: str = "", source: str = ""
+    model: LayeredModel | DeepPrior,
+    patches: Any,
+    out: PathLike,
+    *,
+    title: str = "",
+    source: str = "",
 ) -> dict[str, Any]:
     """Write report.html, summary.json, units.csv and figures/ into the folder `out`.
 
@@ -41,12 +48,37 @@ def write_report(
     return summary
 
 
+class ModelContents:
+    """What a report shows of a model of patches."""
+
+    def __init__(self, model: LayeredModel, patches: Any) -> None:
+        self._found = Findings(model, patches)
+        self.is_compared = bool(self._found.upper)
+        self.columns = unit_columns(self._found)
+
+    def sections(self) -> dict[str, Parts]:
+        return sections(self._found)
+
+    def summary(self) -> dict[str, Any]:
+        return self._found.summary()
+
+    def headlines(self, summary: dict[str, Any]) -> list[tuple[Headline, str]]:
+        return list(headlines(summary, self._found.depth))
+
+    def rows(self) -> list[dict[str, Any]]:
+        return list(unit_rows(self._found))
+
+
 def compose_report(
-    model: LayeredModel, patches: Any, title: str, source: str
+    model: LayeredModel | DeepPrior, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
-    found = Findings(model, patches)
-    parts = sections(found)
+    found: PriorContents | ModelContents
+    if isinstance(model, DeepPrior):
+        found = PriorContents(model, patches)
+    else:
+        found = ModelContents(model, patches)
+    parts = found.sections()
     shown: list[dict[str, Any]] = []
     summary: dict[str, Any] = {}
 
@@ -63,9 +95,9 @@ def compose_report(
     with serial_blas(), matplotlib.style.context(STYLE):
         pictures = render_all(figures())
         table = io.StringIO()
-        writer = csv.DictWriter(table, unit_columns(found))
+        writer = csv.DictWriter(table, found.columns)
         writer.writeheader()
-        writer.writerows(unit_rows(found))
+        writer.writerows(found.rows())
     outputs: dict[str, bytes] = {}
     for plate, picture in zip(shown, pictures):
         plate.update(picture._asdict())
@@ -77,8 +109,8 @@ def compose_report(
         source=source,
         description=model._outline(),
         n_patches=summary["n_patches"],
-        headlines=list(headlines(summary, found.depth)),
-        compared=bool(found.upper),
+        headlines=found.headlines(summary),
+        compared=found.is_compared,
         plates=sorted(shown, key=lambda plate: list(parts).index(plate["section"])),
         settings=model._settings(),
         version=version("natimg"),

@@ -1,5 +1,6 @@
-"""Taking an image apart into planes that a grey prior can restore, and putting it together."""
+"""Taking an image apart into pictures that a solver can restore, and putting it together."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,10 +10,9 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from natimg._base.limits import check_image_size
 from natimg._base.types import Array
 from natimg._data.bands import Bands
-from natimg._data.stray import find_stray
+from natimg._data.stray import example, find_stray
 
-# Brightness and two colour differences. It is orthonormal, so the noise stays white.
-_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+Strips = Iterator[tuple[slice, Array]]  # some rows of a picture, and their values in float64
 _FILL_BLUR = 1.5  # pixels
 _STRIP_ROWS = 64
 _BANDS_IN_ANY_IMAGE = 16
@@ -44,6 +44,16 @@ def groups(bands: Bands) -> list[slice]:
     return colours + [slice(number, number + 1) for number in alone]
 
 
+def alphas(bands: Bands) -> list[slice]:
+    return [] if bands.alpha is None else [slice(bands.alpha, bands.alpha + 1)]
+
+
+def is_grey(pixels: Array, missing: Array) -> bool:
+    """Whether a picture's channels are all alike, as when grey is saved as RGB."""
+    alike = (pixels[..., 1:] == pixels[..., :1]) | missing[..., 1:]
+    return bool(alike.all() and (missing == missing[..., :1]).all())
+
+
 def unknown(image: Any, pixels: Array, holes: Array | None = None) -> Array:
     """Where `pixels` say nothing of the picture: under the image's own mask, in the holes, or
     marked as having no data."""
@@ -59,6 +69,16 @@ def unknown(image: Any, pixels: Array, holes: Array | None = None) -> Array:
     if (stray := find_stray(known)) is not None:
         missing[~missing] = stray.ravel()
     return missing
+
+
+def warn_of_marks(image: Any, pixels: Array, missing: Array) -> None:
+    marks = missing & ~np.ma.getmaskarray(image).reshape(pixels.shape)
+    if marks.any():
+        warnings.warn(
+            f"{marks.sum():,} value(s) such as {example(pixels, marks):g} lie far beyond the "
+            "rest: they are taken to mark missing data, and left as they are",
+            stacklevel=4,
+        )
 
 
 def filled(pixels: Array, missing: Array) -> Array:
@@ -77,33 +97,32 @@ def filled(pixels: Array, missing: Array) -> Array:
     return values
 
 
-def restored_strips(
-    values: Array, unit: float, restore: Callable[[Array], Array]
-) -> Iterator[tuple[slice, Array]]:
-    """The rows of restored (height, width, 1 or 3), as float64, a few at a time.
-
-    `restore` sees float32 planes around zero, in multiples of `unit`. Only the change that it
-    makes comes back, so the image's own offset, scale and precision do not matter.
-    """
-    mixing = _OPPONENT if values.shape[2] == 3 else np.ones((1, 1))
-    changes = []
-    for weights in mixing:
-        plane = _plane(values, weights, unit)
-        changes.append(np.subtract(restore(plane), plane, out=plane))
-    for rows in _strips(values):
-        change = np.stack([plane[rows] for plane in changes], axis=-1) @ mixing
-        yield rows, values[rows] + unit * change
+def with_unit(pixels: Array, missing: Array) -> tuple[Array, float]:
+    """The filled pixels, in one channel if they are grey, and half of their range."""
+    values = filled(pixels, missing)
+    if is_grey(pixels, missing):
+        values = values[..., :1]
+    return values, float(values.max() / 2 - values.min() / 2) or 1
 
 
-def _plane(values: Array, weights: Array, unit: float) -> Array:
-    quarters = weights / 4  # no sum or difference of them can overflow
-    centre = np.median(values[::4, ::4] @ quarters)
-    plane = np.empty(values.shape[:2], np.float32)
+def in_units(values: Array, unit: float) -> tuple[Array, Array]:
+    """A float32 picture around zero, in multiples of `unit`, and what each channel has lost."""
+    quarter_centre = np.median(values[::4, ::4] / np.float64(4), axis=(0, 1))  # cannot overflow
+    picture = np.empty(values.shape, np.float32)
     for rows in _strips(values):
         with np.errstate(over="ignore"):
-            in_units = (values[rows] @ quarters - centre) / unit * 4
-        plane[rows] = in_units.clip(-_FARTHEST, _FARTHEST)
-    return plane
+            scaled = (values[rows] / np.float64(4) - quarter_centre) / unit * 4
+        picture[rows] = scaled.clip(-_FARTHEST, _FARTHEST)
+    return picture, 4 * quarter_centre
+
+
+def restored_strips(values: Array, unit: float, restore: Callable[[Array], Array]) -> Strips:
+    """`restore` sees the values `in_units`. Only the change that it makes comes back, so the
+    image's own offset, scale and precision do not matter."""
+    picture, _ = in_units(values, unit)
+    change = np.subtract(restore(picture), picture, out=picture)
+    for rows in _strips(values):
+        yield rows, values[rows] + np.float64(unit) * change[rows]
 
 
 def _strips(values: Array) -> list[slice]:

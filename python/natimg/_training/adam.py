@@ -7,6 +7,7 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
+from natimg._training.orthogonal import orthogonal_step
 from natimg._training.run import Run, Stopped
 from natimg._training.stage import Stage
 
@@ -34,7 +35,13 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
         pace = stage.schedule.pace(step, stage.n_steps)
         for rows in steady:
             rows.keep_tangent(gradient, parameters)
-        for part, size in moving:
+        if stage.schedule.evens_gradients:
+            np.divide(gradient, np.linalg.norm(gradient) or 1, out=gradient)
+        for name, part, size in moving:
+            if name in stage.orthogonal:
+                own = map(part.within, (parameters, gradient, state["moments"][0]))
+                orthogonal_step(*own, step_size=size * pace, beta=stage.schedule.beta1)
+                continue
             natcore.adam_step(
                 parameters[part.place],
                 gradient[part.place],

@@ -22,7 +22,7 @@ def _solve(run: Run, stage: Stage, start: natcore.Stack) -> Array:
     parameters = start.flatten()
     message = np.zeros(len(parameters) + 2, parameters.dtype)
     lower = np.full(len(parameters), np.nan)
-    for part, _ in stage.moving(start):
+    for _, part, _ in stage.moving(start):
         lower[part.place] = part.lower_bound
     free = ~np.isnan(lower)
     gradient, steady = message[:-2], stage.steady(start)

@@ -38,6 +38,7 @@ class Schedule(NamedTuple):
     warm_up_steps: int = 1
     decay_share: float = 0.4
     decay_power: float = 1
+    evens_gradients: bool = False  # to one norm, so that no batch outweighs its neighbours
 
     def pace(self, step: int, n_steps: int) -> float:
         """The factor on all step sizes."""
@@ -77,12 +78,13 @@ class Stage:
     steady_rows: Sequence[str] = ()  # parameters whose rows keep the norms that they start with
     adjust: Adjustment | None = None
     schedule: Schedule = Schedule()  # noqa: RUF009  (it is a tuple)
+    orthogonal: Sequence[str] = ()  # matrices that take orthogonal steps in place of Adam's
 
-    def moving(self, stack: natcore.Stack) -> list[tuple[Parameter, float]]:
-        """Each array that is learned, with its step size."""
+    def moving(self, stack: natcore.Stack) -> list[tuple[str, Parameter, float]]:
+        """Each array that is learned, between its name and its step size."""
         parameters = parameters_of(stack)
-        pairs = [(parameters[name], size) for name, size in self.step_sizes.items()]
-        return [(parameter, size) for parameter, size in pairs if all(parameter.shape)]
+        named = [(name, parameters[name], size) for name, size in self.step_sizes.items()]
+        return [(name, part, size) for name, part, size in named if all(part.shape)]
 
     def steady(self, start: natcore.Stack) -> list[SteadyRows]:
         parameters, flat = parameters_of(start), start.flatten()

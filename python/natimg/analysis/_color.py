@@ -47,7 +47,7 @@ def color_tuning(
 
     `target`, `shape` and `layer` are as in `gabor_responses`; `shape` ends with the channels.
     """
-    subject = blind_to_discards(as_subject(target, shape, layer), target)
+    subject = blind_to_discards(as_subject(target, shape, layer, in_colour=True), target)
     patch = subject.geometry
     if patch.channels == 1:
         raise ValueError(f"color_tuning needs a subject that sees colour, not {patch} of grey")

@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg.analysis._layers import patch_of
 
@@ -34,12 +35,14 @@ class GaborFits(NamedTuple):
         return self.length * self.frequency
 
 
-def fit_gabors(source: LayeredModel | Array) -> GaborFits:
+def fit_gabors(source: LayeredModel | DeepPrior | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
 
     Of features in colour or in time, the one picture that explains most of each is fitted.
     """
-    if hasattr(source, "fit"):
+    if isinstance(source, DeepPrior):
+        source = source.filters_
+    elif hasattr(source, "fit"):
         model: Any = source
         source = patch_of(model).main_pictures(model.features_)
     images = np.asarray(source, np.float64)

@@ -49,7 +49,10 @@ def best_images(target: Target, patches: Any, n: int = 6, *, layer: Layer | None
     if isinstance(target, LayeredModel):
         responses = target.transform(patches, layer_number(target, layer))
     else:
-        responses = as_subject(target, np.shape(patches)[1:])(np.asarray(patches))
+        subject = as_subject(target, np.shape(patches)[1:], layer)
+        if not subject.geometry.fits(np.shape(patches)[1:]):
+            raise ValueError(f"these units see {subject.geometry}, not {np.shape(patches)[1:]}")
+        responses = subject(np.asarray(patches))
     return np.argsort(-responses.T, axis=1, kind="stable")[:, :n]
 
 
@@ -70,8 +73,9 @@ def optimal_images(
     check_count("n_steps", n_steps)
     rng = np.random.default_rng(rng)
     if not isinstance(target, LayeredModel):
-        images = _by_differences(as_subject(target, shape), n_steps, rng)
-        return images.reshape(len(images), *(shape or ()))
+        subject = as_subject(target, shape, layer)
+        images = _by_differences(subject, n_steps, rng)
+        return images.reshape(len(images), *(shape or subject.geometry.shape))
     shape = patch_of(target).shape
     number = layer_number(target, layer, lowest=2)
     preprocessing = target._preprocessing

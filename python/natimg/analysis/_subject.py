@@ -8,10 +8,11 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._data.geometry import Geometry
+from natimg._data.geometry import RGB, Geometry
 from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
+from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg.analysis._layers import (
     POOL,
@@ -22,8 +23,9 @@ from natimg.analysis._layers import (
     output_name,
     patch_of,
 )
+from natimg.analysis._prior import PriorUnits
 
-Target = LayeredModel | Callable[[Array], Any]
+Target = LayeredModel | DeepPrior | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
 _LEAST_KEPT = 0.5  # of a stimulus's energy
 
@@ -92,7 +94,12 @@ def as_subject(
     *,
     rectified: bool = True,
     contrast: float = 1,
+    in_colour: bool = False,
 ) -> Subject:
+    """`in_colour` chooses between a prior's two forms."""
+    if isinstance(target, DeepPrior):
+        units = PriorUnits.of(target, layer, RGB if in_colour else 1)
+        return FunctionSubject(units.shape, units, contrast)
     if isinstance(target, LayeredModel):
         return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
     if not callable(target) or shape is None:

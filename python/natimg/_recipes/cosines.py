@@ -1,0 +1,49 @@
+"""Holding a prior's first filters as their cosine transforms, less the constant term.
+
+That keeps them blind to an image's mean, and lets the optimiser set a pace for each frequency.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import dct
+
+import natcore
+from natimg._base.types import Array
+from natimg._layers.linear import linear
+from natimg._layers.stacks import weights_of, with_layer
+from natimg._training.objectives import Objective
+
+
+def cosines(side: int) -> Array:
+    """An orthonormal basis of square patches, as rows. The first is the constant one."""
+    along_a_side = dct(np.eye(side), norm="ortho", axis=0)
+    return np.kron(along_a_side, along_a_side)
+
+
+def with_filters(stack: natcore.Stack, filters: Array) -> natcore.Stack:
+    return with_layer(stack, linear(filters, "y1"))
+
+
+def in_pixels(stack: natcore.Stack, basis: Array) -> natcore.Stack:
+    return with_filters(stack, weights_of(stack, 1) @ basis)
+
+
+@dataclass
+class InBasis:
+    """An objective for a stack whose first filters are weights on the rows of `basis`."""
+
+    inner: Objective
+    basis: Array
+
+    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
+        pixels = in_pixels(stack, self.basis)
+        slopes = np.empty(pixels.size, gradient.dtype)
+        loss = self.inner.loss(pixels, step, slopes)
+        filters = weights_of(pixels, 1)
+        of_filters = slopes[: filters.size].reshape(filters.shape) @ self.basis.T
+        gradient[:] = np.concatenate([of_filters.ravel(), slopes[filters.size :]])
+        return loss
+
+    def assess(self, stack: natcore.Stack) -> dict[str, float]:
+        return self.inner.assess(in_pixels(stack, self.basis))

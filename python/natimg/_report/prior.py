@@ -1,0 +1,240 @@
+"""What a report shows of a convolutional prior: its units, its energy, and how well it denoises."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import natcore
+from natimg import analysis, plot
+from natimg._base.types import Array
+from natimg._data.geometry import RGB
+from natimg._data.luminance import LUMA
+from natimg._data.rows import Rows
+from natimg._layers.stacks import depth, layer_named, weights_of
+from natimg._layers.terms import curves
+from natimg._layers.window import field_margin, field_side, total_stride
+from natimg._models.deep_prior import DeepPrior
+from natimg._recipes.denoising import contrast
+from natimg._report.figures import Parts, as_chart, blank, in_rows, on_sheet
+from natimg._report.tables import Headline, written
+from natimg.analysis._layers import POOL
+from natimg.analysis._tuning import Tuning
+from natimg.plot._canvas import BLUE, chart
+
+_N_CROPS, _N_SHOWN = 200, 8
+_LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the crops' contrast
+_POOLED_SHOWN, _POOLS_A_ROW = 5, 4
+_BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
+_COLUMNS = ["layer", "unit", "slope", "active", "orientation", "frequency", "circular_variance"]
+
+
+class PriorContents:
+    """All is measured on the grey form, with crops in units of their contrast."""
+
+    columns = _COLUMNS
+    is_compared = False
+
+    def __init__(self, prior: DeepPrior, patches: Any) -> None:
+        self.prior, self.stack = prior, prior._form(1)
+        rows = Rows(patches).sample(_N_CROPS, 0)
+        crop, side = rows.geometry, field_side(self.stack) + total_stride(self.stack)
+        if crop is None or crop.frames > 1 or crop.channels not in (1, RGB) or crop.rows < 16:
+            raise ValueError(
+                f"a prior's report needs grey or RGB crops, best over {side} pixels wide; "
+                f"got shape {rows.sample_shape}"
+            )
+        crops = crop.unfold(rows.read())[:, 0]
+        grey = crops @ np.array(LUMA if crop.channels == RGB else [1], np.float32)
+        grey -= grey.mean(axis=(1, 2), keepdims=True)
+        self.crops = grey / (contrast(grey) or 1)
+        self.noise = np.random.default_rng(0).standard_normal(grey.shape, np.float32)
+        self.numbers = range(2, depth(self.stack) + 1)
+
+    def _evaluated(self, stack: natcore.Stack, noisy: Array, wanted: str) -> Array:
+        pieces = np.array_split(noisy[..., None], -(-len(noisy) // 16))
+        found = (natcore.evaluate_images(stack, piece, **{wanted: True}) for piece in pieces)
+        return np.concatenate([getattr(each, wanted) for each in found])
+
+    @cached_property
+    def _maps(self) -> dict[int, Array]:
+        """At the medium level of noise, as (crops, rows, columns, units)."""
+        noisy = self.crops + self.noise
+        return {n: self._evaluated(self.stack.up_to(f"y{n}"), noisy, "maps") for n in self.numbers}
+
+    @cached_property
+    def _denoised(self) -> dict[str, Array]:
+        steps = {}
+        for name, level in _LEVELS.items():
+            noisy = self.crops / level + self.noise
+            steps[name] = level * (noisy + self._evaluated(self.stack, noisy, "score")[..., 0])
+        return steps
+
+    @cached_property
+    def _tuning(self) -> dict[int, Tuning]:
+        layers: dict[int, Any] = {n: POOL if n == 2 else n for n in self.numbers}
+        return {n: analysis.tuning_curves(self.prior, layer=own) for n, own in layers.items()}
+
+    def _term(self, number: int) -> natcore.Term:
+        term = layer_named(self.stack, f"y{number}").term
+        assert term is not None
+        return term
+
+    def summary(self) -> dict[str, Any]:
+        figures: dict[str, Any] = {"n_patches": len(self.crops)}
+        for name, level in _LEVELS.items():
+            left = np.mean((self._denoised[name] - self.crops) ** 2, dtype=float) / level**2
+            figures[f"decibels_{name}"] = float(-10 * np.log10(left))
+        figures["gabor_r_squared"] = float(np.median(analysis.fit_gabors(self.prior).r_squared))
+        for number in self.numbers[1:]:
+            is_active = self._maps[number] > 0
+            figures[f"layer{number}_active"] = float(is_active.mean())
+            figures[f"layer{number}_alive"] = float(is_active.any(axis=(0, 1, 2)).mean())
+        return figures
+
+    def headlines(self, summary: dict[str, Any]) -> list[tuple[Headline, str]]:
+        labels = {
+            f"decibels_{name}": f"Decibels that one step gains on {name} noise" for name in _LEVELS
+        }
+        labels["gabor_r_squared"] = "Median R² of Gabor fits to layer 1"
+        for number in self.numbers[1:]:
+            labels[f"layer{number}_active"] = f"Layer {number} above zero"
+            labels[f"layer{number}_alive"] = f"Layer {number} alive"
+        return [(Headline(key, label), written(summary[key])) for key, label in labels.items()]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A unit's slope is what log p gains as its output rises from 0 to 1."""
+        rows = []
+        for number in self.numbers:
+            tuning = self._tuning[number]
+            values = zip(
+                curves(self._term(number), np.ones(1))[:, 0],
+                np.mean(self._maps[number] > 0, axis=(0, 1, 2)),
+                tuning.best_orientation,
+                tuning.best_frequency,
+                tuning.circular_variance,
+            )
+            for unit, own in enumerate(values):
+                rows.append(dict(zip(_COLUMNS, [number, unit, *(f"{v:.4g}" for v in own)])))
+        return rows
+
+    def sections(self) -> dict[str, Parts]:
+        listed = {"Denoising": self._denoising(), "Layers 1 and 2": self._lower()}
+        listed |= {f"Layer {number}": self._upper(number) for number in self.numbers[1:]}
+        return listed | {"The energy": self._energy()}
+
+    def _denoising(self) -> Parts:
+        varied = np.argsort(self.crops.std(axis=(1, 2)))[len(self.crops) // 2 :]
+        shown = varied[:: max(1, len(varied) // _N_SHOWN)][:_N_SHOWN]
+        rows = [self.crops, self.crops + self.noise, self._denoised["medium"]]
+        pictures = np.array([row[shown] for row in rows])
+        low, high = (limit(pictures[0], axis=(1, 2), keepdims=True) for limit in (np.min, np.max))
+        yield (
+            "denoising",
+            "One step on medium noise",
+            "From the top: crops, the same with noise as strong as their usual contrast, and those "
+            "after one step up the log density.",
+            on_sheet(plot.images, np.concatenate(pictures.clip(low, high)), columns=len(shown)),
+        )
+
+    def _lower(self) -> Parts:
+        filters, pooling = self.prior.filters_, weights_of(self.stack, 2)
+        yield (
+            "filters",
+            "Layer 1",
+            "Each filter, with zero at mid-grey. It is applied at every second pixel.",
+            on_sheet(plot.images, filters, columns=20, signed=True),
+        )
+        if self.prior.color_stack_ is not None:
+            yield (
+                "color-filters",
+                "Layer 1 of the colour form",
+                "A grey filter sees only brightness.",
+                on_sheet(plot.images, self.prior._filters(RGB), columns=20, signed=True),
+            )
+        strengths = pooling * np.sum(filters**2, axis=(1, 2))
+        strongest = filters[np.argsort(-strengths, axis=1)[:, :_POOLED_SHOWN]]
+        yield (
+            "pools",
+            "What layer 2 pools",
+            "Each run is the strongest filters of one unit, in reading order.",
+            _in_runs(strongest, _POOLS_A_ROW, signed=True),
+        )
+        yield self._tuning_part(2)
+
+    def _tuning_part(self, number: int) -> tuple[str, str, str, Figure]:
+        return (
+            f"tuning-{number}",
+            f"Tuning of layer {number}",
+            "Responses to gratings, less that to a blank picture: a line for each unit, and the "
+            "median in orange.",
+            plot.tuning(self._tuning[number], fig=blank(9.6, 2.8)),
+        )
+
+    def _upper(self, number: int) -> Parts:
+        below = self.stack.up_to(f"y{number}")
+        side, stride, margin = field_side(below), total_stride(below), field_margin(below)
+        maps = self._maps[number]
+        padded = np.pad(self.crops, [(0, 0), (margin, side), (margin, side)], "reflect")
+        inner = -(-margin // stride) if min(self.crops.shape[1:]) >= side + stride else 0
+        within = maps[:, inner : maps.shape[1] - inner, inner : maps.shape[2] - inner]
+        by_place = within.reshape(len(maps), -1, maps.shape[3])
+        runs = []
+        for unit in range(min(maps.shape[3], _MOST_UNITS)):
+            crops = np.argsort(-by_place[..., unit].max(axis=1))[:_BEST_SHOWN]
+            places = np.unravel_index(by_place[crops, :, unit].argmax(axis=1), within.shape[1:3])
+            corners = zip(crops, *(stride * (inner + along) for along in places))
+            runs.append(
+                [padded[i, top : top + side, left : left + side] for i, top, left in corners]
+            )
+        yield (
+            f"layer{number}",
+            f"What excites layer {number}",
+            f"Each run is the {side} x {side} pixels that excite one unit most, from different "
+            f"crops, for the first {len(runs)} units. They are shown without their noise.",
+            _in_runs(np.array(runs), _UNITS_A_ROW, signed=False),
+        )
+        yield self._tuning_part(number)
+
+    def _energy(self) -> Parts:
+        yield (
+            "nonlinearities",
+            "What layer 2 adds to the log density",
+            "A line for each unit. The higher layers add more, from the same outputs.",
+            as_chart(self._draw_curves, 2),
+        )
+        if len(self.numbers) > 1:
+            yield (
+                "slopes",
+                "What the higher layers add",
+                "Each unit adds its output times a slope. Above zero, its pattern is likely.",
+                as_chart(self._draw_slopes, self.numbers[1:]),
+            )
+        yield (
+            "training",
+            "Training",
+            "The loss is the share of the noise's variance that one step leaves.",
+            in_rows(plot.training, self.prior),
+        )
+
+    def _draw_curves(self, number: int, ax: Any) -> Any:
+        outputs = np.linspace(0, np.quantile(self._maps[number], 0.999), 100)
+        chart(ax, xlabel="output", ylabel="log density, nats")
+        return ax.plot(
+            outputs, curves(self._term(number), outputs).T, color=BLUE, lw=0.7, alpha=0.5
+        )
+
+    def _draw_slopes(self, numbers: range, ax: Any) -> Any:
+        chart(ax, xlabel="layer", ylabel="slope, nats", xticks=numbers)
+        for number in numbers:
+            slopes = np.sort(curves(self._term(number), np.ones(1))[:, 0])
+            ax.plot(number + np.linspace(-0.3, 0.3, len(slopes)), slopes, ".", color=BLUE, ms=3)
+        return ax
+
+
+def _in_runs(runs: Array, runs_a_row: int, signed: bool) -> Figure:
+    """(runs, pictures, height, width), with a gap after each run."""
+    with_gaps = np.pad(runs, [(0, 0), (0, 1), (0, 0), (0, 0)])
+    pictures = with_gaps.reshape(-1, *runs.shape[2:])
+    return on_sheet(plot.images, pictures, columns=runs_a_row * with_gaps.shape[1], signed=signed)

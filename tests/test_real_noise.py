@@ -1,0 +1,195 @@
+"""Noise as cameras and files leave it: finding it, and taking it out."""
+
+import io
+
+import numpy as np
+import pytest
+import skimage.data
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+import natimg
+from natimg._restoration.noise_patches import Shot
+from natimg._restoration.photons import Photons, photons_of
+
+GREY = 30 + 0.75 * skimage.data.camera()[40:200, 170:330]
+COLOUR = 30 + 0.75 * skimage.data.astronaut()[20:148, 150:278]
+
+
+def psnr(image, clean=GREY):
+    return -10 * np.log10(np.mean((image - clean) ** 2) / 255**2)
+
+
+def with_black_border(image, rng):
+    return np.pad(image, 21)
+
+
+def with_grey_border(image, rng):
+    return np.pad(image, 40, constant_values=128)
+
+
+def with_clipped_highlights(image, rng):
+    return np.minimum(image, 180)
+
+
+def with_hot_pixels(image, rng):
+    return np.where(rng.random(image.shape) < 0.01, rng.uniform(300, 900, image.shape), image)
+
+
+def small_with_hot_pixels(image, rng):
+    """Here all patches count, so choosing the smoothest does not avoid them."""
+    return np.where(rng.random((38, 38)) < 0.005, 900, image[:38, -38:])
+
+
+def as_three_channels(image, rng):
+    return np.dstack([image] * 3)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        with_black_border,
+        with_grey_border,
+        with_clipped_highlights,
+        with_hot_pixels,
+        small_with_hot_pixels,
+        as_three_channels,
+    ],
+)
+def test_the_estimate_is_not_fooled(spoil, rng):
+    noisy = GREY + rng.normal(0, 10, GREY.shape)
+    assert natimg.estimate_sigma(spoil(noisy, rng)) == pytest.approx(10, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["grass", "gravel", "brick"])
+def test_texture_is_not_taken_for_correlated_noise(name, rng):
+    noisy = getattr(skimage.data, name)()[:256, :256] + rng.normal(0, 10, (256, 256))
+    assert natimg.estimate_sigma(noisy) < 14
+
+
+@pytest.mark.parametrize("sigma", [None, 15])
+def test_grey_that_was_saved_as_rgb(sigma, rng):
+    noisy = GREY + rng.normal(0, 15, GREY.shape)
+    result = natimg.denoise(as_three_channels(noisy, rng), sigma)
+    assert_allclose(result, as_three_channels(natimg.denoise(noisy, sigma), rng))
+
+
+def test_unequal_channels(command, rng):
+    noisy = COLOUR + rng.normal(0, [18, 8, 22], COLOUR.shape)
+    np.save("a.npy", noisy)
+    found = command("denoise a.npy --out estimated.npy").split("sigma ")[1].split(" by channel")[0]
+    assert_allclose(np.array(found.split(","), float), [18, 8, 22], rtol=0.08)
+    command("denoise a.npy --sigma 18,8,22 --out told.npy")
+    with_one_sigma = max(psnr(natimg.denoise(noisy, sigma), COLOUR) for sigma in (17, 22))
+    for name in ("estimated", "told"):
+        assert psnr(np.load(f"{name}.npy"), COLOUR) > with_one_sigma + 0.3
+
+
+def test_noise_that_the_channels_share(rng):
+    noisy = COLOUR + rng.normal(0, 15, (*COLOUR.shape[:2], 1))
+    assert psnr(natimg.denoise(noisy), COLOUR) > psnr(natimg.denoise(noisy, 15), COLOUR) + 2
+
+
+def test_a_map_of_sigma(command, rng):
+    sigma = np.where(np.arange(160) < 80, 6.0, 30.0) * np.ones((160, 1))
+    sigma[:10] = 0
+    noisy = GREY + sigma * rng.standard_normal(GREY.shape)
+    halves = np.hstack([natimg.denoise(noisy[:, :80], 6), natimg.denoise(noisy[:, 80:], 30)])
+    result = natimg.denoise(noisy, sigma)
+    assert psnr(result[10:], GREY[10:]) > psnr(halves[10:], GREY[10:]) - 0.4
+    assert_array_equal(result[:10], noisy[:10])
+    assert_allclose(natimg.denoise(noisy, np.full_like(sigma, 9)), natimg.denoise(noisy, 9))
+    np.save("a.npy", noisy)
+    np.save("map.npy", sigma)
+    assert "0 to 30 by place" in command("denoise a.npy --sigma map.npy --out b.npy")
+    assert_allclose(np.load("b.npy"), result)
+
+
+def test_noise_and_then_jpeg(rng):
+    file = io.BytesIO()
+    Image.fromarray(np.uint8((GREY + rng.normal(0, 15, GREY.shape)).clip(0, 255))).save(
+        file, "JPEG", quality=50
+    )
+    noisy = np.asarray(Image.open(file))
+    assert psnr(natimg.denoise(noisy)) > psnr(natimg.denoise(noisy, 15)) - 0.5
+
+
+def test_correlated_noise(command, rng):
+    noise = gaussian_filter(rng.standard_normal(GREY.shape), 0.8)
+    noisy = GREY + 15 * noise / noise.std()
+    assert natimg.estimate_sigma(noisy) == pytest.approx(15, rel=0.12)
+    np.save("a.npy", noisy)
+    assert "correlated" in command("denoise a.npy --out b.npy")
+    assert psnr(np.load("b.npy")) > psnr(noisy) + 3
+    assert "correlated" not in command("denoise a.npy --noise white --out b.npy")
+
+
+@pytest.mark.parametrize("line", [np.s_[80:81], np.s_[:, 80:81]])
+@pytest.mark.parametrize("sigma", [5, 25])
+def test_one_row_or_column_gets_better(line, sigma, rng):
+    noisy = GREY[line] + rng.normal(0, sigma, GREY[line].shape)
+    assert psnr(natimg.denoise(noisy, sigma), GREY[line]) > psnr(noisy, GREY[line])
+
+
+# ---- Photons ----
+
+
+@pytest.mark.parametrize("mean", [0.3, 2, 40])
+def test_the_inverse_of_the_transform_has_no_bias(mean, rng):
+    photons = Photons(gain=3, intercept=0)
+    evened = photons.stabilised(3 * rng.poisson(mean, 400_000))
+    assert photons.restored(evened.mean()) == pytest.approx(3 * mean, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("peak", "gain", "read_noise", "black"), [(3, 1, 0, 0), (50, 2.5, 0, 0), (40, 4, 8, 100)]
+)
+def test_gain_and_read_noise_are_recovered(peak, gain, read_noise, black, rng):
+    light = skimage.data.camera()[..., None] / 255 * peak
+    counts = black + gain * rng.poisson(light) + rng.normal(0, read_noise, light.shape)
+    found = photons_of([Shot(counts, np.zeros(counts.shape, bool))], None, None)
+    for photons in (peak / 8, peak * 0.8):
+        variance = found.gain * (black + gain * photons) + found.intercept
+        assert variance == pytest.approx(gain**2 * photons + read_noise**2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "given", [{}, {"gain": 1}, {"read_noise": 0}, {"gain": 1, "read_noise": 0}]
+)
+def test_counts_are_denoised_as_well_as_inside_an_anscombe_transform(given, rng):
+    light = skimage.data.camera()[40:200, 170:330] / 255 * 20
+    counts = rng.poisson(light)
+    anscombe = natimg.denoise(2 * np.sqrt(counts + 3 / 8), 1) ** 2 / 4 - 1 / 8
+    result = natimg.denoise(counts, noise="poisson", **given)
+    assert psnr(result, light) > psnr(anscombe, light) - 0.1
+    assert psnr(result, light) > psnr(natimg.denoise(counts), light) + 3
+
+
+def test_a_stack_has_one_estimate_and_a_progress_bar(command, rng):
+    light = np.array([GREY[:64, :64] / 255 * peak for peak in (5, 20, 80, 300)])
+    tifffile.imwrite("a.tif", np.uint16(10 * rng.poisson(light)), photometric="minisblack")
+    messages = command("denoise a.tif --noise poisson --out b.tif")
+    assert "rounded" not in messages
+    tifffile.imwrite("few.tif", np.uint8(rng.poisson(light[0])))
+    assert "rounded" in command("denoise few.tif --noise poisson --out c.tif")
+    assert "4/4" in messages and messages.count("gain") == 1
+    assert float(messages.split("gain ")[1].split(",")[0]) == pytest.approx(10, rel=0.1)
+    assert (np.var(tifffile.imread("b.tif") / 10 - light, (1, 2)) < light.mean((1, 2)) / 3).all()
+
+
+def test_bad_input():
+    for options, message in [
+        ({"sigma": [1, 2]}, "one for each of 3"),
+        ({"sigma": np.ones((5, 5))}, "a map of 128 x 128"),
+        ({"sigma": [1, np.nan, 1]}, "finite"),
+        ({"sigma": "much"}, "must be numbers"),
+        ({"noise": "pink"}, "noise must be one of"),
+        ({"noise": "poisson", "sigma": 1}, "no one sigma"),
+        ({"noise": "poisson", "gain": 0}, "gain"),
+        ({"noise": "poisson", "read_noise": -1}, "read_noise"),
+        ({"gain": 2}, "poisson"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            natimg.denoise(COLOUR, **options)
