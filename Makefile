@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest test-arm lint bench bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained pretrained-color clean
+.PHONY: demo test test-lowest test-arm lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -51,9 +51,17 @@ lint: $(VENV)/installed $(VENV)/with-lint
 DATA ?= $(NATIMG_TEST_DATA)
 bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers $(AGAINST:%=build/commit-%)
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -q --benchmark-quiet --benchmark-json=bench/results.json \
-	    bench/test_kernels.py bench/test_scaling.py bench/test_time_to_loss.py $(ARGS)
+	    bench/test_kernels.py bench/test_scaling.py bench/test_time_to_loss.py \
+	    -k "not bfloat16" $(ARGS)
 	$(BIN)/python bench/table.py bench/results.json
 	$(if $(AGAINST),$(BIN)/python bench/against.py build/commit-$(AGAINST))
+
+# The training groups in bfloat16, where the processor has such products.
+bench-bfloat16: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
+	mkdir -p build
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -q --benchmark-quiet --benchmark-json=build/bfloat16.json \
+	    bench/test_kernels.py bench/test_time_to_loss.py -k bfloat16 $(ARGS)
+	$(BIN)/python bench/table.py build/bfloat16.json
 
 # Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
 BASELINE ?= 176b419
@@ -74,6 +82,12 @@ build/commit-%: | $(BIN)/python
 bench-long: $(VENV)/installed $(VENV)/with-bench
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py bench/test_memory.py $(ARGS)
 
+bench-restoration: $(VENV)/installed $(VENV)/with-bench
+	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/bsd68
+	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/cbsd68 --color --sigmas 25
+	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur $(ARGS)
+	$(BIN)/python bench/prior_depth.py $(DATA)/bsds300/train $(DATA)/bsds500-extra $(DATA)/bsd68
+
 depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13
 
@@ -87,6 +101,13 @@ pretrained: $(VENV)/installed
 pretrained-color: $(VENV)/installed
 	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --color --mirror \
 	    --out python/natimg/_pretrained/three-layer-color.npz
+
+# After a stop, the same command goes on from where it was.
+pretrained-prior: $(VENV)/installed
+	mkdir -p build
+	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --model deep-denoiser --color \
+	    --resume --out build/deep-denoiser.npz
+	cp build/deep-denoiser.npz python/natimg/_pretrained/
 
 # The kernel tests under AddressSanitizer and UBSan, with GCC on Linux. Python is not built with
 # them, so their library is preloaded, and leaks are not reported.

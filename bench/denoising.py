@@ -11,6 +11,7 @@ import numpy as np
 from skimage import restoration
 
 import natimg
+from scores import psnr
 from table import table
 
 PEERS = {
@@ -38,9 +39,7 @@ def evaluate(denoiser, images, sigma, *settings):
         start = time.perf_counter()
         result = denoiser(noisy, sigma, *settings)
         seconds += time.perf_counter() - start
-        scores.append(
-            -10 * np.log10(np.mean((np.rint(result.clip(0, 1) * 255) / 255 - clean) ** 2))
-        )
+        scores.append(psnr(result, clean))
     return np.mean(scores), seconds / len(images)
 
 
@@ -48,12 +47,17 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("train")
 parser.add_argument("test")
 parser.add_argument("--sigmas", type=float, nargs="+", default=[15, 25, 50])
+parser.add_argument("--color", action="store_true", help="in colour, and without the peers")
+parser.add_argument("--no-peers", action="store_true")
 arguments = parser.parse_args()
-train, test = natimg.load_images(arguments.train)[::20], natimg.load_images(arguments.test)[:]
+train = natimg.load_images(arguments.train)[::20]
+test = natimg.load_images(arguments.test, color=arguments.color)[:]
+two_layer = natimg.pretrained("denoiser")
 methods = {
     "natimg": (lambda y, sigma, _: natimg.denoise(y, sigma), [None]),
     "natimg, σ estimated": (lambda y, *_: natimg.denoise(y), [None]),
-    **PEERS,
+    "the two-layer prior": (lambda y, sigma, _: natimg.denoise(y, sigma, prior=two_layer), [None]),
+    **({} if arguments.color or arguments.no_peers else PEERS),
 }
 rows = []
 for name, (denoiser, choices) in methods.items():

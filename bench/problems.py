@@ -110,3 +110,12 @@ def matching_flops(block):
     sizes = np.count_nonzero(block.pooling, axis=1)
     moments = np.where(sizes == N_UNITS, N_UNITS**2 / 2, sizes * N_UNITS)
     return 2 * N_MATCHED * float((sizes**2).sum() + moments.sum() + 7 * N_UNITS**2)
+
+
+@cache
+def noisy_crops():
+    """The shipped prior's grey form, and a batch like its own: noisy crops and their targets."""
+    crops = natimg.sample_patches(photos(), 6, 64, rng=0)[..., None] / np.float32(0.1)
+    noise = np.random.default_rng(0).standard_normal(crops.shape, np.float32)
+    noisy = crops - crops.mean(axis=(1, 2), keepdims=True) + noise
+    return natimg.pretrained("deep-denoiser").stack_, noisy, -noise

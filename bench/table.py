@@ -10,6 +10,7 @@ TIME_TO_LOSS_TARGET = 4
 TARGETS = {
     "nce_step": 2,
     "deep_step": 2,
+    "prior_step": 2,
     "forward": 2,
     "feature_maps": 2,
     "feature_maps_fourier": None,
@@ -135,7 +136,13 @@ def main(path):
         parts.append(f"Best matrix product in {precision}: {rate:.0f} GFLOP/s")
     if results.matching(group="time_to_loss"):
         parts.append(time_to_loss_table(results))
-    parts += [kernel_table(results), scaling_table(results)]
+    parts.append(kernel_table(results))
+    if results.matching(group="threads"):
+        parts.append(scaling_table(results))
+    for impl in results.values("impl", group="denoise"):
+        parts.append(
+            f"denoise, {impl}: {milliseconds(results.times(group='denoise', impl=impl))} ms"
+        )
     for entry in results.matching(group="latency"):
         parts.append(f"{entry['work']}: {entry['time'] * 1e3:.2f} ms")
     for entry in results.matching(impl="natcore", turn=0):

@@ -3,18 +3,19 @@
 A group's entries take several short turns, since a shared machine's speed changes within seconds.
 """
 
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 import numpy as np
 import pytest
 
 import natcore
+import natimg
 import problems
 from natimg import analysis
 from natimg._layers.stacks import parameters_of
 from natimg._training.objectives import THINNING
-from peers import contrast, forward, maps, matching
+from peers import contrast, forward, maps, matching, prior
 from peers.backends import PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE
 
@@ -260,3 +261,42 @@ def test_score_matching(measure, impl, turn):
 def test_score_matching_sparse(measure, impl, turn):
     flops = problems.matching_flops(problems.matching(False)[0])
     measure("score_matching_sparse", matching_work(False, impl), impl=impl, turn=turn, flops=flops)
+
+
+# ---- The convolutional prior ----
+
+
+@cache
+def prior_work(impl):
+    stack, noisy, targets = problems.noisy_crops()
+    if impl == "natcore":
+        about = {"flops": prior.step_flops(stack, noisy)}
+        return lambda: natcore.match_images(stack, noisy, targets), about
+    backend = backend_for(impl)
+    convolve = prior.by_convolution if impl == "torch" else prior.by_products
+    both = backend.with_gradient(prior.denoising_loss(backend, stack, convolve))
+    parameters = list(map(backend.array, prior.arrays_of(stack)))
+    batch = backend.array(noisy), backend.array(targets)
+    value, gradients = both(parameters, *batch)
+    expected = natcore.match_images(stack, noisy, targets)
+    assert float(value) == pytest.approx(expected.value, rel=1e-4)
+    assert_same(as_numpy(gradients), [expected.gradient[:-1]], 1e-2)
+    return lambda: both(parameters, *batch), {}
+
+
+@in_turns(("impl",), [(impl,) for impl in ("natcore", *WITH_GRADIENTS)])
+def test_prior_step(measure, impl, turn):
+    work, about = prior_work(impl)
+    measure("prior_step", work, impl=impl, turn=turn, **about)
+
+
+@in_turns(("impl",), [("deep-denoiser",), ("denoiser",), ("DnCNN in PyTorch",)])
+def test_denoise(measure, impl, turn):
+    """An image of BSD68's size."""
+    noisy = problems.photos()[0][:321, :481] + np.random.default_rng(0).normal(0, 0.1, (321, 481))
+    noisy = noisy.astype(np.float32)
+    if impl == "DnCNN in PyTorch":
+        denoise = prior.dncnn(backend_for("torch"))
+    else:
+        denoise = partial(natimg.denoise, sigma=0.1, prior=natimg.pretrained(impl))
+    measure("denoise", lambda: denoise(noisy), impl=impl, turn=turn)

@@ -45,6 +45,17 @@ def test_maps_of_24_megapixels(name, is_colour, stride, to_file, threads, tmp_pa
     assert extra < MOST_FOR_MAPS
 
 
+def test_denoising_a_large_image():
+    """What does not grow with the image is the prior's work on one tile."""
+    script = """import numpy as np, natimg, skimage.data
+noise = np.random.default_rng(0).integers(0, 30, ({side}, {side}), np.uint8)
+natimg.denoise(np.tile(skimage.data.camera() // 2, 2 * [{side} // 512]) + noise, 9)"""
+    small, large = (cost_of(sys.executable, "-c", script.format(side=n)) for n in (1536, 3072))
+    bytes_a_pixel = 1e6 * (large.megabytes - small.megabytes) / (3072**2 - 1536**2)
+    print(f"\n2.4 megapixels: {small}; 9.4: {large}; {bytes_a_pixel:.0f} bytes a pixel")
+    assert bytes_a_pixel < 50
+
+
 @pytest.mark.parametrize("form", ["--grid 2", "--maps"])
 def test_transform_of_ten_times_the_images(form, tmp_path):
     peaks = []

@@ -14,8 +14,8 @@ from natimg._training.objectives import THINNING
 from problems import N_NOISE, NOISE
 
 COUNTS = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= natcore.build_info().threads]
-N_TURNS = 5
-WORK = ["nce_step", "deep_step", "forward", "feature_maps", "gabor_grid"]
+N_TURNS = 3
+WORK = ["nce_step", "deep_step", "prior_step", "forward", "feature_maps", "gabor_grid"]
 WORK += ["score_matching", "score_matching_sparse"]
 
 
@@ -30,6 +30,10 @@ def workload(name, times=1):
         block, x = problems.matching(is_dense=name == "score_matching")
         x = np.tile(x, (times, 1))
         return lambda: natcore.score_matching(block, x)
+    if name == "prior_step":
+        stack, *batch = problems.noisy_crops()
+        noisy, targets = (np.tile(each, (times, 1, 1, 1)) for each in batch)
+        return lambda: natcore.match_images(stack, noisy, targets)
     if name == "forward":
         stack, x = model.to_stack(), problems.patches()[: 5000 * times]
         return lambda: natcore.forward(stack, x)

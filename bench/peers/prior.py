@@ -1,0 +1,99 @@
+"""The convolutional prior's loss, by two rounds of autograd."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from natimg._layers.window import windows_of
+
+
+def _padded(xp, maps, side, stride, is_first):
+    """For (n, height, width, features), whose sides are multiples of the stride."""
+    before = (side - stride) // 2
+    edges = before, side - stride - before
+    mode = "reflect" if is_first else "constant"
+    if xp.__name__ == "torch":
+        return xp.nn.functional.pad(maps.permute(0, 3, 1, 2), 2 * edges, mode).permute(0, 2, 3, 1)
+    return xp.pad(maps, [(0, 0), edges, edges, (0, 0)], mode)
+
+
+def by_convolution(xp, maps, filters, side, stride):
+    """The faster way for PyTorch without compilation."""
+    weights = filters.reshape(len(filters), side, side, -1).permute(0, 3, 1, 2)
+    out = xp.nn.functional.conv2d(maps.permute(0, 3, 1, 2), weights, stride=stride)
+    return out.permute(0, 2, 3, 1)
+
+
+def by_products(xp, maps, filters, side, stride):
+    """Second derivatives of convolutions are slow: this takes JAX about half as long."""
+    if xp.__name__ == "torch":
+        windows = maps.unfold(1, side, stride).unfold(2, side, stride).permute(0, 1, 2, 4, 5, 3)
+        return windows.reshape(*windows.shape[:3], -1) @ filters.T
+    height, width = (length - side + 1 for length in maps.shape[1:3])
+    rows = xp.concatenate([maps[:, :, c : c + width : stride] for c in range(side)], -1)
+    return xp.concatenate([rows[:, r : r + height : stride] for r in range(side)], -1) @ filters.T
+
+
+def _spline(t, slopes):
+    """Knots are 1 apart. Units are along the last axis."""
+    total = t * slopes[:, 0]
+    for knot in range(1, slopes.shape[1]):
+        beyond = t - knot
+        ramp = beyond.clip(0) + (1 - abs(beyond)).clip(0) ** 3 / 6
+        total = total + (slopes[:, knot] - slopes[:, knot - 1]) * ramp
+    return total.sum()
+
+
+def arrays_of(stack):
+    return [array for layer in stack.layers for array in layer.parameters.values()]
+
+
+def denoising_loss(backend, stack, convolve):
+    """Returns loss(parameters, noisy, targets), for images of (n, height, width, channels)."""
+    xp, is_torch = backend.xp, backend.xp.__name__ == "torch"
+
+    def filtered(maps, weights, window, is_first):
+        padded = _padded(xp, maps, *window, is_first)
+        return convolve(xp, padded, weights[:, :-1], *window) + weights[:, -1]
+
+    def log_p(images, parameters):
+        first, *others = windows_of(stack)
+        filters, pooling, slopes, *upper = parameters
+        maps = xp.log1p(filtered(images, filters, first, True) ** 2 @ pooling.T)
+        total = _spline(maps, slopes)
+        for window, weights, falls in zip(others, upper[::2], upper[1::2]):
+            drive = filtered(maps, weights, window, False)
+            maps = (drive - 1).clip(0) + drive.clip(0, 1) ** 2 / 2
+            total = total - (maps * falls[:, 0]).sum()
+        return total
+
+    score = xp.func.grad(log_p) if is_torch else backend.jax.grad(log_p)
+
+    def loss(parameters, noisy, targets):
+        return ((score(noisy, parameters) - targets) ** 2).sum() / 2 / len(noisy)
+
+    return loss
+
+
+def step_flops(stack, images):
+    """Six passes, each with every weight at every place."""
+    n_places, total = np.prod(images.shape[:3]), 0
+    for layer in stack.layers:
+        n_places /= layer.settings.get("stride", 1) ** 2
+        total += n_places * sum(array.size for array in layer.learned.values())
+    return 12 * float(total)
+
+
+def dncnn(backend, n_layers=17, width=64):
+    """A network of DnCNN's shape, with its batch norms folded in. Only its time is of use."""
+    nn = backend.xp.nn
+    sizes = [1, *[width] * (n_layers - 1), 1]
+    convolutions = [nn.Conv2d(a, b, 3, padding=1) for a, b in pairwise(sizes)]
+    layers = [each for convolution in convolutions for each in (convolution, nn.ReLU(True))]
+    network = nn.Sequential(*layers[:-1]).to(memory_format=backend.xp.channels_last)
+
+    @backend.xp.inference_mode()
+    def denoise(image):
+        return image - network(backend.array(image)[None, None])[0, 0].numpy()
+
+    return denoise
