@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import skimage.data
@@ -50,7 +51,7 @@ def workloads():
         "score_matching_sparse": lambda: natcore.score_matching(sparse, short),
         "gabor_grid": lambda: analysis.gabor_responses(model, 0.25),
         "one patch": lambda: model.transform(patches[:1]),
-        "denoise": lambda: natimg.denoise(noisy, 0.1),
+        "denoise": partial(natimg.denoise, noisy, 0.1, prior=natimg.pretrained("denoiser")),
     }
 
 

@@ -35,8 +35,7 @@ def inpaint(
     """Fill in the pixels that `mask` marks, by denoising at `n_steps` falling levels of noise.
 
     The other pixels are kept exactly, unless `sigma` says that they have noise. The image and the
-    prior are as in `denoise`. Holes over about 20 pixels wide come out smooth. Only a
-    `DenoisingPrior` uses `rng`.
+    prior are as in `denoise`. Wide holes come out smooth. Only a `DenoisingPrior` uses `rng`.
 
     The mask is an array or the path of a file. It marks where it is true, or over half as light as
     its lightest; if it has a few labels such as 1, 2 and 3, wherever it has one; and if it is drawn
