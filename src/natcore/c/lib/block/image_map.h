@@ -100,6 +100,14 @@ INLINE void move_window(const lattice *l, const image_map *m, int64_t place, rea
     const int top = window_row % l->n_down * l->stride - l->margin;
     const int left = place % l->n_across * l->stride - l->margin;
     const int is_within = left >= 0 && left + l->side <= m->width;
+    if (is_within && top >= 0 && top + l->side <= m->height) { /* as nearly all are */
+        real *corner = map_row(m, first_row + top) + (ptrdiff_t)left * n;
+        const ptrdiff_t row_step = map_row_step(m);
+        const int side = l->side;
+        for (int r = 0; r < side; r++)
+            move_run(corner + r * row_step, window + r * side * n, side * n, outwards);
+        return;
+    }
     const int places_a_run = is_within ? l->side : 1;
     for (int r = 0; r < l->side; r++) {
         const int row = locate(l, top + r, m->height);
