@@ -85,7 +85,9 @@ bench-long: $(VENV)/installed $(VENV)/with-bench
 bench-restoration: $(VENV)/installed $(VENV)/with-bench
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/bsd68
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/cbsd68 --color --sigmas 25
-	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur $(ARGS)
+	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts deblurring --every 2
+	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts upscaling --every 4
+	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts intervals --every 6
 	$(BIN)/python bench/prior_depth.py $(DATA)/bsds300/train $(DATA)/bsds500-extra $(DATA)/bsd68
 
 depth: $(VENV)/installed
