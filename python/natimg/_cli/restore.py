@@ -18,7 +18,7 @@ from natimg._cli.outputs import check_outputs
 from natimg._data.bands import Bands
 from natimg._data.filetypes.enlarging import enlarged_notes
 from natimg._data.filetypes.writing import check_format, write_images
-from natimg._data.loading import read_stored
+from natimg._data.loading import read_single
 from natimg._data.masks import marked
 from natimg._data.stack import Frames, Notes
 from natimg._models.loading import load_or_pretrained
@@ -40,7 +40,9 @@ Plan = Callable[[Sequence[Array], Bands], Restore]
 
 
 def denoise(arguments: Namespace) -> None:
-    sigma = _sigma_map(arguments.sigma) if isinstance(arguments.sigma, Path) else arguments.sigma
+    sigma = arguments.sigma
+    if isinstance(sigma, Path):
+        sigma = read_single(sigma, "the map of sigma").pixels[0]
     stated = Stated(sigma, arguments.noise, arguments.gain, arguments.read_noise)
     found: list[Any] = []
 
@@ -102,13 +104,6 @@ def _warn_of_rounding(image: Array, noise: Any) -> None:
             "some of the work: convert the file to floats first",
             stacklevel=1,
         )
-
-
-def _sigma_map(path: Path) -> Array:
-    (pixels, _, _), *others = read_stored(path)[0]
-    if others or len(pixels) > 1:
-        raise ValueError(f"the map of sigma {path} holds several images, and must be one")
-    return pixels[0]
 
 
 def _listed(noises: list[Any]) -> str:

@@ -223,6 +223,14 @@ def read_image(
     return images[0]
 
 
+def read_single(path: Path, what: str) -> Frames:
+    """A file that must hold one image, which messages call `what`."""
+    frames, *others = read_stored(path)[0]
+    if others or len(frames.pixels) > 1:
+        raise ValueError(f"{what} {path} holds several images, and must be one")
+    return frames
+
+
 def read_stored(
     path: Path, key: str | None = None, axes: str | None = None
 ) -> tuple[list[Frames], list[Path]]:

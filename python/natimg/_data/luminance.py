@@ -12,9 +12,14 @@ Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
 
 # Brightness and two colour differences. It is orthonormal, so white noise stays white.
-OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
+_OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
 _LIGHT = (0.2126, 0.7152, 0.0722)  # Rec. 709, for decoded light
+
+
+def opponent_mixing(n_channels: int) -> Array:
+    """Rows that take RGB to brightness and colour differences. Other channels stay as they are."""
+    return _OPPONENT if n_channels == len(_OPPONENT) else np.eye(n_channels)
 
 
 def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
-from natimg._data.luminance import LUMA, OPPONENT
+from natimg._data.luminance import LUMA, opponent_mixing
 from natimg._data.rows import Rows
 from natimg._data.stray import check_no_stray
 from natimg._layers.linear import linear
@@ -105,7 +105,7 @@ class DeepPriorRecipe:
         size, n_channels = self.filter_size, crops.shape[3]
         waves = cosines(size)
         waves[0] = 0
-        waves = np.kron(waves, OPPONENT if n_channels == RGB else 1)
+        waves = np.kron(waves, opponent_mixing(n_channels))
         corners = crops[:, :size, :size].reshape(len(crops), -1)
         deviations = np.sqrt((corners @ waves.T).var(axis=0) + 1)
         return block_diag(waves / deviations[:, None], 1).astype(crops.dtype)

@@ -12,7 +12,7 @@ from scipy.fft import irfft2, next_fast_len, rfft2
 import natcore
 from natimg._base.limits import check_positive
 from natimg._base.types import Array
-from natimg._data.loading import read_stored
+from natimg._data.loading import read_single
 from natimg._data.luminance import to_luminance
 from natimg._restoration.measurement import Mapped, as_picture, checked_sigma
 
@@ -54,9 +54,7 @@ def _gaussian(width: float, sides: tuple[int, ...]) -> Array:
 
 
 def _from_file(path: Path) -> Array:
-    (pixels, bands, _), *others = read_stored(path)[0]
-    if others or len(pixels) > 1:
-        raise ValueError(f"the kernel {path} holds several images, and must be one")
+    pixels, bands, _ = read_single(path, "the kernel")
     weights = pixels[0, ..., 0] if bands.count == 1 else to_luminance(pixels, bands, "linear")[0]
     rim = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
     if rim.min() == weights.max() > weights.min():

@@ -9,7 +9,7 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
-from natimg._data.luminance import OPPONENT
+from natimg._data.luminance import opponent_mixing
 from natimg._layers.tiles import evaluate_in_tiles
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
@@ -35,8 +35,7 @@ class Denoiser(ABC):
         """What to add to a picture whose noise has a deviation of 1."""
 
     def _by_planes(self, picture: Array, turn: int) -> Array:
-        mixing = OPPONENT if picture.shape[2] == RGB else np.eye(picture.shape[2])
-        mixing = mixing.astype(picture.dtype)
+        mixing = opponent_mixing(picture.shape[2]).astype(picture.dtype)
         changes = [self._change(picture @ weights[:, None], turn) for weights in mixing]
         return np.concatenate(changes, axis=2) @ mixing
 

@@ -131,9 +131,7 @@ def denoise_bands(
     planes.warn_of_marks(image, pixels, missing)
     for group, noise in zip(planes.groups(bands), noises):
         own, own_missing = pixels[..., group], missing[..., group]
-        values = planes.filled(own, own_missing)
-        if planes.is_grey(own, own_missing):
-            values = values[..., :1]
+        values = planes.to_restore(own, own_missing)
         for rows, strip in _denoised_strips(values, noise, solve):
             planes.store(strip, own[rows], ~own_missing[rows], bands.maximum)
     return planes.like(image, pixels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
-from natimg._data.luminance import OPPONENT
+from natimg._data.luminance import opponent_mixing
 from natimg._restoration.noise_patches import (
     ENOUGH_PATCHES,
     HIGH,
@@ -94,7 +94,7 @@ def noise_of(shots: Sequence[Shot], *, may_be_correlated: bool = True) -> Noise:
     """One estimate for pictures of one channel or three. It is the plainest kind that fits."""
     patches, unit = small_patches(shots)
     n_channels = patches.shape[1]
-    mixing = OPPONENT if n_channels == RGB else np.eye(1)
+    mixing = opponent_mixing(n_channels)
     if may_be_correlated and (spectra := spectra_of(shots, mixing)) is not None:
         peaks = spectra.max(axis=1)
         return Noise(peaks, mixing, spectra / np.where(peaks, peaks, 1)[:, None])

@@ -53,17 +53,22 @@ def small_patches(shots: Sequence[Shot]) -> tuple[Array, float]:
     return patches, unit
 
 
+def has_blank_rim(patches: Array) -> Array:
+    """Whether two rows or columns at an edge of each patch, in the last two axes, are all alike."""
+    rims = patches[..., :2, :], patches[..., -2:, :], patches[..., :2], patches[..., -2:]
+    return np.any([np.ptp(rim, axis=(-2, -1)) == 0 for rim in rims], axis=0)
+
+
 def keeps_its_noise(patches: Array) -> Array:
     """For each of (n, channels, side, side). Blank borders and clipped skies have lost theirs."""
     low, high = patches.min(axis=(2, 3)), patches.max(axis=(2, 3))
-    rims = patches[..., :2, :], patches[..., -2:, :], patches[..., :2], patches[..., -2:]
-    is_bordered = np.any([np.ptp(rim, axis=(2, 3)) == 0 for rim in rims], axis=0)
+    is_bordered = has_blank_rim(patches)
     is_extreme = (low == low.min()) | (high == high.max())
     counts = ~is_bordered.all(axis=0)  # a channel that is blank all over has no noise to lose
-    is_whole = ~(is_bordered | is_extreme)[:, counts].any(axis=1)
+    is_whole = ~np.any((is_bordered | is_extreme)[:, counts], axis=1)
     if is_whole.sum() >= ENOUGH_PATCHES:
         return is_whole
-    is_inside = ~is_bordered[:, counts].any(axis=1)
+    is_inside = ~np.any(is_bordered[:, counts], axis=1)
     return is_inside if is_inside.sum() >= FEWEST_PATCHES else np.ones(len(patches), bool)
 
 

@@ -8,16 +8,22 @@ import numpy as np
 
 from natimg._base.limits import check_positive
 from natimg._base.types import Array
-from natimg._restoration.noise_patches import HIGH, LOW, SIDE, Shot, in_cosines, small_patches
+from natimg._restoration.noise_patches import (
+    HIGH,
+    LOW,
+    SIDE,
+    Shot,
+    has_blank_rim,
+    in_cosines,
+    small_patches,
+)
 
 _N_BINS, _LEAST_A_BIN = 16, 150  # of brightness, and patches in each
 _SMOOTHEST_SHARE = 0.2
 _OUTLYING = 6  # times the median power, as a hot pixel gives
 _PURE_RATIO = 0.75  # of coarse to fine power, in the patches that are chosen from pure noise
-_BEST_ERROR, _TEXTURE_ERROR = (
-    0.03,
-    0.08,
-)  # of a bin's variance; and more for each unit of that ratio
+_BEST_ERROR = 0.03  # of a bin's variance
+_TEXTURE_ERROR = 0.08  # more, for each unit of that ratio
 _CLEARLY_BETTER = 9  # in squared errors: what an intercept must gain to be believed
 _LEAST_ROOT = 2 * np.sqrt(3 / 8)  # the transform of no photons
 
@@ -88,9 +94,7 @@ def _variance_by_brightness(shots: Sequence[Shot]) -> tuple[_Bins, float]:
     patches = patches.reshape(-1, SIDE, SIDE)
     high = patches.max(axis=(1, 2))
     is_saturated = (high == high.max()) & (np.sum(high == high.max()) > 2 * SIDE**2)
-    rims = patches[:, :2], patches[:, -2:], patches[..., :2], patches[..., -2:]
-    is_bordered = np.any([np.ptp(rim, axis=(1, 2)) == 0 for rim in rims], axis=0)
-    cosines = in_cosines(patches[~is_saturated & ~is_bordered])
+    cosines = in_cosines(patches[~is_saturated & ~has_blank_rim(patches)])
     if not len(cosines):
         raise ValueError("the image shows too little noise to estimate: give gain and read_noise")
     brightness = cosines[:, 0, 0] / SIDE

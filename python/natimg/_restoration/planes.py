@@ -97,11 +97,15 @@ def filled(pixels: Array, missing: Array) -> Array:
     return values
 
 
-def with_unit(pixels: Array, missing: Array) -> tuple[Array, float]:
-    """The filled pixels, in one channel if they are grey, and half of their range."""
+def to_restore(pixels: Array, missing: Array) -> Array:
+    """The filled pixels, in one channel if they are grey."""
     values = filled(pixels, missing)
-    if is_grey(pixels, missing):
-        values = values[..., :1]
+    return values[..., :1] if is_grey(pixels, missing) else values
+
+
+def with_unit(pixels: Array, missing: Array) -> tuple[Array, float]:
+    """The values `to_restore`, and half of their range."""
+    values = to_restore(pixels, missing)
     return values, float(values.max() / 2 - values.min() / 2) or 1
 
 

@@ -5,8 +5,7 @@ from scipy.ndimage import correlate1d, uniform_filter
 
 import natcore
 from natimg._base.types import Array
-from natimg._data.geometry import RGB
-from natimg._data.luminance import OPPONENT
+from natimg._data.luminance import opponent_mixing
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._recipes.denoising import contrast
 
@@ -36,7 +35,7 @@ def inpainted(
     picture: Array, holes: Array, prior: DenoisingPrior, n_steps: int, rng: np.random.Generator
 ) -> Array:
     """What `inpaint` gives with such a prior, whose released results must stay as they are."""
-    mixing = OPPONENT if picture.shape[2] == RGB else np.eye(1)
+    mixing = opponent_mixing(picture.shape[2])
     planes = [(picture @ weights).astype(np.float32) for weights in mixing]
     for plane in planes:
         if scale := contrast(plane[None]):
