@@ -10,7 +10,13 @@ RECORDED = recorded("signatures")
 for function in ("natcore.forward", "natcore.gabor_grid"):
     RECORDED["python"][function][-1][2] = "None"
 # These reach as good a model sooner. The release's checkpoints go on with the values they have.
-FASTER = {"noise_ratio": "1.5", "n_steps": "6000", "n_steps3": "1200", "batch_size": "512"}
+FASTER = {
+    "noise_ratio": "1.5",
+    "n_steps": "9000",
+    "noise_ratio3": "6.0",
+    "n_steps3": "2400",
+    "batch_size": "512",
+}
 for parameter in RECORDED["python"]["natimg.ThreeLayerModel"]:
     parameter[2] = FASTER.get(parameter[0], parameter[2])
 

@@ -30,7 +30,7 @@ def test_round_trip(model, two_layer, patches, unseen, tmp_path):
 
 def test_the_file_can_be_read_without_natimg(model, model_file):
     with np.load(model_file, allow_pickle=False) as archive:
-        assert archive["format_version"] == 1
+        assert archive["format_version"] == 3
         assert json.loads(str(archive["header"]))["settings"]["n_filters"] == 30
         assert_array_equal(archive["weights2_"], model.weights2_)
 

@@ -69,8 +69,12 @@ VERSION_3 = {
 
 # Version 3 also has these values, for a model that needs them. Without them, its samples are
 # vectors or one grey frame, from images at their own size.
-SAMPLES_VERSION = 3
+SAMPLES_VERSION = SETTINGS_VERSION = 3
 FRAMES, CHANNELS, SHRINK_TO = "frames", "channels", "shrink_to_"
+
+# Settings that came with version 3, by kind. Each is left out where it has the value here, with
+# which a model is fitted as it was before.
+LATER_SETTINGS = {"three-layer": {"tidy_pools": False}}
 
 VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_3}
 NEWEST = VERSIONS[max(VERSIONS)]

@@ -14,6 +14,7 @@ from natimg._formats.fields import (
     COMMON_VALUES,
     FEATURE_NAMES,
     FRAMES,
+    LATER_SETTINGS,
     SHRINK_TO,
     VERSIONS,
     Fields,
@@ -48,7 +49,7 @@ def _under(name: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _settings(header: dict[str, Any]) -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = dict(LATER_SETTINGS.get(header["kind"], {}))
     for name, value in header["settings"].items():
         if isinstance(value, dict):
             value = Saved(value["kind"], _settings(value), {})

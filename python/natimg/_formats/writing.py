@@ -12,8 +12,10 @@ from natimg._formats.fields import (
     COMMON_VALUES,
     FEATURE_NAMES,
     FRAMES,
+    LATER_SETTINGS,
     NEWEST,
     SAMPLES_VERSION,
+    SETTINGS_VERSION,
     SHRINK_TO,
     VERSIONS,
     Saved,
@@ -33,6 +35,8 @@ def _version(model: Saved) -> int:
     own = min(version for version, table in VERSIONS.items() if model.kind in table)
     if _about_samples(model):
         own = max(own, SAMPLES_VERSION)
+    if _needed_settings(model).keys() & LATER_SETTINGS.get(model.kind, {}):
+        own = max(own, SETTINGS_VERSION)
     inner = [
         value for value in (model.settings | model.fitted).values() if isinstance(value, Saved)
     ]
@@ -47,10 +51,19 @@ def _about_samples(model: Saved) -> dict[str, Any]:
     return values
 
 
+def _needed_settings(model: Saved) -> dict[str, Any]:
+    implied = LATER_SETTINGS.get(model.kind, {})
+    return {
+        name: value
+        for name, value in model.settings.items()
+        if name not in implied or value != implied[name]
+    }
+
+
 def _description(model: Saved) -> dict[str, Any]:
     settings = {
         name: _description(value) if isinstance(value, Saved) else value
-        for name, value in model.settings.items()
+        for name, value in _needed_settings(model).items()
     }
     return {"kind": model.kind, "settings": settings}
 

@@ -126,7 +126,7 @@ class Estimator(BaseEstimator, ABC):
         return {
             name: former
             for name, former in self._former_defaults.items()
-            if stored.get(name) == former and getattr(self, name) == defaults[name]
+            if stored.get(name, former) == former and getattr(self, name) == defaults[name]
         }
 
     def _describe(self, rows: Rows) -> None:

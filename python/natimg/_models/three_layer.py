@@ -53,6 +53,9 @@ class ThreeLayerModel(LayeredModel):
         A factor on all step sizes.
     learn_nonlinearity : {None, "fixed", "together"}
         End with `refit_nonlinearity`, with the features fixed or learned together with it.
+    tidy_pools : bool
+        Keep the pools from copying each other, drop their weak weights, and fix the filters' scale,
+        so that each acts more like a maximum. False is plain NCE, as in the paper.
     precision : {"mixed", "float32", "float64"}
         "mixed" trains on bfloat16 samples and products, and is float32 in all else.
     memory_mb : float
@@ -77,9 +80,11 @@ class ThreeLayerModel(LayeredModel):
     _removes_dc = True
     _former_defaults: ClassVar = {
         "noise_ratio": 6.0,
+        "noise_ratio3": 15.0,
         "n_steps": 20_000,
         "n_steps3": 6000,
         "batch_size": 256,
+        "tidy_pools": False,
     }
     weights1_: Array
     weights2_: Array
@@ -106,12 +111,13 @@ class ThreeLayerModel(LayeredModel):
         *,
         noise: Literal["sphere", "rescaled", "ball"] = "sphere",
         noise_ratio: float = 1.5,
-        noise_ratio3: float = 15.0,
-        n_steps: int = 6000,
-        n_steps3: int = 1200,
+        noise_ratio3: float = 6.0,
+        n_steps: int = 9000,
+        n_steps3: int = 2400,
         batch_size: int = 512,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
+        tidy_pools: bool = True,
         precision: Literal["mixed", "float32", "float64"] = "mixed",
         memory_mb: float = 1500,
         random_state: RandomState = None,
@@ -129,6 +135,7 @@ class ThreeLayerModel(LayeredModel):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.learn_nonlinearity = learn_nonlinearity
+        self.tidy_pools = tidy_pools
         self.precision = precision
         self.memory_mb = memory_mb
         self.random_state = random_state
@@ -148,6 +155,7 @@ class ThreeLayerModel(LayeredModel):
         check_noise_ratio("noise_ratio3", self.noise_ratio3, self.batch_size)
         check_choice("noise", self.noise, NOISES)
         check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
+        check_choice("tidy_pools", self.tidy_pools, (True, False))
 
     @property
     def _domain(self) -> Domain:
@@ -163,6 +171,7 @@ class ThreeLayerModel(LayeredModel):
             noise_ratio3=self.noise_ratio3,
             n_steps=self.n_steps,
             n_steps3=self.n_steps3,
+            tidies_pools=self.tidy_pools,
         )
         if not curves_only:
             self._keep(recipe.fit())

@@ -21,12 +21,13 @@ from natimg._recipes import lower_layers
 from natimg._recipes.dealing import FEWEST_FOR_QUARTETS, dealt, dealt_trainer, gathered
 from natimg._recipes.health import warn_if_unlearned
 from natimg._recipes.three_layer_plans import BRISK, GENTLE, Plan
+from natimg._recipes.tidy_pools import KeptApart, then_pruning, with_modest_scale
 from natimg._recipes.trainer import PROBE_SAMPLES, Trainer
 from natimg._recipes.whitening import fit_whitening
 from natimg._training.checkpoint import FIRST_VERSION
 from natimg._training.feed import Feed
-from natimg._training.objectives import UNSEEN, Batches, Contrast
-from natimg._training.stage import Stage, StepSizes, Title
+from natimg._training.objectives import UNSEEN, Batches, Contrast, Objective
+from natimg._training.stage import Adjustment, Stage, StepSizes, Title
 
 _LOWER = Title(key="layers 1-2", label="layers 1-2")
 _UPPER = Title(key="layer 3", label="layer 3")
@@ -96,9 +97,13 @@ class ThreeLayerRecipe:
     noise_ratio3: float
     n_steps: int
     n_steps3: int
+    tidies_pools: bool
 
     def fit(self) -> ThreeLayers:
         lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._plan)
+        if self.tidies_pools:
+            lower = with_modest_scale(lower)
+            lower = replace(lower, constant=lower.constant + self._offset(lower, "lower"))
         model = self._add_upper(_UPPER, lower)
         if self.trainer.run.team.leads:
             self._warn_if_unlearned(model)
@@ -144,24 +149,31 @@ class ThreeLayerRecipe:
     ) -> natcore.Stack:
         trainer = dealt_trainer(self.trainer)
         feed = trainer.feed(title.key, trainer.needed_for(title.key, n_steps), n_steps)
-        objective = Contrast(
+        objective: Objective = Contrast(
             Batches(trainer.run, feed, trainer.held_out),
             trainer.noise(title.key),
             self.noise_ratio,
             bfloat16=trainer.is_mixed,
             quartets=start.n_inputs >= FEWEST_FOR_QUARTETS,
         )
-        revive = None
-        if title == _LOWER:
-            revive = lower_layers.reviver(
-                trainer.run, n_steps, trainer.probe(), plan.revives_like_the_rest
-            )
+        if self.tidies_pools:
+            objective = KeptApart(objective)
+        adjust = self._repairs(n_steps, trainer.probe()) if title == _LOWER else None
         step_sizes = _moving(plan.lower_steps(start.n_inputs, trainer.batch_size), weights_move)
         stage = Stage(
-            title, objective, n_steps, step_sizes, adjust=revive, schedule=plan.lower_schedule
+            title, objective, n_steps, step_sizes, adjust=adjust, schedule=plan.lower_schedule
         )
         stack = gathered(trainer.optimise(stage, dealt(start)))
         return lower_layers.pruned(stack, step_sizes.get("y2.weights", 0) * trainer.learning_rate)
+
+    def _repairs(self, n_steps: int, probe: Array) -> Adjustment:
+        run = self.trainer.run
+        revive = lower_layers.reviver(run, n_steps, probe, self._plan.revives_like_the_rest)
+        return then_pruning(revive, n_steps) if self.tidies_pools else revive
+
+    def _offset(self, density: natcore.Stack, key: str) -> float:
+        probe = self.trainer.probe()
+        return best_offset(density, probe, self.trainer.noise_like(key, probe))
 
     def _from_patches(self, stack: natcore.Stack) -> Callable[[Array], Array]:
         whole = self.trainer.preprocessing.before(stack)
@@ -197,9 +209,7 @@ class ThreeLayerRecipe:
         stage = Stage(title, objective, n_steps, step_sizes, schedule=plan.upper_schedule)
         upper = self.trainer.optimise(stage, model.upper)
         model = replace(model, upper=upper, joint_offset=0.0)
-        probe = self.trainer.probe()
-        offset = best_offset(model.joint, probe, self.trainer.noise_like("joint", probe))
-        return replace(model, joint_offset=offset)
+        return replace(model, joint_offset=self._offset(model.joint, "joint"))
 
     def _upper_contrast(self, key: str, to_z2: natcore.Stack, n_steps: int) -> Contrast:
         """Layers 1 and 2 are fixed, so data and noise go through them once, and are kept."""

@@ -11,7 +11,7 @@ from natimg._layers.preprocessing import Domain, Preprocessing
 from natimg._layers.whitening import Moments, Whitening, whitening_of
 from natimg._training.run import Run
 
-_SAMPLES_A_DIMENSION = 200  # with half as many, filters are less like Gabors
+_SAMPLES_A_DIMENSION = 100  # twice as many give cleaner Gabors, and a higher error against noise
 _FEWEST_SAMPLES = 50_000
 
 
