@@ -7,13 +7,17 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-lowest test-arm lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
+.PHONY: demo test test-long test-lowest test-arm lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
 
 test: $(VENV)/installed $(VENV)/with-test
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+# The paper's statistics, from three whole fits.
+test-long: $(VENV)/installed $(VENV)/with-test
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -m long $(ARGS)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 LOWEST := build/lowest
@@ -89,6 +93,9 @@ bench-restoration: $(VENV)/installed $(VENV)/with-bench
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts upscaling --every 4
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts intervals --every 6
 	$(BIN)/python bench/prior_depth.py $(DATA)/bsds300/train $(DATA)/bsds500-extra $(DATA)/bsd68
+
+cortex: $(VENV)/installed
+	$(BIN)/python bench/cortex.py $(DATA)/train400 --out build/cortex
 
 depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13

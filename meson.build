@@ -7,7 +7,7 @@ subdir('src/natcore')
 caches = []
 foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_formats', '_layers',
     '_models', '_recipes', '_report', '_restoration', '_sampling', '_training',
-    'analysis', 'plot']
+    'analysis', 'analysis/_cortex', 'plot']
   caches += package / '__pycache__'
 endforeach
 install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: caches)

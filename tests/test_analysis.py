@@ -177,3 +177,44 @@ def test_mistakes_are_named(model, two_layer, unseen, photos):
     ]:
         with pytest.raises(ValueError, match=message):
             mistake()
+
+
+def test_distinct_best_images_are_no_near_copies(rng):
+    """Three bright spots, each of which many overlapping patches show."""
+    scene = 0.2 * rng.random((40, 120), np.float32)
+    for column, height in ((20, 3), (60, 2.9), (100, 2.8)):
+        scene[20, column] = height
+    patches = np.lib.stride_tricks.sliding_window_view(scene, (16, 16)).reshape(-1, 16, 16)
+
+    def spot(images):
+        return images[:, 5:11, 5:11].max(axis=(1, 2))
+
+    plain, distinct = (
+        patches[analysis.best_images(spot, patches, 3, distinct=each)[0]].max(axis=(1, 2))
+        for each in (False, True)
+    )
+    assert plain.tolist() == [3, 3, 3]
+    assert distinct.tolist() == pytest.approx([3, 2.9, 2.8])
+
+
+def test_patches_along_one_edge_look_the_same(rng):
+    edge, other = np.sign(np.indices((8, 8)) - 3.5)
+    patches = np.array([3 * edge, 2.9 * edge, other, 0.5 * edge]) + 0.1 * rng.random((4, 8, 8))
+    best = analysis.best_images(lambda x: x.std(axis=(1, 2)), patches, 3, distinct=True)
+    assert best.tolist() == [[0, 2, 1]]
+
+
+def test_optimal_images_in_noise_excite_their_units_in_other_noise(model, rng):
+    """They do so better than the plain optimum, which also spends energy on silencing pools."""
+    colouring = model.whitening_ * model.variances_[:, None]
+
+    def mean_responses(images):
+        rows = images.reshape(len(images), -1)
+        rows = rows * (0.1 * 63) ** 0.5 / np.linalg.norm(rows @ model.whitening_.T, axis=1)[:, None]
+        noise = 0.9**0.5 * rng.standard_normal((2000, 63)) @ colouring
+        return np.array([model.transform(row + noise)[:, n].mean() for n, row in enumerate(rows)])
+
+    robust = mean_responses(analysis.optimal_images(model, noise=0.9))
+    assert (robust > 1.2 * mean_responses(analysis.optimal_images(model))).mean() > 0.8
+    with pytest.raises(ValueError, match="noise is a share"):
+        analysis.optimal_images(model, noise=1)

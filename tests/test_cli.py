@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -23,19 +22,6 @@ def test_help_loads_no_heavy_library():
         [sys.executable, "-c", script], check=True, capture_output=True, text=True
     )
     assert all(name in shown.stdout for name in ("fit", "transform", "report", "denoise", "sample"))
-
-
-def test_demo(tmp_path, capsys):
-    assert run("demo", "--out", tmp_path, "--quiet") == 0
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary["gabor_r_squared"] > 0.6 and summary["layer2_error"] < 0.3
-    assert summary["pooled_angle"] < 0.6 * summary["pooled_angle_chance"]
-    assert all((tmp_path / name).stat().st_size for name in ("filters.png", "report.html"))
-    assert run("info", tmp_path / "model.npz") == 0
-    shown = capsys.readouterr()
-    assert all(
-        text in shown.out for text in ("16 x 16", "instruction set", "threads", "held out error")
-    )
 
 
 def test_fit_and_report_two_layers_with_log_luminance(photo_folder, tmp_path):

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import natimg
+from browsing import walk_down_the_layers
 from natimg import analysis, plot
 from natimg._data.geometry import Geometry
 from natimg.analysis._numbers import angle_between
@@ -220,6 +221,9 @@ def test_from_files_to_a_report(command, rgb, channels, tmp_path):
     assert ("red_green_filters" in summary) == (channels == 3)
     with (tmp_path / "report/units.csv").open() as file:
         assert all(-1 <= float(row["color_index"]) <= 1 for row in csv.DictReader(file))
+    assert "hue (°)" in walk_down_the_layers(
+        tmp_path / "report/report.html", 3, f"colour-{channels}"
+    )
     for picture in ("report/figures/filters.png", "report/figures/pools-1.png", "samples.png"):
         assert np.ptp(np.asarray(Image.open(picture))[..., :3], axis=2).max() > 50
 

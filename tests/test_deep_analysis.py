@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 import natimg
+from browsing import walk_down_the_layers
 from natimg import analysis, plot
-from natimg._report import page
+from natimg._report.columns import columns_by_layer
 from natimg._report.plates import sections
-from natimg._report.rendering import render
-from natimg._report.tables import unit_rows
+from natimg._report.rendering import Press, render
 from natimg.analysis._summary import Findings
 
 SETTINGS = {
@@ -185,7 +185,7 @@ def test_missing_layers_are_named(deep, probe):
 def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
     # Drawing the files is most of a report's time, and is the same for every model.
     picture = render(Figure((1, 1)))
-    monkeypatch.setattr(page, "render_all", lambda figures: [picture for _ in figures])
+    monkeypatch.setattr(Press, "_start", lambda *_: lambda: picture)
     model = deep("learned")
     summary = natimg.write_report(model, probe, tmp_path)
     assert json.loads((tmp_path / "summary.json").read_text()) == summary
@@ -200,6 +200,8 @@ def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
         rows = list(csv.DictReader(file))
     assert_array_equal(np.bincount([int(row["layer"]) for row in rows])[1:], model.layers)
     assert rows[-1]["bias"] and rows[-1]["gini"]
+    assert summary["cortex"]["layer1"]["medians"]["half_contrast"] > 0.03  # since it learns gain
+    assert "What it pools from layer 4" in walk_down_the_layers(tmp_path / "report.html", 5, "deep")
 
 
 @pytest.mark.parametrize(
@@ -211,7 +213,7 @@ def test_a_report_shows_what_the_stack_has(deep, probe, kind, has_thresholds, ha
     names = {name for parts in sections(found).values() for name, *_ in parts}
     assert ("activity" in names) == ("layer2_active" in summary) == has_thresholds
     assert ("layer3-1" in names) == ("inhibition_drop" in summary) == has_third
-    assert ("bias" in list(unit_rows(found))[-1]) == has_thresholds
+    assert ("bias" in columns_by_layer(found)[found.depth]) == has_thresholds
     assert 0 < summary["joint_error"] < 0.5
 
 
@@ -222,6 +224,6 @@ def test_report_of_plain_vectors():
     assert {"joint_error", "layer4_active", "gini_layer4"} <= set(found.summary())
     drawn = {section for section, parts in sections(found).items() if list(parts)}
     assert drawn == {"Statistics", "The model as a density"}
-    assert len(list(unit_rows(found))) == 15
+    assert [len(own["gini"]) for own in columns_by_layer(found).values()] == [6, 4, 3, 2]
     with pytest.raises(ValueError, match="not an image"):
         analysis.receptive_fields(model, layer=4)

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 import natcore
 import natimg
+from browsing import walk_down_the_layers
 from natimg import analysis
 from natimg._layers.window import field_margin, total_stride
 from natimg._training.noisy_crops import NoisyCrops
@@ -153,8 +154,9 @@ def test_from_files_to_a_report(command, photo_folder, tmp_path):
     summary = json.loads((tmp_path / "report/summary.json").read_text())
     assert 0 < summary["decibels_faint"] < summary["decibels_medium"] > 2
     with (tmp_path / "report/units.csv").open() as file:
-        assert [row["layer"] for row in csv.DictReader(file)] == list("222222333334444")
+        assert [row["layer"] for row in csv.DictReader(file)] == list("1" * 12 + "222222333334444")
     assert 'id="layer4"' in (tmp_path / "report/report.html").read_text("utf-8")
+    assert "Its map" in walk_down_the_layers(tmp_path / "report/report.html", 4, "prior")
     assert "single images" in command("fit . --model deep-denoiser --frames 3 --out q.npz", 1)
 
 

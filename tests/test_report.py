@@ -7,8 +7,13 @@ import matplotlib.pyplot as plt
 import pytest
 
 import natimg
+from browsing import assert_looks_whole, opened
 from natimg import analysis, plot
+from natimg._report import plates
+from natimg._report.model import ModelContents
+from natimg.analysis._summary import Findings
 
+HOSTILE = "</title><script>alert(1)</script><img src=x>"
 KEYS = """variance_kept layer2_active pooling_zero max_correlation max_correlation_random
 layer3_active homogeneous inhomogeneous inhibition_drop inhibition_angle_mode
 thresholds_negative gini_layer3"""
@@ -17,16 +22,13 @@ thresholds_negative gini_layer3"""
 def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     damaged = deepcopy(model)
     damaged.weights1_[0] = damaged.weights2_[1] = damaged.weights3_[2] = 0
-    summary = natimg.write_report(
-        damaged, unseen, tmp_path, title="<script>x</script>", source="a&b {{7*7}}"
-    )
+    summary = natimg.write_report(damaged, unseen, tmp_path, title=HOSTILE, source="a&b {{7*7}}")
     assert (
         json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail) == summary
     )
     assert all(summary[key] is not None for key in KEYS.split())
     assert summary["layer2_alive"] == pytest.approx(11 / 12)
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<script>" not in page and "&lt;script&gt;" in page and "a&amp;b {{7*7}}" in page
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )
@@ -38,7 +40,35 @@ def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     with (tmp_path / "units.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [row["layer"] for row in rows] == ["1"] * 30 + ["2"] * 12 + ["3"] * 6
-    assert rows[31]["alive"] == "0"
+    assert rows[31]["alive"] == rows[31]["responds"] == "0" and not rows[31]["cortex_f1_f0"]
+    assert summary["cortex"]["layer2"]["n_silent"] == 1
+    assert summary["cortex"]["layer3"]["scores"] == analysis.compare_to_cortex(damaged).scores
+    with opened(tmp_path / "report.html", address="#unit-2-1") as shown:
+        assert shown.locator("h1").inner_text() == HOSTILE
+        assert "a&b {{7*7}}" in shown.locator("header").inner_text()
+        assert_looks_whole(shown, "dead-unit")
+
+
+def test_an_unhealthy_fit_says_why(model, unseen):
+    def problems(fitted):
+        return [check.problems for check in ModelContents(fitted, unseen).health()]
+
+    spoiled = deepcopy(model)
+    spoiled.bias3_[:] = -1
+    assert problems(spoiled) == [[], []]
+    spoiled.weights2_[:4] = spoiled.weights2_[4]
+    spoiled.bias3_[:] = 0.1
+    second, third = problems(spoiled)
+    assert "4 of its 12 units are copies of others" in second
+    assert "6 of its units are always above threshold" in third
+
+
+def test_chains_that_have_not_mixed_show_no_samples(model, unseen, monkeypatch):
+    *_, caption, figure = plates._samples(Findings(model, unseen))
+    assert len(figure.axes) == 2 and "not shown" not in caption
+    monkeypatch.setattr(plates, "_MIXED_BELOW", 0.9)
+    *_, caption, figure = plates._samples(Findings(model, unseen))
+    assert len(figure.axes) == 1 and "not shown" in caption
 
 
 def test_two_layer_reports(two_layer, unseen, tmp_path):

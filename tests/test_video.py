@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import natimg
+from browsing import walk_down_the_layers
 from natimg import analysis
 from natimg._data.shots import shots_of
 
@@ -300,6 +301,8 @@ def test_from_films_to_a_report_and_maps(command, photos, tmp_path):
     for movie in (io.BytesIO(b64decode(embedded)), "report/figures/filters-moving.gif"):
         assert Image.open(movie).n_frames == 4
     assert 'id="space-time"' in page
+    top = walk_down_the_layers(tmp_path / "report/report.html", model._depth, "video")
+    assert "That stimulus in time" in top and "direction of motion" in top
 
     frames = np.array(natimg.load_images("films/a.mp4", shrink_to=24)[:])
     windows = sliding_window_view(frames, (4, 6, 6))[:, ::2, ::2]

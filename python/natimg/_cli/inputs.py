@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from natimg._data.filetypes.choice import Choice
 from natimg._data.geometry import Geometry
 from natimg._data.images import ImageSet, Reading, channels_of
 from natimg._data.loading import open_images, read_stored
+from natimg._data.patches import PatchStream
 from natimg._data.stack import Frames
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg._models.loading import load_or_pretrained
+from natimg.analysis._summary import N_PATCHES
 
+_MOST_NAMES = 5
 _CACHE_MB = 32
 _VIDEO_CACHE_MB = 256  # for all the frames of a block
 
@@ -56,16 +60,38 @@ def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: f
     return images
 
 
-def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace) -> ImageSet:
+def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace, path: Path) -> ImageSet:
     patch = model._patch
     cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
     images = open_data(arguments, patch, model._reading, cache_mb)
     if channels_of(images) != patch.channels:
         raise ValueError(
-            f"{arguments.model} takes {patch.channels} channels, and the images have "
-            f"{channels_of(images)}"
+            f"{path} takes {patch.channels} channels, and the images have {channels_of(images)}"
         )
     return images
+
+
+def patch_cutter(
+    model: LayeredModel | DeepPrior, images: ImageSet, arguments: Namespace
+) -> Callable[[int | None], PatchStream]:
+    """It gives the patches that a model is analysed on: of some side, or else of the model's."""
+    patch = model._geometry
+    assert patch is not None
+    if patch.rows != patch.columns:
+        raise ValueError("this model's patches are not square: call natimg.write_report with them")
+    options = {"rng": 0, "part": arguments.part, "frames": patch.frames}
+    return lambda side: PatchStream(images, N_PATCHES, side or patch.rows, **options)
+
+
+def name_of_data(arguments: Namespace, is_cut: bool) -> str:
+    """For a page. `is_cut` says that patches are cut from them."""
+    names = [path.absolute().name for path in arguments.data]
+    listed = ", ".join(names[:_MOST_NAMES])
+    if len(names) > _MOST_NAMES:
+        listed += ", ..."
+    if is_cut and arguments.part == "held-out":
+        return f"the part of {listed} that natimg fit holds out"
+    return listed
 
 
 def open_stored(arguments: Namespace, path: Path, axes: str | None) -> list[Frames]:

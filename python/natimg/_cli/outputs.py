@@ -11,7 +11,7 @@ from natimg._data.filetypes.table import is_image_file
 from natimg._data.folders import find_files
 
 # Every argument of any command that names a file. A new one goes in one of these.
-_INPUTS = ("model", "data", "image", "mask", "prior", "kernel", "sigma")
+_INPUTS = ("model", "models", "data", "image", "mask", "prior", "kernel", "sigma")
 _OUTPUTS = ("out", "places", "sources", "spread")
 
 

@@ -86,12 +86,19 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("model", type=_path, metavar="MODEL")
     _add_data(report)
     report.add_argument("--out", type=_path, required=True, metavar="DIR")
-    report.add_argument(
-        "--part",
-        choices=["held-out", "all"],
-        default="held-out",
-        help="by default, only the part of the images that fit holds out",
+    _add_part(report)
+
+    compare = command("compare", "set models side by side in a page, and pair their units")
+    compare.add_argument("models", type=_path, nargs="+", metavar="MODEL")
+    _add_data(compare, "--data", "what to measure them on; default: sample photographs")
+    compare.add_argument(
+        "--out",
+        type=_path,
+        default=Path("natimg-compare.html"),
+        metavar="FILE.html",
+        help="default: natimg-compare.html",
     )
+    _add_part(compare)
 
     transform = command("transform", "save a model's responses to whole images")
     transform.add_argument("model", type=_path, metavar="MODEL")
@@ -166,10 +173,21 @@ def _add_arrays(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> No
     parser.add_argument("--axes", help="the order of an array's axes, such as nhw, hwn or nhwc")
 
 
-def _add_data(parser: argparse.ArgumentParser) -> None:
+def _add_part(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", type=_path, nargs="+", metavar="DATA", help="files, stacks, videos or folders"
+        "--part",
+        choices=["held-out", "all"],
+        default="held-out",
+        help="by default, only the part of the images that fit holds out",
     )
+
+
+def _add_data(
+    parser: argparse.ArgumentParser,
+    name: str = "data",
+    meaning: str = "files, stacks, videos or folders",
+) -> None:
+    parser.add_argument(name, type=_path, nargs="+", metavar="DATA", help=meaning)
     reading = parser.add_argument_group("reading images")
     reading.add_argument(
         "--luminance",

@@ -105,7 +105,7 @@ def _locate_row(paths: list[Path], starts: Array, number: int) -> tuple[Path, in
 
 
 def _save_for_images(arguments: Namespace, model: LayeredModel, stack: natcore.Stack) -> str:
-    images = open_data_for(model, arguments)
+    images = open_data_for(model, arguments, arguments.model)
     scenes = _scenes(arguments, model, stack, images)
     total = sum(sweep.n_windows for _, sweep in scenes)
     if arguments.grid is None:

@@ -25,6 +25,7 @@ from natimg._data.images import (
     parts_of,
     read_images,
     reading_of,
+    sides_of_image,
 )
 from natimg._data.loading import Source, load_images
 from natimg._data.places import Portion, places_in, why_left_out
@@ -172,6 +173,16 @@ class PatchStream:
         out[view == 1] = out[view == 1, :, :, ::-1]
         return out.reshape(-1, *patch.shape)
 
+    def _frames_around(self, number: int, side: int) -> NDArray[np.float32]:
+        place = spread(np.array([number]), self._n, self._total, self._seed) // self._n_views
+        (first,), (row,), (column,) = self._places.locate(place)
+        sides = sides_of_image(self._images, first)
+        corner = np.array([row, column]) + (self._geometry.rows - side) // 2
+        top, left = np.maximum(np.minimum(corner, np.subtract(sides, side)), 0)
+        pieces = read_images(self._images, first + np.arange(self._geometry.frames))
+        crops = [pixels[:, top : top + side, left : left + side].copy() for _, pixels in pieces]
+        return np.concatenate(crops)
+
     def _fingerprint(self) -> dict[str, Any]:
         luminance, shrink_to = reading_of(self._images)
         return {
@@ -219,3 +230,8 @@ def fingerprint_of(stream: PatchStream) -> dict[str, Any]:
 
 def stream_reading(stream: PatchStream) -> Reading:
     return reading_of(stream._images)
+
+
+def frames_around(stream: PatchStream, number: int, side: int) -> NDArray[np.float32]:
+    """Up to `side` pixels each way about one patch, as (frames, rows, columns, channels)."""
+    return stream._frames_around(number, side)

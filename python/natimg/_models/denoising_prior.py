@@ -103,6 +103,11 @@ class DenoisingPrior(Estimator):
             raise ValueError("its filters are not square")
         return square.rows
 
+    @property
+    def _patch(self) -> Geometry:
+        self._check_fitted()
+        return Geometry(rows=self._side, columns=self._side)
+
     def _block(self, level: float) -> natcore.Block:
         """For the nearest level."""
         k = np.abs(np.log(self.levels_ / level)).argmin()

@@ -34,9 +34,9 @@ def as_chart(draw: Callable[..., Axes], result: Any, **options: Any) -> Figure:
     return figure
 
 
-def in_rows(draw: Callable[..., Figure], model: Any) -> Figure:
+def in_rows(draw: Callable[..., Figure], *arguments: Any) -> Figure:
     """A figure as tall as the rows of panels that are drawn on it."""
-    figure = draw(model, fig=blank(_PAGE_WIDTH, PANEL_HEIGHT))
+    figure = draw(*arguments, fig=blank(_PAGE_WIDTH, PANEL_HEIGHT))
     grid = figure.axes[0].get_gridspec()
     assert grid is not None
     figure.set_size_inches(_PAGE_WIDTH, PANEL_HEIGHT * grid.nrows)
@@ -55,7 +55,9 @@ def on_sheet(draw: Callable[..., Axes], *arguments: Any, **options: Any) -> Figu
 def side_by_side(stacks: dict[str, Array]) -> Figure:
     """Each patch loses its mean, as those that a model gives have."""
     figure = blank(_PAGE_WIDTH, 3.2)
-    for ax, (title, stack) in zip(figure.subplots(1, len(stacks)), stacks.items()):
+    for ax, (title, stack) in zip(
+        figure.subplots(1, len(stacks), squeeze=False)[0], stacks.items()
+    ):
         means = stack.mean(axis=tuple(range(1, stack.ndim)), keepdims=True)
         plot.images(stack - means, columns=6, ax=ax).set_title(title, fontsize=10)
     return figure

@@ -1,29 +1,26 @@
 """Writing a report's files."""
 
-import csv
-import io
 import json
-from collections.abc import Iterator
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib.style
-from matplotlib.figure import Figure
 
 from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
-from natimg._report.figures import Movie, Parts
-from natimg._report.plates import STATISTICS, sections
+from natimg._report import cortex
+from natimg._report.contents import Contents
+from natimg._report.explorer import explorer_data
+from natimg._report.model import ModelContents
+from natimg._report.plates import STATISTICS
 from natimg._report.prior import PriorContents
-from natimg._report.rendering import STYLE, render_all
-from natimg._report.tables import Headline, headlines, unit_columns, unit_rows
-from natimg.analysis._summary import Findings
+from natimg._report.rendering import STYLE, Press
+from natimg._report.tables import AT_A_GLANCE
+from natimg._report.templating import filled
+from natimg._report.units import as_csv
 
 
 def write_report(
@@ -37,6 +34,7 @@ def write_report(
     """Write report.html, summary.json, units.csv and figures/ into the folder `out`.
 
     Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
+    If they are a `PatchStream`, the page shows part of one of its images, under the units' maps.
     `title` and `source` name the model and the data on the page. Returns the summary.
 
     An earlier report is replaced, whole or not at all. No other file is lost: one that has the
@@ -48,74 +46,42 @@ def write_report(
     return summary
 
 
-class ModelContents:
-    """What a report shows of a model of patches."""
-
-    def __init__(self, model: LayeredModel, patches: Any) -> None:
-        self._found = Findings(model, patches)
-        self.is_compared = bool(self._found.upper)
-        self.columns = unit_columns(self._found)
-
-    def sections(self) -> dict[str, Parts]:
-        return sections(self._found)
-
-    def summary(self) -> dict[str, Any]:
-        return self._found.summary()
-
-    def headlines(self, summary: dict[str, Any]) -> list[tuple[Headline, str]]:
-        return list(headlines(summary, self._found.depth))
-
-    def rows(self) -> list[dict[str, Any]]:
-        return list(unit_rows(self._found))
+def contents_of(model: LayeredModel | DeepPrior, patches: Any) -> Contents:
+    if isinstance(model, DeepPrior):
+        return PriorContents(model, patches)
+    return ModelContents(model, patches)
 
 
 def compose_report(
     model: LayeredModel | DeepPrior, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
-    found: PriorContents | ModelContents
-    if isinstance(model, DeepPrior):
-        found = PriorContents(model, patches)
-    else:
-        found = ModelContents(model, patches)
+    found = contents_of(model, patches)
     parts = found.sections()
-    shown: list[dict[str, Any]] = []
-    summary: dict[str, Any] = {}
-
-    def figures() -> Iterator[Figure | Movie]:
+    with serial_blas(), matplotlib.style.context(STYLE), Press() as press:
         # The statistics are ready soonest, and keep the other cores busy while Gabors are fitted.
-        for section in sorted(parts, key=lambda section: section != STATISTICS):
-            for name, heading, caption, figure in parts[section]:
-                shown.append(
-                    {"section": section, "name": name, "title": heading, "caption": caption}
-                )
-                yield figure
-        summary.update(found.summary())  # while the last figures are rendered
-
-    with serial_blas(), matplotlib.style.context(STYLE):
-        pictures = render_all(figures())
-        table = io.StringIO()
-        writer = csv.DictWriter(table, found.columns)
-        writer.writeheader()
-        writer.writerows(found.rows())
-    outputs: dict[str, bytes] = {}
-    for plate, picture in zip(shown, pictures):
-        plate.update(picture._asdict())
-        for ending, content in picture.files.items():
-            outputs[f"figures/{plate['name']}.{ending}"] = content
-    template = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        first_statistics = sorted(parts, key=lambda section: section != STATISTICS)
+        sections = {section: press.take(parts[section]) for section in first_statistics}
+        cortex_plates = press.take(cortex.figures(found.populations) if found.populations else [])
+        summary, layers = found.summary(), found.units()
+        explorer = explorer_data(layers, found.photograph)
+        outputs = {f"figures/{name}": content for name, content in press.files().items()}
+    outputs["units.csv"] = as_csv(layers, found.first_columns)
+    outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
+    outputs[PAGE] = filled(
+        "report.html.jinja",
         title=title or f"A {model._kind} model",
         source=source,
         description=model._outline(),
         n_patches=summary["n_patches"],
-        headlines=found.headlines(summary),
+        health=found.health(),
+        headlines=found.headlines(),
+        at_a_glance=AT_A_GLANCE,
         compared=found.is_compared,
-        plates=sorted(shown, key=lambda plate: list(parts).index(plate["section"])),
+        populations=found.populations,
+        cortex_plates=cortex_plates,
+        sections={section: sections[section] for section in parts},
+        explorer=explorer,
         settings=model._settings(),
-        version=version("natimg"),
     )
-    outputs["units.csv"] = table.getvalue().encode()
-    outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
-    outputs[PAGE] = page.encode("utf-8", "replace")
     return summary, outputs

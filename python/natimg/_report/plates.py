@@ -1,14 +1,18 @@
 """Which figures a report has, and how to read each."""
 
 from collections.abc import Iterator
+from math import ceil
 
 import numpy as np
 from matplotlib.figure import Figure
 
+import natcore
 from natimg import analysis, plot
 from natimg._base.types import Array
 from natimg._report import colour_and_motion
 from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
+from natimg._sampling.hmc import density_of
+from natimg._sampling.tail import tempered
 from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain
 from natimg.analysis._summary import Findings, UpperFindings
 
@@ -17,9 +21,11 @@ _POOLS_A_PAGE = 60
 _UNITS_A_PAGE = 10
 _MOST_PAGES = 10
 _MOST_HIGHER_PAGES = 3  # for each layer past the third
-_OPTIMAL_IMAGES_A_ROW = 10
+_OPTIMAL_IMAGES_A_ROW, _OPTIMAL_IMAGES_A_SHEET = 10, 60
 _MOST_TILES = 1200
 _N_EXAMPLES = 24
+_CEILINGS = (0.9, 0.5)  # quantiles of the data's log density, tried in turn
+_N_MOVES, _MIXED_BELOW = 400, 1.1
 _MOST_BEST_PATCHES = 18  # that a unit's row shows
 _LOBES = (
     "The lobes show the orientations of small gratings that excite or inhibit the unit at "
@@ -28,7 +34,6 @@ _LOBES = (
 
 
 def sections(found: Findings) -> dict[str, Parts]:
-    """In the page's order. No figure is made until it is asked for."""
     listed = {}
     if found.is_of_images:
         listed["Layers 1 and 2"] = _lower(found)
@@ -62,13 +67,15 @@ def _lower(found: Findings) -> Parts:
             f"pools-{page}",
             f"What layer 2 pools: {which}",
             "Each row is a unit: its icon, which draws each filter as a bar, then its strongest "
-            "filters. The black bar under a filter is its weight.",
+            "filters, over bars for their weights. Look for filters of one place and orientation. "
+            + _size(found),
             on_sheet(plot.pools, model, found.fits, units),
         )
     yield (
         "filters",
         "Layer 1",
-        "The image that excites each filter most. Mid-grey is zero.",
+        "The image that excites each filter most, with zero at mid-grey. Look for stripes within a "
+        f"small window, like a simple cell's field. {_size(found)}",
         on_sheet(plot.images, model.features_[:_MOST_TILES].reshape(shape), signed=True),
     )
     x = found.responses.x[_examples(found)]
@@ -77,7 +84,7 @@ def _lower(found: Findings) -> Parts:
         "preprocessing",
         "Before and after preprocessing",
         "On the right, the same patches rebuilt from the components that the model keeps. Each "
-        "has its own scale, so only lost detail shows.",
+        "has its own scale, so look only for lost detail. " + _size(found),
         side_by_side(
             {"patches": found.patches[_examples(found)].reshape(shape), "preprocessed": after}
         ),
@@ -93,7 +100,8 @@ def _lower(found: Findings) -> Parts:
         "modulation",
         "From complex to simple cells",
         "How a drifting grating modulates each unit's pooled energy, counting one half-cycle of "
-        "the modulation. A quadrature pair has 0, and a single filter 1.7.",
+        "the modulation. A quadrature pair has 0, and a single filter 1.7. An electrode would see "
+        "both half-cycles, and so the comparison with V1 gives these units 0.",
         as_chart(plot.modulation, f1_f0),
     )
     yield (
@@ -111,12 +119,7 @@ def _lower(found: Findings) -> Parts:
             "frequency. A simple cell follows the stripes; a complex cell answers to a smooth fan.",
             _scans_of_extremes(found, f1_f0),
         )
-    yield (
-        "optimal-images-2",
-        "Optimal images of layer 2",
-        "For each unit in order, the image of fixed whitened contrast that gradient ascent finds.",
-        on_sheet(plot.images, analysis.optimal_images(model, layer="y2", n_steps=60), signed=True),
-    )
+    yield _optimal_images(found, 2)
 
 
 def _scans_of_extremes(found: Findings, f1_f0: Array) -> Figure:
@@ -132,27 +135,29 @@ def _scans_of_extremes(found: Findings, f1_f0: Array) -> Figure:
     return figure
 
 
-def _strongest_patches(found: Findings, number: int) -> Array:
-    """Those that are among any unit's best, so that each page need not search all."""
-    outputs = getattr(found.responses, f"y{number}")
-    best = np.argsort(-outputs, axis=0, kind="stable")[:_MOST_BEST_PATCHES]
-    return found.patches[np.unique(best)]
+def _shown_units(found: Findings, layer: UpperFindings, units: range) -> Figure:
+    """It is given only the patches that it will show, so that it need not search all."""
+    best = found.patches[np.unique(found.best(layer.number, _MOST_BEST_PATCHES, np.array(units)))]
+    drawn = found.model, layer.fields, found.fits, best, units
+    return on_sheet(plot.third_layer, *drawn, layer=layer.number)
 
 
 def _third(found: Findings, layer: UpperFindings) -> Parts:
-    model, fields, patches = found.model, layer.fields, _strongest_patches(found, 3)
+    fields = layer.fields
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE):
         yield (
             f"layer3-{page}",
             f"Layer 3: {which}",
             f"{_LOBES} The next three panels show its optimal pattern of layer 2, red above the "
-            "mean and blue below, without the coarsest pools.",
-            on_sheet(plot.third_layer, model, fields, found.fits, patches, units, layer=3),
+            "mean and blue below, without the coarsest pools. Look for excitation along a "
+            "contour, and for the same contour in the best images.",
+            _shown_units(found, layer, units),
         )
     yield (
         "preferred-orientations",
         "Preferred orientations",
-        "The share of units whose best grating has each orientation. 0° is horizontal.",
+        "The share of units whose best grating has each orientation. 0° is horizontal. Peaks at "
+        "0° and 90° follow the edges of most scenes.",
         as_chart(plot.preferred_orientations, fields, projection="polar"),
     )
     yield (
@@ -177,23 +182,22 @@ def _third(found: Findings, layer: UpperFindings) -> Parts:
         as_chart(plot.opponent_pairs, found.opponents),
     )
     yield _tuning(layer)
-    yield _optimal_images(layer)
+    yield _optimal_images(found, layer.number)
 
 
 def _higher(found: Findings, layer: UpperFindings) -> Parts:
     number, fields = layer.number, layer.fields
-    patches = _strongest_patches(found, number)
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE, _MOST_HIGHER_PAGES):
-        drawn = found.model, fields, found.fits, patches, units
         yield (
             f"layer{number}-{page}",
             f"Layer {number}: {which}",
-            f"{_LOBES} Beside them are the patches that excite it most.",
-            on_sheet(plot.third_layer, *drawn, layer=number),
+            f"{_LOBES} Beside them are the patches that excite it most. Look for what those "
+            "have in common.",
+            _shown_units(found, layer, units),
         )
     yield _homogeneity(layer, f"homogeneity-{number}")
     yield _tuning(layer)
-    yield _optimal_images(layer)
+    yield _optimal_images(found, layer.number)
 
 
 def _homogeneity(layer: UpperFindings, name: str) -> Part:
@@ -204,7 +208,8 @@ def _homogeneity(layer: UpperFindings, name: str) -> Part:
         name,
         "Homogeneity of the fields",
         "Differences in preferred orientation among places that give at least r of a field's peak. "
-        f"Curves that rise early mean uniform fields. {stimuli}",
+        "Curves that rise early mean uniform fields. The table's share within 30° is the height of "
+        f"the curve for r = 0.75, on the right, just before 30°. {stimuli}",
         plot.homogeneity(layer.fields, fig=blank(8, 3)),
     )
 
@@ -213,20 +218,27 @@ def _tuning(layer: UpperFindings) -> Part:
     return (
         f"tuning-{layer.number}",
         f"Tuning of layer {layer.number}",
-        "Responses to full-field gratings, a line for each unit and the median in orange.",
+        "Responses to full-field gratings, a line for each unit and the median in orange. Look for "
+        "a peak in orientation, with little change over phase.",
         plot.tuning(layer.tuning, fig=blank(9.6, 2.8)),
     )
 
 
-def _optimal_images(layer: UpperFindings) -> Part:
-    images = analysis.optimal_images(layer.model, layer=layer.number)
+def _optimal_images(found: Findings, number: int) -> Part:
+    images = found.pictures(number)[:_MOST_TILES]
+    columns = _OPTIMAL_IMAGES_A_ROW * ceil((len(images) / _OPTIMAL_IMAGES_A_SHEET) ** 0.5)
     return (
-        f"optimal-images-{layer.number}",
-        f"Optimal images of layer {layer.number}",
-        "For each unit in order, the image of fixed whitened contrast that gradient ascent finds. "
-        "It sets every pool to a level of its own, so it looks more like a texture than an edge.",
-        on_sheet(plot.images, images, columns=_OPTIMAL_IMAGES_A_ROW, signed=True),
+        f"optimal-images-{number}",
+        f"Optimal images of layer {number}",
+        f"For each unit, in rows of {columns}: the faint pattern that excites it most within "
+        "noise, shown without the noise. Look for its place, its orientation and how far it "
+        f"reaches. {_size(found)}",
+        on_sheet(plot.images, images, columns=columns, signed=True),
     )
+
+
+def _size(found: Findings) -> str:
+    return "Each is {} × {} pixels.".format(*found.model._patch.sides)
 
 
 def _statistics(found: Findings) -> Parts:
@@ -238,25 +250,28 @@ def _statistics(found: Findings) -> Parts:
         as_chart(plot.max_correlation, found.max_correlation),
     )
     figure = as_chart(plot.matrix, found.pooling)
-    figure.axes[0].set(xlabel="filter", ylabel="unit")
+    figure.axes[0].set(xlabel="filter", ylabel="unit", aspect="auto")
+    figure.colorbar(figure.axes[0].images[0], label="weight")
     yield (
         "pooling-matrix",
         "Pooling weights",
-        "White is zero, and black the largest weight.",
+        "White is zero, and black the largest weight. A few dots in each row mean sparse pools.",
         figure,
     )
     if found.thresholds:
         yield (
             "activity",
             "Above threshold",
-            "How often each unit counts in the log density, and how many units do for each input.",
+            "How often each unit counts in the log density, and how many units do for each input. "
+            "Detectors of features are active on well under half of the inputs.",
             plot.activity(found.activity, fig=blank(8, 3)),
         )
     yield (
         "sparsity",
         "Sparsity across the layers",
         "Three indices from 0 (even) to 1 (sparse), with one standard deviation each way. S1 is "
-        "the Gini index; sq is layer 1 squared, and pool is layer 2 before its logarithm.",
+        "the Gini index; sq is layer 1 squared, and pool is layer 2 before its logarithm. Look "
+        "for a fall with pooling, and a rise above it.",
         plot.sparsity(found.sparsity, fig=blank(8, 3)),
     )
 
@@ -266,24 +281,44 @@ def _density(found: Findings) -> Parts:
     yield (
         "nonlinearities",
         "Nonlinearities",
-        "The logarithm that follows pooling, and what each unit adds to the log density.",
+        "The start of the logarithm that follows pooling, and what each unit adds to the log "
+        "density. A curve that stays flat and then rises is a threshold.",
         in_rows(plot.nonlinearities, model),
     )
     if model.history_:
         yield (
             "training",
             "Training",
-            "A held-out loss that rises while the training loss falls calls for more data.",
+            "A held-out loss that rises while the training loss falls calls for more data. A "
+            "steady gap only means that the held-out part of the images is easier or harder.",
             in_rows(plot.training, model),
         )
     if found.is_of_images:
-        samples, chains = model.sample(_N_EXAMPLES, rng=0, n_steps=200, diagnostics=True)
-        data = found.patches[_examples(found)].reshape(-1, *model._patch.shape)
-        yield (
-            "samples",
-            "Samples beside data",
-            f"Drawn by Hamiltonian Monte Carlo, with acceptance {chains.acceptance:.2f}. R-hat is "
-            f"{chains.r_hat:.2f}; above 1.1, the chains have not mixed, and show the "
-            "modes of the density in the wrong proportions.",
-            side_by_side({"data": data, "samples": samples.reshape(-1, *model._patch.shape)}),
-        )
+        yield _samples(found)
+
+
+def _samples(found: Findings) -> Part:
+    """Far above the data's densities lie narrow modes, which chains find late and never leave."""
+    model, rng = found.model, np.random.default_rng(0)
+    energy, shape = model._energy(), (-1, *model._patch.shape)
+    levels = natcore.log_density(energy, found.responses.x)
+    for share in _CEILINGS:
+        ceiling = np.full((1, 2), np.quantile(levels, share))
+        density = tempered(density_of(energy), ceiling)
+        points, chains = model._run_chains(density, _N_EXAMPLES, _N_MOVES, rng)
+        if chains.r_hat < _MIXED_BELOW:
+            break
+    stacks = {"data": found.patches[_examples(found)].reshape(shape)}
+    if chains.r_hat < _MIXED_BELOW:
+        stacks["samples"] = model._preprocessing.to_input(points, rng).reshape(shape)
+        verdict = "What the data have and the samples lack, the model has not learned."
+    else:
+        verdict = "The chains have not mixed, so their samples would mislead, and are not shown."
+    return (
+        "samples",
+        "Samples beside data",
+        f"The density is capped at a level that {1 - share:.0%} of the data exceed, and sampled by "
+        f"Hamiltonian Monte Carlo. R-hat is {chains.r_hat:.2f}, where {_MIXED_BELOW} or less means "
+        f"that the chains agree. {verdict} {_size(found)}",
+        side_by_side(stacks),
+    )

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg import analysis, plot
+from natimg._base.limits import MAX_PATCH_SIDE
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.luminance import LUMA
@@ -17,8 +18,13 @@ from natimg._layers.terms import curves
 from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
 from natimg._recipes.denoising import contrast
+from natimg._recipes.health import dead_units, problems_of
+from natimg._report.contents import Check, Contents
 from natimg._report.figures import Parts, as_chart, blank, in_rows, on_sheet
+from natimg._report.photograph import photograph_for
 from natimg._report.tables import Headline, written
+from natimg._report.units import N_BEST, Units
+from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
 from natimg.plot._canvas import BLUE, chart
@@ -28,16 +34,18 @@ _LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the c
 _POOLED_SHOWN, _POOLS_A_ROW = 5, 4
 _BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
 _COLUMNS = ["layer", "unit", "slope", "active", "orientation", "frequency", "circular_variance"]
+_FILTER_NOTE = "Its filter. Mid-grey is zero."
+_INPUTS_NOTE = "Each number is its weight on a unit below, summed over places, over the largest."
 
 
-class PriorContents:
+class PriorContents(Contents):
     """All is measured on the grey form, with crops in units of their contrast."""
 
-    columns = _COLUMNS
+    first_columns = _COLUMNS
     is_compared = False
 
     def __init__(self, prior: DeepPrior, patches: Any) -> None:
-        self.prior, self.stack = prior, prior._form(1)
+        self.model, self.stack = prior, prior._form(1)
         rows = Rows(patches).sample(_N_CROPS, 0)
         crop, side = rows.geometry, field_side(self.stack) + total_stride(self.stack)
         if crop is None or crop.frames > 1 or crop.channels not in (1, RGB) or crop.rows < 16:
@@ -51,6 +59,9 @@ class PriorContents:
         self.crops = grey / (contrast(grey) or 1)
         self.noise = np.random.default_rng(0).standard_normal(grey.shape, np.float32)
         self.numbers = range(2, depth(self.stack) + 1)
+        fields = {n: field_side(self.stack.up_to(f"y{n}")) for n in (1, *self.numbers)}
+        self.probed_layers = [number for number, side in fields.items() if side <= MAX_PATCH_SIDE]
+        self.photograph = photograph_for(crop.grey_still, None, self.crops)
 
     def _evaluated(self, stack: natcore.Stack, noisy: Array, wanted: str) -> Array:
         pieces = np.array_split(noisy[..., None], -(-len(noisy) // 16))
@@ -61,7 +72,12 @@ class PriorContents:
     def _maps(self) -> dict[int, Array]:
         """At the medium level of noise, as (crops, rows, columns, units)."""
         noisy = self.crops + self.noise
-        return {n: self._evaluated(self.stack.up_to(f"y{n}"), noisy, "maps") for n in self.numbers}
+        stacks = {n: self.stack.up_to(f"y{n}") for n in (1, *self.numbers)}
+        return {n: self._evaluated(stack, noisy, "maps") for n, stack in stacks.items()}
+
+    @cached_property
+    def _fits(self) -> GaborFits:
+        return analysis.fit_gabors(self.model)
 
     @cached_property
     def _denoised(self) -> dict[str, Array]:
@@ -74,26 +90,27 @@ class PriorContents:
     @cached_property
     def _tuning(self) -> dict[int, Tuning]:
         layers: dict[int, Any] = {n: POOL if n == 2 else n for n in self.numbers}
-        return {n: analysis.tuning_curves(self.prior, layer=own) for n, own in layers.items()}
+        return {n: analysis.tuning_curves(self.model, layer=own) for n, own in layers.items()}
 
     def _term(self, number: int) -> natcore.Term:
         term = layer_named(self.stack, f"y{number}").term
         assert term is not None
         return term
 
-    def summary(self) -> dict[str, Any]:
+    @cached_property
+    def figures(self) -> dict[str, Any]:
         figures: dict[str, Any] = {"n_patches": len(self.crops)}
         for name, level in _LEVELS.items():
             left = np.mean((self._denoised[name] - self.crops) ** 2, dtype=float) / level**2
             figures[f"decibels_{name}"] = float(-10 * np.log10(left))
-        figures["gabor_r_squared"] = float(np.median(analysis.fit_gabors(self.prior).r_squared))
+        figures["gabor_r_squared"] = float(np.median(self._fits.r_squared))
         for number in self.numbers[1:]:
             is_active = self._maps[number] > 0
             figures[f"layer{number}_active"] = float(is_active.mean())
             figures[f"layer{number}_alive"] = float(is_active.any(axis=(0, 1, 2)).mean())
         return figures
 
-    def headlines(self, summary: dict[str, Any]) -> list[tuple[Headline, str]]:
+    def headlines(self) -> list[tuple[Headline, str]]:
         labels = {
             f"decibels_{name}": f"Decibels that one step gains on {name} noise" for name in _LEVELS
         }
@@ -101,23 +118,52 @@ class PriorContents:
         for number in self.numbers[1:]:
             labels[f"layer{number}_active"] = f"Layer {number} above zero"
             labels[f"layer{number}_alive"] = f"Layer {number} alive"
-        return [(Headline(key, label), written(summary[key])) for key, label in labels.items()]
+        return [(Headline(key, label), written(self.figures[key])) for key, label in labels.items()]
 
-    def rows(self) -> list[dict[str, Any]]:
-        """A unit's slope is what log p gains as its output rises from 0 to 1."""
-        rows = []
+    def health(self) -> list[Check]:
+        gain = self.figures["decibels_medium"]
+        problems = [] if gain > 0 else ["a step up the density adds to the noise"]
+        checks = [Check("Denoising", [f"one step gains {gain:.1f} dB on medium noise"], problems)]
+        for number, maps in self._maps.items():
+            outputs = maps.reshape(-1, maps.shape[-1])
+            alive = f"{np.mean(~dead_units(outputs)):.0%} of {outputs.shape[1]} units alive"
+            checks.append(Check(f"Layer {number}", [alive], problems_of(None, outputs, None)))
+        return checks
+
+    def _units(self) -> list[Units]:
+        fits = self._fits
+        columns = {"orientation": fits.orientation, "frequency": fits.frequency}
+        first = Units(1, columns | {"gabor_r_squared": fits.r_squared}, pictures_note=_FILTER_NOTE)
+        first.pictures = self.model.filters_[first.detailed, None, :, :, None]
+        layers = [first]
         for number in self.numbers:
-            tuning = self._tuning[number]
-            values = zip(
-                curves(self._term(number), np.ones(1))[:, 0],
-                np.mean(self._maps[number] > 0, axis=(0, 1, 2)),
-                tuning.best_orientation,
-                tuning.best_frequency,
-                tuning.circular_variance,
-            )
-            for unit, own in enumerate(values):
-                rows.append(dict(zip(_COLUMNS, [number, unit, *(f"{v:.4g}" for v in own)])))
-        return rows
+            layers.append(self._upper_units(number, n_below=len(layers[-1])))
+        assert self.photograph is not None
+        for layer in layers:
+            maps = self.model.feature_maps(self.photograph.still[..., 0], layer.number, sigma=1)
+            layer.maps = np.abs(maps[layer.detailed])
+            layer.best = self._best_fields(layer.number, layer.detailed, N_BEST)[
+                :, :, None, ..., None
+            ]
+        for layer in layers[1:]:
+            assert layer.best is not None
+            layer.pictures = layer.best[:, 0] - layer.best[:, 0].mean(axis=(1, 2, 3), keepdims=True)
+            layer.pictures_note = "The piece of a crop that excites it most."
+        return layers
+
+    def _upper_units(self, number: int, n_below: int) -> Units:
+        """A unit's slope is what log p gains as its output rises from 0 to 1."""
+        tuning, weights = self._tuning[number], weights_of(self.stack, number)
+        columns = {
+            "slope": curves(self._term(number), np.ones(1))[:, 0],
+            "active": np.mean(self._maps[number] > 0, axis=(0, 1, 2)),
+            "orientation": tuning.best_orientation,
+            "frequency": tuning.best_frequency,
+            "circular_variance": tuning.circular_variance,
+        }
+        if number > 2:
+            weights = weights[:, :-1].reshape(len(weights), -1, n_below).sum(axis=1)
+        return Units(number, columns, weights, _INPUTS_NOTE)
 
     def sections(self) -> dict[str, Parts]:
         listed = {"Denoising": self._denoising(), "Layers 1 and 2": self._lower()}
@@ -139,19 +185,19 @@ class PriorContents:
         )
 
     def _lower(self) -> Parts:
-        filters, pooling = self.prior.filters_, weights_of(self.stack, 2)
+        filters, pooling = self.model.filters_, weights_of(self.stack, 2)
         yield (
             "filters",
             "Layer 1",
             "Each filter, with zero at mid-grey. It is applied at every second pixel.",
             on_sheet(plot.images, filters, columns=20, signed=True),
         )
-        if self.prior.color_stack_ is not None:
+        if self.model.color_stack_ is not None:
             yield (
                 "color-filters",
                 "Layer 1 of the colour form",
                 "A grey filter sees only brightness.",
-                on_sheet(plot.images, self.prior._filters(RGB), columns=20, signed=True),
+                on_sheet(plot.images, self.model._filters(RGB), columns=20, signed=True),
             )
         strengths = pooling * np.sum(filters**2, axis=(1, 2))
         strongest = filters[np.argsort(-strengths, axis=1)[:, :_POOLED_SHOWN]]
@@ -172,7 +218,8 @@ class PriorContents:
             plot.tuning(self._tuning[number], fig=blank(9.6, 2.8)),
         )
 
-    def _upper(self, number: int) -> Parts:
+    def _best_fields(self, number: int, units: Array, n: int) -> Array:
+        """(units, n, side, side): the pixels that excite each most, from different crops."""
         below = self.stack.up_to(f"y{number}")
         side, stride, margin = field_side(below), total_stride(below), field_margin(below)
         maps = self._maps[number]
@@ -181,19 +228,25 @@ class PriorContents:
         within = maps[:, inner : maps.shape[1] - inner, inner : maps.shape[2] - inner]
         by_place = within.reshape(len(maps), -1, maps.shape[3])
         runs = []
-        for unit in range(min(maps.shape[3], _MOST_UNITS)):
-            crops = np.argsort(-by_place[..., unit].max(axis=1))[:_BEST_SHOWN]
+        for unit in units:
+            crops = np.argsort(-by_place[..., unit].max(axis=1))[:n]
             places = np.unravel_index(by_place[crops, :, unit].argmax(axis=1), within.shape[1:3])
             corners = zip(crops, *(stride * (inner + along) for along in places))
             runs.append(
                 [padded[i, top : top + side, left : left + side] for i, top, left in corners]
             )
+        return np.array(runs)
+
+    def _upper(self, number: int) -> Parts:
+        units = np.arange(min(self._maps[number].shape[3], _MOST_UNITS))
+        runs = self._best_fields(number, units, _BEST_SHOWN)
+        side = runs.shape[-1]
         yield (
             f"layer{number}",
             f"What excites layer {number}",
             f"Each run is the {side} x {side} pixels that excite one unit most, from different "
             f"crops, for the first {len(runs)} units. They are shown without their noise.",
-            _in_runs(np.array(runs), _UNITS_A_ROW, signed=False),
+            _in_runs(runs, _UNITS_A_ROW, signed=False),
         )
         yield self._tuning_part(number)
 
@@ -215,7 +268,7 @@ class PriorContents:
             "training",
             "Training",
             "The loss is the share of the noise's variance that one step leaves.",
-            in_rows(plot.training, self.prior),
+            in_rows(plot.training, self.model),
         )
 
     def _draw_curves(self, number: int, ax: Any) -> Any:

@@ -2,10 +2,11 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from math import ceil
 from multiprocessing import current_process
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import loky
 import matplotlib.style
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
-from natimg._report.figures import Movie
+from natimg._report.figures import Movie, Part
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 _DPI = 200
@@ -71,19 +72,48 @@ def render(figure: Figure | Movie) -> Rendered:
     return Rendered(files, base64.b64encode(webp.getvalue()).decode(), *size)
 
 
-def render_all(figures: Iterable[Figure | Movie]) -> list[Rendered]:
-    """Matplotlib holds the GIL, so other processes render while this one makes the figures.
+class Plate(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    picture: Callable[[], Rendered]  # it waits until that is ready
+
+
+class Press(ExitStack):
+    """Matplotlib holds the GIL, so within this other processes render while this one goes on.
 
     Unlike those of multiprocessing, loky's do not run the caller's script again.
     """
-    n_cores = natcore.build_info().threads
-    if n_cores == 1 or current_process().daemon:  # which may have no children
-        return [render(figure) for figure in figures]
-    n_processes = min(n_cores, _MOST_PROCESSES)
-    pool = loky.ProcessPoolExecutor(n_processes)
-    try:
-        with natcore.threads(max(1, n_cores - n_processes)):
-            futures = [pool.submit(render, figure) for figure in figures]
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(kill_workers=True)
+
+    def __enter__(self) -> Self:
+        self._plates: list[Plate] = []
+        self._pool = None
+        n_cores = natcore.build_info().threads
+        if n_cores > 1 and not current_process().daemon:  # which may have no children
+            n_processes = min(n_cores - 1, _MOST_PROCESSES)
+            self._pool = loky.ProcessPoolExecutor(n_processes)
+            self.callback(self._pool.shutdown, kill_workers=True)
+            self.enter_context(natcore.threads(n_cores - n_processes))
+        return self
+
+    def take(self, parts: Iterable[Part]) -> list[Plate]:
+        plates = [
+            Plate(name, title, caption, self._start(figure))
+            for name, title, caption, figure in parts
+        ]
+        self._plates += plates
+        return plates
+
+    def _start(self, figure: Figure | Movie) -> Callable[[], Rendered]:
+        if self._pool is not None:
+            return self._pool.submit(render, figure).result
+        done = render(figure)
+        return lambda: done
+
+    def files(self) -> dict[str, bytes]:
+        """Of all the plates, by name. Call it before leaving."""
+        return {
+            f"{plate.name}.{ending}": content
+            for plate in self._plates
+            for ending, content in plate.picture().files.items()
+        }

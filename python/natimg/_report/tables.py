@@ -1,14 +1,7 @@
-"""A report's numbers: the headline figures beside the paper's, and a row for each unit."""
+"""A report's headline numbers, beside the paper's."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
-
-from natimg import analysis
-from natimg.analysis._layers import FIRST_UPPER
-from natimg.analysis._pooling import pool_means
-from natimg.analysis._summary import Findings, UpperFindings
 
 
 class Headline(NamedTuple):
@@ -25,10 +18,12 @@ HEADLINES = (
     Headline("layer2_active", "Layer 2 above threshold", "0.10 ± 0.03", "0.12 ± 0.02"),
     Headline("pooling_zero", "Pooling weights at zero", "0.97", "0.95"),
     Headline("max_correlation", "Correlation with a maximum", "about 0.9", "about 0.9"),
-    Headline("max_correlation_random", "The same, with random weights", "0.02", "0.07"),
+    Headline("max_correlation_signed", "The same, over signed outputs"),
+    Headline("max_correlation_random", "With a maximum, for random weights", "0.02", "0.07"),
     Headline("layer3_active", "Layer 3 above threshold", "0.23 ± 0.08", "0.32 ± 0.12"),
     Headline("homogeneous", "Fields within 30°", "about 0.7", "about 0.7"),
     Headline("inhomogeneous", "Fields beyond 60°", "about 0.1", "about 0.2"),
+    Headline("homogeneous_pairs", "Pairs of places within 30°"),
     Headline("homogeneous_low_contrast", "Within 30°, at a fifth of the contrast"),
     Headline("inhomogeneous_low_contrast", "Beyond 60°, at a fifth of the contrast"),
     Headline(
@@ -45,6 +40,7 @@ HEADLINES = (
     Headline("score_matching_loss", "Score-matching loss"),
     Headline("layer2_alive", "Layer 2 alive", "0.93", "0.97"),
     Headline("layer2_copies", "Layer-2 units that copy another"),
+    Headline("layer2_overlap", "Largest cosine between two pools"),
     Headline("gabor_r_squared", "Median R² of Gabor fits"),
     Headline("simple_cells", "Simple cells in layer 2"),
     Headline("complex_cells", "Complex cells in layer 2"),
@@ -54,13 +50,10 @@ HEADLINES = (
     Headline("pooled_angle_chance", "The same, by chance"),
 )
 
-UNIT_COLUMNS = (
-    "layer", "unit", "alive", "bias", "active", "gini", "row", "column", "orientation", "frequency",
-    "phase", "nx", "ny", "gabor_r_squared", "n_pooled", "max_correlation", "f1_f0",
-    "circular_variance", "largest_difference", "inhibition_angle", "inhibition_drop",
+AT_A_GLANCE = (
+    "layer2_active", "pooling_zero", "max_correlation", "layer3_active", "homogeneous",
+    "inhibition_drop", "inhibition_angle_mode",
 )  # fmt: skip
-_COLOUR_COLUMNS = ("color_index", "preferred_hue")
-_MOTION_COLUMNS = ("direction_index", "direction", "speed", "temporal_frequency")
 
 
 def decimals(value: float) -> int:
@@ -113,68 +106,3 @@ def _colour_and_motion_headlines(depth: int) -> list[Headline]:
         Headline("speed", "Median speed of filters (pixels a frame)"),
         Headline("temporal_frequency", "Median temporal frequency of filters (cycles a frame)"),
     ]
-
-
-def unit_columns(found: Findings) -> list[str]:
-    colour = _COLOUR_COLUMNS if found.has_colour else ()
-    motion = _MOTION_COLUMNS if found.has_motion else ()
-    return [*UNIT_COLUMNS, *colour, *motion]
-
-
-def unit_rows(found: Findings) -> Iterator[dict[str, Any]]:
-    """A cell that does not apply, or is undefined, is left out."""
-    by_layer = {1: _filter_columns(found), 2: _pool_columns(found)}
-    for number, layer in found.upper.items():
-        by_layer[number] = _upper_columns(found, layer)
-    for number, levels in found.thresholds.items():
-        by_layer[number]["bias"] = -levels
-        by_layer[number]["active"] = found.activity[f"L{number}"].lifetime
-    for number, columns in by_layer.items():
-        if found.has_colour:
-            columns |= {name: getattr(found.colour[number], name) for name in _COLOUR_COLUMNS}
-        if found.has_motion:
-            columns |= {name: getattr(found.motion[number], name) for name in _MOTION_COLUMNS}
-        for unit in range(len(columns["gini"])):
-            values = {name: float(column[unit]) for name, column in columns.items()}
-            cells = {name: f"{value:.6g}" for name, value in values.items() if np.isfinite(value)}
-            yield {"layer": number, "unit": unit, **cells}
-
-
-def _filter_columns(found: Findings) -> dict[str, Any]:
-    # Each filter counts twice in the sparsity: as it is, and negated.
-    columns = {"gini": found.gini(1).reshape(2, -1).mean(axis=0)}
-    if found.is_of_images:
-        for name in ("row", "column", "orientation", "frequency", "phase", "nx", "ny"):
-            columns[name] = getattr(found.fits, name)
-        columns["gabor_r_squared"] = found.fits.r_squared
-    return columns
-
-
-def _pool_columns(found: Findings) -> dict[str, Any]:
-    columns = {
-        "alive": found.alive,
-        "gini": found.gini(2),
-        "n_pooled": np.count_nonzero(found.pooling, axis=1),
-        "max_correlation": found.max_correlation.learned,
-    }
-    if found.is_of_images:
-        columns["orientation"], columns["frequency"] = pool_means(found.pooling, found.fits)
-        columns["f1_f0"] = found.pool_f1_f0
-        columns["circular_variance"] = found.pool_tuning.circular_variance
-    return columns
-
-
-def _upper_columns(found: Findings, layer: UpperFindings) -> dict[str, Any]:
-    columns: dict[str, Any] = {"alive": layer.alive, "gini": found.gini(layer.number)}
-    if not found.is_of_images:
-        return columns
-    if layer.number == FIRST_UPPER:
-        columns["inhibition_drop"] = found.removals["pca"].drop
-    return columns | {
-        "orientation": [field.preferred for field in layer.fields],
-        "frequency": [field.frequency for field in layer.fields],
-        "f1_f0": layer.tuning.f1_f0,
-        "circular_variance": layer.tuning.circular_variance,
-        "largest_difference": analysis.homogeneity(layer.fields).largest,
-        "inhibition_angle": analysis.inhibition_angles(layer.fields),
-    }

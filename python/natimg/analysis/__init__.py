@@ -1,9 +1,11 @@
 """Numbers about a model. Angles are in degrees: 0 is horizontal, and they rise anticlockwise."""
 
 from natimg.analysis._color import color_tuning
+from natimg.analysis._cortex.comparison import compare_to_cortex
 from natimg.analysis._fields import gabor_responses, homogeneity, receptive_fields
 from natimg.analysis._gabor_fits import fit_gabors
 from natimg.analysis._inhibition import inhibition_angles, opponent_pairs, remove_inhibition
+from natimg.analysis._matching import match_units
 from natimg.analysis._motion import motion_tuning
 from natimg.analysis._optimal import best_images, optimal_images, optimal_patterns
 from natimg.analysis._pooling import max_correlation, pooling_similarity, pooling_zero
@@ -16,10 +18,12 @@ __all__ = [
     "best_images",
     "circular_grating_scan",
     "color_tuning",
+    "compare_to_cortex",
     "fit_gabors",
     "gabor_responses",
     "homogeneity",
     "inhibition_angles",
+    "match_units",
     "max_correlation",
     "motion_tuning",
     "opponent_pairs",

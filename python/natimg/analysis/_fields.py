@@ -105,24 +105,39 @@ def _probe(
     check_positive("spacing", spacing)
     check_count("n_orientations", n_orientations, 3600)
     sigma = np.sqrt(np.log(2) / 2) * (2**bandwidth + 1) / (2**bandwidth - 1) / (np.pi * frequency)
+    return shown(subject, grid_of(subject, frequency, sigma, n_orientations, phases, spacing))
+
+
+def grid_of(
+    subject: Subject,
+    frequency: float,
+    sigma: float,
+    n_orientations: int,
+    phases: Sequence[float] | None,
+    spacing: float,
+) -> GaborGrid:
+    """As yet without its responses."""
     rows, columns = (_centres(side, spacing * sigma) for side in subject.geometry.sides)
     orientations = np.arange(n_orientations) * 180 / n_orientations
     if phases is None:
         phases = _HALF_CYCLE if subject.is_even else _WHOLE_CYCLE
-    grid = GaborGrid(
+    return GaborGrid(
         np.empty(0), frequency, float(sigma), rows, columns, orientations, np.array(phases)
     )
+
+
+def shown(subject: Subject, grid: GaborGrid) -> GaborGrid:
     if not isinstance(subject, StackSubject) or subject.subtracts_mean_image:
         return grid._replace(responses=_show_each(subject, grid))
     responses = natcore.gabor_grid(
         subject.stack,
         subject.geometry.sides,
-        frequency=frequency,
-        sigma=sigma,
-        rows=rows,
-        columns=columns,
-        orientations=np.radians(orientations),
-        phases=np.radians(phases),
+        frequency=grid.frequency,
+        sigma=grid.sigma,
+        rows=grid.rows,
+        columns=grid.columns,
+        orientations=np.radians(grid.orientations),
+        phases=np.radians(grid.phases),
     )
     return grid._replace(responses=subject.finish(responses))
 
@@ -134,12 +149,20 @@ def _centres(side: int, step: float) -> Array:
 
 
 def _show_each(subject: Subject, grid: GaborGrid) -> Array:
-    turn, phase = np.radians(grid.orientations)[:, None, None, None], np.radians(grid.phases)
+    turn, phase = np.radians(grid.orientations)[:, None], np.radians(grid.phases)
+    height, width = subject.geometry.sides
+    mixing = np.column_stack([np.cos(phase), -np.sin(phase)])
+
+    def factor(offsets: Array, slant: Array) -> Array:
+        wave = 2 * np.pi * grid.frequency * slant * offsets
+        return np.exp(-(offsets**2) / (2 * grid.sigma**2) + 1j * wave)
 
     def at(row: float, column: float) -> Array:
-        r, c = np.indices(subject.geometry.sides) - np.array([row, column])[:, None, None]
-        wave = 2 * np.pi * grid.frequency * (r * np.cos(turn) + c * np.sin(turn))
-        stimuli = np.exp(-(r**2 + c**2) / (2 * grid.sigma**2)) * np.cos(wave + phase[:, None, None])
+        """A complex Gabor function is an outer product, and each phase a mix of its parts."""
+        down = factor(np.arange(height) - row, np.cos(turn))
+        across = factor(np.arange(width) - column, np.sin(turn))
+        gabors = (down[:, :, None] * across[:, None]).reshape(len(turn), -1)
+        stimuli = mixing @ np.stack([gabors.real, gabors.imag], axis=1)
         return subject(stimuli.reshape(-1, *subject.geometry.sides)).reshape(*stimuli.shape[:2], -1)
 
     return np.array([[at(row, column) for column in grid.columns] for row in grid.rows])

@@ -11,6 +11,8 @@ from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg.analysis._layers import patch_of
 
+GOOD_FIT = 0.5  # of R²
+
 
 class GaborFits(NamedTuple):
     """An entry for each filter. `width` and `length` are the window's standard deviations, in

@@ -12,6 +12,7 @@ from natimg._base.types import Array, Seed
 from natimg._layers.stacks import without_terms
 from natimg._layers.support import Support
 from natimg._models.layered import LayeredModel
+from natimg.analysis._distinct import distinct_best
 from natimg.analysis._layers import (
     FIRST_UPPER,
     Layer,
@@ -23,7 +24,7 @@ from natimg.analysis._layers import (
 )
 from natimg.analysis._subject import Subject, Target, as_subject
 
-_N_STARTS = 4
+_N_STARTS = _N_BACKGROUNDS = 4
 _N_RANDOM_CANDIDATES = 256
 _CANDIDATE_STEPS = 30
 
@@ -41,10 +42,13 @@ def optimal_patterns(model: LayeredModel, *, layer: Layer = 3) -> Array:
     return patterns / np.maximum(np.abs(patterns).max(axis=1, keepdims=True), 1e-30)
 
 
-def best_images(target: Target, patches: Any, n: int = 6, *, layer: Layer | None = None) -> Array:
+def best_images(
+    target: Target, patches: Any, n: int = 6, *, layer: Layer | None = None, distinct: bool = False
+) -> Array:
     """The numbers of the `n` patches that give each unit its largest responses: (units, n).
 
-    `layer` is that of a model; by default its top.
+    `layer` is that of a model; by default its top. Patches that were cut close together are near
+    copies; `distinct` passes over any that shares pixels with a better one, or looks the same.
     """
     if isinstance(target, LayeredModel):
         responses = target.transform(patches, layer_number(target, layer))
@@ -53,7 +57,11 @@ def best_images(target: Target, patches: Any, n: int = 6, *, layer: Layer | None
         if not subject.geometry.fits(np.shape(patches)[1:]):
             raise ValueError(f"these units see {subject.geometry}, not {np.shape(patches)[1:]}")
         responses = subject(np.asarray(patches))
-    return np.argsort(-responses.T, axis=1, kind="stable")[:, :n]
+    ranking = np.argsort(-responses.T, axis=1, kind="stable")
+    if not distinct:
+        return ranking[:, :n]
+    patch = patch_of(target) if isinstance(target, LayeredModel) else subject.geometry
+    return distinct_best(ranking, patches, patch, n)
 
 
 def optimal_images(
@@ -63,14 +71,21 @@ def optimal_images(
     layer: Layer | None = None,
     n_steps: int = 200,
     rng: Seed = 0,
+    noise: float = 0,
 ) -> Array:
     """Each unit's best image of fixed contrast, by gradient ascent, shaped like its patches.
 
     For a model, `layer` is from 2 up, and by default its top. The whitened norm is fixed at the
     data's, any mean image is left out, and the best of four starts is kept. For a function the
     pixels have a mean square of 1, and the gradient takes a response to each pixel's change.
+
+    A higher layer's best image also silences some pools exactly, and looks like noise. With `noise`
+    of about 0.9, that share of the whitened energy goes to a random background, which is left out
+    of the result. What remains is the pattern that the unit detects. It is for models only.
     """
     check_count("n_steps", n_steps)
+    if not 0 <= noise < 1 or (noise and not isinstance(target, LayeredModel)):
+        raise ValueError(f"noise is a share from 0 up to 1, and needs a model; got {noise!r}")
     rng = np.random.default_rng(rng)
     if not isinstance(target, LayeredModel):
         subject = as_subject(target, shape, layer)
@@ -87,8 +102,11 @@ def optimal_images(
             starts = _random_starts(stack, support, rng)
         else:
             starts = _chosen_starts(stack, _to_drive(target, FIRST_UPPER), support, rng)
-        ends, heights = _climb(stack, support, starts, n_steps)
-    best = ends[heights.argmax(axis=0), np.arange(stack.n_outputs)]
+        if noise:
+            best = _climb_in_noise(stack, support, starts[0], n_steps, noise, rng)
+        else:
+            ends, heights = _climb(stack, support, starts, n_steps)
+            best = ends[heights.argmax(axis=0), np.arange(stack.n_outputs)]
     images = best @ preprocessing.whitening.inverse[:n_components]
     return images.reshape(-1, *shape)
 
@@ -131,6 +149,27 @@ def _climb(
     ends = _ascend(drive, support, starts.reshape(-1, n_inputs), n_steps)
     heights, _ = drive(ends)
     return ends.reshape(starts.shape), heights.reshape(n_starts, n_units)
+
+
+def _climb_in_noise(
+    stack: natcore.Stack,
+    support: Support,
+    starts: Array,
+    n_steps: int,
+    noise: float,
+    rng: np.random.Generator,
+) -> Array:
+    """Each of (units, inputs) raises its own unit's mean over backgrounds, by shrinking steps."""
+    faint = Support(support.n_dimensions, support.radius * (1 - noise) ** 0.5)
+    own_unit = np.tile(np.eye(len(starts), dtype=stack.dtype), (_N_BACKGROUNDS, 1))
+    x = faint.settle(starts)
+    for step in np.linspace(faint.radius / 2, 0, n_steps, endpoint=False).tolist():
+        seen = x + noise**0.5 * rng.standard_normal((_N_BACKGROUNDS, *x.shape), stack.dtype)
+        _, gradients = natcore.score(stack, seen.reshape(-1, stack.n_inputs), own_unit)
+        uphill = gradients.reshape(seen.shape).sum(axis=0)
+        length = np.maximum(np.linalg.norm(uphill, axis=1, keepdims=True), 1e-30)
+        x = faint.settle(x + step * (uphill / length))
+    return x
 
 
 def _ascend(

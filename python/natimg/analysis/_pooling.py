@@ -36,14 +36,19 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
 
 
 def max_correlation_in(weights: Array, responses: Any, rng: Seed = 0) -> MaxCorrelation:
-    magnitudes = np.abs(responses.y1.T, order="C")
-    selected = weights > _SELECTED * weights.max(axis=1, keepdims=True)
-    largest = np.array([magnitudes[own].max(axis=0, initial=0) for own in selected]).T
+    largest = largest_pooled(weights, np.abs(responses.y1))
     largest[:, dead_units(responses.y2)] = 0
     random = np.random.default_rng(rng).random(weights.shape)
     random *= weights.sum(axis=1, keepdims=True) / random.sum(axis=1, keepdims=True)
     baseline = np.log1p(responses.y1**2 @ random.T)
     return MaxCorrelation(correlation(responses.y2, largest), correlation(baseline, largest))
+
+
+def largest_pooled(weights: Array, inputs: Array) -> Array:
+    """Each unit's largest input among those that it pools, as (samples, units)."""
+    by_filter, lowest = np.ascontiguousarray(inputs.T), inputs.min()
+    selected = weights > _SELECTED * weights.max(axis=1, keepdims=True)
+    return np.array([by_filter[own].max(axis=0, initial=lowest) for own in selected]).T
 
 
 def check_fits(weights: Array, fits: GaborFits) -> None:

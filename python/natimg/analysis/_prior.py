@@ -1,18 +1,35 @@
-"""One place of a convolutional prior's maps, as a function of the pixels that it sees."""
+"""One place of a prior's maps, as a function of the pixels that it sees."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_choice
+from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
+from natimg._layers.pool import pool
 from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
+from natimg._models.denoising_prior import DenoisingPrior
 from natimg.analysis._layers import POOL, Layer
 
 _AMPLITUDE = 2  # of a stimulus of contrast 1, in deviations of the noise that the prior expects
 _PIXELS_AT_ONCE = 100_000
+
+
+def patch_stack(prior: DenoisingPrior, layer: Layer | None, contrast: float) -> natcore.Stack:
+    """The two-layer prior's units, for noise as strong as its images' own contrast."""
+    prior._check_fitted()
+    block = prior._block(1.0)
+    assert block.pooling is not None
+    filters = natcore.Gain(_AMPLITUDE * float(contrast) * block.filters)
+    stack = natcore.Stack([filters.to_layer("y1"), pool(block.pooling, "y2")])
+    if isinstance(layer, str):
+        check_choice("layer", layer, (*stack.names, POOL))
+        return stack.up_to("y2" if layer == POOL else layer)
+    number = 2 if layer is None else layer
+    check_count("layer", number, 2)
+    return stack.up_to(f"y{number}")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
 from natimg._models.deep_prior import DeepPrior
+from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.layered import LayeredModel
+from natimg._models.pixel_density import PixelDensity
 from natimg.analysis._layers import (
     POOL,
     Layer,
@@ -23,9 +25,9 @@ from natimg.analysis._layers import (
     output_name,
     patch_of,
 )
-from natimg.analysis._prior import PriorUnits
+from natimg.analysis._prior import PriorUnits, patch_stack
 
-Target = LayeredModel | DeepPrior | Callable[[Array], Any]
+Target = LayeredModel | PixelDensity | DeepPrior | DenoisingPrior | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
 _LEAST_KEPT = 0.5  # of a stimulus's energy
 
@@ -100,6 +102,11 @@ def as_subject(
     if isinstance(target, DeepPrior):
         units = PriorUnits.of(target, layer, RGB if in_colour else 1)
         return FunctionSubject(units.shape, units, contrast)
+    if isinstance(target, DenoisingPrior):
+        return StackSubject(target._patch, patch_stack(target, layer, contrast), layer == POOL)
+    if isinstance(target, PixelDensity):
+        target._check_fitted()
+        target = target.model_
     if isinstance(target, LayeredModel):
         return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
     if not callable(target) or shape is None:

@@ -10,8 +10,9 @@ from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.rows import without_flat
 from natimg._models.layered import LayeredModel
-from natimg._recipes.health import copied_units, dead_units
+from natimg._recipes.health import copied_units, dead_units, overlaps
 from natimg.analysis._color import BLUE_YELLOW, RED_GREEN, ColorTuning, color_tuning
+from natimg.analysis._distinct import distinct_best
 from natimg.analysis._fields import ReceptiveField, homogeneity, receptive_fields
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
 from natimg.analysis._inhibition import (
@@ -23,9 +24,11 @@ from natimg.analysis._inhibition import (
 )
 from natimg.analysis._layers import POOL, depth_of, pooling_weights, thresholds_of, upper_layers
 from natimg.analysis._motion import DIRECTIONAL_ABOVE, MotionTuning, motion_tuning
-from natimg.analysis._numbers import ANGLE_BINS, angle_between, over_known
+from natimg.analysis._numbers import ANGLE_BINS, angle_between, correlation, over_known
+from natimg.analysis._optimal import optimal_images
 from natimg.analysis._pooling import (
     MaxCorrelation,
+    largest_pooled,
     max_correlation_in,
     pooling_similarity,
     pooling_zero,
@@ -36,6 +39,7 @@ from natimg.analysis._tuning import Tuning, tuning_curves
 N_PATCHES = 10_000
 _FEWEST_PATCHES = 10
 _LOW_CONTRAST = 0.2
+_BACKGROUND, _ASCENT_STEPS = 0.9, 80  # for optimal images
 _HOMOGENEOUS_BELOW = 30  # degrees
 _INHOMOGENEOUS_ABOVE = 60
 
@@ -77,6 +81,23 @@ class Findings:
         for number in upper_layers(model):
             outputs = getattr(self.responses, f"y{number}")
             self.upper[number] = UpperFindings(model, number, alive=~dead_units(outputs))
+        self._pictures: dict[int, Array] = {}
+
+    def pictures(self, number: int) -> Array:
+        """What excites each unit of a layer most, shaped like patches."""
+        if number == 1:
+            return self.model.features_.reshape(-1, *self.model._patch.shape)
+        if number not in self._pictures:
+            self._pictures[number] = optimal_images(
+                self.model, layer=number, n_steps=_ASCENT_STEPS, noise=_BACKGROUND
+            )
+        return self._pictures[number]
+
+    def best(self, number: int, n: int, units: Array) -> Array:
+        """The numbers of those units' strongest patches, of which no two are near copies."""
+        outputs = getattr(self.responses, f"y{number}").T[units]
+        ranking = np.argsort(-outputs, axis=1, kind="stable")
+        return distinct_best(ranking, self.patches, self.model._patch, n)
 
     @cached_property
     def fits(self) -> GaborFits:
@@ -131,15 +152,18 @@ class Findings:
         return opponent_pairs_in(self.model, self.responses.y2, self.fits)
 
     def summary(self) -> dict[str, Any]:
-        model = self.model
+        model, y1, y2 = self.model, self.responses.y1, self.responses.y2
+        with_signs = correlation(y2, largest_pooled(self.pooling, y1))[self.alive]
         figures = {
             "n_patches": len(self.patches),
             "variance_kept": model.variances_[: model.n_components_].sum() / model.variances_.sum(),
             "pooling_zero": pooling_zero(model),
             "max_correlation": over_known(np.median, self.max_correlation.learned),
             "max_correlation_random": over_known(np.median, self.max_correlation.random),
+            "max_correlation_signed": over_known(np.median, with_signs),
             "layer2_alive": self.alive.mean(),
             "layer2_copies": copied_units(self.pooling).sum(),
+            "layer2_overlap": overlaps(self.pooling).max(),
             **model._figures(self.responses.x),
         }
         for number in range(1, self.depth + 1):
@@ -222,6 +246,7 @@ class Findings:
         median_drop = over_known(np.median, drop)
         return {
             **shares,
+            "homogeneous_pairs": homogeneity(layer.fields).pairs[_HOMOGENEOUS_BELOW],
             **{f"{name}_low_contrast": share for name, share in faint_shares.items()},
             "inhibition_drop": median_drop,
             "inhibition_drop_spread": over_known(np.median, np.abs(drop - median_drop)),
@@ -256,5 +281,5 @@ def _fullest_bin(angles: Array) -> float:
 
 
 def summarize(model: LayeredModel, patches: Any) -> dict[str, Any]:
-    """The figures of a report's summary.json, from up to 10,000 patches. None is undefined."""
+    """A report's summary.json, but for `cortex`, from up to 10,000 patches. None is undefined."""
     return Findings(model, patches).summary()

@@ -4,6 +4,7 @@ Each draws on the Matplotlib axes or figure that it is given, or on a new one, a
 """
 
 from natimg.plot._color import color_tuning
+from natimg.plot._cortex import cortex
 from natimg.plot._images import features, images, matrix, nonlinearities, scan, training
 from natimg.plot._maps import feature_map
 from natimg.plot._motion import motion_tuning, space_time
@@ -23,6 +24,7 @@ from natimg.plot._units import pools, third_layer
 __all__ = [
     "activity",
     "color_tuning",
+    "cortex",
     "feature_map",
     "features",
     "filter_shapes",

@@ -81,7 +81,7 @@ def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
         assert term is not None
         t = np.linspace(0, _reach(term), 120)
         values = curves(term, t)
-        chart(ax, xlabel=f"output y{number}", ylabel="term in log p")
+        chart(ax, xlabel=f"output y{number}", ylabel="term in log p (nats)")
         ax.plot(t, values.T, color=BLUE, alpha=0.2, linewidth=0.7)
         ax.plot(t, np.median(values, axis=0), color=ORANGE, label="median unit")
         ax.legend(frameon=False)

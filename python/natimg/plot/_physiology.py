@@ -7,12 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg._base.types import Array
-from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._gabor_fits import GOOD_FIT, GaborFits
 from natimg.analysis._numbers import known
 from natimg.analysis._tuning import Tuning
 from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure
-
-_GOOD_FIT = 0.5
 
 
 def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
@@ -45,7 +43,7 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
             scaled = curves[live] / curves[live].max(axis=1, keepdims=True)
             ax.plot(points, scaled.T, color=BLUE, alpha=0.15, linewidth=0.7)
             ax.plot(points, np.median(scaled, axis=0), color=ORANGE)
-    axes[0].set(ylabel="response", xticks=range(-90, 91, 45))
+    axes[0].set(ylabel="response, over its peak", xticks=range(-90, 91, 45))
     axes[1].set_xscale("log")
     axes[1].set_xticks([0.025, 0.05, 0.1, 0.2, 0.4], ["0.025", "0.05", "0.1", "0.2", "0.4"])
     axes[1].minorticks_off()
@@ -63,15 +61,15 @@ def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
 
 def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
     """Width against length in cycles. Filters that a Gabor function fits poorly are crosses."""
-    ax = chart(ax, xlabel="nx (width × frequency)", ylabel="ny (length × frequency)")
-    good = fits.r_squared >= _GOOD_FIT
+    ax = chart(ax, xlabel="width nx (cycles)", ylabel="length ny (cycles)")
+    good = fits.r_squared >= GOOD_FIT
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
     shapes = np.array([fits.nx, fits.ny])
     # One filter that runs along the patch's whole edge would squash all the others.
     edge = max(1.3 * np.quantile(shapes, 0.99), 0.1)
     inside = shapes.max(axis=0) <= edge
     for chosen, marker, colour, label in (
-        (good & inside, "o", BLUE, f"R² ≥ {_GOOD_FIT}"),
+        (good & inside, "o", BLUE, f"R² ≥ {GOOD_FIT}"),
         (~good & inside, "x", GREY, "poorer fits"),
         (~inside, "^", GREY, "beyond the axes"),
     ):

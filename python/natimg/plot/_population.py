@@ -27,8 +27,13 @@ def _shares(ax: Axes, values: Array, bins: Array, colour: str, label: str | None
 def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
     ax = chart(ax, xlabel="correlation with the largest pooled filter", ylabel="share of units")
     bins = np.linspace(-1, 1, 51)
-    _shares(ax, result.learned, bins, BLUE, "learned weights")
-    _shares(ax, result.random, bins, GREY, "random weights")
+    for values, colour, kind in (
+        (result.learned, BLUE, "learned"),
+        (result.random, GREY, "random"),
+    ):
+        _shares(
+            ax, values, bins, colour, f"{kind} weights: median {over_known(np.median, values):.3f}"
+        )
     lowest = over_known(np.min, np.concatenate([result.learned, result.random]))
     ax.set_xlim(min(-0.2, lowest - 0.05), 1)
     ax.legend(frameon=False)
@@ -41,7 +46,8 @@ def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     for which, (ax, (what, of)) in enumerate(zip(fig.subplots(1, 2), labels)):
         chart(ax, title=Measured._fields[which], xlabel=f"share of {what}", ylabel=f"share of {of}")
         for (name, measured), colour in zip(result.items(), cycle(LAYER_COLOURS)):
-            _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), colour, name)
+            label = f"{name}: mean {measured[which].mean():.3f}"
+            _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), colour, label)
         ax.legend(frameon=False)
     return fig
 
@@ -50,7 +56,7 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     """Means, with bars of one standard deviation each way."""
     fig, places = new_figure(8, 3, fig), np.arange(len(result))
     for which, ax in enumerate(fig.subplots(1, 2)):
-        chart(ax, title=Measured._fields[which], ylabel="sparsity", ylim=(0, 1))
+        chart(ax, title=Measured._fields[which], xlabel="output", ylabel="sparsity", ylim=(0, 1))
         ax.set_xticks(places, list(result))
         for index, (colour, marker) in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
             by_layer = [measured[which][index] for measured in result.values()]
@@ -59,7 +65,7 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
             at = places + 0.12 * (index - 1)
             label = f"S{index + 1}"
             ax.errorbar(at, means, spreads, color=colour, marker=marker, ms=4, lw=1, label=label)
-        ax.legend(frameon=False)
+        ax.legend(frameon=False, loc="lower left")
     return fig
 
 
@@ -73,7 +79,10 @@ def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None 
     ax.set_xticks(np.radians(np.arange(0, 360, 45)), ["0°", "45°", "90°", "135°"] * 2)
     ax.set_yticks(np.round(np.array([0.5, 1]) * max(shares.max(), 0.02), 2))
     emptiest = 15 * np.argmin(shares[:12] + np.roll(shares[:12], -1)) + 7.5
-    ax.set(rlabel_position=emptiest)
+    ax.set(
+        rlabel_position=emptiest,
+        xlabel="orientation of the stripes; the radius is a share of units",
+    )
     return ax
 
 
@@ -120,7 +129,9 @@ def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
 
 def opponent_pairs(result: OpponentPairs, *, ax: Axes | None = None) -> Axes:
     label = "angle between the two pools (degrees)"
-    ax = chart(ax, xlabel=label, ylabel="their correlation", xticks=ANGLE_BINS, xlim=(-3, 93))
+    ax = chart(
+        ax, xlabel=label, ylabel="their correlation over patches", xticks=ANGLE_BINS, xlim=(-3, 93)
+    )
     ax.axhline(0, color=GREY, linewidth=0.5)
     ax.plot(result.angle, result.correlation, "o", color=BLUE, ms=4)
     if np.isfinite(result.slope):

@@ -191,7 +191,8 @@ def third_layer(
     layer: Layer | None = None,
 ) -> Axes:
     """A row for each unit: its field, its inhibitory field, its optimal pattern of layer 2 (red
-    above the mean, blue below) split by orientation, and its six best patches.
+    above the mean, blue below) split by orientation, and its six best patches, of which no two are
+    near copies.
 
     `layer` is the one, from 3 up, that `fields` belong to; by default the one with as many units.
     Higher layers do not read layer 2, so they get eighteen best patches and no pattern.
@@ -205,7 +206,7 @@ def third_layer(
     if has_patterns:
         titles += _PATTERN_PANELS
     best_columns = 3 if has_patterns else 9
-    best = best_images(model, patches, 2 * best_columns, layer=number)
+    best = best_images(model, patches, 2 * best_columns, layer=number, distinct=True)
 
     # A box is as large as two patches by two. Wider gaps part the fields, pattern and patches.
     gap = max(1, width // 16)

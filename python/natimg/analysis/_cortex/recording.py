@@ -1,0 +1,71 @@
+"""Units as an electrode meets them: rates above rest, for any grey and still stimuli."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from natimg._base.limits import MAX_PATCH_SIDE
+from natimg._base.types import Array
+from natimg.analysis._subject import FunctionSubject, Subject, for_grey_stills
+
+MOST_UNITS = 1000
+# Among a probe's values, this marks a unit for which the patch is too small. NaN is undefined.
+CUT_OFF = np.inf
+ORIENTATIONS = np.arange(12) * 15.0
+_PIXELS_AT_ONCE = 1 << 22
+
+
+class Curves(NamedTuple):
+    label: str  # of the points
+    points: Array
+    responses: Array  # (units, points)
+
+
+class Probed(NamedTuple):
+    """What a probe found: by name, a value for each unit, and any curves that they come from."""
+
+    values: dict[str, Array]
+    curves: dict[str, Curves]
+
+
+def sampled_units(n_units: int) -> Array:
+    """All of them, or of very many an even sample."""
+    return np.linspace(0, n_units - 1, min(n_units, MOST_UNITS)).round().astype(int)
+
+
+class Recording:
+    def __init__(self, subject: Subject) -> None:
+        whole = for_grey_stills(subject)
+        self.sides = whole.geometry.sides
+        if max(self.sides) > MAX_PATCH_SIDE:
+            raise ValueError(
+                f"stimuli are at most {MAX_PATCH_SIDE} x {MAX_PATCH_SIDE} pixels, and these units "
+                f"take {whole.geometry}: give a function that pads smaller images"
+            )
+        resting = _resting(whole)
+        self.units = sampled_units(len(resting))
+        self.resting = resting[self.units]
+        self.subject = whole
+        if len(self.units) < len(resting):
+            self.subject = FunctionSubject(self.sides, lambda x: whole(x)[:, self.units], 1)
+
+    def rates(self, outputs: Array) -> Array:
+        return np.maximum(outputs - self.resting, 0)
+
+    def __call__(self, stimuli: Array) -> Array:
+        """(..., units) from (..., rows, columns)."""
+        flat = stimuli.reshape(-1, *self.sides)
+        size = _PIXELS_AT_ONCE // flat[0].size
+        outputs = [self.subject(flat[first : first + size]) for first in range(0, len(flat), size)]
+        return self.rates(np.concatenate(outputs)).reshape(*stimuli.shape[:-2], -1)
+
+
+def _resting(subject: Subject) -> Array:
+    """The outputs for a blank picture."""
+    blank = np.zeros((1, *subject.geometry.sides), np.float32)
+    try:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return subject(blank)[0].astype(np.float32)
+    except ValueError:  # a function that divides by the contrast has none
+        noise = np.random.default_rng(0).uniform(-1, 1, blank.shape)
+        return np.zeros(subject(noise).shape[1], np.float32)
