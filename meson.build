@@ -5,8 +5,8 @@ py = import('python').find_installation(pure: false)
 subdir('src/natcore')
 
 caches = []
-foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_formats', '_layers',
-    '_models', '_recipes', '_report', '_restoration', '_sampling', '_training',
+foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_export', '_formats',
+    '_layers', '_models', '_recipes', '_report', '_restoration', '_sampling', '_training',
     'analysis', 'analysis/_cortex', 'plot']
   caches += package / '__pycache__'
 endforeach

@@ -15,7 +15,7 @@ from typing import Any
 from natimg._cli.parser import build_parser
 
 _MODULES = dict.fromkeys(["denoise", "inpaint", "deblur", "upscale"], "restore")
-_EXPECTED = (ValueError, OSError, FloatingPointError)
+_EXPECTED = (ValueError, OSError, FloatingPointError, ModuleNotFoundError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -163,6 +163,16 @@ def build_parser() -> argparse.ArgumentParser:
     _add_deblur(command("deblur", "undo a known blur"))
     _add_upscale(command("upscale", "enlarge an image"))
 
+    export = command("export", "write a model for ONNX, MATLAB or the C library")
+    export.add_argument("model", type=_path, metavar="MODEL")
+    export.add_argument(
+        "--out", type=_path, required=True, metavar="FILE", help=".onnx, .mat or .natcore"
+    )
+    export.add_argument(
+        "--layer", type=_output_name, help="for ONNX: a number, or a name; default: the top layer"
+    )
+    export.add_argument("--color", action="store_true", help="a deep prior's colour form")
+
     info = command("info", "describe the build, and a model")
     info.add_argument("model", type=_path, nargs="?", metavar="MODEL")
     return parser

@@ -60,9 +60,13 @@ class Preprocessing:
     def apply(self, rows: Array) -> Array:
         return natcore.gain_control(self.gain, rows)
 
+    def under(self, stack: natcore.Stack) -> natcore.Stack:
+        """The whole way from raw samples through `stack`."""
+        return replace(stack, layers=[self.gain.to_layer("x"), *stack.layers])
+
     def before(self, stack: natcore.Stack) -> natcore.Stack:
-        """The whole way from raw samples through `stack`, folded."""
-        return folded(replace(stack, layers=[self.gain.to_layer("x"), *stack.layers]))
+        """The same, folded."""
+        return folded(self.under(stack))
 
     def usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import natcore
+from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
 from natimg._layers.gain import Gain, gain_of
 from natimg._layers.kinds import WITH_WINDOW
@@ -21,6 +22,16 @@ CONSTANT = "constant"
 def depth(stack: natcore.Stack) -> int:
     """How many numbered layers it has."""
     return sum(name.startswith("y") for name in stack.names)
+
+
+def output_named(stack: natcore.Stack, layer: int | str | None) -> str:
+    """The name of an output, given that name, its layer's number, or None for the top."""
+    if isinstance(layer, str):
+        check_choice("layer", layer, stack.names)
+        return layer
+    number = depth(stack) if layer is None else layer
+    check_count("layer", number, depth(stack))
+    return f"y{number}"
 
 
 def layer_named(stack: natcore.Stack, name: str) -> natcore.Layer:

@@ -161,6 +161,9 @@ class DeepModel(LayeredModel):
     def _energy(self) -> natcore.Stack:
         return self.stack_
 
+    def _keep_energy(self, stack: natcore.Stack) -> None:
+        self.stack_ = stack
+
     def _recipe(self, trainer: Trainer) -> DeepRecipe:
         return DeepRecipe(
             dealt_trainer(trainer),

@@ -1,7 +1,8 @@
 """A convolutional stack as a prior on noisy images, at any level of noise."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from copy import deepcopy
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from natimg._base.limits import (
 from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.rows import Rows
-from natimg._layers.stacks import depth, weights_of
+from natimg._export.extras import require
+from natimg._layers.stacks import output_named, weights_of
 from natimg._layers.tiles import evaluate_in_tiles
 from natimg._layers.window import windows_of
 from natimg._models.estimator import Estimator, RandomState
@@ -110,6 +112,37 @@ class DeepPrior(Estimator):
         stack = self._up_to(layer, pixels.shape[2])
         return np.moveaxis(evaluate_in_tiles(stack, pixels, "maps"), -1, 0)
 
+    def to_torch(self, layer: int | str | None = None, *, sigma: float = 0.1) -> Any:
+        """A copy as a `torch.nn.Module`, which needs the "torch" extra.
+
+        It takes (batch, 1 or 3, height, width) images of any size, and gives their `feature_maps`
+        as (batch, units, rows, columns). Its ``energy(images)`` is minus `log_density`, as
+        (batch,). Both take another `sigma` as a second argument: a number, or one for each image.
+        """
+        check_positive("sigma", sigma)
+        require("torch")
+        from natimg._export.torch_modules import DeepPriorModule
+
+        return DeepPriorModule(self._forms(), output_named(self.stack_, layer), sigma)
+
+    def from_torch(self, module: Any) -> Self:
+        """A copy of this prior, with the weights of a module that its `to_torch` gave.
+
+        It raises ValueError if a weight is not finite, or if a pooling weight is negative.
+        """
+        require("torch")
+        from natimg._export.torch_modules import tuned_stack
+
+        prior = deepcopy(self)
+        for name, stack in prior._forms().items():
+            setattr(prior, f"{name}_", tuned_stack(module, name, stack))
+        return prior
+
+    def _forms(self) -> dict[str, natcore.Stack]:
+        self._check_fitted()
+        forms = {"stack": self.stack_, "color_stack": self.color_stack_}
+        return {name: stack for name, stack in forms.items() if stack is not None}
+
     @property
     def filters_(self) -> Array:
         """Layer 1 of the grey form, as (filters, side, side), without its biases."""
@@ -136,9 +169,7 @@ class DeepPrior(Estimator):
 
     def _up_to(self, layer: int | None, n_channels: int) -> natcore.Stack:
         stack = self._form(n_channels)
-        number = depth(stack) if layer is None else layer
-        check_count("layer", number, depth(stack))
-        return stack.up_to(f"y{number}")
+        return stack.up_to(output_named(stack, layer))
 
     def _in_noise_units(self, image: Any, sigma: float) -> Array:
         self._check_fitted()

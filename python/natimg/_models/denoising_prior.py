@@ -1,7 +1,8 @@
 """A prior on noisy images, fitted by denoising score matching at several levels of noise."""
 
 from collections.abc import Sequence
-from typing import Literal
+from copy import deepcopy
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -9,10 +10,15 @@ import natcore
 from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
 from natimg._data.geometry import Geometry
 from natimg._data.rows import Rows
-from natimg._layers.stacks import weights_of
+from natimg._export.extras import require
+from natimg._layers.linear import linear
+from natimg._layers.pool import pool
+from natimg._layers.stacks import output_named, weights_of
 from natimg._models.estimator import Estimator, RandomState
 from natimg._recipes.denoising import KNOT_SPACING, DenoisingRecipe
 from natimg._training.run import Run
+
+USUAL_LEVEL = 1.0  # noise as strong as the images' own contrast
 
 
 class DenoisingPrior(Estimator):
@@ -75,6 +81,39 @@ class DenoisingPrior(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def to_torch(
+        self, layer: int | str | None = None, *, sigma: float = 0.1, level: float = USUAL_LEVEL
+    ) -> Any:
+        """The block for the nearest `level` as a `torch.nn.Module`, which needs the "torch" extra.
+
+        It takes (batch, 1, height, width) images with noise of deviation `sigma`, and gives a
+        layer's outputs at every patch as (batch, units, rows, columns). Its ``energy(images)`` is
+        minus their log density, as (batch,). Both take another `sigma` as a second argument.
+        """
+        check_positive("sigma", sigma)
+        check_positive("level", level)
+        require("torch")
+        from natimg._export.torch_modules import PatchPriorModule
+
+        stack = self._stack_at(level)
+        return PatchPriorModule(stack, output_named(stack, layer), self._patch, sigma, level)
+
+    def from_torch(self, module: Any) -> Self:
+        """A copy of this prior, with that level's weights from a module that its `to_torch` gave.
+
+        It raises ValueError if a weight is not finite, or if a pooling weight is negative.
+        """
+        require("torch")
+        from natimg._export.torch_modules import tuned_stack
+
+        level = getattr(module, "level", USUAL_LEVEL)
+        filters, pools = tuned_stack(module, "stack", self._stack_at(level)).layers
+        prior, k = deepcopy(self), self._nearest(level)
+        prior.filters_[k] = filters.parameters["weights"]
+        prior.pooling_[k] = pools.parameters["weights"]
+        prior.slopes_[k] = pools.parameters["coefficients"]
+        return prior
+
     def _check_settings(self) -> None:
         check_count("filter_size", self.filter_size, 32, low=2)
         check_count("n_filters", self.n_filters, MAX_UNITS)
@@ -108,9 +147,17 @@ class DenoisingPrior(Estimator):
         self._check_fitted()
         return Geometry(rows=self._side, columns=self._side)
 
+    def _nearest(self, level: float) -> int:
+        return int(np.abs(np.log(self.levels_ / level)).argmin())
+
+    def _stack_at(self, level: float) -> natcore.Stack:
+        self._check_fitted()
+        k = self._nearest(level)
+        term = natcore.Term("spline", self.slopes_[k], knot_spacing=self.knot_spacing_)
+        return natcore.Stack([linear(self.filters_[k], "y1"), pool(self.pooling_[k], "y2", term)])
+
     def _block(self, level: float) -> natcore.Block:
-        """For the nearest level."""
-        k = np.abs(np.log(self.levels_ / level)).argmin()
+        k = self._nearest(level)
         return natcore.Block(
             self.filters_[k],
             self.pooling_[k],

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import namedtuple
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self, overload
@@ -20,8 +21,9 @@ from natimg._data.footage import Footage, footage_of
 from natimg._data.geometry import Geometry
 from natimg._data.narrowing import Free
 from natimg._data.rows import Rows
+from natimg._export.extras import require
 from natimg._layers.preprocessing import Domain, Preprocessing
-from natimg._layers.stacks import depth, layer_named, weights_of
+from natimg._layers.stacks import depth, layer_named, output_named, weights_of
 from natimg._layers.whitening import Whitening
 from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
@@ -56,6 +58,10 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     @abstractmethod
     def _energy(self) -> natcore.Stack:
         """Its layers and their terms, on preprocessed samples."""
+
+    @abstractmethod
+    def _keep_energy(self, stack: natcore.Stack) -> None:
+        """The reverse, for a stack with the same layers."""
 
     @abstractmethod
     def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
@@ -344,6 +350,48 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def to_network(self) -> natcore.Network | natcore.Stack:
         """The forward pass from raw samples, as `natcore.forward` takes it."""
         return self.to_stack()
+
+    def to_torch(
+        self, layer: int | str | None = None, *, stride: int = 1, padding: Padding = "valid"
+    ) -> Any:
+        """A copy as a `torch.nn.Module`, which needs the "torch" extra.
+
+        It takes (batch, channels, height, width) images of any size, and gives their
+        `feature_maps` as (batch, units, rows, columns). A model of video has an axis of frames
+        before the height and the rows. One of vectors takes (batch, features).
+
+        The module's ``energy(images)`` is minus `score_samples`, summed over the windows, as
+        (batch,). Its ``constrain()`` brings tuned weights back within their bounds.
+
+        Parameters
+        ----------
+        layer : int or str, optional
+            Counted from 1, or the name of an output such as "drive3"; by default the top.
+        stride, padding
+            As in `feature_maps`.
+        """
+        self._check_fitted()
+        check_sliding(stride, padding)
+        require("torch")
+        from natimg._export.torch_modules import PatchModule
+
+        stack = self._preprocessing.under(self._energy())
+        return PatchModule(stack, output_named(stack, layer), self._geometry, stride, padding)
+
+    def from_torch(self, module: Any) -> Self:
+        """A copy of this model, with the weights of a module that its `to_torch` gave.
+
+        It raises ValueError if a weight is not finite or is out of bounds, such as a negative
+        pooling weight, or if the module's whitening is another model's.
+        """
+        self._check_fitted()
+        require("torch")
+        from natimg._export.torch_modules import tuned_stack
+
+        model = deepcopy(self)
+        whole = tuned_stack(module, "stack", model._preprocessing.under(model._energy()))
+        model._keep_energy(replace(whole, layers=whole.layers[1:]))
+        return model
 
     def export(self, path: PathLike) -> None:
         """Write `to_network` as the flat file that `natcore_stack_view` reads in C."""

@@ -13,7 +13,9 @@ from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array, Seed
 from natimg._data.narrowing import NOTHING
 from natimg._data.rows import Rows, without_flat
+from natimg._export.extras import require
 from natimg._formats.fields import FEATURE_NAMES
+from natimg._layers.stacks import output_named
 from natimg._layers.support import Support
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
@@ -171,27 +173,43 @@ class PixelDensity(Estimator):
     def _n_modelled(self) -> int:
         return self.model_._preprocessing.support.n_dimensions
 
+    @property
+    def _whitening(self) -> natcore.Gain:
+        model = self.model_
+        return natcore.Gain(model.whitening_, mean=model.mean_, remove_dc=model._removes_dc)
+
+    @property
+    def _constant(self) -> float:
+        """The part of every log-likelihood that does not depend on the sample."""
+        model = self.model_
+        constant = -np.log(model.variances_).sum() / 2 - self.log_z_
+        if model._removes_dc:
+            constant -= np.log(model.n_features_in_) / 2
+        if model._preprocessing.n_norm:
+            constant -= _log_sphere_area(self._n_modelled)
+        if n_rest := len(model.whitening_) - self._n_modelled:
+            constant -= _log_sphere_area(n_rest)
+        return float(constant)
+
     def _split(self, rows: Array) -> tuple[Array, dict[str, tuple[Array, ...]], Array]:
         """What the model sees; the numbers that the mixtures describe, each with any features; and
-        the log of the Jacobian from whitened coordinates to all those."""
+        the part of the log Jacobian, from whitened coordinates to all those, that varies."""
         model, n = self.model_, self._n_modelled
-        plain = natcore.Gain(model.whitening_, mean=model.mean_, remove_dc=model._removes_dc)
-        white = natcore.gain_control(plain, rows)
+        white = natcore.gain_control(self._whitening, rows)
         x, jacobian = white[:, : model.n_components_], np.zeros(len(rows))
         numbers: dict[str, tuple[Array, ...]] = {}
         log_norm = np.zeros(len(rows))
         if model._removes_dc:
             numbers["mean"] = (rows.mean(axis=1, dtype=float),)
-            jacobian -= np.log(rows.shape[1]) / 2
         if model._preprocessing.n_norm:
             log_norm = _log_norms(white[:, :n])
             x = (x * (n**0.5 / np.exp(log_norm))[:, None]).astype(x.dtype)
             numbers["norm"] = log_norm, natcore.forward(model._energy(), x, "y2")
-            jacobian -= _log_sphere_area(n) + n * log_norm
+            jacobian -= n * log_norm
         if n_rest := white.shape[1] - n:
             log_rest = _log_norms(white[:, n:])
             numbers["rest"] = (log_rest - log_norm,)
-            jacobian -= _log_sphere_area(n_rest) + n_rest * log_rest
+            jacobian -= n_rest * log_rest
         return x, numbers, jacobian
 
     def score_samples(self, X: Any) -> Array:
@@ -202,7 +220,7 @@ class PixelDensity(Estimator):
         """
         self._check_fitted()
         model = self.model_
-        constant = -np.log(model.variances_).sum() / 2 - self.log_z_
+        constant = self._constant
 
         def log_likelihood(rows: Array) -> Array:
             x, numbers, total = self._split(rows)
@@ -246,6 +264,28 @@ class PixelDensity(Estimator):
             samples += model.mean_
         samples = model._shaped(samples.astype(points.dtype))
         return (samples, report) if diagnostics else samples
+
+    def to_torch(self, layer: int | str | None = None) -> Any:
+        """As its model's `to_torch`, but the module's energy is minus the log-likelihood.
+
+        Tuned weights would need a new constant. So bring them back by ``model_.from_torch``, and
+        fit a new density to that model.
+        """
+        self._check_fitted()
+        require("torch")
+        from natimg._export.torch_density import DensityModule
+
+        stack = self.model_._preprocessing.under(self.model_._energy())
+        names = ("tail", "mean_mixture", "norm_mixture", "rest_mixture")
+        return DensityModule(
+            stack,
+            output_named(stack, layer),
+            self.model_._geometry,
+            whitening=self._whitening,
+            n_modelled=self._n_modelled,
+            tables={name: getattr(self, f"{name}_") for name in names},
+            constant=self._constant,
+        )
 
 
 def _log_norms(rows: Array) -> Array:

@@ -224,6 +224,9 @@ class ThreeLayerModel(LayeredModel):
     def _energy(self) -> natcore.Stack:
         return self._layers().joint
 
+    def _keep_energy(self, stack: natcore.Stack) -> None:
+        self._keep(self._layers().with_joint(stack))
+
     def _thresholds(self, number: int) -> Array:
         return -(self.bias2_ if number == 2 else self.bias3_)
 

@@ -176,11 +176,13 @@ class TwoLayerModel(LayeredModel):
             n_steps=self.n_steps,
         )
         if not curves_only:
-            self._keep(recipe.fit())
+            self._keep_energy(recipe.fit())
         if self.learn_nonlinearity:
-            self._keep(recipe.fit_curves(self._energy(), self.learn_nonlinearity == "together"))
+            self._keep_energy(
+                recipe.fit_curves(self._energy(), self.learn_nonlinearity == "together")
+            )
 
-    def _keep(self, stack: natcore.Stack) -> None:
+    def _keep_energy(self, stack: natcore.Stack) -> None:
         term = stack.layers[-1].term
         assert term is not None
         self.weights1_ = weights_of(stack, 1).copy()

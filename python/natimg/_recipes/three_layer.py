@@ -61,6 +61,16 @@ class ThreeLayers:
         layers = [*self.lower.layers, self.to_z2.layers[-1], *self.upper.layers]
         return natcore.Stack(layers, constant)
 
+    def with_joint(self, joint: natcore.Stack) -> "ThreeLayers":
+        """The reverse. A change in the constant goes to the offset."""
+        n_lower = len(self.lower.layers)
+        return replace(
+            self,
+            lower=replace(self.lower, layers=joint.layers[:n_lower]),
+            upper=replace(self.upper, layers=joint.layers[n_lower + 1 :]),
+            joint_offset=joint.constant - self.lower.constant - self.upper.constant,
+        )
+
     def density(self, layer: int) -> natcore.Stack:
         """Eq. 5 or 6, as a function of the preprocessed patch."""
         if layer == 2:

@@ -71,15 +71,17 @@ def gabor_responses(
 
     Parameters
     ----------
-    target : model or function
+    target : model, function or PyTorch module
         A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
         and gives a row of responses for each. If it takes colour or video, the stimuli are grey
-        and still.
+        and still. A module gets them as (n, channels, height, width), and the middle place of
+        its maps is taken.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
     layer : int or str, optional
         Of a model; by default its top. A number from 1, or the name of an output: "y1", "y2" and
         so on. "pool" is y2 before the logarithm, and "drive3" is y3 before rectification.
+        Of a module, the name of a submodule.
     phases : degrees, optional
         By default every 45; only to 135 where a stimulus and its negative give the same response.
     spacing : float

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
-from natimg._layers.pool import pool
+from natimg._layers.stacks import output_named
 from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
-from natimg._models.denoising_prior import DenoisingPrior
+from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
 from natimg.analysis._layers import POOL, Layer
 
 _AMPLITUDE = 2  # of a stimulus of contrast 1, in deviations of the noise that the prior expects
@@ -18,18 +17,14 @@ _PIXELS_AT_ONCE = 100_000
 
 
 def patch_stack(prior: DenoisingPrior, layer: Layer | None, contrast: float) -> natcore.Stack:
-    """The two-layer prior's units, for noise as strong as its images' own contrast."""
-    prior._check_fitted()
-    block = prior._block(1.0)
-    assert block.pooling is not None
-    filters = natcore.Gain(_AMPLITUDE * float(contrast) * block.filters)
-    stack = natcore.Stack([filters.to_layer("y1"), pool(block.pooling, "y2")])
-    if isinstance(layer, str):
-        check_choice("layer", layer, (*stack.names, POOL))
-        return stack.up_to("y2" if layer == POOL else layer)
-    number = 2 if layer is None else layer
-    check_count("layer", number, 2)
-    return stack.up_to(f"y{number}")
+    """The two-layer prior's units, at its usual level of noise."""
+    filters, pools = prior._stack_at(USUAL_LEVEL).layers
+    scaled = natcore.Gain(_AMPLITUDE * float(contrast) * filters.learned["weights"])
+    return _up_to(natcore.Stack([scaled.to_layer(filters.name), pools]), layer)
+
+
+def _up_to(stack: natcore.Stack, layer: Layer | None) -> natcore.Stack:
+    return stack.up_to(output_named(stack, "y2" if layer == POOL else layer))
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,7 @@ class PriorUnits:
 
     @staticmethod
     def of(prior: DeepPrior, layer: Layer | None, n_channels: int) -> "PriorUnits":
-        if not isinstance(layer, str):
-            return PriorUnits(prior._up_to(layer, n_channels), False)
-        stack = prior._form(n_channels)
-        check_choice("layer", layer, (*stack.names, POOL))
-        return PriorUnits(stack.up_to("y2" if layer == POOL else layer), layer == POOL)
+        return PriorUnits(_up_to(prior._form(n_channels), layer), layer == POOL)
 
     @property
     def shape(self) -> tuple[int, ...]:

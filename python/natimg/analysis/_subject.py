@@ -1,5 +1,6 @@
 """What a probe shows its stimuli to: a layer of a model, or any function of images."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -109,9 +110,27 @@ def as_subject(
         target = target.model_
     if isinstance(target, LayeredModel):
         return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
+    if is_torch_module(target):
+        return _module_subject(target, shape, layer, contrast)
     if not callable(target) or shape is None:
         raise ValueError("give a fitted model, or a function and the shape of its images")
     return FunctionSubject(tuple(shape), target, contrast)
+
+
+def is_torch_module(target: object) -> bool:
+    """Without importing PyTorch: whoever has a module has done so."""
+    return "torch" in sys.modules and isinstance(target, sys.modules["torch"].nn.Module)
+
+
+def _module_subject(
+    module: Any, shape: Shape | None, layer: Layer | None, contrast: float
+) -> FunctionSubject:
+    from natimg._export.torch_probing import ModuleUnits
+
+    patch = getattr(module, "patch", None) if shape is None else Geometry.of(shape)
+    if not isinstance(patch, Geometry):
+        raise ValueError("give the shape of the module's images: shape=(64, 64, 3) for colour")
+    return FunctionSubject(patch.shape, ModuleUnits(module, patch, layer), contrast)
 
 
 def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackSubject:

@@ -20,7 +20,7 @@ from natimg.analysis._cortex.scores import Property, scored
 from natimg.analysis._cortex.textures import check_textures, probe_textures, stand_in_textures
 from natimg.analysis._layers import Layer, Shape
 from natimg.analysis._numbers import over_known
-from natimg.analysis._subject import Target, as_subject
+from natimg.analysis._subject import Target, as_subject, is_torch_module
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +76,7 @@ def compare_to_cortex(
 
     Parameters
     ----------
-    target : model, prior or function
+    target : model, prior, function or PyTorch module
         As in `gabor_responses`. A function's images are of `shape`, up to 128 x 128 pixels.
     layer : int or str, or a sequence of them
         As in `gabor_responses`. Several layers are taken as one population: V1 has both simple and
@@ -97,7 +97,8 @@ def compare_to_cortex(
     'patch too small'
     """
     layers: Any = layer if isinstance(layer, list | tuple | range) else [layer]
-    if not len(layers) or (len(layers) > 1 and callable(target)):
+    is_function = callable(target) and not is_torch_module(target)
+    if not len(layers) or (len(layers) > 1 and is_function):
         raise ValueError(f"give one layer, or several of a model's; got layer={layer!r}")
     recordings = [Recording(as_subject(target, shape, each)) for each in layers]
     families = stand_in_textures() if textures is None else list(load_images(textures))

@@ -1,0 +1,70 @@
+"""A model's weights as a MATLAB file. docs/pytorch.md lists the names."""
+
+import io
+from typing import Any
+
+import numpy as np
+from scipy.io import savemat
+
+import natcore
+from natimg._base.types import Array
+from natimg._data.geometry import Geometry
+from natimg._formats.fields import Saved
+from natimg._layers.window import Window
+
+_OVER_PIXELS = ("whitening", "mean", "filters", "features")  # along their last axis
+_LEFT_OUT = ("history_", "feature_names_in_", "patch_shape_")
+
+
+def matlab_bytes(model: Saved, patch: Geometry | None, derived: dict[str, Array]) -> bytes:
+    """`derived` has further arrays, by name."""
+    variables = _variables(model) | derived
+    if patch is not None:
+        numbers = np.arange(patch.size).reshape(patch.full_shape)
+        by_columns = np.moveaxis(numbers, 0, -1).ravel(order="F")
+        for name in _OVER_PIXELS:
+            if name in variables:
+                variables[name] = variables[name][..., by_columns]
+        variables["patch_size"] = np.array([*patch.sides, patch.channels, patch.frames])
+    content = io.BytesIO()
+    as_doubles = {name: _as_double(value) for name, value in variables.items()}
+    savemat(content, as_doubles, do_compression=True, oned_as="column")
+    return content.getvalue()
+
+
+def _as_double(value: Any) -> Any:
+    return value if isinstance(value, str) else np.asarray(value, np.float64)
+
+
+def _variables(model: Saved) -> dict[str, Any]:
+    variables: dict[str, Any] = {}
+    for name, value in model.fitted.items():
+        if isinstance(value, Saved):
+            variables = _variables(value) | variables
+        elif isinstance(value, natcore.Stack):
+            prefix = name.removesuffix("stack_")
+            variables |= {prefix + key: own for key, own in _of_stack(value).items()}
+        elif name not in _LEFT_OUT and isinstance(
+            value, np.ndarray | np.number | int | float | str
+        ):
+            variables[name.removesuffix("_")] = value
+    return variables | {"kind": model.kind}
+
+
+def _of_stack(stack: natcore.Stack) -> dict[str, Any]:
+    variables: dict[str, Any] = {"constant": stack.constant}
+    names = [layer.name or f"{layer.kind}{n}" for n, layer in enumerate(stack.layers)]
+    for name, layer, below in zip(names, stack.layers, [None, *stack.layers]):
+        members = {"kind": layer.kind, **layer.parameters, **layer.fixed, **layer.settings}
+        if layer.term is not None:
+            members |= {"phi": layer.term.phi, "knot_spacing": layer.term.knot_spacing}
+        if below is not None and below.kind == Window.name:
+            members |= _as_convolution(layer.learned["weights"], int(below.settings["side"]))
+        variables |= {f"{name}_{key}": own for key, own in members.items() if own is not None}
+    return variables | {"layers": " ".join(names)}
+
+
+def _as_convolution(weights: Array, side: int) -> dict[str, Array]:
+    """The weights as (rows, columns, inputs, units), and apart from them the biases."""
+    filters = weights[:, :-1].reshape(len(weights), side, side, -1)
+    return {"weights": np.moveaxis(filters, 0, -1), "bias": weights[:, -1]}
