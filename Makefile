@@ -7,16 +7,17 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
 
-test: $(VENV)/installed $(VENV)/with-test
+# The tests of PyTorch and ONNX are skipped without those. EXTRAS=onnx installs both.
+test: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
-# The paper's statistics, from three whole fits.
-test-long: $(VENV)/installed $(VENV)/with-test
+# The paper's statistics, from three whole fits; and with EXTRAS=torch, compiled modules.
+test-long: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -m long $(ARGS)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
@@ -31,23 +32,46 @@ test-lowest:
 	PATH="$(abspath $(LOWEST))/bin:$$PATH" $(LOWEST)/bin/pip install --quiet --no-build-isolation --no-deps .
 	$(LOWEST)/bin/pytest $(ARGS)
 
-# The C library for 64-bit Arm. It needs Debian's gcc-aarch64-linux-gnu and qemu-user.
-ARM := build/arm
-test-arm: $(VENV)/installed $(VENV)/with-test
-	rm -rf $(ARM)
-	mkdir -p $(ARM)/subprojects
-	cp tests/consumers/arm/* $(ARM)
-	cp -r src/natcore/c $(ARM)/subprojects/natcore
-	$(BIN)/meson setup --cross-file $(ARM)/aarch64.ini $(ARM)/build $(ARM)
-	$(BIN)/meson compile -C $(ARM)/build
-	NATCORE_ARM_COMMAND="qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM)/build/run_kernel" \
-	    $(BIN)/pytest tests/kernels/test_arm.py $(ARGS)
+# The C library on other systems. From Debian, Arm needs gcc-aarch64-linux-gnu and qemu-user, and
+# Windows gcc-mingw-w64-x86-64-posix and wine.
+CROSS = build/$(@:test-%=%)
+test-arm: export NATCORE_CROSS_COMMAND = qemu-aarch64 -L /usr/aarch64-linux-gnu $(CROSS)/build/run_kernel
+test-arm: export NATCORE_CROSS_ISA = neon
+test-windows: export NATCORE_CROSS_COMMAND = env WINEDEBUG=-all NATCORE_ISA=avx2 wine $(CROSS)/build/run_kernel.exe
+test-windows: export NATCORE_CROSS_ISA = avx2
+test-arm test-windows: $(VENV)/installed $(VENV)/with-test
+	rm -rf $(CROSS)
+	mkdir -p $(CROSS)/subprojects
+	cp tests/consumers/cross/* $(CROSS)
+	cp -r src/natcore/c $(CROSS)/subprojects/natcore
+	$(BIN)/meson setup --cross-file $(CROSS)/$(@:test-%=%).ini $(CROSS)/build $(CROSS)
+	$(BIN)/meson compile -C $(CROSS)/build
+	$(BIN)/pytest tests/kernels/test_cross_compiled.py $(ARGS)
+
+# From the last commit: a source distribution, and from that a wheel. The wheel is then checked in
+# a new environment outside the checkout, with no compiler on the path.
+wheel: $(VENV)/with-wheel
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel -Csetup-args=-Dopenmp=enabled
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
+	set -e; bare=$$(mktemp -d); trap 'PATH="$(PATH)" rm -rf "$$bare"' EXIT; $(PYTHON) -m venv "$$bare"; cd "$$bare"; \
+	    export PATH="$$bare/bin"; \
+	    pip install --quiet --only-binary=:all: "$$(echo "$(CURDIR)"/dist/*.whl)[torch]"; \
+	    python "$(CURDIR)/tests/wheel/check.py"
+
+# The manual runs every example, so it has an environment of its own, with PyTorch in it.
+DOCS_VENV ?= build/docs-venv
+docs:
+	$(MAKE) VENV=$(DOCS_VENV) $(DOCS_VENV)/installed $(DOCS_VENV)/with-docs
+	$(DOCS_VENV)/bin/sphinx-build --fail-on-warning --doctree-dir build/doctrees docs build/docs $(ARGS)
+	@echo "the manual is in build/docs/index.html"
 
 lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint src/natcore examples
-	$(BIN)/clang-format --dry-run --Werror $(shell find src examples tests/consumers -name '*.[ch]')
+	$(BIN)/clang-format --dry-run --Werror $(shell find src examples tests -name '*.[ch]')
 	$(BIN)/mypy
 
 # DATA is a folder of the data sets that docs/reproduction.md describes. Without it, there is no
@@ -129,8 +153,30 @@ sanitize: $(VENV)/installed $(VENV)/with-test
 	    $(BIN)/pytest -q --capture=sys --noconftest tests/kernels || exit; \
 	done
 
+# The reader of exported files under libFuzzer, with Clang and its sanitizers. It first runs the
+# files in tests/fuzz/findings, and leaves any new one there. Only the portable kernels are built,
+# and they stand in for the others.
+FUZZ_SECONDS ?= 300
+LIBRARY := src/natcore/c
+FUZZ_CC := clang -g -O1 -I$(LIBRARY)/include -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION \
+    -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all
+STAND_INS := $(foreach bits,32 64,$(foreach isa,avx2 avx512 neon,-Dnatcore_$(isa)_$(bits)=natcore_portable_$(bits)))
+fuzz: $(VENV)/installed build/fuzz/read_exported
+	mkdir -p build/fuzz/corpus tests/fuzz/findings
+	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
+	build/fuzz/read_exported -max_total_time=$(FUZZ_SECONDS) -timeout=10 \
+	    -artifact_prefix=tests/fuzz/findings/ build/fuzz/corpus tests/fuzz/findings
+
+build/fuzz/kernels-%.o: $(shell find $(LIBRARY) -name '*.h') $(LIBRARY)/lib/kernels.c
+	mkdir -p $(@D)
+	$(FUZZ_CC) -DKERNELS=natcore_portable_$* -DREAL_BITS=$* -c $(LIBRARY)/lib/kernels.c -o $@
+
+build/fuzz/read_exported: tests/fuzz/read_exported.c build/fuzz/kernels-32.o build/fuzz/kernels-64.o \
+    $(filter-out %/kernels.c,$(wildcard $(LIBRARY)/lib/*.c))
+	$(FUZZ_CC) $(STAND_INS) $^ -lm -o $@
+
 clean:
-	rm -rf $(VENV) build natimg-demo
+	rm -rf $(VENV) build dist docs/gallery docs/reference natimg-demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import warnings
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +18,7 @@ from PIL import Image
 
 import natcore
 import natimg
-from natcore._stack import PHI_WIDTHS
-from natimg._layers.kinds import KINDS
+from fuzz.seeds import small_network, small_stack
 
 ROOT = Path(__file__).parents[1]
 CONSUMERS = ROOT / "tests/consumers"
@@ -128,28 +126,6 @@ def test_a_map_of_a_picture_in_c(c_project, model):
         assert_allclose(np.asarray(drawn), 255 * expected / expected.max(), atol=0.6)
     refused = subprocess.run([*command[:2], "9", *command[3:]], cwd=c_project, capture_output=True)
     assert refused.returncode == 1 and b"another side" in refused.stderr
-
-
-def small_stack(dtype=np.float64):
-    """Every kind of layer and every phi."""
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((50, 6), dtype)
-    layers = []
-    for kind, (phi, width) in zip(KINDS.values(), cycle(PHI_WIDTHS.items())):
-        layer = kind.start(x, 5, rng)
-        coefficients = rng.random((layer.n_outputs, 3 if width is None else width), dtype)
-        term = natcore.Term(phi, coefficients, knot_spacing=0.7)
-        layers.append(replace(layer, name=kind.name, term=term))
-        x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
-    return natcore.Stack(layers, constant=-1.5)
-
-
-def small_network():
-    """For patches of 3 x 3."""
-    draw = np.random.default_rng(0).random
-    first = natcore.Gain.from_whitening(draw((5, 9)), draw((8, 9)), remove_dc=True)
-    third = natcore.Gain.from_whitening(draw((3, 4)) - 0.5, draw((4, 4)), mean=draw(4))
-    return natcore.Network(first, draw((4, 5)), third)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

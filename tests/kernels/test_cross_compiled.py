@@ -1,4 +1,4 @@
-"""The NEON kernels, cross-compiled and emulated by `make test-arm`.
+"""The kernels on another system, cross-compiled and emulated by `make test-arm` or `test-windows`.
 
 Values are held to the plain formulas. Gradients are held to this machine's in float64, which the
 other tests hold to finite differences.
@@ -23,19 +23,19 @@ from trial_stacks import as_type, random_stack, samples, stack_of_all
 
 import natcore
 
-COMMAND = shlex.split(os.environ.get("NATCORE_ARM_COMMAND", ""))
+COMMAND = shlex.split(os.environ.get("NATCORE_CROSS_COMMAND", ""))
 FORMS = ("euclidean", "spherical", "denoising")
 N_SAMPLES = 131
 N_INPUTS = 49
 N_UNITS = 23  # so that products have whole tiles, and short ones
 
 pytestmark = [
-    pytest.mark.skipif(not COMMAND, reason="`make test-arm` runs it"),
+    pytest.mark.skipif(not COMMAND, reason="`make test-arm` and `make test-windows` run it"),
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),
 ]
 
 
-def on_arm(job, stack, x, n_out, **settings):
+def elsewhere(job, stack, x, n_out, **settings):
     """The loss and the array that a job gives, which must be the same on 1 thread and on 5."""
     results = set()
     with tempfile.TemporaryDirectory() as folder:
@@ -50,7 +50,7 @@ def on_arm(job, stack, x, n_out, **settings):
     assert len(results) == 1
     printed, content = results.pop()
     isa, loss = printed.split()
-    assert isa == "neon"
+    assert isa == os.environ["NATCORE_CROSS_ISA"]
     return float(loss), np.frombuffer(content, stack.dtype)
 
 
@@ -60,17 +60,19 @@ class Emulated:
     Noise = natcore.Noise
 
     def mean_log_density(self, stack, x):
-        return on_arm("mean", stack, x, stack.size)
+        return elsewhere("mean", stack, x, stack.size)
 
     def nce(self, stack, x, noise, n_noise, **options):
-        return on_arm("nce", stack, x, stack.size, n_noise=n_noise, **asdict(noise), **options)
+        return elsewhere("nce", stack, x, stack.size, n_noise=n_noise, **asdict(noise), **options)
 
     def conditional_nce(self, stack, x, noise, **options):
-        return on_arm("conditional", stack, x, stack.size, **asdict(noise), **options)
+        return elsewhere("conditional", stack, x, stack.size, **asdict(noise), **options)
 
     def score_matching(self, stack, x, form, noise=Noise(), **options):  # noqa: B008
         job = "denoising" if "n_draws" in options else "matching"
-        return on_arm(job, stack, x, stack.size, form=FORMS.index(form), **asdict(noise), **options)
+        return elsewhere(
+            job, stack, x, stack.size, form=FORMS.index(form), **asdict(noise), **options
+        )
 
 
 @pytest.fixture
@@ -86,7 +88,7 @@ def test_outputs_density_and_score(stack, dtype):
         "score": reference_layers.score(stack, x),
     }
     for job, values in expected.items():
-        _, found = on_arm(job, as_type(stack, dtype), x, values.size)
+        _, found = elsewhere(job, as_type(stack, dtype), x, values.size)
         assert_close(found, values.ravel(), 1e-3 if dtype == np.float32 else 1e-6)
 
 
@@ -115,7 +117,7 @@ def test_exact_score_matching(form, density, dtype):
 
 def test_image_score(dtype):
     stack, image = stack_of_all(), samples(14, 14)
-    _, found = on_arm("image_score", as_type(stack, dtype), image, image.size, side=3)
+    _, found = elsewhere("image_score", as_type(stack, dtype), image, image.size, side=3)
     expected = reference_layers.image_score(stack, image[None])
     assert_close(found, expected.ravel(), 1e-3 if dtype == np.float32 else 1e-6)
 
@@ -127,12 +129,12 @@ def test_gabor_stimulus(dtype):
     across = r * np.cos(gabor["orientation"]) + c * np.sin(gabor["orientation"])
     window = np.exp(-(r**2 + c**2) / (2 * gabor["sigma"] ** 2))
     stimulus = window * np.cos(2 * np.pi * gabor["frequency"] * across + gabor["phase"])
-    _, found = on_arm("gabor", as_type(stack, dtype), [], stack.n_outputs, side=7, **gabor)
+    _, found = elsewhere("gabor", as_type(stack, dtype), [], stack.n_outputs, side=7, **gabor)
     assert_close(found, natcore.forward(stack, stimulus.reshape(1, -1))[0])
 
 
 def test_noise(stack, dtype):
-    _, found = on_arm("noise", as_type(stack, dtype), [], N_INPUTS, n=1, seed=7, first=3)
+    _, found = elsewhere("noise", as_type(stack, dtype), [], N_INPUTS, n=1, seed=7, first=3)
     assert_close(found, reference.normals(7, 3, N_INPUTS), 1e-5)
 
 
@@ -140,14 +142,14 @@ def test_ica_sums(stack, dtype):
     x, filters = samples(N_SAMPLES, N_INPUTS), stack.layers[0].learned["weights"]
     bent = np.tanh(x @ filters.T)
     expected = np.concatenate([(bent.T @ x).ravel(), (1 - bent**2).sum(axis=0)])
-    assert_close(on_arm("ica", as_type(stack, dtype), x, expected.size)[1], expected)
+    assert_close(elsewhere("ica", as_type(stack, dtype), x, expected.size)[1], expected)
 
 
 def test_adam(stack, dtype):
     parameters, gradient, mean, power = arrays = samples(4, 1001)
     power **= 2
     settings = {"step_size": 0.1, "beta1": 0.9, "beta2": 0.99, "lower": -1}
-    _, found = on_arm("adam", as_type(stack, dtype), arrays, 1001, n=1001, **settings)
+    _, found = elsewhere("adam", as_type(stack, dtype), arrays, 1001, n=1001, **settings)
     move = (9 * mean + gradient) / np.sqrt(99 * power + gradient**2)
     assert_close(found, np.maximum(parameters - 0.1 * move, -1))
 
@@ -158,17 +160,17 @@ def test_feature_maps(dtype):
     image = rng.random((130, 130))
     windows = np.lib.stride_tricks.sliding_window_view(image, (12, 12))
     expected = layers(windows.reshape(-1, 144))["y3"].T.ravel()
-    _, maps = on_arm("maps", network._stack, image, expected.size, side=12)
+    _, maps = elsewhere("maps", network._stack, image, expected.size, side=12)
     assert_close(maps, expected)
 
 
 def test_whole_images(dtype):
     stack, image = stack_of("as the prior"), np.random.default_rng(0).standard_normal((37, 37))
     images = image[None, ..., None]
-    log_p, score = on_arm("whole_score", as_type(stack, dtype), image, image.size)
+    log_p, score = elsewhere("whole_score", as_type(stack, dtype), image, image.size)
     assert log_p == pytest.approx(plain(stack, images)[1][0], rel=1e-4)
     assert_close(score, natcore.evaluate_images(stack, images, score=True).score.ravel())
-    loss, gradient = on_arm("whole_match", as_type(stack, dtype), image, stack.size)
+    loss, gradient = elsewhere("whole_match", as_type(stack, dtype), image, stack.size)
     expected = natcore.match_images(stack, images, images)
     assert loss == pytest.approx(expected.value, rel=1e-4)
     assert_close(gradient, expected.gradient)

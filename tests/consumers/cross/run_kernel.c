@@ -1,6 +1,6 @@
 /* run_kernel JOB STACK SAMPLES OUT [NAME VALUE]...
  *
- * Runs one kernel on an exported stack and a file of samples, for tests/kernels/test_arm.py. Its
+ * Runs one kernel on an exported stack and a file of samples, for test_cross_compiled.py. Its
  * array goes to OUT. It prints the instruction set, and then any loss. Absent settings are 0. */
 #include <stdio.h>
 #include <stdlib.h>

@@ -11,13 +11,17 @@
 
 #include <pthread.h>
 
+#include "aligned.h"
+
 static int forked;
 
+#ifndef _WIN32
 static void note_fork(void) { forked = 1; }
 
 __attribute__((constructor)) static void watch_for_forks(void) {
     pthread_atfork(NULL, NULL, note_fork);
 }
+#endif
 
 int natcore_is_forked(void) { return forked; }
 
@@ -30,7 +34,6 @@ static void run_alone(share_function *function, void *context, int n_shares) {
 #include <omp.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <time.h>
 
 /* Waking a sleeper takes tens of microseconds, so stay up between the kernels of a training step.
@@ -123,7 +126,7 @@ static void *host(void *argument) {
 static void release(crew *c) {
     for (int i = 0; i < c->size; i++) tear_down_flag(&c->offers[i]);
     tear_down_flag(&c->n_unfinished);
-    free(c);
+    free_aligned(c);
 }
 
 static void dismiss(void *argument) {
@@ -138,9 +141,8 @@ static void dismiss(void *argument) {
 }
 
 static crew *hire(int size) {
-    void *memory;
-    if (posix_memalign(&memory, _Alignof(crew), sizeof(crew))) return NULL;
-    crew *c = memory;
+    crew *c = allocate_aligned(_Alignof(crew), sizeof(crew));
+    if (!c) return NULL;
     c->size = size;
     for (int i = 0; i < size; i++) set_up_flag(&c->offers[i]);
     set_up_flag(&c->n_unfinished);

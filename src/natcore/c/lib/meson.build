@@ -24,6 +24,11 @@ elif host_machine.cpu_family() == 'aarch64'
   isa_flags += {'neon': ['-DUSE_NEON']}
 endif
 
+# On Windows, GCC spills wide vectors to a stack that it has aligned to only 16 bytes.
+if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+  add_project_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
+endif
+
 # Without them, as in GCC 9, all products are float32.
 if cc.has_argument('-mavx512bf16')
   bfloat16_flags = ['-DCOMPILER_HAS_BFLOAT16']

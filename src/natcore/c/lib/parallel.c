@@ -8,6 +8,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "aligned.h"
 #include "crew.h"
 #include "natcore.h"
 #include "processors.h"
@@ -16,7 +17,7 @@ enum { MAX_WORKER_BYTES = 16384, SHARED = NATCORE_MAX_SHARES };
 
 /* Scratch outlives a call, since faulting in fresh pages costs as much as a training step. Under
  * AddressSanitizer none is kept, so that its bounds are those of the call. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 #define MAX_KEPT_BYTES 1
 #else
 #define MAX_KEPT_BYTES (64 << 20)
@@ -31,7 +32,7 @@ typedef struct {
 static pthread_key_t scratch_key;
 
 static void drop_scratch(scratch *kept, int share) {
-    free(kept->memory[share]);
+    free_aligned(kept->memory[share]);
     kept->memory[share] = NULL;
     kept->bytes[share] = 0;
 }
@@ -56,8 +57,8 @@ static scratch *scratch_for(int first, int end, size_t bytes) {
     for (int share = first; share < end; share++) {
         if (kept->bytes[share] >= bytes) continue;
         drop_scratch(kept, share);
-        void *fresh;
-        if (posix_memalign(&fresh, CACHE_LINE, bytes)) {
+        void *fresh = allocate_aligned(CACHE_LINE, bytes);
+        if (!fresh) {
             while (share-- > first) drop_scratch(kept, share);
             return NULL;
         }

@@ -1,0 +1,63 @@
+"""Sound files for the fuzzer to start from. Usage: python seeds.py FOLDER"""
+
+import sys
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+import natcore
+from natcore._stack import PHI_WIDTHS
+from natimg._layers.kinds import KINDS
+from natimg._layers.linear import linear
+from natimg._layers.pool import pool
+from natimg._layers.rectify import rectify
+from natimg._layers.window import window
+
+
+def small_stack(dtype=np.float64):
+    """Every kind of layer and every phi."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((50, 6), dtype)
+    layers = []
+    for kind, (phi, width) in zip(KINDS.values(), cycle(PHI_WIDTHS.items())):
+        layer = kind.start(x, 5, rng)
+        coefficients = rng.random((layer.n_outputs, 3 if width is None else width), dtype)
+        term = natcore.Term(phi, coefficients, knot_spacing=0.7)
+        layers.append(replace(layer, name=kind.name, term=term))
+        x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
+    return natcore.Stack(layers, constant=-1.5)
+
+
+def small_network():
+    """For patches of 3 x 3."""
+    draw = np.random.default_rng(0).random
+    first = natcore.Gain.from_whitening(draw((5, 9)), draw((8, 9)), remove_dc=True)
+    third = natcore.Gain.from_whitening(draw((3, 4)) - 0.5, draw((4, 4)), mean=draw(4))
+    return natcore.Network(first, draw((4, 5)), third)
+
+
+def small_prior():
+    def draw(*shape):
+        return np.random.default_rng(0).random(shape, np.float32)
+
+    lower = [
+        window(1, 2, 2),
+        linear(draw(3, 5)),
+        pool(draw(2, 3), term=natcore.Term("root", draw(2, 0))),
+    ]
+    upper = [
+        window(2, 3, 1),
+        linear(draw(2, 19)),
+        rectify(2, 1.0, term=natcore.Term("log", draw(2, 1))),
+    ]
+    return natcore.Stack([*lower, *upper])
+
+
+if __name__ == "__main__":
+    network, single = small_network(), small_stack(np.float32)
+    seeds = [network, replace(network, layer3=None), small_stack(), single, small_prior()]
+    seeds += [natcore.Stack([layer]) for layer in single.layers]
+    for number, seed in enumerate(seeds):
+        Path(sys.argv[1], f"seed-{number}").write_bytes(seed.to_bytes())
