@@ -1,4 +1,8 @@
-"""Classify images by each layer's features, by those of random filters, and by their pixels.
+"""
+Features for a classifier
+=========================
+
+Classify images by each layer's features, by those of random filters, and by their pixels.
 
 The task is to say which of twelve photographs a crop is from. Training crops come from the left
 halves and test crops from the right, and each loses its own brightness and contrast.
@@ -6,6 +10,7 @@ halves and test crops from the right, and each loses its own brightness and cont
 
 from copy import deepcopy
 
+import matplotlib.pyplot as plt
 import numpy as np
 import skimage.data
 from sklearn.linear_model import LogisticRegression
@@ -43,6 +48,14 @@ for name, model in (("random filters", random), ("learned", learned)):
         )
 
 train, test = crops_from(0), crops_from(1)
+accuracies = {}
 for name, transformer in features.items():
     classifier = make_pipeline(transformer, StandardScaler(), LogisticRegression(max_iter=2000))
-    print(f"{name:24} {classifier.fit(train, labels).score(test, labels):.1%}")
+    accuracies[name] = classifier.fit(train, labels).score(test, labels)
+    print(f"{name:24} {accuracies[name]:.1%}")
+
+_, ax = plt.subplots(figsize=(6, 3), layout="constrained")
+ax.barh(list(accuracies), list(accuracies.values()))
+ax.set(xlabel="share of test crops that it gets right")
+ax.invert_yaxis()
+plt.show()

@@ -1,6 +1,9 @@
-"""Score matching against noise-contrastive estimation, on data whose subspaces are known.
+"""
+Two estimators
+==============
 
-Usage: python compare_estimators.py [number of seeds]
+Score matching against noise-contrastive estimation, on data whose subspaces are known. An argument
+on the command line sets the number of seeds.
 """
 
 import sys
@@ -39,4 +42,4 @@ for estimator in ("score-matching", "nce"):
 by_size.set(xlabel="samples", ylabel="energy in the wrong subspaces")
 by_time.set(xlabel="seconds", xlim=(0, 1.2 * by_time.get_xlim()[1]))
 by_size.legend()
-figure.savefig("estimators.png", dpi=110)
+plt.show()

@@ -1,4 +1,10 @@
-"""The poster's Figure 3: the two-layer model finds the subspaces of artificial data."""
+"""
+The two-layer poster: artificial data
+=====================================
+
+The poster's Figure 3. The model finds the subspaces that the data were made from, so both matrices
+are in blocks.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -7,7 +13,8 @@ import natimg
 from natimg import plot
 
 data, mixing, subspaces = natimg.make_isa(10_000, 21, 3, rng=0)
-model = natimg.TwoLayerModel(remove_dc=False, gain_control=False, random_state=0).fit(data)
+model = natimg.TwoLayerModel(remove_dc=False, gain_control=False, random_state=0, verbose=False)
+model.fit(data)
 
 product = model.filters_ @ mixing
 energy = product**2 @ (subspaces[:, None] == np.unique(subspaces))
@@ -24,4 +31,4 @@ plot.matrix(model.weights2_[order][:, order], ax=right).set(
     title="second layer", xlabel="filter", ylabel="unit"
 )
 plot.training(model, fig=convergence)
-figure.savefig("isa.png", dpi=110)
+plt.show()

@@ -1,8 +1,14 @@
-"""Put a function of your own through the paper's protocol. This one is an end-stopped cell."""
+"""
+Probing a function of your own
+==============================
 
+Any function of images can be put through the paper's protocol. This one is an end-stopped cell.
+"""
+
+import matplotlib.pyplot as plt
 import numpy as np
 
-from natimg import analysis
+from natimg import analysis, plot
 
 rows, columns = np.indices((32, 32)) - 15.5
 
@@ -24,3 +30,5 @@ print(
     f"is inhibited most at column {field.columns[field.inhibition.max(axis=(0, 2)).argmax()]:.0f}"
 )
 print(f"F1/F0 = {tuning.f1_f0[0]:.2f}")
+plot.tuning(tuning)
+plt.show()

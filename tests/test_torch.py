@@ -76,6 +76,7 @@ def test_maps_energy_and_gradient_agree(models, name):
     for layer in range(1, model._depth + 1):
         assert_close(model.to_torch(layer)(batch_of(image))[0], model.feature_maps(image, layer))
     strided = model.to_torch(stride=3, padding="same")(batch_of(image, 1 - image))
+    assert strided.is_contiguous()  # as plenoptic expects
     assert_close(strided[1], model.feature_maps(1 - image, stride=3, padding="same"))
 
     # Two windows, side by side.

@@ -30,7 +30,6 @@ _WHITENING_SAMPLES = 100_000
 _ICA_ITERATIONS = 20
 _PROBE_SAMPLES = 10_000
 _STORED_NOISE = 100_000
-_UPPER_SAMPLES, _UPPER_NOISE = 300_000, 400_000
 _UPPER_BATCH, _UPPER_RATIO = 512, 6
 
 
@@ -144,8 +143,8 @@ class Fit:
             signed = backend.array(signs[:, None] * filters)
             return self._mapped(lambda chunk: to_z2(signed, chunk), rows, model.whitening.rank)
 
-        data = through(x[:_UPPER_SAMPLES], np.ones(N_COMPONENTS, np.float32))
-        n_copies = _UPPER_NOISE // len(noise)
+        data = through(x[: BRISK.upper_samples], np.ones(N_COMPONENTS, np.float32))
+        n_copies = BRISK.upper_noise // len(noise)
         noise = np.concatenate([through(noise, self._signs(N_COMPONENTS)) for _ in range(n_copies)])
         start = self._upper_start(data[:_PROBE_SAMPLES], noise[:_PROBE_SAMPLES])
         batches = (

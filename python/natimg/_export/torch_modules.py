@@ -70,7 +70,7 @@ class PatchModule(ModelModule):
 
     def forward(self, images: Tensor) -> Tensor:
         """(batch, units, rows, columns), with any frames before the rows."""
-        return self.stack(self._samples(images), self.output).movedim(-1, 1)
+        return self.stack(self._samples(images), self.output).movedim(-1, 1).contiguous()
 
     def energy(self, images: Tensor) -> Tensor:
         """Minus the whole model's log density, summed over the windows: (batch,)."""
@@ -140,7 +140,7 @@ class DeepPriorModule(ModelModule):
     def forward(self, images: Tensor, sigma: Sigma | None = None) -> Tensor:
         """(batch, units, rows, columns)"""
         stack, x = self._stack_and_input(images, sigma)
-        return stack(x, self.output).movedim(-1, 1)
+        return stack(x, self.output).movedim(-1, 1).contiguous()
 
     def energy(self, images: Tensor, sigma: Sigma | None = None) -> Tensor:
         """Minus the log density of images with noise of deviation `sigma`: (batch,)."""

@@ -35,8 +35,6 @@ _LOWER_CURVES = Title(key="layer 2 curves", label="layer 2 curves")
 _UPPER_AGAIN = Title(key="layer 3 again", label="layer 3 again")
 _UPPER_CURVES = Title(key="layer 3 curves", label="layer 3 curves")
 
-_UPPER_SAMPLES = 300_000
-_UPPER_NOISE = 400_000
 _UPPER_QUANTILE = 0.75
 
 
@@ -214,14 +212,14 @@ class ThreeLayerRecipe:
     def _fit_upper(
         self, title: Title, model: ThreeLayers, n_steps: int, plan: Plan, weights_move: bool = True
     ) -> ThreeLayers:
-        objective = self._upper_contrast(title.key, model.to_z2, n_steps)
+        objective = self._upper_contrast(title.key, model.to_z2, n_steps, plan)
         step_sizes = _moving(plan.upper_steps(self.trainer.batch_size), weights_move)
         stage = Stage(title, objective, n_steps, step_sizes, schedule=plan.upper_schedule)
         upper = self.trainer.optimise(stage, model.upper)
         model = replace(model, upper=upper, joint_offset=0.0)
         return replace(model, joint_offset=self._offset(model.joint, "joint"))
 
-    def _upper_contrast(self, key: str, to_z2: natcore.Stack, n_steps: int) -> Contrast:
+    def _upper_contrast(self, key: str, to_z2: natcore.Stack, n_steps: int, plan: Plan) -> Contrast:
         """Layers 1 and 2 are fixed, so data and noise go through them once, and are kept."""
         trainer, run = self.trainer, self.trainer.run
         noise = trainer.noise(key)
@@ -242,8 +240,8 @@ class ThreeLayerRecipe:
             width = 2 * to_z2.n_outputs  # two feeds share the memory
             return Feed(run, name, rows, prepare, width=width, n_steps=n_steps, batch_size=size)
 
-        patches = trainer.train.sample(_UPPER_SAMPLES, run.seed(key))
-        numbers = Rows(np.arange(_UPPER_NOISE)[:, None], to_z2.dtype)
+        patches = trainer.train.sample(plan.upper_samples, run.seed(key))
+        numbers = Rows(np.arange(plan.upper_noise)[:, None], to_z2.dtype)
         data_feed = feed(key, patches, self._from_patches(to_z2), 1)
         noise_feed = feed(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
         return Contrast(

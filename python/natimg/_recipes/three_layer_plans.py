@@ -1,4 +1,4 @@
-"""How fast the three-layer model's arrays move, and how many samples each start needs."""
+"""How fast the three-layer model's arrays move, and how many samples each part needs."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,8 @@ class Plan:
     lower_schedule: Schedule
     upper_schedule: Schedule
     ica_samples: int
+    upper_samples: int
+    upper_noise: int
     revives_like_the_rest: bool
 
     def lower_steps(self, n_components: int, batch_size: int) -> StepSizes:
@@ -58,6 +60,8 @@ BRISK = Plan(
     ),
     upper_schedule=Schedule(decay_share=1),
     ica_samples=40_000,
+    upper_samples=900_000,
+    upper_noise=1_200_000,
     revives_like_the_rest=True,
 )
 
@@ -72,5 +76,7 @@ GENTLE = Plan(
     lower_schedule=Schedule(),
     upper_schedule=Schedule(),
     ica_samples=lower_layers.ICA_SAMPLES,
+    upper_samples=300_000,
+    upper_noise=400_000,
     revives_like_the_rest=False,
 )
