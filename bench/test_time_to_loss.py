@@ -1,5 +1,7 @@
 """From a million patches in memory to the paper's model, with every start and compilation."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
@@ -11,8 +13,8 @@ N_PATCHES = 1_000_000
 SEED = 0
 WORST_ERRORS = {"layer2_error": 0.123, "layer3_error": 0.10}
 SPREAD = 0.005  # between seeds; a fit that misses by more than this is broken
-# The cheapest that reached our errors on a validation strip: docs/speed.md lists what was tried.
-PEER_SETTINGS = Settings(n_steps=4000, batch_size=512, noise_ratio=2, n_steps3=1200)
+# Everyone takes these: the cheapest that reach those errors on a validation strip.
+SETTINGS = Settings(n_steps=4000, batch_size=512, noise_ratio=2, n_steps3=1200)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +27,8 @@ def patches(scenes):
 def own_fit(train, held_out, precision):
     own_precision = "mixed" if precision == "bfloat16" else "float32"
     model = natimg.ThreeLayerModel(precision=own_precision, memory_mb=4000, random_state=SEED)
-    model.set_params(verbose=False).fit(train, validation=held_out)
+    model.set_params(**asdict(SETTINGS), tidy_pools=False, verbose=False)
+    model.fit(train, validation=held_out)
     return model._preprocessing, model._layers()
 
 
@@ -39,7 +42,7 @@ def test_time_to_loss(benchmark, patches, impl, precision):
         compile_seconds = 0
     else:
         backend = backend_for(impl, precision)
-        preprocessing, layers = benchmark.pedantic(Fit(backend, PEER_SETTINGS, SEED).run, (train,))
+        preprocessing, layers = benchmark.pedantic(Fit(backend, SETTINGS, SEED).run, (train,))
         compile_seconds = backend.compile_seconds
     errors = layers.errors(preprocessing, preprocessing.usable(held_out))
     misses = [errors[name] - worst for name, worst in WORST_ERRORS.items()]

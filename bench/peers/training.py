@@ -143,7 +143,8 @@ class Fit:
             signed = backend.array(signs[:, None] * filters)
             return self._mapped(lambda chunk: to_z2(signed, chunk), rows, model.whitening.rank)
 
-        data = through(x[: BRISK.upper_samples], np.ones(N_COMPONENTS, np.float32))
+        n_data = min(BRISK.upper_samples, self.settings.n_steps3 * _UPPER_BATCH)
+        data = through(x[:n_data], np.ones(N_COMPONENTS, np.float32))
         n_copies = BRISK.upper_noise // len(noise)
         noise = np.concatenate([through(noise, self._signs(N_COMPONENTS)) for _ in range(n_copies)])
         start = self._upper_start(data[:_PROBE_SAMPLES], noise[:_PROBE_SAMPLES])
