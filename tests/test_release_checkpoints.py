@@ -1,6 +1,7 @@
 """Fits that the release left in the middle of a stage go on from there."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -49,26 +50,16 @@ def test_resuming(name, tmp_path):
             assert distance < TOLERANCE * np.linalg.norm(unbroken[weights]), weights
 
 
-def with_settings(source, target, **settings):
-    with np.load(source) as archive:
-        members = dict(archive)
-    header = json.loads(str(members["header"]))
-    header["fingerprint"].update(settings)
-    members["header"] = json.dumps(header)
-    with target.open("wb") as file:
-        np.savez(file, **members)
-
-
 @pytest.mark.filterwarnings("ignore:the checkpoint was made with", "ignore:layer . has not learned")
 def test_a_run_that_began_with_other_defaults_keeps_them(tmp_path):
-    with_settings(STORED / "layers-1-2.checkpoint", tmp_path / "run", n_steps3=6000)
+    shutil.copy(STORED / "layers-1-2.checkpoint", tmp_path / "run")
     patches, resuming = inputs.training_patches(6), {"checkpoint": tmp_path / "run", "resume": True}
-    model = FITS["layers-1-2"].model().set_params(n_steps3=natimg.ThreeLayerModel().n_steps3)
+    model = FITS["layers-1-2"].model()
     with pytest.raises(ValueError, match="batch_size was 256 and is now 100"):
         clone(model).set_params(batch_size=100).fit(patches, **resuming)
     model.fit(patches, **resuming)
-    assert (model.batch_size, model.noise_ratio, model.n_steps3) == (256, 6, 6000)
-    assert model.history_[-1]["step"] == 6000
+    assert (model.batch_size, model.noise_ratio, model.noise_ratio3) == (256, 6, 15)
+    assert not model.tidy_pools
     # It is still such a run when it has been saved again.
-    again = FITS["layers-1-2"].model().set_params(n_steps3=6000).fit(patches, **resuming)
+    again = FITS["layers-1-2"].model().fit(patches, **resuming)
     np.testing.assert_array_equal(again.weights3_, model.weights3_)

@@ -14,7 +14,6 @@ FASTER = {
     "noise_ratio": "1.5",
     "n_steps": "9000",
     "noise_ratio3": "6.0",
-    "n_steps3": "2400",
     "batch_size": "512",
 }
 for parameter in RECORDED["python"]["natimg.ThreeLayerModel"]:

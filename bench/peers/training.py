@@ -152,7 +152,8 @@ class Fit:
             self._batches(data, _UPPER_BATCH),
             self._batches(noise, _UPPER_RATIO * _UPPER_BATCH),
         )
-        step_sizes, n_steps = BRISK.upper_steps(_UPPER_BATCH), self.settings.n_steps3
+        n_steps = self.settings.n_steps3
+        step_sizes = BRISK.upper_steps(_UPPER_BATCH, n_steps)
         upper = self._descend(start, step_sizes, BRISK.upper_schedule, n_steps, batches, False)
         return replace(model, upper=upper)
 

@@ -213,7 +213,7 @@ class ThreeLayerRecipe:
         self, title: Title, model: ThreeLayers, n_steps: int, plan: Plan, weights_move: bool = True
     ) -> ThreeLayers:
         objective = self._upper_contrast(title.key, model.to_z2, n_steps, plan)
-        step_sizes = _moving(plan.upper_steps(self.trainer.batch_size), weights_move)
+        step_sizes = _moving(plan.upper_steps(self.trainer.batch_size, n_steps), weights_move)
         stage = Stage(title, objective, n_steps, step_sizes, schedule=plan.upper_schedule)
         upper = self.trainer.optimise(stage, model.upper)
         model = replace(model, upper=upper, joint_offset=0.0)

@@ -1,6 +1,7 @@
 """How fast the three-layer model's arrays move, and how many samples each part needs."""
 
 from dataclasses import dataclass
+from math import inf
 
 from natimg._layers.stacks import CONSTANT
 from natimg._recipes import lower_layers
@@ -16,6 +17,7 @@ class Plan:
     coefficient_step: float
     constant_step: float
     upper_step: float
+    upper_reach: float  # the most that layer 3's step size times its number of steps may be
     full_batch: int
     lower_schedule: Schedule
     upper_schedule: Schedule
@@ -33,10 +35,12 @@ class Plan:
         }
         return self._for_batch(sizes, batch_size)
 
-    def upper_steps(self, batch_size: int) -> StepSizes:
+    def upper_steps(self, batch_size: int, n_steps: int) -> StepSizes:
+        """The weights grow as they move. Moving too far leaves units seldom active, and worse."""
+        step = min(self.upper_step, self.upper_reach / n_steps)
         sizes = {
-            "drive3.weights": self.upper_step,
-            "y3.coefficients": self.upper_step,
+            "drive3.weights": step,
+            "y3.coefficients": step,
             CONSTANT: lower_layers.CONSTANT_STEP,
         }
         return self._for_batch(sizes, batch_size)
@@ -54,6 +58,7 @@ BRISK = Plan(
     coefficient_step=3e-2,
     constant_step=0.1,
     upper_step=2e-2,
+    upper_reach=30,
     full_batch=512,
     lower_schedule=Schedule(
         beta1=0.5, beta2=0.999, warm_up_steps=100, decay_share=1, decay_power=1.5
@@ -72,6 +77,7 @@ GENTLE = Plan(
     coefficient_step=lower_layers.COEFFICIENT_STEP,
     constant_step=lower_layers.CONSTANT_STEP,
     upper_step=1e-2,
+    upper_reach=inf,
     full_batch=1,
     lower_schedule=Schedule(),
     upper_schedule=Schedule(),
