@@ -1,4 +1,18 @@
-"""Hierarchical models of natural images."""
+"""Hierarchical models of natural images.
+
+The examples in natimg's docstrings all go on from these lines:
+
+>>> import numpy as np
+>>> import skimage.data
+>>> import natimg
+>>> from natimg import analysis, inverse, plot
+>>> photo = skimage.data.camera() / 255
+>>> patches = natimg.sample_patches([photo], 1000, 32, rng=0)
+>>> model = natimg.pretrained("three-layer")
+>>> fits, fields = analysis.fit_gabors(model), analysis.receptive_fields(model)
+>>> clean = photo[100:164, 200:264]
+>>> noisy = clean + np.random.default_rng(0).normal(0, 0.1, clean.shape)
+"""
 
 import lazy_loader
 

@@ -1,4 +1,19 @@
-"""Compiled kernels for hierarchical models of natural images. They need NumPy alone."""
+"""Compiled kernels for hierarchical models of natural images. They need NumPy alone.
+
+The examples in natcore's docstrings all go on from these lines:
+
+>>> import numpy as np
+>>> import natcore
+>>> rng = np.random.default_rng(0)
+>>> x = rng.normal(size=(100, 9))
+>>> filters, pooling = rng.normal(size=(6, 9)), rng.random((4, 6))
+>>> block = natcore.Block(filters, pooling, "log", np.ones((4, 1)))
+>>> network = natcore.Network(natcore.Gain(filters), pooling)
+>>> window = natcore.Layer("window", 1, 10, settings={"side": 3, "stride": 1})
+>>> weights, term = rng.normal(size=(6, 10)), natcore.Term("threshold", np.zeros((6, 1)))
+>>> linear = natcore.Layer("linear", 10, 6, learned={"weights": weights}, term=term)
+>>> convolution = natcore.Stack([window, linear])
+"""
 
 from pathlib import Path
 
@@ -63,10 +78,24 @@ __all__ = [
 
 
 def get_subproject() -> str:
-    """The folder of the C library, to copy or link into a meson project's ``subprojects/``."""
+    """The folder of the C library, to copy or link into a meson project's ``subprojects/``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path(natcore.get_subproject(), "meson.build").exists()
+    True
+    """
     return str(Path(__file__).parent / "c")
 
 
 def get_include() -> str:
-    """The folder that holds ``natcore.h``."""
+    """The folder that holds ``natcore.h``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path(natcore.get_include(), "natcore.h").exists()
+    True
+    """
     return str(Path(get_subproject()) / "include")

@@ -7,7 +7,13 @@ from natcore._arrays import Array
 
 
 class Bfloat16:
-    """Training samples in half the memory: `bits` holds the top halves of their float32 forms."""
+    """Training samples in half the memory: `bits` holds the top halves of their float32 forms.
+
+    Examples
+    --------
+    >>> natcore.Bfloat16(natcore.Bfloat16.encode(x)).bits.nbytes
+    1800
+    """
 
     def __init__(self, bits: Array) -> None:
         self.bits = bits

@@ -128,7 +128,13 @@ cdef class Samples:
 
 
 def build_info():
-    """The instruction set in use, what it and the build offer, and the current thread count."""
+    """The instruction set in use, what it and the build offer, and the current thread count.
+
+    Examples
+    --------
+    >>> natcore.build_info().isa in ("avx512", "avx2", "neon", "portable")
+    True
+    """
     return BuildInfo(
         api.isa().decode(), api.has_bfloat16(), api.has_openmp(),
         (api.has_openmp() and requested.get()) or api.default_threads(),
@@ -156,7 +162,13 @@ cdef evaluate(const natcore_stack *view, dtype, x, pull, wanted):
 
 
 def gain_control(gain, x):
-    """Apply a `Gain` to the rows of `x`. A row with no direction gives zeros."""
+    """Apply a `Gain` to the rows of `x`. A row with no direction gives zeros.
+
+    Examples
+    --------
+    >>> np.allclose(natcore.gain_control(natcore.Gain(filters), x), x @ filters.T)
+    True
+    """
     cdef natcore_stack view
     stack = as_stack(gain, Gain, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
@@ -166,6 +178,11 @@ def forward(network, x, layer=None):
     """One layer's outputs for the rows of `x`: by default a `Stack`'s last, or a `Network`'s "y3".
 
     A network's other layers are "y1", "y2", and "drive3", which is "y3" before it is rectified.
+
+    Examples
+    --------
+    >>> np.allclose(natcore.forward(network, x, "y2"), np.log1p((x @ filters.T) ** 2 @ pooling.T))
+    True
     """
     cdef natcore_stack view
     stack = as_stack_up_to(network, layer, &view)
@@ -180,6 +197,12 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
     ``exp(-(r**2 + c**2) / (2 * sigma**2)) * cos(2 * pi * frequency * (r * cos(o) + c * sin(o))
     + phase)``. Angles are in radians: o = 0 has horizontal stripes, and o turns anticlockwise.
     `layer` is as in `forward`.
+
+    Examples
+    --------
+    >>> grid = {"rows": [1], "columns": [0, 2], "orientations": [0, 1, 2], "phases": [0]}
+    >>> natcore.gabor_grid(network, (3, 3), frequency=0.25, sigma=1, layer="y2", **grid).shape
+    (1, 2, 3, 1, 4)
     """
     cdef natcore_stack view
     stack = as_stack_up_to(network, layer, &view)
@@ -209,14 +232,26 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
 
 
 def activations(block, x):
-    """The outputs `t` of a block's units, or of a stack's last layer, as (samples, units)."""
+    """The outputs `t` of a block's units, or of a stack's last layer, as (samples, units).
+
+    Examples
+    --------
+    >>> natcore.activations(block, x).shape
+    (100, 4)
+    """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
 def log_density(block, x):
-    """``log p`` of each row of `x`, under a `Block` or a `Stack`."""
+    """``log p`` of each row of `x`, under a `Block` or a `Stack`.
+
+    Examples
+    --------
+    >>> np.allclose(natcore.log_density(block, x), -natcore.activations(block, x).sum(axis=1))
+    True
+    """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
     return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
@@ -227,6 +262,12 @@ def score(block, x, pull=None):
 
     With `pull`, (samples, units), the gradient is that of ``log p + sum(pull * t)``, which lets a
     later layer's gradient pass through the block or stack.
+
+    Examples
+    --------
+    >>> log_p, gradient = natcore.score(block, x)
+    >>> log_p.shape, gradient.shape
+    ((100,), (100, 9))
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
@@ -235,7 +276,13 @@ def score(block, x, pull=None):
 
 
 def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
-    """The first `n` samples of a `Noise`, as (n, n_inputs)."""
+    """The first `n` samples of a `Noise`, as (n, n_inputs).
+
+    Examples
+    --------
+    >>> natcore.draw_noise(natcore.Noise(seed=1), 5, 9).shape
+    (5, 9)
+    """
     cdef natcore_noise view = view_noise(noise)
     cdef natcore_dtype code = type_code(dtype)
     if not 0 < n_inputs <= MAX_SIZE:
@@ -264,6 +311,11 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     it enters the weights' gradients by chance, which adds variance and no bias. With `quartets`,
     each draw gives four noise samples, which differ in the signs of quarters of their coordinates.
     That has no bias either, and adds little variance if each filter is spread over the quarters.
+
+    Examples
+    --------
+    >>> natcore.nce(block, x, natcore.Noise(), 200).gradient.shape == (block.size,)
+    True
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
@@ -311,6 +363,11 @@ def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None,
     standard normal and has the seed of `noise`. If `noise` has a radius, each copy is brought back
     to the data's sphere. With hidden coordinates, that is the noise's sphere. Without, it is each
     sample's own, and `sigma` is measured as if that had the noise's radius. See `nce` for the rest.
+
+    Examples
+    --------
+    >>> natcore.conditional_nce(block, x, 0.5, n_draws=4).gradient.shape == (block.size,)
+    True
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
@@ -359,6 +416,13 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
     along a sphere. Its noisy copies are those of `conditional_nce`, and it alone heeds `bfloat16`.
     With `image_side` it takes flattened square images, whose score is `image_score`. The loss then
     covers the pixels that lie in the full number of patches. The rest is as in `nce`.
+
+    Examples
+    --------
+    >>> loss = natcore.score_matching(block, x)
+    >>> moved = block.unflatten(block.flatten() - 0.001 * loss.gradient)
+    >>> natcore.score_matching(moved, x).value < loss.value
+    True
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
@@ -394,6 +458,11 @@ def mean_log_density(block, data, *, index=None, gradient=True):
     """The mean of ``log p``, with its gradient in the parameters, as a `Loss`.
 
     That gradient on data, less the one on the model's own samples, is the likelihood's.
+
+    Examples
+    --------
+    >>> np.allclose(natcore.mean_log_density(block, x).value, natcore.log_density(block, x).mean())
+    True
     """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
@@ -409,7 +478,13 @@ def mean_log_density(block, data, *, index=None, gradient=True):
 
 
 def ica_sums(filters, data, *, bfloat16=False):
-    """FastICA's sums, ``tanh(y).T @ data`` and ``(1 - tanh(y)**2).sum(0)``, y = data @ filters.T"""
+    """FastICA's sums, ``tanh(y).T @ data`` and ``(1 - tanh(y)**2).sum(0)``, y = data @ filters.T
+
+    Examples
+    --------
+    >>> [each.shape for each in natcore.ica_sums(filters, x)]
+    [(6, 9), (6,)]
+    """
     filters = checked("filters", filters, float_type(filters), None, None)
     cdef Samples samples = Samples("data", data, None, filters.dtype, filters.shape[1])
     cdef natcore_dtype code = type_code(filters.dtype)
@@ -426,7 +501,15 @@ def ica_sums(filters, data, *, bfloat16=False):
 
 def adam_step(parameters, gradient, first_moment, second_moment, *, step, step_size, beta1=0.9,
               beta2=0.999, epsilon=1e-8, lower=-INFINITY):
-    """Take Adam's `step`-th step, counted from 1, in place, and clip the result at `lower`."""
+    """Take Adam's `step`-th step, counted from 1, in place, and clip the result at `lower`.
+
+    Examples
+    --------
+    >>> parameters, first, second = np.zeros((3, 2))
+    >>> natcore.adam_step(parameters, np.array([5.0, -2]), first, second, step=1, step_size=0.1)
+    >>> parameters.round(3).tolist()
+    [-0.1, 0.1]
+    """
     cdef natcore_dtype code = type_code(parameters.dtype)
     for name, array in (
         ("parameters", parameters), ("first_moment", first_moment), ("second_moment", second_moment)

@@ -25,6 +25,11 @@ def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None
 
     `frames` is (frames, height, width, channels), and `window` is (frames, height, width). Windows
     move a frame at a time, and by `stride` pixels down and across. `out` is an array to fill.
+
+    Examples
+    --------
+    >>> natcore.feature_maps(network, rng.random((1, 20, 30, 1)), (1, 3, 3), layer="y2").shape
+    (4, 1, 18, 28)
     """
     cdef natcore_stack view
     stack = as_stack_up_to(network, layer, &view)
@@ -57,7 +62,13 @@ def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None
 
 
 def image_score(block, image):
-    """The gradient in `image` of the sum of ``log p`` over all its square patches."""
+    """The gradient in `image` of the sum of ``log p`` over all its square patches.
+
+    Examples
+    --------
+    >>> natcore.image_score(block, rng.random((20, 30))).shape
+    (20, 30)
+    """
     cdef natcore_stack view
     stack = as_stack(block, Block, &view)
     image = checked("image", image, stack.dtype, None, None)
@@ -95,6 +106,11 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
 
     `maps` are its last layer's, as (n, rows, columns, units). `log_p` sums its terms over all
     places, in float64, and `score` is the gradient of that in the images.
+
+    Examples
+    --------
+    >>> natcore.evaluate_images(convolution, rng.random((2, 20, 30, 1)), maps=True).maps.shape
+    (2, 20, 30, 6)
     """
     cdef natcore_stack view
     cdef natcore_images seen
@@ -122,6 +138,12 @@ def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
 
     For denoising score matching, an image is ``x + sigma e`` and its target ``-e / sigma``. The
     stack and images are as in `evaluate_images`, and the rest as in `nce`.
+
+    Examples
+    --------
+    >>> images, noise = rng.normal(size=(2, 2, 20, 30, 1))
+    >>> natcore.match_images(convolution, images + noise, -noise).gradient.shape
+    (67,)
     """
     cdef natcore_stack view
     cdef natcore_images seen

@@ -37,6 +37,12 @@ class Term:
     "log"              ``-a * t``                                a
     "spline"           cubic spline, knots `knot_spacing` apart  up to 32 slopes
     ================== ========================================= ===============
+
+    Examples
+    --------
+    >>> term = natcore.Term("log", np.ones((4, 1)))
+    >>> list(natcore.Layer("pool", 6, 4, learned={"weights": pooling}, term=term).parameters)
+    ['weights', 'coefficients']
     """
 
     phi: Phi
@@ -61,6 +67,11 @@ class Layer:
 
     The arrays and settings come in the order that natcore.h gives for the `kind`; their keys are
     for people. A fixed array that is absent is None.
+
+    Examples
+    --------
+    >>> list(natcore.Layer("pool", 6, 4, learned={"weights": pooling}, name="y2").parameters)
+    ['weights']
     """
 
     kind: str
@@ -127,6 +138,13 @@ class Stack:
 
     A sample for which the first layer gives only zeros is blank, and gives zeros in every layer.
     The gradient in the first `n_fixed` layers is not computed, but set to zero.
+
+    Examples
+    --------
+    >>> first = natcore.Layer("linear", 9, 6, learned={"weights": filters}, name="y1")
+    >>> second = natcore.Layer("pool", 6, 4, learned={"weights": pooling}, name="y2")
+    >>> natcore.forward(natcore.Stack([first, second]), x, "y1").shape
+    (100, 6)
     """
 
     layers: Sequence[Layer]

@@ -31,6 +31,12 @@ class Gain:
     `v` is the input less its own average (if `remove_dc`) and less `mean`. `norm_factor` is zero
     below its diagonal; without it nothing is scaled. With `remove_dc`, each row of both matrices
     must sum to zero. `from_whitening` sees to all that.
+
+    Examples
+    --------
+    >>> gain = natcore.Gain.from_whitening(np.eye(9)[:3], np.eye(9))
+    >>> natcore.gain_control(gain, x).shape
+    (100, 3)
     """
 
     projection: Array
@@ -103,7 +109,14 @@ def _rectifier(n_units: int, name: str = "", term: Term | None = None) -> Layer:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """``y1 = layer1(x)``, ``y2 = log1p(pooling @ y1**2)``, ``y3 = max(layer3(y2), 0)``."""
+    """``y1 = layer1(x)``, ``y2 = log1p(pooling @ y1**2)``, ``y3 = max(layer3(y2), 0)``.
+
+    Examples
+    --------
+    >>> third = natcore.Gain(rng.normal(size=(2, 4)))
+    >>> natcore.forward(natcore.Network(natcore.Gain(filters), pooling, third), x).shape
+    (100, 2)
+    """
 
     layer1: Gain
     pooling: Array
@@ -157,6 +170,11 @@ class Block:
 
     ``t = log1p(pooling @ y**2)``, or ``max(y, 0)`` if `pooling` is None. `phi`, `coefficients` and
     `knot_spacing` are those of a `Term`.
+
+    Examples
+    --------
+    >>> natcore.Block(filters, None, "threshold", np.zeros((6, 1))).size
+    61
     """
 
     filters: Array
@@ -215,6 +233,12 @@ class Noise:
 
     Hiding two gives the uniform ball. Radius 0 means standard normal noise instead.
     Sample ``i`` depends on `seed` and ``first + i`` alone.
+
+    Examples
+    --------
+    >>> draws = natcore.draw_noise(natcore.Noise(radius=3.0), 2, 9)
+    >>> np.linalg.norm(draws, axis=1).round(3).tolist()
+    [3.0, 3.0]
     """
 
     radius: float = 0.0
@@ -237,7 +261,14 @@ class ImageResults(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """An objective's value, its flat gradient, and for either NCE the error at equal odds."""
+    """An objective's value, its flat gradient, and for either NCE the error at equal odds.
+
+    Examples
+    --------
+    >>> loss = natcore.score_matching(block, x)
+    >>> block.unflatten(loss.gradient).filters.shape
+    (6, 9)
+    """
 
     value: float
     gradient: Array | None

@@ -10,7 +10,14 @@ requested: ContextVar[int] = ContextVar("natcore_threads", default=0)
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Run the kernels that this Python thread calls on `count` threads; 0 is the default."""
+    """Run the kernels that this Python thread calls on `count` threads; 0 is the default.
+
+    Examples
+    --------
+    >>> with natcore.threads(1):
+    ...     natcore.build_info().threads
+    1
+    """
     if not 0 <= index(count) <= 1024:
         raise ValueError(f"the number of threads must be from 0 to 1024, got {count}")
     token = requested.set(count)

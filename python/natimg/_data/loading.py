@@ -77,6 +77,12 @@ def load_images(
     sequence of (height, width) float32 arrays, or in colour (height, width, channels)
         Integers are divided by the value of white; floats are as stored. The sequence can be
         pickled, and its `source(i)` gives the file and frame that image `i` came from.
+
+    Examples
+    --------
+    >>> images = natimg.load_images([photo, skimage.data.coffee()])
+    >>> [image.shape for image in images]
+    [(512, 512), (400, 600)]
     """
     choice = Choice(key, axes, color=bool(color), video=bool(video))
     return open_images(source, Reading(luminance, shrink_to), choice, skip_corrupt, cache_mb)
@@ -216,6 +222,11 @@ def read_image(
     """Read a file of one image as float32, with the options of `load_images`.
 
     It is (height, width), or in colour (height, width, channels).
+
+    Examples
+    --------
+    >>> natimg.read_image(f"{skimage.data.data_dir}/coffee.png", color=True).shape
+    (400, 600, 3)
     """
     images = load_images(path, color=color, luminance=luminance, key=key, axes=axes)
     if len(images) > 1:

@@ -81,6 +81,12 @@ class PatchStream:
     frames : int
         Cut blocks of that many frames, as (n, frames, size, size). None spans two clips, or a cut
         between scenes. A clip is a video, a stack, or a folder's numbered pictures of one size.
+
+    Examples
+    --------
+    >>> stream = natimg.PatchStream([photo], 100_000, 16, rng=0, part="train")
+    >>> stream.shape, stream[:5].shape
+    ((100000, 16, 16), (5, 16, 16))
     """
 
     def __init__(
@@ -214,6 +220,11 @@ def sample_patches(
 
     Colour adds a last axis of channels, and `frames` an axis after the first. The options are
     those of `PatchStream`. Patches repeat only if the images have too few places.
+
+    Examples
+    --------
+    >>> natimg.sample_patches([skimage.data.coffee()], 50, 16, rng=0, color=True).shape
+    (50, 16, 16, 3)
     """
     rng = np.random.default_rng(rng)
     stream = PatchStream(

@@ -29,6 +29,12 @@ def make_isa(
     data : (n_samples, n_features)
     mixing : (n_features, n_features), with a column for each source
     subspaces : (n_features,), the subspace of each source
+
+    Examples
+    --------
+    >>> data, mixing, subspaces = natimg.make_isa(500, 6, 3, rng=0)
+    >>> data.shape, subspaces.tolist()
+    ((500, 6), [0, 0, 0, 1, 1, 1])
     """
     check_count("n_samples", n_samples)
     check_count("n_features", n_features, MAX_FEATURES)

@@ -10,6 +10,7 @@ import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
 from natimg._formats.fields import Saved
+from natimg._layers.stacks import layer_keys
 from natimg._layers.window import Window
 
 _OVER_PIXELS = ("whitening", "mean", "filters", "features")  # along their last axis
@@ -53,7 +54,7 @@ def _variables(model: Saved) -> dict[str, Any]:
 
 def _of_stack(stack: natcore.Stack) -> dict[str, Any]:
     variables: dict[str, Any] = {"constant": stack.constant}
-    names = [layer.name or f"{layer.kind}{n}" for n, layer in enumerate(stack.layers)]
+    names = layer_keys(stack)
     for name, layer, below in zip(names, stack.layers, [None, *stack.layers]):
         members = {"kind": layer.kind, **layer.parameters, **layer.fixed, **layer.settings}
         if layer.term is not None:

@@ -14,6 +14,7 @@ from torch.nn.functional import linear, pad, relu, softplus
 import natcore
 from natimg._base.types import Array
 from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.stacks import layer_keys
 from natimg._layers.window import Window
 
 _SHARPNESS = 4  # of the threshold
@@ -153,16 +154,12 @@ _PHI: dict[str, Callable[[TorchLayer, Tensor], Tensor]] = {
 # ---- Stacks ----
 
 
-def _keys_of(stack: natcore.Stack) -> list[str]:
-    return [layer.name or f"{layer.kind}{position}" for position, layer in enumerate(stack.layers)]
-
-
 class TorchStack(nn.Module):
     """Its children are its layers, under the names of their outputs."""
 
     def __init__(self, stack: natcore.Stack) -> None:
         super().__init__()
-        for position, (key, layer) in enumerate(zip(_keys_of(stack), stack.layers)):
+        for position, (key, layer) in enumerate(zip(layer_keys(stack), stack.layers)):
             self.add_module(key, TorchLayer(layer, is_first=position == 0))
         self.constant = nn.Parameter(torch.tensor(np.array(stack.constant, stack.dtype)))
 
@@ -195,7 +192,7 @@ class TorchStack(nn.Module):
     def tuned(self, original: natcore.Stack) -> natcore.Stack:
         """`original`, with these parameters. All else must be as it was."""
         own = dict(self.named_children())
-        if list(own) != _keys_of(original):
+        if list(own) != layer_keys(original):
             raise ValueError("this module was made from a model with other layers")
         layers = [_tuned(key, own[key], layer) for key, layer in zip(own, original.layers)]
         if not self.constant.isfinite():

@@ -34,6 +34,11 @@ def output_named(stack: natcore.Stack, layer: int | str | None) -> str:
     return f"y{number}"
 
 
+def layer_keys(stack: natcore.Stack) -> list[str]:
+    """A name for every layer: its own, or else its kind and position."""
+    return [layer.name or f"{layer.kind}{position}" for position, layer in enumerate(stack.layers)]
+
+
 def layer_named(stack: natcore.Stack, name: str) -> natcore.Layer:
     return stack.layers[stack.position(name)]
 

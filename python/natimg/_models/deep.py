@@ -74,6 +74,13 @@ class DeepModel(LayeredModel):
     ----------
     C. Ceylan and M. U. Gutmann (2018), Conditional noise-contrastive estimation of unnormalised
     models.
+
+    Examples
+    --------
+    >>> small = natimg.sample_patches([photo], 20_000, 8, rng=0)
+    >>> deep = natimg.DeepModel((30, 12, 8, 6), 40, n_steps=600, random_state=0).fit(small)
+    >>> deep.transform(small[:5], layer=4).shape
+    (5, 6)
     """
 
     _kind = "deep"
@@ -192,6 +199,7 @@ class DeepModel(LayeredModel):
 
     @property
     def weights_(self) -> list[Array]:
+        """Each layer's weights, as (units, inputs)."""
         return [self._weights(number) for number in range(1, self._depth + 1)]
 
     def score(self, X: Any, y: None = None) -> float:

@@ -58,6 +58,13 @@ class DeepPrior(Estimator):
     ----------
     stack_, color_stack_ : natcore.Stack
         Each form's layers and terms. The second is None after a fit to grey crops.
+
+    Examples
+    --------
+    >>> crops = natimg.PatchStream([photo], 500, 32, rng=0)
+    >>> prior = natimg.DeepPrior((32, 16, 16), n_steps=100, random_state=0).fit(crops)
+    >>> prior.feature_maps(noisy, sigma=0.1).shape
+    (16, 32, 32)
     """
 
     _kind = "deep-prior"

@@ -49,6 +49,13 @@ class DenoisingPrior(Estimator):
     filters_ : (levels, n_filters, filter_size**2), for images divided by their noise's deviation
     pooling_ : (levels, n_pools, n_filters)
     slopes_ : (levels, n_pools, knots)
+
+    Examples
+    --------
+    >>> crops = natimg.PatchStream([photo], 500, 20, rng=0)
+    >>> prior = natimg.DenoisingPrior(5, 24, 12, levels=[1], n_steps=100, random_state=0).fit(crops)
+    >>> natimg.denoise(noisy, 0.1, prior=prior).shape
+    (64, 64)
     """
 
     _kind = "denoising-prior"

@@ -39,6 +39,12 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     model_ : the model itself
+
+    Examples
+    --------
+    >>> features = natimg.ImageFeatures(model, layer=3, grid=2, stride=8)
+    >>> features.fit_transform([clean, photo]).shape
+    (2, 200)
     """
 
     def __init__(
@@ -105,6 +111,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return map(self.model_._footage, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column of `transform`."""
         check_is_fitted(self)
         cells = np.ndindex(self._n_units, self.grid, self.grid)
         names = [f"unit{unit}_row{row}_column{column}" for unit, row, column in cells]

@@ -219,7 +219,13 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return self._energy().n_outputs
 
     def transform(self, X: Any, layer: int | None = None) -> Array:
-        """A layer's outputs, (n, units). Layers count from 1, and the default is the top one."""
+        """A layer's outputs, (n, units). Layers count from 1, and the default is the top one.
+
+        Examples
+        --------
+        >>> model.transform(patches, layer=2).shape
+        (1000, 100)
+        """
         return self._input(X).evaluate(partial(natcore.forward, self._up_to(layer)))
 
     def feature_maps(
@@ -250,6 +256,11 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             stride visits, with the image mirrored at its edges.
         out : path, optional
             A .npy file to write the maps to, a piece at a time. It is returned as a memory map.
+
+        Examples
+        --------
+        >>> model.feature_maps(clean, layer=2, stride=2).shape
+        (100, 17, 17)
         """
         sweep = self._sweep(self._footage(image), layer, stride, padding)
         if out is None:
@@ -269,6 +280,12 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
         They are x (preprocessed), y1 (signed), y2, and then for each further layer the one below
         after gain control and its own: z2, y3, z3, y4 and so on.
+
+        Examples
+        --------
+        >>> found = model.responses(patches)
+        >>> found.y1.shape, found.y3.shape
+        ((1000, 300), (1000, 50))
         """
         rows, energy = self._input(X), self._energy()
         x = rows.evaluate(self._preprocessing.apply)

@@ -22,7 +22,14 @@ PRETRAINED = ("three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` wrote, with this release or an earlier one. No code in it is run."""
+    """Read a model that `save` wrote, with this release or an earlier one. No code in it is run.
+
+    Examples
+    --------
+    >>> model.save("copy.npz")
+    >>> np.array_equal(natimg.load("copy.npz").transform(patches), model.transform(patches))
+    True
+    """
     saved = read_model(path)
     with blaming(path):
         model = _restored(saved)
@@ -46,6 +53,11 @@ def pretrained(name: str) -> Any:
 
     "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches,
     "deep-denoiser" is the restoration functions' prior, and "denoiser" a two-layer one.
+
+    Examples
+    --------
+    >>> natimg.pretrained("three-layer-color").patch_shape_
+    (16, 16, 3)
     """
     check_choice("name", name, PRETRAINED)
     with as_file(files("natimg") / "_pretrained" / f"{name}.npz") as path:

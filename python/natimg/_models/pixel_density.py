@@ -54,6 +54,15 @@ class PixelDensity(Estimator):
         It is also the error of every log-likelihood.
     effective_chains_ : float
         If this is a small part of `n_chains`, log Z is likely to be too low, and its error too.
+
+    Examples
+    --------
+    >>> small = natimg.sample_patches([photo], 5000, 4, rng=0)
+    >>> small += np.random.default_rng(0).random(small.shape, np.float32) / 255
+    >>> unfitted = natimg.TwoLayerModel(n_steps=300, random_state=0)
+    >>> density = natimg.PixelDensity(unfitted, n_temperatures=50, random_state=0).fit(small)
+    >>> density.score_samples(small[:5]).shape
+    (5,)
     """
 
     _kind = "pixel-density"

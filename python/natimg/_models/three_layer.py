@@ -74,6 +74,13 @@ class ThreeLayerModel(LayeredModel):
     References
     ----------
     M. U. Gutmann and A. Hyvärinen (2013), A three-layer model of natural image statistics.
+
+    Examples
+    --------
+    >>> small = natimg.sample_patches([photo], 20_000, 8, rng=0)
+    >>> own = natimg.ThreeLayerModel(40, 30, 12, 6, n_steps=600, n_steps3=300, random_state=0)
+    >>> own.fit(small).transform(small[:5]).shape
+    (5, 6)
     """
 
     _kind = "three-layer"
@@ -82,7 +89,6 @@ class ThreeLayerModel(LayeredModel):
         "noise_ratio": 6.0,
         "noise_ratio3": 15.0,
         "n_steps": 20_000,
-        "n_steps3": 6000,
         "batch_size": 256,
         "tidy_pools": False,
     }
@@ -113,7 +119,7 @@ class ThreeLayerModel(LayeredModel):
         noise_ratio: float = 1.5,
         noise_ratio3: float = 6.0,
         n_steps: int = 9000,
-        n_steps3: int = 2400,
+        n_steps3: int = 6000,
         batch_size: int = 512,
         learning_rate: float = 1.0,
         learn_nonlinearity: Literal["fixed", "together"] | None = None,

@@ -71,6 +71,13 @@ class TwoLayerModel(LayeredModel):
     ----------
     U. Köster, A. Hyvärinen and S. Dreissigacker, Score matching estimation of a two-layer model of
     natural images (poster).
+
+    Examples
+    --------
+    >>> small = natimg.sample_patches([photo], 20_000, 8, rng=0)
+    >>> own = natimg.TwoLayerModel(30, n_steps=300, random_state=0).fit(small)
+    >>> own.filters_.shape, own.transform(small[:5]).shape
+    ((30, 64), (5, 30))
     """
 
     _kind = "two-layer"

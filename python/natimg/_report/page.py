@@ -39,6 +39,13 @@ def write_report(
 
     An earlier report is replaced, whole or not at all. No other file is lost: one that has the
     name of ours is renamed, with a warning.
+
+    Examples
+    --------
+    >>> small = natimg.sample_patches([photo], 5000, 6, rng=0)
+    >>> own = natimg.TwoLayerModel(12, n_steps=300, random_state=0).fit(small[1000:])
+    >>> natimg.write_report(own, small[:1000], "report")["n_patches"]
+    1000
     """
     check_report_folder(Path(out))
     summary, contents = compose_report(model, patches, title, source)

@@ -66,6 +66,11 @@ class Blurred(Mapped):
     """An image that was convolved with `kernel`, as in `deblur`, and then got white noise.
 
     Its borders hold light from outside it, so a solver restores a larger picture and crops that.
+
+    Examples
+    --------
+    >>> inverse.Solver().solve(inverse.Blurred(noisy, np.ones((1, 5)), sigma=0.1)).shape
+    (64, 64)
     """
 
     _most_iterations = 10

@@ -54,6 +54,12 @@ def denoise(
     -------
     An array of the image's shape and type. Whole counts of photons become float64, since rounding
     would undo much of the work.
+
+    Examples
+    --------
+    >>> restored = natimg.denoise(noisy, 0.1)
+    >>> print(f"{np.std(noisy - clean):.2f} to {np.std(restored - clean):.2f}")
+    0.10 to 0.03
     """
     stated = Stated(sigma, noise, gain, read_noise)
     solve = solving(Solver(), prior)

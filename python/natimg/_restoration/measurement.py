@@ -139,6 +139,14 @@ class Linear(Mapped):
         The noise's standard deviation, in the real and in any imaginary part.
     start : array of that shape, optional
         A first guess. By default the solution of least variance that fits.
+
+    Examples
+    --------
+    >>> from scipy.sparse import eye_array
+    >>> operator = eye_array(clean.size, format="csr")[::3]
+    >>> every_third = inverse.Linear(operator, operator @ clean.ravel(), clean.shape)
+    >>> inverse.Solver().solve(every_third).shape
+    (64, 64)
     """
 
     _usual_steps = 24

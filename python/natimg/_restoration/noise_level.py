@@ -79,6 +79,11 @@ def estimate_sigma(image: Any) -> float:
     White noise is measured in the high frequencies of the patches whose low frequencies are
     weakest. The noise in the two bands is independent, so choosing by one does not bias the other.
     If the channels differ, this is the root of their mean variance.
+
+    Examples
+    --------
+    >>> round(natimg.estimate_sigma(noisy), 2)
+    0.1
     """
     pixels = np.atleast_3d(np.asarray(image))
     if pixels.ndim > 3:

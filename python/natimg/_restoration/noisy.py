@@ -35,7 +35,13 @@ def as_deviations(sigma: Any, shape: tuple[int, ...]) -> Array:
 
 
 class Noisy(Measurement):
-    """An image with white Gaussian noise, whose `sigma` is a number, one a channel, or a map."""
+    """An image with white Gaussian noise, whose `sigma` is a number, one a channel, or a map.
+
+    Examples
+    --------
+    >>> inverse.Solver().solve(inverse.Noisy(noisy, 0.1)).shape
+    (64, 64)
+    """
 
     _usual_weight = 0.32  # each step then gets back a little less noise than its level
 
@@ -101,7 +107,13 @@ class Correlated(Noisy):
 
 
 class Masked(Noisy):
-    """An image that is unknown where `mask` marks it, as in `inpaint`, and may have noise."""
+    """An image that is unknown where `mask` marks it, as in `inpaint`, and may have noise.
+
+    Examples
+    --------
+    >>> inverse.Solver().solve(inverse.Masked(noisy, np.eye(64, dtype=bool), sigma=0.1)).shape
+    (64, 64)
+    """
 
     _usual_steps, _first_level = 30, 0.9
 

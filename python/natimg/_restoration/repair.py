@@ -40,6 +40,13 @@ def inpaint(
     The mask is an array or the path of a file. It marks where it is true, or over half as light as
     its lightest; if it has a few labels such as 1, 2 and 3, wherever it has one; and if it is drawn
     on a transparent layer, where it is opaque.
+
+    Examples
+    --------
+    >>> holes = np.random.default_rng(0).random(clean.shape) < 0.5
+    >>> filled = natimg.inpaint(np.where(holes, 0, clean), holes)
+    >>> print(f"{np.std(filled - clean):.2f}")
+    0.02
     """
     solve = inpainting(prior, sigma, n_steps, rng)
     return inpaint_bands(image, planes.as_bands(image)[1], marked(mask), sigma, solve)
@@ -118,6 +125,14 @@ def deblur(
     Returns
     -------
     An array of the image's shape and type.
+
+    Examples
+    --------
+    >>> from scipy.ndimage import gaussian_filter
+    >>> blurred = gaussian_filter(clean, 1.5)
+    >>> sharp = natimg.deblur(blurred, 1.5, sigma=0.005)
+    >>> print(f"{np.std(blurred - clean):.2f} to {np.std(sharp - clean):.2f}")
+    0.05 to 0.03
     """
     solve = solving(Solver(), prior)
     pixels, bands = planes.as_bands(image)
@@ -179,6 +194,11 @@ def upscale(
     Returns
     -------
     An array of the image's type, `factor` times as high and as wide.
+
+    Examples
+    --------
+    >>> natimg.upscale(clean, 2).shape
+    (128, 128)
     """
     solve = solving(Solver(), prior)
     return upscale_bands(image, planes.as_bands(image)[1], factor, sigma, shrunk_by, solve)

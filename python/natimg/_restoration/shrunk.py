@@ -57,7 +57,13 @@ def enlarged(picture: Array, factor: int) -> Array:
 
 
 class Shrunk(Mapped):
-    """An image that was made `factor` times smaller, as in `upscale`, and then got white noise."""
+    """An image that was made `factor` times smaller, as in `upscale`, and then got white noise.
+
+    Examples
+    --------
+    >>> inverse.Solver().solve(inverse.Shrunk(clean, 2)).shape
+    (128, 128)
+    """
 
     _most_iterations = 10
     _usual_steps, _first_level = 14, 0.9

@@ -22,12 +22,20 @@ _LAST_SHARE_OF_A_DRAW = 0.15
 
 
 class Posterior(NamedTuple):
-    """Images that could have given a measurement. The first axis counts them."""
+    """Images that could have given a measurement. The first axis counts them.
+
+    Examples
+    --------
+    >>> posterior = inverse.Solver().sample(inverse.Noisy(noisy, 0.1), n_samples=4, rng=0)
+    >>> posterior.samples.shape, posterior.spread.shape
+    ((4, 64, 64), (64, 64))
+    """
 
     samples: Array
 
     @property
     def mean(self) -> Array:
+        """The mean of the samples, shaped like one of them."""
         return self.samples.mean(axis=0)
 
     @property
@@ -55,6 +63,12 @@ class Solver:
     prior_weight : float, optional
         How much a denoised picture counts against the measurement. The default is about 0.3,
         and 1 for samples.
+
+    Examples
+    --------
+    >>> solver = inverse.Solver(n_steps=4)
+    >>> solver.solve(inverse.Noisy(noisy, 0.1), natimg.pretrained("denoiser")).shape
+    (64, 64)
     """
 
     n_steps: int | None = None

@@ -46,6 +46,12 @@ def color_tuning(
     With other than three channels, channel c of n has the amplitude ``cos(hue - 360 * c / n)``.
 
     `target`, `shape` and `layer` are as in `gabor_responses`; `shape` ends with the channels.
+
+    Examples
+    --------
+    >>> tuning = analysis.color_tuning(natimg.pretrained("three-layer-color"), layer=1)
+    >>> print(f"{np.mean(tuning.color_index > 0):.0%} prefer colour")
+    21% prefer colour
     """
     subject = blind_to_discards(as_subject(target, shape, layer, in_colour=True), target)
     patch = subject.geometry

@@ -20,7 +20,9 @@ _WHOLE_CYCLE = (*_HALF_CYCLE, 180.0, 225.0, 270.0, 315.0)
 
 
 class GaborGrid(NamedTuple):
-    responses: Array  # (rows, columns, orientations, phases, units)
+    """`responses` is (rows, columns, orientations, phases, units). `sigma` is the window's."""
+
+    responses: Array
     frequency: float
     sigma: float
     rows: Array
@@ -89,6 +91,11 @@ def gabor_responses(
     contrast : float
         A factor on the stimuli; for a model, after any fixed gain control. If its gain control is
         learned, 1 is the amplitude of a grating with the mean variance of its training patches.
+
+    Examples
+    --------
+    >>> analysis.gabor_responses(model, 0.15, layer=2, n_orientations=12).responses.shape
+    (6, 6, 12, 4, 100)
     """
     subject = as_subject(target, shape, layer, contrast=contrast)
     return _probe(for_grey_stills(subject), frequency, bandwidth, n_orientations, phases, spacing)
@@ -185,6 +192,12 @@ def receptive_fields(
     Inhibition is the negative part of a response, so a function should give its units' outputs
     before rectification; for a model, ``layer=4`` means "drive4". The options are those of
     `gabor_responses`, with the paper's settings.
+
+    Examples
+    --------
+    >>> found = analysis.receptive_fields(model, frequencies=[0.15], n_orientations=12)
+    >>> len(found), found[0].excitation.shape
+    (50, (6, 6, 12))
     """
     subject = as_subject(target, shape, layer, rectified=False, contrast=contrast)
     return fields_of(subject, frequencies, bandwidth, n_orientations)
@@ -232,7 +245,13 @@ class Homogeneity(NamedTuple):
 
 
 def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneity:
-    """How preferred orientation varies among locations that give `r` of a field's peak or more."""
+    """How preferred orientation varies among locations that give `r` of a field's peak or more.
+
+    Examples
+    --------
+    >>> analysis.homogeneity(fields).largest.shape
+    (50,)
+    """
     if not 0 <= r <= 1:
         raise ValueError(f"r is a share of the peak, from 0 to 1, got {r!r}")
     angles = np.arange(91.0)

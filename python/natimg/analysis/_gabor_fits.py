@@ -41,6 +41,14 @@ def fit_gabors(source: LayeredModel | DeepPrior | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
 
     Of features in colour or in time, the one picture that explains most of each is fitted.
+
+    Examples
+    --------
+    >>> rows, columns = np.indices((16, 16)) - 7.5
+    >>> gabor = np.exp(-(rows**2 + columns**2) / 18) * np.cos(2 * np.pi * 0.2 * columns)
+    >>> found = analysis.fit_gabors(gabor[None])
+    >>> print(f"{found.orientation[0]:.0f} degrees, {found.frequency[0]:.2f} cycles a pixel")
+    90 degrees, 0.20 cycles a pixel
     """
     if isinstance(source, DeepPrior):
         source = source.filters_

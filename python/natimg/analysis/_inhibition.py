@@ -43,6 +43,11 @@ def remove_inhibition(
 
     "pca" zeroes them in the layer's own weights, as the paper does, though the signs of principal
     components are arbitrary. "units" zeroes the negative weights on the units of the layer below.
+
+    Examples
+    --------
+    >>> analysis.remove_inhibition(model).drop.shape
+    (50,)
     """
     number = layer_number(model, layer, FIRST_UPPER)
     check_choice("basis", basis, ("pca", "units"))
@@ -78,7 +83,13 @@ def _peaks_and_profiles(fields: Sequence[ReceptiveField]) -> tuple[Array, Array]
 
 
 def inhibition_angles(fields: Sequence[ReceptiveField]) -> Array:
-    """The angle between each unit's most and least preferred orientations."""
+    """The angle between each unit's most and least preferred orientations.
+
+    Examples
+    --------
+    >>> analysis.inhibition_angles(fields).shape
+    (50,)
+    """
     return np.array([angle_between(field.preferred, field.least_preferred) for field in fields])
 
 
@@ -97,7 +108,13 @@ class OpponentPairs(NamedTuple):
 def opponent_pairs(
     model: LayeredModel, patches: Any, fits: GaborFits | None = None
 ) -> OpponentPairs:
-    """Relate the pools that a layer-3 unit opposes to their correlation over `patches`."""
+    """Relate the pools that a layer-3 unit opposes to their correlation over `patches`.
+
+    Examples
+    --------
+    >>> analysis.opponent_pairs(model, patches, fits).angle.shape
+    (50,)
+    """
     return opponent_pairs_in(model, model.transform(patches, 2), fits)
 
 

@@ -28,9 +28,8 @@ def match_units(first: Array, second: Array) -> Matches:
 
     Examples
     --------
-    >>> import numpy as np
     >>> responses = np.random.default_rng(0).random((100, 3))
-    >>> found = match_units(responses, responses[:, [2, 0, 1]])
+    >>> found = analysis.match_units(responses, responses[:, [2, 0, 1]])
     >>> sorted(zip(found.first.tolist(), found.second.tolist()))
     [(0, 1), (1, 2), (2, 0)]
     """

@@ -49,6 +49,15 @@ def motion_tuning(
     """Tuning to grey, full-field gratings that drift, with negative responses taken as zero.
 
     `target`, `shape` and `layer` are as in `gabor_responses`; `shape` starts with the frames.
+
+    Examples
+    --------
+    >>> time, _, column = np.indices((8, 12, 12))
+    >>> rightwards = np.cos(2 * np.pi * (column - time) / 6)
+    >>> def cell(clips):
+    ...     return np.tensordot(clips, rightwards, 3)
+    >>> analysis.motion_tuning(cell, shape=(8, 12, 12)).direction.tolist()
+    [0.0]
     """
     subject = blind_to_discards(as_subject(target, shape, layer), target)
     patch = subject.geometry

@@ -34,6 +34,11 @@ def optimal_patterns(model: LayeredModel, *, layer: Layer = 3) -> Array:
 
     For layer 3 that is (units, pools). Each has a largest magnitude of 1, and zero mean if gain
     control removes the layer's average.
+
+    Examples
+    --------
+    >>> analysis.optimal_patterns(model).shape
+    (50, 100)
     """
     filters = upper_filters(model, layer_number(model, layer, FIRST_UPPER))
     # The rows of a whitening are orthogonal, so this undoes it.
@@ -49,6 +54,11 @@ def best_images(
 
     `layer` is that of a model; by default its top. Patches that were cut close together are near
     copies; `distinct` passes over any that shares pixels with a better one, or looks the same.
+
+    Examples
+    --------
+    >>> patches[analysis.best_images(model, patches, n=4, distinct=True)].shape
+    (50, 4, 32, 32)
     """
     if isinstance(target, LayeredModel):
         responses = target.transform(patches, layer_number(target, layer))
@@ -82,6 +92,11 @@ def optimal_images(
     A higher layer's best image also silences some pools exactly, and looks like noise. With `noise`
     of about 0.9, that share of the whitened energy goes to a random background, which is left out
     of the result. What remains is the pattern that the unit detects. It is for models only.
+
+    Examples
+    --------
+    >>> analysis.optimal_images(model, layer=3, n_steps=20, noise=0.9).shape
+    (50, 32, 32)
     """
     check_count("n_steps", n_steps)
     if not 0 <= noise < 1 or (noise and not isinstance(target, LayeredModel)):

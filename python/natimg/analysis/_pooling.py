@@ -16,12 +16,20 @@ _SELECTED = 1e-4
 
 
 def pooling_zero(model: LayeredModel) -> float:
-    """The share of pooling weights that are below a billionth of their unit's largest."""
+    """The share of pooling weights that are below a billionth of their unit's largest.
+
+    Examples
+    --------
+    >>> round(analysis.pooling_zero(model), 2)
+    0.97
+    """
     weights = pooling_weights(model)
     return float(np.mean(weights <= _ZERO * weights.max(axis=1, keepdims=True)))
 
 
 class MaxCorrelation(NamedTuple):
+    """An entry for each unit of layer 2, with its own weights and with the baseline's."""
+
     learned: Array
     random: Array
 
@@ -31,6 +39,12 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
 
     Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
     with the same sum, and the same maximum. Dead units get NaN.
+
+    Examples
+    --------
+    >>> found = analysis.max_correlation(model, patches)
+    >>> found.learned.shape, bool(np.median(found.learned) > np.median(found.random))
+    ((100,), True)
     """
     return max_correlation_in(pooling_weights(model), model.responses(patches), rng)
 
@@ -84,6 +98,11 @@ def pooling_similarity(
 
     They are a model's ``weights2_``, or a deep one's ``weights_[1]``.
     A pair of filters counts by the product of its weights, in pools scaled to sum to one.
+
+    Examples
+    --------
+    >>> analysis.pooling_similarity(model.weights2_, fits, n_shuffles=99).angle_p
+    0.01
     """
     check_fits(weights, fits)
     shares = np.nan_to_num(ratio(weights, weights.sum(axis=1, keepdims=True)))

@@ -18,7 +18,13 @@ class Measured(NamedTuple):
 
 
 def activity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
-    """The shares of outputs above threshold, for "L2", "L3" and so on."""
+    """The shares of outputs above threshold, for "L2", "L3" and so on.
+
+    Examples
+    --------
+    >>> analysis.activity(model, patches)["L3"].lifetime.shape
+    (50,)
+    """
     if not thresholds_of(model):
         raise ValueError(
             "this model's units have no thresholds: "
@@ -36,7 +42,13 @@ def activity_in(model: LayeredModel, responses: Any) -> dict[str, Measured]:
 
 
 def sparsity_indices(values: Array) -> Array:
-    """S1 (Gini), S2 and S3 of each row of non-negative values, as (3, rows); NaN for zeros."""
+    """S1 (Gini), S2 and S3 of each row of non-negative values, as (3, rows); NaN for zeros.
+
+    Examples
+    --------
+    >>> analysis.sparsity_indices(np.array([[1.0, 1, 1, 1], [0, 0, 0, 1]]))[0].round(2).tolist()
+    [0.0, 0.75]
+    """
     ranked = np.sort(np.atleast_2d(values), axis=-1).astype(np.float64)
     if ranked.min() < 0:
         raise ValueError("sparsity indices are defined for values that are not negative")
@@ -50,6 +62,11 @@ def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
     """S1 to S3 for "L1", "sq", "pool", "L2", and then "L3" and so on to the top.
 
     As in the paper, layer 1 is each filter and its negative, half-wave rectified.
+
+    Examples
+    --------
+    >>> analysis.sparsity(model, patches)["L2"].lifetime.shape
+    (3, 100)
     """
     return sparsity_in(depth_of(model), model.responses(patches))
 

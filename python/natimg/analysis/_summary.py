@@ -281,5 +281,11 @@ def _fullest_bin(angles: Array) -> float:
 
 
 def summarize(model: LayeredModel, patches: Any) -> dict[str, Any]:
-    """A report's summary.json, but for `cortex`, from up to 10,000 patches. None is undefined."""
+    """A report's summary.json, but for `cortex`, from up to 10,000 patches. None is undefined.
+
+    Examples
+    --------
+    >>> round(analysis.summarize(model, patches)["pooling_zero"], 2)
+    0.97
+    """
     return Findings(model, patches).summary()

@@ -48,6 +48,12 @@ def tuning_curves(
     half-cycle only. One squared filter then has 1.70, and a quadrature pair 0.
 
     `target`, `shape` and `layer` are as in `gabor_responses`.
+
+    Examples
+    --------
+    >>> tuning = analysis.tuning_curves(model, layer=1)
+    >>> tuning.orientation_curves.shape, bool(np.all(tuning.f1_f0 > 1))
+    ((300, 36), True)
     """
     subject = for_grey_stills(as_subject(target, shape, layer))
     frequencies = frequencies_for(subject.geometry, _N_FREQUENCIES)
@@ -83,14 +89,23 @@ def modulation_of(curves: Array, phases: Array) -> Array:
 
 
 class Scan(NamedTuple):
+    """The picture, and (units, rows, columns) responses, over the places of a patch on it."""
+
     grating: Array
-    responses: Array  # (units, rows, columns), one entry for each place of the patch
+    responses: Array
 
 
 def circular_grating_scan(
     target: Target, frequency: float, *, shape: Shape | None = None, layer: Layer | None = None
 ) -> Scan:
-    """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan."""
+    """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan.
+
+    Examples
+    --------
+    >>> scan = analysis.circular_grating_scan(model, 0.2, layer="pool")
+    >>> scan.grating.shape, scan.responses.shape
+    ((96, 96), (100, 65, 65))
+    """
     check_frequency(frequency)
     subject = for_grey_stills(as_subject(target, shape, layer))
     side = max(subject.geometry.sides) + 64

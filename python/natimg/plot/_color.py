@@ -13,7 +13,13 @@ _HUE_EDGES = np.arange(0, 181, 15)
 
 def color_tuning(result: ColorTuning, *, fig: Figure | None = None) -> Figure:
     """How much units prefer colour to luminance; the hues of those that do; and the best
-    frequencies of both kinds."""
+    frequencies of both kinds.
+
+    Examples
+    --------
+    >>> colour = natimg.pretrained("three-layer-color")
+    >>> fig = plot.color_tuning(analysis.color_tuning(colour, layer=1))
+    """
     fig = new_figure(9.6, 2.8, fig)
     by_index, by_hue, by_frequency = fig.subplots(1, 3)
     is_coloured = result.color_index > 0

@@ -29,6 +29,11 @@ def cortex(
 
     `found` is what `compare_to_cortex` gave, or several of those by name. By default the
     `properties` are those with published counts.
+
+    Examples
+    --------
+    >>> found = analysis.compare_to_cortex(natimg.pretrained("denoiser"), layer=2)
+    >>> fig = plot.cortex(found, ["circular_variance", "f1_f0"])
     """
     populations = {"units": found} if isinstance(found, CortexComparison) else found
     known = next(iter(populations.values())).properties

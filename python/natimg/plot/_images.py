@@ -36,6 +36,10 @@ def images(
     """(n, height, width) images, each on its own scale; `signed` makes 0 mid-grey.
 
     They may have channels, and be blocks of frames, of which the one with most contrast is shown.
+
+    Examples
+    --------
+    >>> ax = plot.images(patches[:20], columns=10)
     """
     pictures = stills(stack, Geometry.of(np.shape(stack)[1:]))
     canvas = tiled(np.array([shades(picture, signed) for picture in pictures]), columns)
@@ -45,13 +49,23 @@ def images(
 
 
 def features(model: LayeredModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
-    """The best stimulus of each first-layer unit."""
+    """The best stimulus of each first-layer unit.
+
+    Examples
+    --------
+    >>> ax = plot.features(model)
+    """
     shape = patch_of(model).shape
     return images(model.features_.reshape(-1, *shape), columns=columns, signed=True, ax=ax)
 
 
 def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
-    """Magnitudes, with black the largest: pooling weights, or ``model.filters_ @ mixing``."""
+    """Magnitudes, with black the largest: pooling weights, or ``model.filters_ @ mixing``.
+
+    Examples
+    --------
+    >>> ax = plot.matrix(model.weights2_)
+    """
     ax = new_figure(4, 4).add_subplot() if ax is None else ax
     ax.imshow(np.abs(values), "gray_r", vmin=0, interpolation="none")
     ax.locator_params(integer=True)
@@ -59,7 +73,12 @@ def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
 
 
 def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
-    """The circular grating, then the responses of `units` at each place on it."""
+    """The circular grating, then the responses of `units` at each place on it.
+
+    Examples
+    --------
+    >>> ax = plot.scan(analysis.circular_grating_scan(model, 0.2, layer="pool"), [0, 1])
+    """
     size = result.responses.shape[1:]
     top, left = np.subtract(result.grating.shape, size) // 2
     rings = result.grating[top : top + size[0], left : left + size[1]]
@@ -67,7 +86,12 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
 
 
 def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
-    """The logarithm after pooling, and each unit's term in the log density, layer by layer."""
+    """The logarithm after pooling, and each unit's term in the log density, layer by layer.
+
+    Examples
+    --------
+    >>> fig = plot.nonlinearities(model)
+    """
     depth = depth_of(model)
     fig, (first, *others) = panels(depth, 3.2, fig)
     u = np.linspace(0, 10, 200)
@@ -99,7 +123,12 @@ def _reach(term: natcore.Term) -> float:
 
 
 def training(model: Any, *, fig: Figure | None = None) -> Figure:
-    """The loss on training batches and on held-out samples, stage by stage."""
+    """The loss on training batches and on held-out samples, stage by stage.
+
+    Examples
+    --------
+    >>> fig = plot.training(model)
+    """
     stages = list(dict.fromkeys(record["stage"] for record in model.history_))
     fig, axes = panels(len(stages), 3.4, fig)
     for ax, stage in zip(axes, stages):

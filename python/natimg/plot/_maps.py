@@ -32,6 +32,10 @@ def feature_map(
 
     Responses above the map's median glow from red to yellow; a signed layer's are red and blue.
     The arguments are those of `model.feature_maps`. Of a clip, the middle block is shown.
+
+    Examples
+    --------
+    >>> ax = plot.feature_map(model, photo, 5, layer=2, stride=8)
     """
     patch = patch_of(model)
     footage = model._footage(image)

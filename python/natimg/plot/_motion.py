@@ -43,6 +43,13 @@ def space_time(
 
     The slice runs across the stripes, through their centre, with time going down. It slants if the
     filter prefers a direction. By default the first 24 are shown, with up to 12 frames each.
+
+    Examples
+    --------
+    >>> panned = np.array([photo[:200, time : time + 200] for time in range(8)])
+    >>> blocks = natimg.sample_patches([panned], 5000, 6, rng=0, frames=4)
+    >>> moving = natimg.TwoLayerModel(20, n_steps=300, random_state=0).fit(blocks)
+    >>> ax = plot.space_time(moving, analysis.fit_gabors(moving), [0, 1, 2, 3])
     """
     patch = patch_of(model)
     if patch.frames == 1:
@@ -84,7 +91,14 @@ def _slice(block: Array, fits: GaborFits, number: int) -> Array:
 
 def motion_tuning(result: MotionTuning, *, fig: Figure | None = None) -> Figure:
     """Units' direction indices; the best velocities of those that prefer a direction; and how each
-    follows the phase of its best grating."""
+    follows the phase of its best grating.
+
+    Examples
+    --------
+    >>> def flicker(clips):
+    ...     return clips[:, 1, 4] - clips[:, 0, 5]
+    >>> fig = plot.motion_tuning(analysis.motion_tuning(flicker, shape=(6, 8, 8)))
+    """
     fig = new_figure(9.6, 2.8, fig)
     by_index = chart(fig.add_subplot(1, 3, 1), xlabel="direction index", ylabel="units")
     edges = np.linspace(0, 1, 11).tolist()

@@ -14,7 +14,12 @@ from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure
 
 
 def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
-    """Each unit's curves, about its own peak and scaled to it, with the median unit."""
+    """Each unit's curves, about its own peak and scaled to it, with the median unit.
+
+    Examples
+    --------
+    >>> fig = plot.tuning(analysis.tuning_curves(model, layer="pool"))
+    """
     fig = new_figure(9.6, 2.8, fig)
     axes = fig.subplots(1, 3)
     live = result.phase_curves.max(axis=1) > 0
@@ -52,7 +57,12 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
 
 
 def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
-    """The histogram of F1/F0: complex cells lie left of the line, and simple cells right."""
+    """The histogram of F1/F0: complex cells lie left of the line, and simple cells right.
+
+    Examples
+    --------
+    >>> ax = plot.modulation(analysis.tuning_curves(model, layer="pool").f1_f0)
+    """
     ax = chart(ax, xlabel="F1/F0", ylabel="units", xlim=(0, 2))
     ax.hist(known(f1_f0), np.linspace(0, 2, 21).tolist(), color=BLUE, rwidth=0.9)
     ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
@@ -60,7 +70,12 @@ def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
 
 
 def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
-    """Width against length in cycles. Filters that a Gabor function fits poorly are crosses."""
+    """Width against length in cycles. Filters that a Gabor function fits poorly are crosses.
+
+    Examples
+    --------
+    >>> ax = plot.filter_shapes(fits)
+    """
     ax = chart(ax, xlabel="width nx (cycles)", ylabel="length ny (cycles)")
     good = fits.r_squared >= GOOD_FIT
     ax.axline((0, 0), slope=1, color=GREY, linewidth=0.5)

@@ -25,6 +25,12 @@ def _shares(ax: Axes, values: Array, bins: Array, colour: str, label: str | None
 
 
 def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
+    """Histograms of the pools' correlation with a maximum, for learned and random weights.
+
+    Examples
+    --------
+    >>> ax = plot.max_correlation(analysis.max_correlation(model, patches))
+    """
     ax = chart(ax, xlabel="correlation with the largest pooled filter", ylabel="share of units")
     bins = np.linspace(-1, 1, 51)
     for values, colour, kind in (
@@ -41,6 +47,12 @@ def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
 
 
 def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
+    """Histograms of how often each unit is active, and of how many are active at once.
+
+    Examples
+    --------
+    >>> fig = plot.activity(analysis.activity(model, patches))
+    """
     fig = new_figure(8, 3, fig)
     labels = ("inputs on which a unit is active", "units"), ("units active on an input", "inputs")
     for which, (ax, (what, of)) in enumerate(zip(fig.subplots(1, 2), labels)):
@@ -53,7 +65,12 @@ def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
 
 
 def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
-    """Means, with bars of one standard deviation each way."""
+    """Means, with bars of one standard deviation each way.
+
+    Examples
+    --------
+    >>> fig = plot.sparsity(analysis.sparsity(model, patches))
+    """
     fig, places = new_figure(8, 3, fig), np.arange(len(result))
     for which, ax in enumerate(fig.subplots(1, 2)):
         chart(ax, title=Measured._fields[which], xlabel="output", ylabel="sparsity", ylim=(0, 1))
@@ -70,7 +87,12 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
 
 
 def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None = None) -> Axes:
-    """A circular histogram. `ax` must have the polar projection."""
+    """A circular histogram. `ax` must have the polar projection.
+
+    Examples
+    --------
+    >>> ax = plot.preferred_orientations(fields)
+    """
     ax = new_figure(4, 4).add_subplot(projection="polar") if ax is None else ax
     preferred = known(np.array([field.preferred for field in fields]))
     counts = np.histogram((preferred + 7.5) % 180, np.arange(0, 181, 15))[0]
@@ -92,7 +114,12 @@ def homogeneity(
     *,
     fig: Figure | None = None,
 ) -> Figure:
-    """Cumulative distributions of differences in orientation, shaded to one standard error."""
+    """Cumulative distributions of differences in orientation, shaded to one standard error.
+
+    Examples
+    --------
+    >>> fig = plot.homogeneity(fields)
+    """
     fig = new_figure(8, 3, fig)
     left, right = fig.subplots(1, 2)
     common = {"ylim": (0, 1.02), "xlim": (0, 90), "xticks": ANGLE_BINS}
@@ -113,6 +140,12 @@ def homogeneity(
 
 
 def inhibition_removal(result: Removal, *, ax: Axes | None = None) -> Axes:
+    """Histograms of the responses over all fields, with and without inhibition.
+
+    Examples
+    --------
+    >>> ax = plot.inhibition_removal(analysis.remove_inhibition(model))
+    """
     ax = chart(ax, xlabel="response, relative to the field's peak", ylabel="share of locations")
     _shares(ax, result.before, np.linspace(0, 1, 11), BLUE, "with inhibition")
     _shares(ax, result.after, np.linspace(0, 1, 11), ORANGE, "without")
@@ -121,6 +154,12 @@ def inhibition_removal(result: Removal, *, ax: Axes | None = None) -> Axes:
 
 
 def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
+    """The histogram of angles between units' most and least preferred orientations.
+
+    Examples
+    --------
+    >>> ax = plot.inhibition_angles(analysis.inhibition_angles(fields))
+    """
     label = "most against least preferred (degrees)"
     ax = chart(ax, xlabel=label, ylabel="share of units", xticks=ANGLE_BINS)
     _shares(ax, angles, ANGLE_BINS, BLUE)
@@ -128,6 +167,12 @@ def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
 
 
 def opponent_pairs(result: OpponentPairs, *, ax: Axes | None = None) -> Axes:
+    """The correlation of each pair of opposed pools, against the angle between them.
+
+    Examples
+    --------
+    >>> ax = plot.opponent_pairs(analysis.opponent_pairs(model, patches, fits))
+    """
     label = "angle between the two pools (degrees)"
     ax = chart(
         ax, xlabel=label, ylabel="their correlation over patches", xticks=ANGLE_BINS, xlim=(-3, 93)

@@ -68,7 +68,12 @@ def pools(
     columns: int = 3,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each second-layer unit's icon, then its strongest filters, over bars for their weights."""
+    """Each second-layer unit's icon, then its strongest filters, over bars for their weights.
+
+    Examples
+    --------
+    >>> ax = plot.pools(model, fits, units=range(6))
+    """
     patch = patch_of(model)
     height, width = patch.sides
     pooling = pooling_weights(model)
@@ -196,6 +201,10 @@ def third_layer(
 
     `layer` is the one, from 3 up, that `fields` belong to; by default the one with as many units.
     Higher layers do not read layer 2, so they get eighteen best patches and no pattern.
+
+    Examples
+    --------
+    >>> ax = plot.third_layer(model, fields, fits, patches, units=[0, 1])
     """
     number = _layer_of(model, fields, layer)
     units = range(len(fields)) if units is None else units

@@ -25,19 +25,7 @@ from natimg.analysis._subject import Target, as_subject, is_torch_module
 
 @dataclass(frozen=True, repr=False)
 class CortexComparison:
-    """Print it for a table.
-
-    Attributes
-    ----------
-    scores : dict of float
-        By property, for those that have one.
-    properties : dict
-        By name, each with the units' `values`, the histograms, and the score's `interval`.
-    units, responds : (units,) arrays
-        Each unit's number in its layer, and whether any grating excites it.
-    curves : dict
-        The tuning behind the values, each with a `label`, `points` and (units, points) `responses`.
-    """
+    """What `compare_to_cortex` gives. Print it for a table."""
 
     properties: dict[str, Property]
     units: Array
@@ -87,10 +75,18 @@ def compare_to_cortex(
     rng : int or Generator
         For the textures' crops and noise, and for the intervals.
 
+    Returns
+    -------
+    CortexComparison
+        Print it for a table. `scores` is a dict by property, for those that have one.
+        `properties` has all of them by name, each with the (units,) `values`, the histograms, and
+        the score's `interval`. `units` has each unit's number in its layer, and `responds` whether
+        any grating excites it. `curves` has the tuning behind the values, each with a `label`,
+        `points` and (units, points) `responses`.
+
     Examples
     --------
-    >>> import natimg
-    >>> found = natimg.analysis.compare_to_cortex(natimg.pretrained("denoiser"), layer=2)
+    >>> found = analysis.compare_to_cortex(natimg.pretrained("denoiser"), layer=2)
     >>> found.properties["circular_variance"].values.shape
     (48,)
     >>> found.properties["local_orientations"].note
