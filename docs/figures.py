@@ -19,7 +19,7 @@ FIGURES = {
     "video": ["motion.png"],
     "whole_images": ["maps.jpg"],
 }
-VIEWS = {"overview": ("report.png", 680), "unit-3-3": ("unit.png", 960)}  # and their heights
+VIEWS = {"overview": ("report.png", 635), "unit-3-3": ("unit.png", 935)}  # and their heights
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("report", type=Path, help="natimg-demo/report.html")

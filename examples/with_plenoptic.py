@@ -43,7 +43,8 @@ show(plt.subplots(1, 4, figsize=(9, 2.6), layout="constrained")[1], metamers)
 
 # %%
 # Eigendistortions are the changes to the picture that a layer notices most and least. It notices
-# most what is added to a flat part, where gain control is strongest.
+# most what is added to a flat part, where gain control is strongest. So many changes go almost
+# unnoticed that these few steps find only a mixture of them.
 most, least = {}, {}
 for name, module in layers.items():
     found = po.Eigendistortion(image, module)

@@ -59,7 +59,11 @@ def test_scripts(script, expected, tmp_path):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("guide", "depth", "prior", "embedding", "saved-format")),
+        *(
+            f"docs/{path.name}"
+            for path in sorted(ROOT.glob("docs/*.md"))
+            if "```python" in path.read_text("utf-8")
+        ),
     ],
 )
 def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
@@ -69,6 +73,8 @@ def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     shutil.copy(photo_folder / "0.png", tmp_path / "photo.png")
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S))
     assert code
+    if "torch" in code:
+        pytest.importorskip("torch")
     code = re.sub(
         r"((?:LayerModel|DeepModel|DeepPrior)\(.*?)random_state",
         r"\1n_steps=30, random_state",

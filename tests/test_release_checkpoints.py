@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-import natimg
 from release import inputs
 from release.checkpoints import FITS
 from release.records import STORED

@@ -1,6 +1,7 @@
 """Models and priors as PyTorch modules on batches of images."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ import natcore
 from natimg._data.geometry import Geometry
 from natimg._export.torch_layers import TorchStack, windows_along
 
-Sigma = float | Tensor
+Sigma: TypeAlias = float | Tensor
 
 
 class ModelModule(nn.Module):
