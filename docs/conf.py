@@ -34,6 +34,7 @@ html_theme_options = {"navbar_center": [], "secondary_sidebar_items": ["page-toc
 default_role = "py:obj"
 autodoc_typehints = "none"  # the docstrings give shapes, which say more
 autosummary_ignore_module_all = False
+autosummary_imported_members = True
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 

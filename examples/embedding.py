@@ -1,5 +1,5 @@
 """
-Embedding the kernels
+A density of your own
 =====================
 
 ``natcore`` needs nothing of natimg. Here it fits a small density of its own, with a loop that you
