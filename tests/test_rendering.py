@@ -39,6 +39,14 @@ def test_pictures_are_the_same_from_any_process(call, tmp_path):
     assert subprocess.check_output([sys.executable, script], text=True) == "started\n"
 
 
+def test_it_needs_no_other_program(tmp_path):
+    """As in a slim container, which has no pgrep."""
+    script = tmp_path / "script.py"
+    script.write_text("import os\nimport natcore\nos.environ['PATH'] = ''" + SCRIPT % "pictures(2)")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0 and "Traceback" not in done.stderr
+
+
 def test_coats_of_paint_become_one_colour_for_each_bar():
     red, blue = np.array([1.0, 0, 0, 1]), np.array([0.0, 0, 1, 1])
     coats = [([3, 1], np.array([1, 0.5]), red), ([1, 0], np.array([0.5, 0.2]), blue)]

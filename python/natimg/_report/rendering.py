@@ -92,7 +92,7 @@ class Press(ExitStack):
         if n_cores > 1 and not current_process().daemon:  # which may have no children
             n_processes = min(n_cores - 1, _MOST_PROCESSES)
             self._pool = loky.ProcessPoolExecutor(n_processes)
-            self.callback(self._pool.shutdown, kill_workers=True)
+            self.callback(self._pool.shutdown)
             self.enter_context(natcore.threads(n_cores - n_processes))
         return self
 
@@ -106,7 +106,9 @@ class Press(ExitStack):
 
     def _start(self, figure: Figure | Movie) -> Callable[[], Rendered]:
         if self._pool is not None:
-            return self._pool.submit(render, figure).result
+            job = self._pool.submit(render, figure)
+            self.callback(job.cancel)  # so that an error need not wait for all the figures
+            return job.result
         done = render(figure)
         return lambda: done
 
