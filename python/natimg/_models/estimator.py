@@ -18,7 +18,7 @@ from natimg._data.images import Reading, checksum
 from natimg._data.narrowing import Free
 from natimg._data.patches import READING, PatchStream
 from natimg._data.rows import Rows
-from natimg._formats.fields import Saved
+from natimg._formats.fields import LATER_SETTINGS, Saved
 from natimg._formats.writing import write_model
 from natimg._models.cache import forget
 from natimg._training.checkpoint import FIRST_VERSION, Progress
@@ -227,6 +227,10 @@ class Estimator(BaseEstimator, ABC):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # which is much quicker
             check_is_fitted(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be older than some of the settings."""
+        super().__setstate__(LATER_SETTINGS.get(self._kind, {}) | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
