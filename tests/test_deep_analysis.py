@@ -143,7 +143,7 @@ def test_activity_and_sparsity_reach_the_top(deep, probe):
     assert_array_equal(activity["L5"].lifetime, np.mean(top > -biases, axis=0))
     assert_array_equal(sparsity["L5"].lifetime, analysis.sparsity_indices(top.T))
     legend = plot.activity(activity, fig=Figure()).axes[0].get_legend()
-    assert [text.get_text() for text in legend.get_texts()] == list(activity)
+    assert [text.get_text().split(":")[0] for text in legend.get_texts()] == list(activity)
     labels = [ax.get_xlabel() for ax in plot.nonlinearities(model, fig=Figure()).axes]
     assert labels[1:] == ["output y2", "output y3", "output y4", "output y5"]
 

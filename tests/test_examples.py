@@ -27,6 +27,7 @@ ENVIRONMENT = {
     **os.environ,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "MPLBACKEND": "agg",
+    "OPENBLAS_NUM_THREADS": "1",  # its threads spin, and other tests are running
 }
 
 

@@ -40,12 +40,12 @@ def test_pools_copy_each_other_only_in_plain_nce(small, rng):
     sources[:, :3] *= np.where(rng.random((30_000, 1)) < 0.15, 8, 1)
     sizes = {"n_components": None, "n_filters": 12, "n_pools": 6, "n_steps": 1500}
     plain, tidy = (
-        small(**sizes, tidy_pools=each).fit(sources @ mean_free.T).weights2_
-        for each in (False, True)
+        small(**sizes, tidy_pools=each).fit(sources @ mean_free.T) for each in (False, True)
     )
-    assert overlaps(plain).max() > 0.99 > overlaps(tidy).max()
-    shares = tidy / tidy.max(axis=1, keepdims=True)
-    assert shares[shares > 0].min() >= 0.4
+    assert overlaps(plain.weights2_).max() > 0.99 > overlaps(tidy.weights2_).max()
+    shares = tidy.weights2_ * np.sum(tidy.weights1_**2, axis=1)
+    shares /= shares.max(axis=1, keepdims=True)
+    assert shares[shares > 0].min() > 0.399
 
 
 @pytest.mark.parametrize(("tidy_pools", "version"), [(False, 1), (True, 3)])

@@ -18,7 +18,7 @@ from natimg._training.stage import Adjustment
 
 _FREE_COSINE = 0.8  # pools that overlap less cost nothing
 _REPULSION = 0.2
-_WEAK_WEIGHT = 0.4  # of its pool's largest
+_WEAK_SHARE = 0.4  # of its pool's largest
 _PRUNE_FROM = 0.6  # of the stage, which leaves the other weights time to make up for them
 _HIGHEST_THRESHOLD = 5.0  # above it, the 1 in ln(1 + u) has almost no effect
 
@@ -51,13 +51,14 @@ class KeptApart:
 
 
 def then_pruning(adjust: Adjustment, n_steps: int) -> Adjustment:
-    """Late in a stage, weak pooling weights are also set to zero after every step."""
+    """Late in a stage, weights that add little to their pool are also zeroed after every step."""
 
     def adjust_and_prune(stack: natcore.Stack, step: int) -> None:
         adjust(stack, step)
         if step > _PRUNE_FROM * n_steps:
-            weights = weights_of(stack, 2)
-            weights[weights < _WEAK_WEIGHT * weights.max(axis=1, keepdims=True)] = 0
+            filters, weights = weights_of(stack, 1), weights_of(stack, 2)
+            shares = weights * np.vecdot(filters, filters)  # a long filter needs little weight
+            weights[shares < _WEAK_SHARE * shares.max(axis=1, keepdims=True)] = 0
 
     return adjust_and_prune
 
