@@ -25,10 +25,10 @@ def by_convolution(xp, maps, filters, side, stride):
 
 
 def by_products(xp, maps, filters, side, stride):
-    """Second derivatives of convolutions are slow: this takes JAX about half as long."""
-    if xp.__name__ == "torch":
-        windows = maps.unfold(1, side, stride).unfold(2, side, stride).permute(0, 1, 2, 4, 5, 3)
-        return windows.reshape(*windows.shape[:3], -1) @ filters.T
+    """Second derivatives of convolutions are slow: this takes JAX about half as long.
+
+    PyTorch has `unfold` for this, but with AVX2 its compiled gradient corrupts the heap.
+    """
     height, width = (length - side + 1 for length in maps.shape[1:3])
     rows = xp.concatenate([maps[:, :, c : c + width : stride] for c in range(side)], -1)
     return xp.concatenate([rows[:, r : r + height : stride] for r in range(side)], -1) @ filters.T
