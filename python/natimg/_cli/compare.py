@@ -12,6 +12,7 @@ from natimg._data.geometry import RGB
 from natimg._data.images import ImageSet
 from natimg._data.samples import SAMPLE_PHOTOGRAPHS, sample_photographs
 from natimg._models.loading import load_or_pretrained
+from natimg._models.pixel_density import inner_model
 from natimg._report.comparison import MOST_MODELS, Candidate, compose_comparison
 
 
@@ -37,7 +38,7 @@ def compare(arguments: Namespace) -> None:
 
 def _candidate(arguments: Namespace, path: Path, name: str) -> Candidate:
     saved = load_or_pretrained(path)
-    model = getattr(saved, "model_", saved)
+    model = inner_model(saved)
     patch = None if model._geometry is None else model._patch
     if not arguments.data and (patch is None or patch.frames > 1 or patch.channels not in (1, RGB)):
         raise ValueError(f"{path} does not take photographs: give it samples with --data")

@@ -14,6 +14,7 @@ from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
 from natimg._models.layered import LayeredModel
 from natimg._models.loading import load_or_pretrained
+from natimg._models.pixel_density import inner_model
 
 
 def export(arguments: Namespace) -> None:
@@ -33,10 +34,6 @@ def export(arguments: Namespace) -> None:
     say(arguments, f"wrote {arguments.out}")
 
 
-def _inner(model: Any) -> Any:
-    return getattr(model, "model_", model)
-
-
 def _channels(arguments: Namespace) -> int:
     return RGB if arguments.color else 1
 
@@ -45,7 +42,7 @@ def _onnx(model: Any, arguments: Namespace) -> bytes:
     require("onnx")
     from natimg._export.onnx_file import onnx_bytes
 
-    inner = _inner(model)
+    inner = inner_model(model)
     sample = inner.n_features_in_ if inner._geometry is None else inner._patch
     if isinstance(model, DeepPrior):
         sample = replace(sample, channels=model._form(_channels(arguments)).n_inputs)
@@ -54,7 +51,7 @@ def _onnx(model: Any, arguments: Namespace) -> bytes:
 
 
 def _matlab(model: Any, _: Namespace) -> bytes:
-    inner, derived = _inner(model), {}
+    inner, derived = inner_model(model), {}
     if isinstance(inner, LayeredModel):
         derived = {"filters": inner.filters_, "features": inner.features_}
     has_patch = inner._geometry is not None and not isinstance(inner, DeepPrior)
@@ -66,4 +63,4 @@ def _network(model: Any, arguments: Namespace) -> bytes:
         return model._form(_channels(arguments)).to_bytes()
     if isinstance(model, DenoisingPrior):
         return model._stack_at(USUAL_LEVEL).to_bytes()
-    return _inner(model).to_network().to_bytes()
+    return inner_model(model).to_network().to_bytes()

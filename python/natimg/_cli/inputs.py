@@ -19,6 +19,7 @@ from natimg._data.stack import Frames
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg._models.loading import load_or_pretrained
+from natimg._models.pixel_density import inner_model
 from natimg.analysis._summary import N_PATCHES
 
 _MOST_NAMES = 5
@@ -36,7 +37,7 @@ def open_layered(path: Path) -> LayeredModel:
 
 
 def as_layered(model: Any, path: Path) -> LayeredModel:
-    model = getattr(model, "model_", model)
+    model = inner_model(model)
     if not isinstance(model, LayeredModel):
         raise ValueError(
             f"{path} is a {model._kind}; this needs a two-layer, three-layer or deep model"

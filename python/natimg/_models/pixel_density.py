@@ -303,3 +303,8 @@ def _log_norms(rows: Array) -> Array:
 
 def _log_sphere_area(n_dimensions: int) -> float:
     return np.log(2) + n_dimensions / 2 * np.log(np.pi) - gammaln(n_dimensions / 2)
+
+
+def inner_model(model: Any) -> Any:
+    """The model within a density; any other model is its own."""
+    return model.model_ if isinstance(model, PixelDensity) else model

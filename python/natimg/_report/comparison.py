@@ -14,7 +14,7 @@ from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.layered import LayeredModel
-from natimg._models.pixel_density import PixelDensity
+from natimg._models.pixel_density import PixelDensity, inner_model
 from natimg._report import cortex, pairing
 from natimg._report.contents import Check
 from natimg._report.cortex import V1_LIKE, Population
@@ -44,8 +44,10 @@ class _Entry:
     def __init__(self, candidate: Candidate, letter: str, others: Sequence[Any]) -> None:
         self.name, self._saved, self._cut = candidate
         self.letter, self.description = letter, self._saved._outline()
-        self.model = _inner(self._saved)
-        self.own_settings = _settings_that_differ(self.model, [_inner(each) for each in others])
+        self.model = inner_model(self._saved)
+        self.own_settings = _settings_that_differ(
+            self.model, [inner_model(each) for each in others]
+        )
         is_reported = not isinstance(self.model, DenoisingPrior)
         self.contents = contents_of(self.model, self._cut(None)) if is_reported else None
 
@@ -88,10 +90,6 @@ class _Pairing(NamedTuple):
     title: str
     layers: list[pairing.PairedLayer]
     plates: list[Plate]
-
-
-def _inner(model: Any) -> Any:
-    return model.model_ if isinstance(model, PixelDensity) else model
 
 
 def _settings_that_differ(model: Any, others: Sequence[Any]) -> list[str]:
