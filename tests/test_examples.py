@@ -18,6 +18,7 @@ from PIL import Image
 
 import natcore
 import natimg
+import stored_a1db050 as stored
 from fuzz.seeds import small_network, small_stack
 
 ROOT = Path(__file__).parents[1]
@@ -143,6 +144,18 @@ def test_c_reads_every_kind_of_layer_and_its_term(c_project, dtype):
     x = 1 / (1 + np.arange(len(log_p) * stack.n_inputs).reshape(len(log_p), -1))
     assert tuple(names.split()) == stack.names
     assert_allclose(np.array(log_p, float), natcore.log_density(stack, x), rtol=1e-5)
+
+
+def test_c_reads_the_exports_of_a1db050(c_project):
+    recorded = np.load(stored.FOLDER / "results.npz")
+    for name in ("deep", "deep-learned"):
+        shown = run(c_project, "build/exported", "show", stored.FOLDER / f"{name}.natcore")
+        log_p = np.array(shown.splitlines()[1:], float)
+        assert_allclose(log_p, recorded[f"{name}/in C"], rtol=1e-3)
+    for name in ("three-layer", "deep"):
+        np.float32(stored.samples_for(name) / 255).tofile(c_project / "patches")
+        printed = run(c_project, "build/respond", stored.FOLDER / f"{name}.natcore", "patches")
+        assert_allclose(np.loadtxt(printed.splitlines()), recorded[f"{name}/transform"], atol=2e-3)
 
 
 def test_c_refuses_damaged_files_or_runs_them_safely(c_project):
