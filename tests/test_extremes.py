@@ -28,8 +28,7 @@ def test_no_data_stays_and_the_rest_is_denoised(noisy, scene, sigma, mark, place
     marked = noisy.astype(np.float64 if mark < -1e300 else np.float32)
     marked[place] = mark
     rest = np.abs(marked) < 10
-    with pytest.warns(UserWarning, match="mark missing data"):
-        result = natimg.denoise(marked, sigma)
+    result = natimg.denoise(np.ma.masked_array(marked, ~rest), sigma).data
     assert_array_equal(result[~rest], marked[~rest])
     errors = [np.std((x - scene[..., 0])[rest]) for x in (result, natimg.denoise(noisy, 0.05))]
     assert errors[0] < 1.15 * errors[1]
@@ -77,7 +76,7 @@ def test_large_whole_numbers_keep_their_digits(noisy):
 def test_inpainting_beside_no_data(noisy):
     holes, marked = np.eye(*noisy.shape, dtype=bool), noisy.copy()
     marked[40:, :5] = -3.4e38
-    result = natimg.inpaint(marked, holes)
+    result = natimg.inpaint(np.ma.masked_less(marked, -1e38), holes).data
     assert_allclose(result[holes], natimg.inpaint(noisy, holes)[holes], atol=0.02)
 
 
@@ -132,7 +131,7 @@ def test_no_data_is_not_learned_from(command, photos, kind):
     image[100:200, 100:200] = -3.4e38
     np.save("a.npy", image)
     message = command(f"fit a.npy --model {kind} --preset quick --steps 5 --out m.npz", 1)
-    assert "a.npy holds -3.4e+38" in message and "error: the samples hold -3.4e+38" in message
+    assert "a.npy: the value -3.4e+38 lies far from all the others" in message
 
 
 def test_an_image_that_float32_cannot_follow(noisy):

@@ -6,8 +6,8 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.luminance import to_channels
+from natimg._data.nodata import check_no_marks
 from natimg._data.stack import Stack
-from natimg._data.stray import example, find_stray
 
 _CHUNK_PIXELS = 1 << 21
 _SURVEYED_PIXELS = 1 << 28  # a larger stack is checked only as it is used
@@ -40,6 +40,7 @@ def survey(stack: Stack, luminance: str, color: bool) -> Survey:
     for chunk in chunks(stack, np.arange(stack.count) if whole else np.array([stack.count - 1])):
         pixels = stack.read(chunk)
         images = to_channels(pixels, stack.bands, luminance, stack.bands.n_channels if color else 1)
+        check_no_marks(pixels, "crop those places out or fill them in")
         found.n_flat += _count_flat(images)
         if color:
             found.n_grey += int((images[..., 1:] == images[..., :-1]).all(axis=(1, 2, 3)).sum())
@@ -56,11 +57,6 @@ def _count_flat(images: Array) -> int:
 
 
 def _remarks_on(values: Array) -> dict[str, str]:
-    if (stray := find_stray(values)) is not None:
-        return {
-            "stray": f"holds {example(values, stray):g}, far beyond its other values, and read as "
-            "brightness: if it marks missing data, crop those places out or fill them in"
-        }
     if values.itemsize <= 4:
         return {}
     low, high = float(values.min()), float(values.max())

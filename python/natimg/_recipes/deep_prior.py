@@ -10,8 +10,8 @@ import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.luminance import LUMA, opponent_mixing
+from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
 from natimg._data.rows import Rows
-from natimg._data.stray import check_no_stray
 from natimg._layers.linear import linear
 from natimg._layers.pool import pool
 from natimg._layers.rectify import rectify
@@ -94,7 +94,7 @@ class DeepPriorRecipe:
         return in_pixels(descend(self.run, stage, start), basis)
 
     def _centred(self, rows: Array, n_channels: int) -> Array:
-        check_no_stray(rows)
+        check_no_marks(rows, ADVICE_FOR_SAMPLES)
         crops = rows.reshape(len(rows), self.side, self.side, -1)
         if crops.shape[3] > n_channels:
             crops = (crops @ np.array(LUMA, crops.dtype))[..., None]

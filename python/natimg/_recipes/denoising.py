@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import natcore
 from natimg._base.types import Array
+from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
 from natimg._data.rows import Rows
-from natimg._data.stray import check_no_stray
 from natimg._layers.linear import linear
 from natimg._layers.pool import pool
 from natimg._layers.stacks import weights_of
@@ -63,7 +63,7 @@ class DenoisingRecipe:
         run, size = self.run, self.filter_size
         probe = train.sample(_PROBE_CROPS, run.seed("probe")).read()
         probe = probe.reshape(-1, self.side, self.side)
-        check_no_stray(probe)
+        check_no_marks(probe, ADVICE_FOR_SAMPLES)
         scale = contrast(probe)
         if not scale:
             raise ValueError("the crops are all flat")
@@ -85,7 +85,7 @@ class DenoisingRecipe:
 
     def _batches(self, train: Rows, held_out: Rows, scale: float) -> Batches:
         def scaled(rows: Array) -> Array:
-            check_no_stray(rows)
+            check_no_marks(rows, ADVICE_FOR_SAMPLES)
             return (rows - rows.mean(axis=1, keepdims=True)) / scale
 
         feed = Feed(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from natimg._base.types import Array
+from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
 from natimg._data.rows import Rows
-from natimg._data.stray import check_no_stray
 from natimg._layers.preprocessing import Domain, Preprocessing
 from natimg._layers.whitening import Moments, Whitening, whitening_of
 from natimg._training.run import Run
@@ -28,7 +28,8 @@ def fit_whitening(
     """Whiten the rows, or `features` of them. Variances below `floor` times the median are cut."""
 
     def moments(chunk: Array) -> Moments:
-        check_no_stray(chunk, by_column=not remove_dc)
+        for values in [chunk] if remove_dc else chunk.T:  # a vector's columns have their own units
+            check_no_marks(values, ADVICE_FOR_SAMPLES)
         return Moments.of(chunk if features is None else features(chunk), remove_dc=remove_dc)
 
     def compute() -> dict[str, Array]:

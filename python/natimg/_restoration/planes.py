@@ -10,7 +10,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from natimg._base.limits import check_image_size
 from natimg._base.types import Array
 from natimg._data.bands import Bands
-from natimg._data.stray import example, find_stray
+from natimg._data.nodata import check_no_marks
 
 Strips = Iterator[tuple[slice, Array]]  # some rows of a picture, and their values in float64
 _FILL_BLUR = 1.5  # pixels
@@ -66,8 +66,7 @@ def unknown(image: Any, pixels: Array, holes: Array | None = None) -> Array:
     if not np.isfinite([known.min(), known.max()]).all():
         outside = " outside the mask" if missing.any() else ""
         raise ValueError(f"the image holds NaN or infinite values{outside}")
-    if (stray := find_stray(known)) is not None:
-        missing[~missing] = stray.ravel()
+    check_no_marks(known, "mask it with numpy.ma.masked_equal")
     return missing
 
 
@@ -75,7 +74,7 @@ def warn_of_marks(image: Any, pixels: Array, missing: Array) -> None:
     marks = missing & ~np.ma.getmaskarray(image).reshape(pixels.shape)
     if marks.any():
         warnings.warn(
-            f"{marks.sum():,} value(s) such as {example(pixels, marks):g} lie far beyond the "
+            f"{marks.sum():,} value(s) such as {pixels[marks][0]:g} lie far beyond the "
             "rest: they are taken to mark missing data, and left as they are",
             stacklevel=4,
         )
