@@ -15,6 +15,7 @@ from natimg.analysis._cortex.scores import scored, similarity
 
 SIDE, FREQUENCY, WIDTH, LENGTH, TILT = 32, 0.16, 2.2, 3.0, 40
 PLACE = 14.0, 17.5
+REST = 0.25 / 4  # a quarter of the complex cell's peak
 HALF_POWER = np.sqrt(np.log(2))  # sigmas from its middle, at which a Gaussian has fallen to 0.707
 
 
@@ -77,7 +78,10 @@ CELLS = {
     "arc": on_an_arc,
     "peaked": peaked,
     "silent": lambda images: np.full(len(images), 3.0),
-    "with a resting rate": lambda images: 5 + energy(images),
+    "with a resting rate": lambda images: REST + energy(images),
+    "simple, with a resting rate": lambda images: 1 + np.tensordot(images, gabor().real),
+    "simple, with a threshold": lambda images: np.tensordot(images, gabor().real) - 0.25,
+    "never above zero": lambda images: energy(images) - 1,
     "wide": lambda images: energy(images, width=9, length=9),
 }
 
@@ -198,19 +202,42 @@ def test_textures_of_ones_own(rng):
 
 
 def test_silent_cells_are_counted_and_not_scored(found):
-    silent = list(CELLS).index("silent")
-    assert np.flatnonzero(~found.responds).tolist() == [silent]
+    silent = [list(CELLS).index(name) for name in ("silent", "never above zero")]
+    assert np.flatnonzero(~found.responds).tolist() == silent
     for own in found.properties.values():
-        assert np.isnan(own.values[silent]) and not own.cut_off[silent]
-    assert found.properties["f1_f0"].histogram.sum() == len(CELLS) - 1
-    assert f"{len(CELLS) - 1} of {len(CELLS)} units respond" in str(found)
+        assert np.isnan(own.values[silent]).all() and not own.cut_off[silent].any()
+    assert found.properties["f1_f0"].histogram.sum() == len(CELLS) - 2
+    assert f"{len(CELLS) - 2} of {len(CELLS)} units respond" in str(found)
     nothing = analysis.compare_to_cortex(CELLS["silent"], shape=(16, 16))
     assert nothing.scores == {} and nothing.properties["f1_f0"].note == "no unit has it"
 
 
-def test_a_resting_rate_is_taken_off(value):
-    for name in ("circular_variance", "orthogonal_ratio", "half_contrast"):
+def test_the_published_statistics_are_of_raw_rates(value):
+    cell, curve = "with a resting rate", REST + 0.25 * expected_curve(2)
+    variance = 1 - np.abs(curve @ np.exp(2j * np.radians(np.arange(12) * 15))) / curve.sum()
+    assert value(cell, "circular_variance") == pytest.approx(variance, abs=0.03)
+    assert value(cell, "circular_variance") > value("complex", "circular_variance") + 0.4
+    assert value(cell, "orthogonal_ratio") == pytest.approx(0.2, abs=0.03)
+    assert value(cell, "orientation_bandwidth") > value("complex", "orientation_bandwidth") + 1
+    assert value("simple, with a resting rate", "f1_f0") == pytest.approx(0.5, abs=0.05)
+    assert value("simple, with a threshold", "f1_f0") > value("simple", "f1_f0") + 0.1
+
+
+def test_the_other_properties_are_of_the_rise_above_rest(value):
+    for name in ("preferred_orientation", "frequency_selectivity", "half_contrast"):
         assert value("with a resting rate", name) == pytest.approx(value("complex", name), abs=1e-3)
+    for name in ("preferred_orientation", "field_width"):
+        with_rest = value("simple, with a resting rate", name)
+        assert with_rest == pytest.approx(value("simple", name), abs=1e-3)
+
+
+def test_a_deep_prior_keeps_its_resting_rates():
+    prior = natimg.pretrained("deep-denoiser")
+    resting = prior.feature_maps(np.zeros((32, 32)), 2, sigma=1)[:, 4, 4]
+    assert np.median(resting) > 0.5
+    discs = analysis.compare_to_cortex(prior, layer=2).curves["orientation"].responses
+    for curves in (discs, analysis.tuning_curves(prior, layer=2).orientation_curves):
+        assert np.median(curves.min(axis=1) / resting) > 0.95
 
 
 def test_a_field_that_fills_the_patch_is_cut_off(found):

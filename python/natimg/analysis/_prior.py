@@ -29,14 +29,15 @@ def _up_to(stack: natcore.Stack, layer: Layer | None) -> natcore.Stack:
 
 @dataclass(frozen=True)
 class PriorUnits:
-    """Responses are measured from those to a blank picture, since the filters have biases."""
+    """The filters have biases, so a blank picture gives a response, which `raw` leaves in."""
 
     stack: natcore.Stack
     before_logarithm: bool
+    raw: bool
 
     @staticmethod
-    def of(prior: DeepPrior, layer: Layer | None, n_channels: int) -> "PriorUnits":
-        return PriorUnits(_up_to(prior._form(n_channels), layer), layer == POOL)
+    def of(prior: DeepPrior, layer: Layer | None, n_channels: int, raw: bool) -> "PriorUnits":
+        return PriorUnits(_up_to(prior._form(n_channels), layer), layer == POOL, raw)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,7 +49,7 @@ class PriorUnits:
         fields = _AMPLITUDE * stimuli.reshape(len(stimuli), *self.shape[:2], -1)
         size = max(1, _PIXELS_AT_ONCE // self.shape[0] ** 2)
         batches = [fields[first : first + size] for first in range(0, len(fields), size)]
-        blank = self._outputs(np.zeros_like(fields[:1]))
+        blank = 0 if self.raw else self._outputs(np.zeros_like(fields[:1]))
         return np.concatenate([self._outputs(batch) for batch in batches]) - blank
 
     def _outputs(self, fields: Array) -> Array:

@@ -98,10 +98,12 @@ def as_subject(
     rectified: bool = True,
     contrast: float = 1,
     in_colour: bool = False,
+    raw: bool = False,
 ) -> Subject:
-    """`in_colour` chooses between a prior's two forms."""
+    """`in_colour` chooses between a deep prior's two forms. Unless `raw`, its responses are
+    measured from those to a blank picture."""
     if isinstance(target, DeepPrior):
-        units = PriorUnits.of(target, layer, RGB if in_colour else 1)
+        units = PriorUnits.of(target, layer, RGB if in_colour else 1, raw)
         return FunctionSubject(units.shape, units, contrast)
     if isinstance(target, DenoisingPrior):
         return StackSubject(target._patch, patch_stack(target, layer, contrast), layer == POOL)

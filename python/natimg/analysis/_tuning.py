@@ -42,6 +42,7 @@ def tuning_curves(
 ) -> Tuning:
     """Tuning to full-field gratings, with negative responses taken as zero.
 
+    Responses are raw rates, as in the published statistics: that to a blank is not subtracted.
     F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit that squares its filters
     responds alike to a grating and its negative, and so stands for two cells of opposite sign.
     Such a unit's F1/F0 is that of one of the pair: the modulated part of its response counts in one
@@ -55,7 +56,7 @@ def tuning_curves(
     >>> tuning.orientation_curves.shape, bool(np.all(tuning.f1_f0 > 1))
     ((300, 36), True)
     """
-    subject = for_grey_stills(as_subject(target, shape, layer))
+    subject = for_grey_stills(as_subject(target, shape, layer, raw=True))
     frequencies = frequencies_for(subject.geometry, _N_FREQUENCIES)
     orientations, phases = evenly(_N_ORIENTATIONS, 180), evenly(_N_PHASES, 360)
     stimuli = (gratings(subject.geometry, f, orientations, phases) for f in frequencies)

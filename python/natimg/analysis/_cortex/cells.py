@@ -1,7 +1,8 @@
 """The properties that are measured, and how macaque cells are spread over them.
 
 The counts were digitised from the papers' figures by others, most of them for Brain-Score (Marques
-et al., 2021). No model may be fitted, selected or tuned on them.
+et al., 2021). Those of field shapes come from VOneNet (Dapello et al., 2020). No model may be
+fitted, selected or tuned on them.
 """
 
 from typing import NamedTuple
@@ -65,7 +66,7 @@ PROPERTIES = {
         (0, 3, 4, 16, 22, 16, 9, 3, 0, 0),
         "Schiller, Finlay and Volman (1976)",
     ),
-    # These two are the margins of one table.
+    # These two are the margins of VOneNet's table of nx against ny.
     "field_width": Definition(
         "V1", "Field width, nx (cycles)", _FIELD_EDGES, (3, 22, 42, 12, 0), "Ringach (2002)"
     ),

@@ -58,9 +58,11 @@ def compare_to_cortex(
 ) -> CortexComparison:
     """Measure units as physiologists measured macaque V1 and V2, and score them against the cells.
 
-    Stimuli are grey and still. A response is the rise above that to a blank picture. Of more than
-    1,000 units, an even sample is taken. Never choose or tune a model by these scores: they would
-    then no longer test it.
+    Stimuli are gray and still. A unit's output is its rate, and a negative one counts as zero.
+    Circular variance, bandwidth, the orthogonal ratio and F1/F0 are of those raw rates, as the
+    published ones were. The other properties are of the rise above the rate for a blank picture.
+    Of more than 1,000 units, an even sample is taken. Never choose or tune a model by these
+    scores: they would then no longer test it.
 
     Parameters
     ----------
@@ -82,7 +84,7 @@ def compare_to_cortex(
         `properties` has all of them by name, each with the (units,) `values`, the histograms, and
         the score's `interval`. `units` has each unit's number in its layer, and `responds` whether
         any grating excites it. `curves` has the tuning behind the values, each with a `label`,
-        `points` and (units, points) `responses`.
+        `points` and (units, points) `responses`, which are raw for orientation and phase.
 
     Examples
     --------
@@ -96,7 +98,7 @@ def compare_to_cortex(
     is_function = callable(target) and not is_torch_module(target)
     if not len(layers) or (len(layers) > 1 and is_function):
         raise ValueError(f"give one layer, or several of a model's; got layer={layer!r}")
-    recordings = [Recording(as_subject(target, shape, each)) for each in layers]
+    recordings = [Recording(as_subject(target, shape, each, raw=True)) for each in layers]
     families = stand_in_textures() if textures is None else list(load_images(textures))
     for recording in recordings:
         check_textures(families, recording.sides)
@@ -114,7 +116,7 @@ def _measured(recording: Recording, textures: Sequence[Array], seed: int) -> Cor
     curves: dict[str, Curves] = {}
     for probed in (
         tuning,
-        probe_field_shapes(recording, is_simple=tuning.values["f1_f0"] > 1),
+        probe_field_shapes(recording, is_simple=tuning.values["evoked_f1_f0"] > 1),
         probe_local_orientations(recording),
         probe_textures(recording, textures, rng),
         probe_with_contours(recording, discs),

@@ -52,7 +52,9 @@ def search(recording: Recording) -> list[Disc | None]:
         sigma = max(_SIGMA_IN_CYCLES / frequency, _LEAST_SIGMA, side / _MOST_SIGMAS_ACROSS)
         sigma = min(sigma, side / 4)
         grid = grid_of(recording.subject, frequency, sigma, len(ORIENTATIONS), None, _SPACING)
-        means = recording.rates(shown(recording.subject, grid).responses).mean(axis=3)
+        # Gabor stimuli are weaker than discs, so a rise counts here even if it stays below zero.
+        rises = shown(recording.subject, grid).responses - recording.resting
+        means = np.maximum(rises, 0).mean(axis=3)
         highest = means.max(axis=(0, 1, 2))
         for unit in np.flatnonzero(highest > peaks):
             turn = means[..., unit].max(axis=(0, 1)).argmax()

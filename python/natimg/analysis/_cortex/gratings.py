@@ -1,4 +1,8 @@
-"""V1's tuning: each unit is shown discs of grating at its own place, frequency and size."""
+"""V1's tuning: each unit is shown discs of grating at its own place, frequency and size.
+
+Ringach, Shapley and Hawken (2002) computed circular variance, bandwidth, the orthogonal ratio and
+F1/F0 from raw rates, so those four are of raw rates here. All else is of evoked rates.
+"""
 
 from dataclasses import dataclass
 
@@ -22,7 +26,7 @@ _ROOM_FOR_SURROUND = 2  # summation fields across the patch
 _VALUES = (
     "circular_variance", "f1_f0", "orientation_bandwidth", "orthogonal_ratio",
     "preferred_orientation", "frequency_selectivity", "suppression_index", "surround_ratio",
-    "half_contrast", "cross_suppression",
+    "half_contrast", "cross_suppression", "evoked_f1_f0",
 )  # fmt: skip
 
 
@@ -50,7 +54,7 @@ def probe_with_gratings(recording: Recording, starts: list[Disc | None]) -> Prob
         own = cell.curves_through(best)
         for name, curve in own.items():
             curves[name].responses[unit] = curve
-        if all(curve.any() for curve in own.values()):
+        if cell.mean(best).any() and all(curve.any() for curve in own.values()):
             for name, value in cell.properties(best, own).items():
                 values[name][unit] = value
     return Probed(values, curves)
@@ -65,6 +69,9 @@ class _Cell:
 
     def by_phase(self, disc: Disc) -> Array:
         return self.recording(disc.frames(self.recording.sides))[..., self.unit].astype(float)
+
+    def raw_by_phase(self, disc: Disc) -> Array:
+        return self.recording.raw(disc.frames(self.recording.sides))[..., self.unit].astype(float)
 
     def mean(self, disc: Disc) -> Array:
         """F0, as for a drifting grating."""
@@ -86,19 +93,22 @@ class _Cell:
 
     def curves_through(self, best: Disc) -> dict[str, Array]:
         return {
-            "orientation": self.mean(best._replace(orientation=ORIENTATIONS)),
+            "orientation": self.raw_by_phase(best._replace(orientation=ORIENTATIONS)).mean(axis=1),
             "frequency": self.mean(best._replace(frequency=self.frequencies)),
-            "phase": self.by_phase(best)[0],
+            "phase": self.raw_by_phase(best)[0],
             "diameter": self.mean(best._replace(diameter=self.diameters)),
             "contrast": self.mean(best._replace(contrast=_CONTRASTS)),
         }
 
     def properties(self, best: Disc, curves: dict[str, Array]) -> dict[str, float]:
-        first_harmonic = 2 * np.abs(curves["phase"] @ np.exp(1j * PHASES))
+        # A linear unit's raw mean is the same at all orientations, unless its troughs reach zero.
+        preferred = _smoothed(self.mean(best._replace(orientation=ORIENTATIONS))).argmax()
         return {
             **_about_orientation(curves["orientation"]),
             **_about_size(self.diameters, curves["diameter"], max(self.recording.sides)),
-            "f1_f0": round(first_harmonic / curves["phase"].sum(), 6),
+            "preferred_orientation": float((preferred + 22.5) % 180 - 22.5),
+            "f1_f0": _f1_f0(curves["phase"]),
+            "evoked_f1_f0": _f1_f0(self.by_phase(best)[0]),
             "frequency_selectivity": _selectivity(self.frequencies, curves["frequency"]),
             "half_contrast": _first_reaching(0.5, _CONTRASTS, curves["contrast"]),
             "cross_suppression": self._cross_suppression(best),
@@ -114,10 +124,19 @@ class _Cell:
         return 1 - together / alone if alone else np.nan
 
 
+def _f1_f0(by_phase: Array) -> float:
+    first_harmonic = 2 * np.abs(by_phase @ np.exp(1j * PHASES))
+    return round(first_harmonic / by_phase.sum(), 6)
+
+
 def _by_degree(curve: Array) -> Array:
     """A curve over orientation, at each whole degree."""
     spline = CubicSpline([*ORIENTATIONS, 180], [*curve, curve[0]], bc_type="periodic")
     return spline(np.arange(180))
+
+
+def _smoothed(curve: Array) -> Array:
+    return _by_degree(curve + 0.4 * (np.roll(curve, 1) + np.roll(curve, -1)))
 
 
 def _first_falling(level: float, points: Array, curve: Array) -> float:
@@ -141,7 +160,7 @@ def _flanks(points: Array, curve: Array, peak: int) -> tuple[float, float]:
 
 
 def _about_orientation(curve: Array) -> dict[str, float]:
-    smooth = _by_degree(curve + 0.4 * (np.roll(curve, 1) + np.roll(curve, -1)))
+    smooth = _smoothed(curve)
     peak = int(smooth.argmax())
     low, high = _flanks(np.arange(3 * 180), np.tile(smooth, 3), 180 + peak)
     orthogonal = np.roll(curve, len(curve) // 2)[curve.argmax()]
@@ -150,7 +169,6 @@ def _about_orientation(curve: Array) -> dict[str, float]:
         "circular_variance": 1 - resultant / curve.sum(),
         "orientation_bandwidth": UNTUNED if np.isnan(low) else (high - low) / 2,
         "orthogonal_ratio": orthogonal / curve.max(),
-        "preferred_orientation": (peak + 22.5) % 180 - 22.5,
     }
 
 

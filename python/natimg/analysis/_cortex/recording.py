@@ -1,4 +1,8 @@
-"""Units as an electrode meets them: rates above rest, for any grey and still stimuli."""
+"""Units as an electrode meets them: their rates, for any gray and still stimuli.
+
+A raw rate is a unit's output, or zero where that is negative. An evoked rate is the rise above the
+raw rate for a blank picture.
+"""
 
 from typing import NamedTuple
 
@@ -49,15 +53,15 @@ class Recording:
         if len(self.units) < len(resting):
             self.subject = FunctionSubject(self.sides, lambda x: whole(x)[:, self.units], 1)
 
-    def rates(self, outputs: Array) -> Array:
-        return np.maximum(outputs - self.resting, 0)
-
     def __call__(self, stimuli: Array) -> Array:
-        """(..., units) from (..., rows, columns)."""
+        """Evoked rates, as (..., units), from (..., rows, columns)."""
+        return np.maximum(self.raw(stimuli) - np.maximum(self.resting, 0), 0)
+
+    def raw(self, stimuli: Array) -> Array:
         flat = stimuli.reshape(-1, *self.sides)
         size = _PIXELS_AT_ONCE // flat[0].size
         outputs = [self.subject(flat[first : first + size]) for first in range(0, len(flat), size)]
-        return self.rates(np.concatenate(outputs)).reshape(*stimuli.shape[:-2], -1)
+        return np.maximum(np.concatenate(outputs), 0).reshape(*stimuli.shape[:-2], -1)
 
 
 def _resting(subject: Subject) -> Array:
