@@ -5,6 +5,7 @@ import pickle
 import sys
 import tracemalloc
 from base64 import b64decode
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -19,6 +20,8 @@ from browsing import walk_down_the_layers
 from natimg import analysis
 from natimg._data.shots import shots_of
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
+
 SIDES = 48, 64
 LOSSLESS = {"codec": "ffv1", "pixels": "gray"}
 
@@ -28,21 +31,66 @@ def pan(photo, n_frames, down=0, across=1, corner=(200, 150)):
     return np.array([photo[top : top + SIDES[0], left : left + SIDES[1]] for top, left in corners])
 
 
-def write_video(path, frames, codec="libx264", pixels="yuv420p", turn=None, sound=0, **options):
-    """`turn` has the arguments of set_display_rotation, and `sound` is in seconds."""
-    given = "rgb24" if frames.ndim == 4 else {1: "gray", 2: "gray16le"}[frames.itemsize]
+def write_video(
+    path,
+    frames,
+    codec="libx264",
+    pixels="yuv420p",
+    turn=None,
+    sound=0,
+    times=None,
+    encoder=None,
+    settings=None,
+    fields=None,
+    **options,
+):
+    """`turn` has the arguments of set_display_rotation, and `sound` and `times` are in seconds.
+    `encoder` has options for the codec, and `settings` attributes for it."""
+    given = {1: "gray", 2: "gray16le"}[frames.itemsize]
+    if frames.ndim == 4:
+        given = {3: "rgb24", 4: "rgba"}[frames.shape[3]]
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=25, options={"g": "10", "crf": "12"})
+        container.metadata["title"] = "cafe"
+        encoder = {"g": "10", "crf": "12", **(encoder or {})}
+        stream = container.add_stream(codec, rate=25, options=encoder)
         stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
+        for name, value in (settings or {}).items():
+            setattr(stream.codec_context, name, value)
         if turn:
             stream.set_display_rotation(*turn)
         audio = container.add_stream("aac", rate=8000, layout="mono") if sound else None
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, given)))
+        for number, values in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(values, given)
+            if fields:
+                frame = marked_as_interlaced(frame.reformat(format=pixels), fields)
+            if times is not None:
+                frame.pts, frame.time_base = round(times[number] * 9000), Fraction(1, 9000)
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if audio:
             add_silence(container, audio, sound)
     return path
+
+
+def marked_as_interlaced(frame, order):
+    graph = av.filter.Graph()
+    source = graph.add_buffer(frame, time_base=Fraction(1, 25))
+    graph.link_nodes(source, graph.add("setfield", order), graph.add("buffersink"))
+    graph.push(frame)
+    return graph.pull()
+
+
+def in_any_order(path):
+    """The frames, which must not depend on the order in which they are asked for."""
+    in_order = np.array(natimg.load_images(path)[:])
+    images = pickle.loads(pickle.dumps(natimg.load_images(path, cache_mb=1e-6)))
+    for number in reversed(range(len(images))):
+        assert_array_equal(images[number], in_order[number])
+    return in_order
+
+
+def shot_lengths(source):
+    return [len(shot) for shot in shots_of(natimg.load_images(source))]
 
 
 def add_silence(container, stream, seconds):
@@ -67,18 +115,87 @@ def clip(photos):
         ("a.mkv", {"sound": 3}),
         ("a.mts", {}),
         ("a.avi", {"codec": "mpeg4"}),
+        ("b.avi", {}),
         ("a.mpg", {"codec": "mpeg2video"}),
+        ("b.mpg", {"codec": "mpeg1video", "encoder": {"g": "1"}}),
+        ("c.mpg", {"codec": "mpeg1video", "encoder": {"g": "3", "bf": "2"}}),
         ("a.webm", {"codec": "libvpx-vp9"}),
     ],
 )
-def test_any_frame_in_any_order(clip, name, options, rng, tmp_path):
+def test_any_frame_in_any_order(clip, name, options, tmp_path):
     path = write_video(tmp_path / name, clip, **options)
-    in_order = np.array(natimg.load_images(path)[:])
-    assert in_order.shape == clip.shape and np.abs(in_order - clip / 255).mean() < 0.025
-    images = pickle.loads(pickle.dumps(natimg.load_images(path, cache_mb=1e-6)))
-    for number in rng.permutation(len(clip)):
-        assert_array_equal(images[number], in_order[number])
-    assert images.source(7) == (path, 7)
+    frames = in_any_order(path)
+    assert frames.shape == clip.shape and np.abs(frames - clip / 255).mean() < 0.025
+    assert natimg.load_images(path).source(7) == (path, 7)
+    assert shot_lengths(path) == [len(clip)]
+
+
+def test_an_mpeg_whose_frames_repeat(clip, tmp_path):
+    """After a seek, neither the time stamp nor the picture tells which frame this is."""
+    encoder = {"g": "1", "qmin": "4", "qmax": "4"}
+    path = write_video(tmp_path / "a.mpg", clip[np.arange(30) // 3], "mpeg1video", encoder=encoder)
+    assert len(in_any_order(path)) == 30
+
+
+def test_a_clock_that_wraps_around(clip, tmp_path):
+    times = 2**33 / 90_000 + (np.arange(len(clip)) - 25) / 25
+    path = write_video(tmp_path / "a.mts", clip, times=times)
+    assert np.abs(in_any_order(path) - clip / 255).mean() < 0.025
+    assert shot_lengths(path) == [len(clip)]
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mp4"])
+def test_tags_that_are_not_utf8(clip, name, tmp_path):
+    path = write_video(tmp_path / name, clip[:3], "mpeg4")
+    assert path.read_bytes().count(b"cafe") == 1
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(natimg.load_images(path)) == 3
+
+
+@pytest.mark.parametrize("first_row", [0, 1])
+@pytest.mark.parametrize("stated_by", ["frames", "header"])
+def test_interlaced_frames_show_their_first_moment(photos, first_row, stated_by, tmp_path):
+    moments = pan(photos[0], 28, across=4)
+    woven = moments[1::2].copy()
+    woven[:, first_row::2] = moments[::2, first_row::2]
+    if stated_by == "frames":
+        options = {"fields": ["tff", "bff"][first_row], "encoder": {"flags": "+ildct"}}
+        path = write_video(tmp_path / "a.mp4", woven, **options)
+    else:
+        settings = {"field_order": 2 + first_row}
+        path = write_video(tmp_path / "a.mov", woven, "qtrle", "rgb24", settings=settings)
+    errors = np.abs(in_any_order(path) - moments[::2] / 255).mean(axis=(1, 2))
+    assert (errors < np.abs(woven / 255 - moments[::2] / 255).mean(axis=(1, 2)) / 2).all()
+
+
+@pytest.mark.parametrize(("aspect", "quarters"), [("3/2", 0), ("3/2", 1), ("3/4", 3)])
+def test_pixels_are_made_square(clip, aspect, quarters, tmp_path):
+    settings = {"sample_aspect_ratio": Fraction(aspect)}
+    path = write_video(tmp_path / "a.mp4", clip[:3], turn=(90 * quarters,), settings=settings)
+    stretched = Image.fromarray(clip[1]).resize((int(SIDES[1] * Fraction(aspect)), SIDES[0]))
+    assert np.abs(natimg.load_images(path)[1] - np.rot90(stretched, quarters) / 255).mean() < 0.015
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "aspect"),
+    [
+        ("a.webm", "libvpx-vp9", "yuva420p", 1),
+        ("a.mov", "qtrle", "argb", 1),
+        ("a.mov", "png", "rgba", 2),
+        ("a.mov", "prores_ks", "yuva444p10le", 1),
+    ],
+)
+def test_hidden_color_never_shows(clip, name, codec, pixels, aspect, tmp_path):
+    alpha = np.broadcast_to(np.repeat(np.uint8([0, 255, 128, 0]), 16), clip[:12].shape)
+    seen = []
+    for hidden in (0, 255):
+        gray = np.where(alpha == 0, hidden, clip[:12])
+        frames = np.stack([gray, gray, gray, alpha], axis=-1)
+        options = {"settings": {"sample_aspect_ratio": aspect}, "encoder": {"crf": "0"}}
+        seen.append(in_any_order(write_video(tmp_path / name, frames, codec, pixels, **options)))
+    assert_allclose(*seen, atol=0.02)
+    on_white = 1 - alpha / 255 * (1 - clip[:12] / 255)
+    assert np.abs(seen[0] - on_white.repeat(aspect, axis=2)).mean() < 0.015
 
 
 def test_colour_and_sixteen_bits(tmp_path):
@@ -176,6 +293,29 @@ def test_the_cuts_of_a_real_film(real_data):
     assert [shot.start for shot in shots_of(images)] == [0, 30, 76, 137, 187, 242]
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4", "a.mts"])
+def test_gaps_end_shots_and_jitter_does_not(clip, name, rng, tmp_path):
+    numbers = np.r_[0:10, 11:20, 23:25, 500:524]
+    times = (numbers + 1 + rng.uniform(-0.12, 0.12, len(numbers))) / 29.97
+    settings = {"time_base": Fraction(1, 9000)}
+    path = write_video(tmp_path / name, clip, times=times, settings=settings)
+    assert shot_lengths(path) == [10, 9, 2, 24]
+
+
+def test_a_change_of_rate_leaves_no_run_of_gaps(clip, tmp_path):
+    times = np.r_[0:25, 25:65:2] / 25
+    lengths = shot_lengths(write_video(tmp_path / "a.mkv", clip, times=times))
+    assert lengths[0] >= 25 and lengths[-1] >= 15
+
+
+def test_a_folder_with_missing_frames_and_numbered_photographs(clip, rng, tmp_path):
+    for number in (*range(8), *range(9, 14)):
+        Image.fromarray(clip[number]).save(tmp_path / f"frame{number}.png")
+    for number, photo in enumerate(rng.integers(0, 255, (4, *SIDES), np.uint8)):
+        Image.fromarray(photo).save(tmp_path / f"photo{number}.png")
+    assert shot_lengths(tmp_path) == [8, 5, 1, 1, 1, 1]
+
+
 def numbered(clip, first):
     """Each frame's number is its whole part, under so much contrast that it makes no cut."""
     return clip.astype(float) * 4000 + first + np.arange(len(clip))[:, None, None]
@@ -209,7 +349,6 @@ def test_blocks_span_no_two_clips_and_no_cut(footage):
     assert set(numbers[:, 0]) == {first for first in range(150) if first % 30 <= 25}
 
 
-@pytest.mark.filterwarnings("ignore:.*are they frames")
 def test_blocks_are_windows_of_the_clip(clip):
     few = clip[:6, :8, :9]
     windows = sliding_window_view(few / np.float32(255), (3, 4, 4)).reshape(-1, 3, 4, 4)
@@ -228,11 +367,9 @@ def test_held_out_blocks_share_no_frame_with_training(footage, frames):
     assert not train & held_out and len(train | held_out) == 150 and 20 < len(held_out) < 50
 
 
-def test_what_is_no_clip_is_explained(photos, rng):
+def test_what_is_no_clip_is_explained(photos):
     with pytest.raises(ValueError, match="no clip has 8 frames"):
         natimg.sample_patches([photos[0], photos[1][:400]], 10, 8, frames=8)
-    with pytest.warns(UserWarning, match="are they frames of a video"):
-        natimg.sample_patches(list(rng.random((9, 30, 30))), 10, 8, frames=4)
     with pytest.raises(ValueError, match="17 frames of 32 x 32 pixels has 17,408 values"):
         natimg.sample_patches(photos, 10, 32, frames=17)
 

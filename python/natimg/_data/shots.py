@@ -1,13 +1,12 @@
 """Which images are successive frames of one scene.
 
 A clip is a video, a stack, or a folder's run of numbered pictures of one size. A shot is the part
-of a clip between two cuts.
+of a clip between two cuts, or gaps where frames are missing.
 """
 
 import re
-import warnings
 from collections.abc import Hashable
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -22,39 +21,33 @@ _THUMBNAIL_SIDE = 24  # at least; at that size, motion changes little and a cut 
 _LEAST_CUT = 0.3  # of change; unrelated pictures have about 0.7
 _SUDDEN = 1.5  # times the change among the nearby frames
 _NEARBY = np.array([1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1])
-_UNRELATED = 0.55
+_UNRELATED = 0.55  # the median change among photographs that are only numbered like frames
+_LEAST_GAP = 0.6  # of a usual step in time; a missing frame adds 1, and 3:2 pulldown 0.5
+_LEAST_GAP_IF_GUESSED = 2.6  # for time stamps that repeat or go back, as MPEG's may
 _FRAMES_A_TASK = 256
+_LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 _found: WeakKeyDictionary[ImageSet, list[range]] = WeakKeyDictionary()
 
 
 def shots_of(images: ImageSet) -> list[range]:
     """The images' numbers, shot by shot. They are looked through once."""
     if images not in _found:
-        clips = _clips(images)
+        series = [list(parts) for _, parts in groupby(parts_of(images), key=_series)]
+        counts = [sum(part.stack.count for part in parts) for parts in series]
+        clips = [range(*ends) for ends in pairwise([0, *accumulate(counts)])]
         changes = _changes(images, clips)
-        _warn_if_unrelated(images, clips, changes)
-        _found[images] = [shot for pair in zip(clips, changes) for shot in _split(*pair)]
+        _found[images] = [shot for each in zip(clips, series, changes) for shot in _split(*each)]
     return _found[images]
 
 
-def _clips(images: ImageSet) -> list[range]:
-    clips, first = [], 0
-    for _, parts in groupby(parts_of(images), key=_series):
-        count = sum(part.stack.count for part in parts)
-        clips.append(range(first, first + count))
-        first += count
-    return clips
-
-
 def _series(part: Part) -> Hashable:
-    """What neighbouring parts of one clip have in common."""
+    """What neighboring parts of one clip have in common."""
     content, sides = part.origin.content, (part.stack.height, part.stack.width)
     if part.stack.count > 1:
         return id(part)
     if not isinstance(content, Path):
         return sides
-    without_last_number = re.sub(r"\d+(?=\D*$)", "", content.stem)
-    return content.parent, without_last_number, sides
+    return content.parent, _LAST_NUMBER.sub("", content.stem), sides
 
 
 def _changes(images: ImageSet, clips: list[range]) -> list[Array]:
@@ -82,22 +75,24 @@ def _thumbnails(pixels: Array) -> Array:
     return shrunk(pixels, side).reshape(len(pixels), -1)
 
 
-def _split(clip: range, changes: Array) -> list[range]:
+def _split(clip: range, parts: list[Part], changes: Array) -> list[range]:
     """A cut is a change that is large, and larger than most of those around it."""
-    if len(changes) < 2:
+    if len(clip) == 1:
         return [clip]
     usual = percentile_filter(changes, 70, footprint=_NEARBY, mode="mirror")
-    cuts = np.flatnonzero((changes > _LEAST_CUT) & (changes > _SUDDEN * usual)) + 1
-    return [clip[start:stop] for start, stop in pairwise([0, *cuts, len(clip)])]
+    ends = (changes > _LEAST_CUT) & (changes > _SUDDEN * usual)
+    files = [part.origin.content for part in parts if isinstance(part.origin.content, Path)]
+    if len(files) > 1:
+        numbers = [float("".join(_LAST_NUMBER.findall(file.stem)) or 0) for file in files]
+        ends |= _gaps(np.array(numbers)) | (np.median(changes) > _UNRELATED)
+    elif parts[0].stack.times is not None:
+        ends |= _gaps(parts[0].stack.times)
+    return [clip[start:stop] for start, stop in pairwise([0, *np.flatnonzero(ends) + 1, len(clip)])]
 
 
-def _warn_if_unrelated(images: ImageSet, clips: list[range], changes: list[Array]) -> None:
-    for clip, own in zip(clips, changes):
-        if len(own) and np.median(own) > _UNRELATED:
-            where = images.source(clip[0])[0] or "an array"
-            warnings.warn(
-                f"the {len(clip)} images from {where} on are taken as a clip, but each is unlike "
-                "the last: are they frames of a video?",
-                stacklevel=2,
-            )
-            return
+def _gaps(times: Array) -> Array:
+    """For each step in time, whether it is much longer than those around it, or goes far back."""
+    steps = np.diff(times)
+    usual = np.abs(percentile_filter(steps, 40, size=25, mode="mirror"))
+    least = _LEAST_GAP if (steps > 0).all() else _LEAST_GAP_IF_GUESSED
+    return (steps > (1 + least) * usual) | (steps < -least * usual)

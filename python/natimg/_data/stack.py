@@ -60,6 +60,7 @@ class Stack:
     notes: Notes = field(default_factory=Notes)
     linked_files: tuple[Path, ...] = ()  # where the pixels are, if not in the file that was opened
     is_film: bool = False  # so its frames are best read one after another
+    times: Array | None = field(default=None, compare=False)  # of a film's frames, in any unit
 
     def __post_init__(self) -> None:
         check_image_size(self.height, self.width)
