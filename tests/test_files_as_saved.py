@@ -49,7 +49,7 @@ def test_ycbcr_tiff(tmp_path, orientation, compression):
     assert_allclose(*load_images(tmp_path), atol=0.01)
 
 
-def test_rgba_tiff_that_does_not_declare_its_alpha(tmp_path):
+def test_a_fourth_sample_is_alpha_only_if_the_tiff_says_so(tmp_path):
     content = io.BytesIO()
     tifffile.imwrite(content, np.dstack([COLOUR, GREY]), extrasamples=["unassalpha"])
     (tmp_path / "a.tif").write_bytes(content.getvalue())
@@ -58,7 +58,8 @@ def test_rgba_tiff_that_does_not_declare_its_alpha(tmp_path):
     assert (
         not tifffile.TiffFile(io.BytesIO((tmp_path / "b.tif").read_bytes())).pages[0].extrasamples
     )
-    assert_array_equal(*load_images(tmp_path))
+    assert read_image(tmp_path / "a.tif", color=True).shape == COLOUR.shape
+    assert_allclose(read_image(tmp_path / "b.tif", color=True) * 255, np.dstack([COLOUR, GREY]))
 
 
 def test_bands_that_are_left_out_are_told(tmp_path):

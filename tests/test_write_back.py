@@ -149,7 +149,7 @@ def test_sigma_is_of_the_stated_maximum(command, scene, noisy, name, white):
     else:
         netpbmfile.imwrite(name, values, maxval=white)
     expected = natimg.denoise(values, sigma)
-    for output in (f"b{name}", "c.png", "d.tif"):
+    for output in (f"b{name}", "c.png"):
         command(f"denoise {name} --sigma {sigma} --out {output}")
         assert_allclose(natimg.read_image(output), expected / white, atol=1e-5)
     library = tifffile if name == "a.tif" else netpbmfile

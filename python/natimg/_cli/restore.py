@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from natimg._base.files import Outputs
 from natimg._base.limits import check_count
 from natimg._base.types import Array
 from natimg._cli.inputs import open_stored, say
@@ -137,9 +138,10 @@ def _restore(
                     spreads[place].pixels[number] = _deviation(draws)
                 result.pixels[number] = np.ma.getdata(restore(image, frames.bands, solve))
                 bar.update()
-    write_images(arguments.out, results)
-    if spreads:
-        write_images(arguments.spread, spreads)
+    with Outputs() as outputs:
+        write_images(arguments.out, results, outputs)
+        if spreads:
+            write_images(arguments.spread, spreads, outputs)
 
 
 def _planned(plan: Plan, stacks: list[Frames]) -> list[Restore]:

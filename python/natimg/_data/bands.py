@@ -1,6 +1,6 @@
 """What the values at a pixel mean, and the colours that a viewer shows for them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,10 +25,13 @@ class Bands:
 
     @classmethod
     def usual(cls, count: int, maximum: int | None = None) -> "Bands":
-        """Grey or RGB, with or without alpha. More than four are unrelated bands."""
-        colours: Colours = "rgb" if count in (3, 4) else "grey"
-        alpha = count - 1 if count in (2, 4) else None
-        return cls(count, colours, alpha, maximum=maximum)
+        """Gray or RGB, and then further bands. None is alpha, which only a file can declare."""
+        return cls(count, "rgb" if count >= _N_COLOURS["rgb"] else "grey", maximum=maximum)
+
+    @classmethod
+    def of_picture(cls, count: int, maximum: int | None = None) -> "Bands":
+        """For formats such as PNG, in which a second or fourth band is always alpha."""
+        return replace(cls.usual(count, maximum), alpha=count - 1 if count in (2, 4) else None)
 
     @property
     def n_colours(self) -> int:

@@ -178,8 +178,6 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
             continue
         if stack.bands.further and choice.axes == "hwn":
             stack = _bands_as_images(stack)
-        elif choice.color and stack.notes.array and stack.bands.alpha is not None:
-            stack = replace(stack, bands=replace(stack.bands, alpha=None))
         found = survey(stack, reading.luminance, choice.color)
         short_side = min(stack.height, stack.width)
         shrinking = max(1, short_side // (reading.shrink_to or short_side))

@@ -31,6 +31,7 @@ class Notes:
     dpi: tuple[float, float] | None = None
     exif: bytes | None = None
     frame_ms: int | None = None
+    frame_channels: tuple[int, ...] = ()  # where the file stores its channels as frames
     no_data: float | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     tiff_options: dict[str, Any] = field(default_factory=dict)

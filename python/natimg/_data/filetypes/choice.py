@@ -18,7 +18,7 @@ class Choice:
     key: str | None = None
     axes: str | None = None
     row_length: int | None = None  # the pixels in the patches that are wanted
-    color: bool = False  # so an array may have any number of channels, of which none is alpha
+    color: bool = False  # so an array may have any number of channels
     video: bool = False  # so a folder's video files are wanted, beside its pictures
     to_write_back: bool = False  # so the file's notes are wanted too
 

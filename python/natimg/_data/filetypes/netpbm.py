@@ -71,6 +71,10 @@ def _images(file: BinaryIO) -> Iterator[tuple[tuple[int, int, Bands], _Place]]:
         bands = Bands.usual(image.depth, image.maxval)
         if image.magicnumber in _IN_BITS:
             bands = replace(bands, colours="negative")
+        elif image.tupltype.startswith("CMYK"):
+            bands = replace(bands, colours="cmyk")
+        if image.tupltype.endswith("_ALPHA"):
+            bands = replace(bands, alpha=image.depth - 1)
         yield (image.height, image.width, bands), _Place(header, start, n_bytes)
         offset = start + n_bytes
 
@@ -113,11 +117,9 @@ def write_netpbm(file: BinaryIO, stacks: list[Frames]) -> None:
     for pixels, bands, _ in stacks:
         maximum = int(bands.white(pixels.dtype))
         kind: Any = {1: "P5", 3: "P6"}.get(bands.count, "P7")
-        for image in pixels:
-            content = io.BytesIO()
-            NetpbmFile.fromdata(
-                image[..., 0] if bands.count == 1 else image,
-                magicnumber=kind,
-                maxval=maximum,
-            ).write(content)
-            file.write(content.getbuffer())
+        tuple_type = "RGB" if bands.colours == "rgb" else "GRAYSCALE"
+        tuple_type += "" if bands.alpha is None else "_ALPHA"
+        for image in pixels[..., 0] if bands.count == 1 else pixels:
+            NetpbmFile.fromdata(image, magicnumber=kind, maxval=maximum, tupltype=tuple_type).write(
+                file
+            )

@@ -58,7 +58,9 @@ def _decode(path: Path, orientation: int | None) -> Array:
 
 def decoded_stack(load: Callable[[], Array], notes: Notes, bands: Bands | None = None) -> Stack:
     count, height, width, n_bands = load().shape
-    return Stack(count, height, width, bands or Bands.usual(n_bands), partial(select, load), notes)
+    return Stack(
+        count, height, width, bands or Bands.of_picture(n_bands), partial(select, load), notes
+    )
 
 
 def notes_of(picture: Image.Image, exif: Image.Exif) -> Notes:

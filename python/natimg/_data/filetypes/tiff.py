@@ -36,10 +36,24 @@ def open_tiff(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
             raise ValueError("its list of pages is cut short")
-        stacks = [_stack(path, cache, run, choice) for run in _runs(pages, choice)]
-        if len(pages) == 1 and (count := _count_unlisted(tiff)) > 1:
-            stacks = [replace(stacks[0], count=count, read=partial(_read_unlisted, path))]
-    return stacks
+        channels = _channels(tiff) if choice.to_write_back else {}
+        return [_stack(path, cache, run, choice, channels) for run in _runs(pages, choice)]
+
+
+def _channels(tiff: Any) -> dict[int, int]:
+    """The channel of each page, by its number, in the series that have a page for each channel."""
+    channels: dict[int, int] = {}
+    for series in tiff.series:
+        n_axes = series.ndim - series.keyframe.ndim  # those that run from page to page
+        if (axis := series.axes.find("C", 0, n_axes)) < 0:
+            continue
+        of_planes = np.indices(series.shape[:n_axes])[axis].ravel().tolist()
+        if series.is_truncated:
+            return dict(enumerate(of_planes))
+        for page, channel in zip(series, of_planes):
+            if page is not None and page.parent is tiff:
+                channels[page.index] = channel
+    return channels
 
 
 def _runs(pages: list[Any], choice: Choice) -> list[list[Any]]:
@@ -61,14 +75,20 @@ def _sides(page: Any) -> tuple[int, int]:
     return upright_pair((page.imagelength, page.imagewidth), page.tags.valueof("Orientation"))
 
 
-def _stack(path: Path, cache: Cache, run: list[Any], choice: Choice) -> Stack:
-    first = run[0]
-    read = partial(_read, path, [page.index for page in run])
-    if len(run) == 1:
+def _stack(
+    path: Path, cache: Cache, run: list[Any], choice: Choice, channels: dict[int, int]
+) -> Stack:
+    first, numbers = run[0], [page.index for page in run]
+    read = partial(_read, path, numbers)
+    if len(first.parent.pages) == 1 and (count := _count_unlisted(first.parent)) > 1:
+        numbers, read = list(range(count)), partial(_read_unlisted, path)
+    elif len(run) == 1:
         load = partial(cache.get, (path, first.index), partial(read, np.arange(1)))
         read = partial(select, load)
     notes = notes_of(first, reshaped=_is_expanded(first)) if choice.to_write_back else Notes()
-    return Stack(len(run), *_sides(first), _bands(first), read, notes)
+    if channels:
+        notes = replace(notes, frame_channels=tuple(channels.get(number, 0) for number in numbers))
+    return Stack(len(numbers), *_sides(first), _bands(first), read, notes)
 
 
 def _is_expanded(page: Any) -> bool:
@@ -89,10 +109,7 @@ def _bands(page: Any) -> Bands:
         raise ValueError(f"its colours ({name}, {count} samples) are not supported: save it as RGB")
     if page.dtype.kind == "u" and page.bitspersample not in (8, 16, 32, 64):
         bands = replace(bands, maximum=2**page.bitspersample - 1)
-    extras = list(page.extrasamples)
-    if not extras and count == bands.n_colours + 1:  # as OpenCV writes alpha
-        extras = [EXTRASAMPLE.UNASSALPHA]
-    for number, meaning in enumerate(extras, count - len(extras)):
+    for number, meaning in enumerate(page.extrasamples, count - len(page.extrasamples)):
         if meaning in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
             return replace(bands, alpha=number, premultiplied=meaning == EXTRASAMPLE.ASSOCALPHA)
     return bands

@@ -7,6 +7,7 @@ import tifffile
 from tifffile import COMPRESSION, RESUNIT
 
 from natimg._data.bands import Bands
+from natimg._data.filetypes import ome
 from natimg._data.filetypes.orientation import is_turned, upright_pair
 from natimg._data.stack import Frames, Notes
 
@@ -81,9 +82,12 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
     byteorder = stacks[0].notes.tiff_options.get("byteorder")
     is_big = sum(frames.pixels.nbytes for frames in stacks) > _LARGEST_CLASSIC
     is_copy = bool(stacks[0].notes.tiff_options)
+    page_types = [frames.pixels.dtype for frames in stacks for _ in frames.pixels]
     with tifffile.TiffWriter(file, byteorder=byteorder, bigtiff=is_big, shaped=not is_copy) as tiff:
         for pixels, bands, notes in stacks:
-            options = {**_options_for(bands), **_options_from(notes)}
+            options = {**_options_for(bands, pixels.dtype), **_options_from(notes)}
+            if ome.is_ome(options.get("description", b"")):
+                options["description"] = ome.retyped(options["description"], page_types)
             if bands.count == 1:
                 pixels = pixels[..., 0]
                 options["planarconfig"] = None
@@ -92,7 +96,7 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
             tiff.write(pixels[0] if len(pixels) == 1 else pixels, **options)
 
 
-def _options_for(bands: Bands) -> dict[str, Any]:
+def _options_for(bands: Bands, dtype: np.dtype[Any]) -> dict[str, Any]:
     alpha = "assocalpha" if bands.premultiplied else "unassalpha"
     extras = [
         alpha if number == bands.alpha else "unspecified"
@@ -103,12 +107,13 @@ def _options_for(bands: Bands) -> dict[str, Any]:
         "planarconfig": "contig",
         "extrasamples": extras or None,
     }
-    if bands.palette is not None:
+    if bands.palette is not None and dtype.kind != "f":
         options |= {"photometric": "palette", "colormap": bands.palette.T}
     if bands.colours == "mask":
         options["subfiletype"] = tifffile.FILETYPE.MASK
-    if bands.maximum not in (None, 2**8 - 1, 2**16 - 1):
-        options["bitspersample"] = int(bands.maximum or 0).bit_length()
+    # The number of bits is TIFF's only way to state a maximum.
+    if dtype.kind == "u" and bands.maximum and (bands.maximum + 1).bit_count() == 1:
+        options["bitspersample"] = bands.maximum.bit_length()
     return options
 
 

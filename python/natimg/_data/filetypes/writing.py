@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from natimg._base.files import replacing
+from natimg._base.files import Outputs
 from natimg._base.types import Array
 from natimg._data.bands import Bands, full_scale, shown
 from natimg._data.filetypes import arrays, hdf5, matlab, netpbm, pillow, png, tiff_notes
@@ -16,22 +16,23 @@ from natimg._data.stack import Frames
 
 
 class _Format(NamedTuple):
-    """A writer, and what it can hold. No types or band counts means any."""
+    """A writer, and what it can hold. With no types listed, it holds any values as they are."""
 
     write: Callable[[BinaryIO, list[Frames]], None]
     dtypes: tuple[str, ...] = ()
     n_bands: tuple[int, ...] = ()
     one_image: bool = False
     several_sizes: bool = False
-    any_bands: bool = False  # it can say what each one means
+    masks: bool = False
+    further_bands: bool = False
     cmyk: bool = False
-    states_maximum: Callable[[int], bool] = lambda maximum: False
+    states_maximum: bool = False
     profile: bool = False
     most_bytes: float = np.inf
 
 
 _WHOLE = ("uint8", "uint16")
-_NETPBM = _Format(netpbm.write_netpbm, _WHOLE, several_sizes=True, states_maximum=lambda _: True)
+_NETPBM = _Format(netpbm.write_netpbm, _WHOLE, several_sizes=True, states_maximum=True)
 _BY_SUFFIXES = {
     ".png .apng": _Format(png.write_png, _WHOLE, (1, 2, 3, 4), profile=True),
     ".jpg .jpeg .jpe .jfif": _Format(
@@ -40,14 +41,8 @@ _BY_SUFFIXES = {
     ".bmp .dib": _Format(pillow.write_bmp, ("uint8",), (1, 3), one_image=True),
     ".pgm": _NETPBM._replace(n_bands=(1,)),
     ".ppm .pnm": _NETPBM._replace(n_bands=(1, 3)),
-    ".pam": _NETPBM._replace(n_bands=(1, 2, 3, 4)),
-    ".tif .tiff .btf": _Format(
-        tiff_notes.write_tiff,
-        several_sizes=True,
-        any_bands=True,
-        states_maximum=lambda maximum: (maximum + 1).bit_count() == 1 and maximum > 1,
-        profile=True,
-    ),
+    ".pam": _NETPBM._replace(n_bands=(1, 2, 3, 4), further_bands=True),
+    ".tif .tiff .btf": _Format(tiff_notes.write_tiff, several_sizes=True, masks=True),
     ".npy": _Format(arrays.write_npy),
     ".npz": _Format(arrays.write_npz),
     ".mat": _Format(matlab.write_mat, most_bytes=2**31),
@@ -62,73 +57,66 @@ def check_format(path: Path, stacks: list[Frames]) -> None:
         raise ValueError(f"{path} must end in one of {' '.join(_FORMATS)}")
     kind = _FORMATS[path.suffix.lower()]
     pictures = [frames for frames in stacks if frames.bands.colours != "mask"]
-    if not kind.several_sizes and len({_layout(frames) for frames in pictures}) > 1:
+    layouts = {(pixels.shape[1:], pixels.dtype, bands) for pixels, bands, _ in pictures}
+    if not kind.several_sizes and len(layouts) > 1:
         raise ValueError(f"{path} cannot hold images of several sizes or types: use .tif")
     n_images = sum(len(frames.pixels) for frames in pictures)
-    for frames in pictures:
-        if (kind.one_image and n_images > 1) or not _holds(kind, frames):
+    for pixels, bands, notes in pictures:
+        if (kind.one_image and n_images > 1) or not _holds(kind, pixels, bands):
+            no_alpha = ", none of them alpha" if bands.further and bands.alpha is None else ""
             raise ValueError(
-                f"{path} cannot hold {n_images} image(s) with {frames.bands.count} channel(s) of "
-                f"{frames.pixels.dtype.name}: use .tif or .npy"
+                f"{path} cannot hold {n_images} image(s) with {bands.count} channel(s) of "
+                f"{pixels.dtype.name}{no_alpha}: use .tif or .npy"
             )
-    is_picture = bool(kind.dtypes)
-    with_profile = [frames for frames in pictures if frames.notes.profile]
-    if is_picture and any(not _adapted(kind, _corner(f)).notes.profile for f in with_profile):
-        warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
+        if kind.dtypes and notes.profile and not _keeps_profile(kind, bands):
+            warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
 
 
-def _layout(frames: Frames) -> tuple[object, ...]:
-    return frames.pixels.shape[1:], frames.pixels.dtype, frames.bands
-
-
-def _corner(frames: Frames) -> Frames:
-    return frames._replace(pixels=frames.pixels[:1, :1, :1])
-
-
-def _holds(kind: _Format, frames: Frames) -> bool:
-    if frames.pixels.nbytes > kind.most_bytes:
-        return False
+def _holds(kind: _Format, pixels: Array, bands: Bands) -> bool:
     if not kind.dtypes:
-        return True
-    pixels, bands, _ = _adapted(kind, _corner(frames))
-    fits = bands.count in kind.n_bands or bands.colours == "cmyk"
-    return fits and pixels.dtype.name in kind.dtypes and not bands.further
+        return pixels.nbytes <= kind.most_bytes
+    if pixels.dtype.name not in kind.dtypes:
+        return False
+    if bands.further:
+        return kind.further_bands and _has_colors(kind, bands) and bands.count in kind.n_bands
+    count = bands.count if _has_colors(kind, bands) else bands.n_colours
+    return count in kind.n_bands or (bands.colours == "cmyk" and 3 in kind.n_bands)
 
 
-def write_images(path: Path, stacks: list[Frames]) -> None:
+def _has_colors(kind: _Format, bands: Bands) -> bool:
+    """Whether the format can say what the values mean. If not, it gets what a viewer shows."""
+    is_plain = bands.colours in ("grey", "rgb") and not bands.premultiplied
+    return is_plain or (kind.cmyk and bands.colours == "cmyk" and bands.alpha is None)
+
+
+def _keeps_profile(kind: _Format, bands: Bands) -> bool:
+    """A profile of inks does not describe the colors that they are converted to."""
+    return kind.profile and (bands.colours != "cmyk" or _has_colors(kind, bands))
+
+
+def write_images(path: Path, stacks: list[Frames], outputs: Outputs) -> None:
     """The format must have passed `check_format`."""
     kind = _FORMATS[path.suffix.lower()]
-    kept = [frames for frames in stacks if kind.any_bands or frames.bands.colours != "mask"]
-    adapted = [_adapted(kind, frames) for frames in kept]
-    if not kind.several_sizes and len(adapted) > 1:
-        joined = np.concatenate([frames.pixels for frames in adapted])
-        adapted = [adapted[0]._replace(pixels=joined)]
-    with replacing(path) as file:
-        kind.write(file, adapted)
+    stacks = [frames for frames in stacks if kind.masks or frames.bands.colours != "mask"]
+    if not kind.several_sizes and len(stacks) > 1:
+        stacks = [stacks[0]._replace(pixels=np.concatenate([each.pixels for each in stacks]))]
+    if kind.dtypes:
+        stacks = [_as_picture(kind, frames) for frames in stacks]
+    with outputs.open(path) as file:
+        kind.write(file, stacks)
 
 
-def _adapted(kind: _Format, frames: Frames) -> Frames:
-    """The same picture, in terms that the format has."""
+def _as_picture(kind: _Format, frames: Frames) -> Frames:
+    """The same picture, in the format's colors and with its value of white."""
     pixels, bands, notes = frames
-    if not kind.profile:
+    if not _keeps_profile(kind, bands):
         notes = replace(notes, profile=None)
-    if bands.maximum not in (None, full_scale(pixels.dtype)):
-        assert bands.maximum is not None
-        if not kind.states_maximum(bands.maximum):
-            pixels = _to_full_scale(pixels / bands.maximum, pixels)
-            bands = replace(bands, maximum=None)
-    is_plain = bands.colours in ("grey", "rgb") and not bands.premultiplied
-    is_inked = bands == Bands(4, "cmyk")
-    if kind.any_bands or is_plain or bands.further or (kind.cmyk and is_inked):
+    white = bands.white(pixels.dtype) if kind.states_maximum else full_scale(pixels.dtype)
+    if not _has_colors(kind, bands):
+        values = np.stack(shown(pixels, bands), axis=-1)
+        bands = Bands.usual(values.shape[-1], bands.maximum)
+    elif white != bands.white(pixels.dtype):
+        values = pixels / bands.white(pixels.dtype)
+    else:
         return Frames(pixels, bands, notes)
-    if bands.colours == "cmyk":
-        notes = replace(notes, profile=None)  # it describes the inks
-    colours = np.stack(shown(pixels, bands), axis=-1)
-    return Frames(_to_full_scale(colours, pixels), Bands.usual(colours.shape[-1]), notes)
-
-
-def _to_full_scale(values: Array, like: Array) -> Array:
-    """Values in which white is 1, in the type of `like`."""
-    if like.dtype.kind != "f":
-        values = np.rint(values.clip(0, 1) * full_scale(like.dtype))
-    return values.astype(like.dtype)
+    return Frames(np.rint(values.clip(0, 1) * white).astype(pixels.dtype), bands, notes)
