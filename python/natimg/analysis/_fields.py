@@ -76,14 +76,14 @@ def gabor_responses(
     target : model, function or PyTorch module
         A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
         and gives a row of responses for each. If it takes colour or video, the stimuli are grey
-        and still. A module gets them as (n, channels, height, width), and the middle place of
-        its maps is taken.
+        and still. A module gets them as (n, channels, height, width), and its units are the
+        channels at the middle place of its maps, whichever axes hold them. It may be exported.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
     layer : int or str, optional
         Of a model; by default its top. A number from 1, or the name of an output: "y1", "y2" and
         so on. "pool" is y2 before the logarithm, and "drive3" is y3 before rectification.
-        Of a module, the name of a submodule.
+        Of a module, the name of a submodule. One that runs twice gives both calls' units.
     phases : degrees, optional
         By default every 45; only to 135 where a stimulus and its negative give the same response.
     spacing : float

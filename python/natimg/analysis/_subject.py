@@ -10,6 +10,7 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
+from natimg._data.in_memory import as_pixels
 from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
 from natimg._layers.stacks import with_layer
@@ -78,7 +79,7 @@ class FunctionSubject:
         return np.concatenate([self._ask(batch) for batch in batches])
 
     def _ask(self, images: Array) -> Array:
-        outputs = np.asarray(self.function(self.contrast * images.astype(np.float32)))
+        outputs = as_pixels(self.function(self.contrast * images.astype(np.float32)))[0]
         if outputs.ndim == 0 or len(outputs) != len(images) or not np.isfinite(outputs).all():
             raise ValueError(
                 f"the function must give a finite row for each of {len(images)} images; "
@@ -120,8 +121,9 @@ def as_subject(
 
 
 def is_torch_module(target: object) -> bool:
-    """Without importing PyTorch: whoever has a module has done so."""
-    return "torch" in sys.modules and isinstance(target, sys.modules["torch"].nn.Module)
+    """Or an exported program. PyTorch is not imported here: whoever has either has done so."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(target, torch.nn.Module | torch.export.ExportedProgram)
 
 
 def _module_subject(
