@@ -1,5 +1,6 @@
 """What a file's copy keeps of it, and what it must not. The pixels are left as they were read."""
 
+import re
 from pathlib import Path
 
 import h5py
@@ -9,9 +10,9 @@ import pytest
 import scipy.io
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
 
-from natimg import read_image
+from natimg import load_images, read_image
 from natimg._base.files import Outputs
 from natimg._data.filetypes.enlarging import enlarged_notes
 from natimg._data.filetypes.writing import check_format, write_images
@@ -133,3 +134,229 @@ def test_ome_states_the_new_type():
     copy("a.ome.tif", "b.ome.tif", plus_a_quarter)
     assert 'Type="float"' in tifffile.tiffcomment("b.ome.tif")
     assert_array_equal(tifffile.imread("b.ome.tif"), RAMP + 0.25)
+
+
+# ---- A copy does not point at its source ----
+
+OWN, OTHER = (f"urn:uuid:{digit * 8}-1111-1111-1111-111111111111" for digit in "12")
+
+
+def save_ome(name, planes, images, uuid=OWN):
+    root = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="{uuid}">'
+    xml = f'<?xml version="1.0" encoding="UTF-8"?>{root}{images}</OME>'
+    tifffile.imwrite(
+        name, planes, description=xml.encode(), metadata=None, photometric="minisblack"
+    )
+
+
+def ome_image(name, depth, channel_files):
+    """Each channel's planes are in one file."""
+    sizes = f'SizeX="30" SizeY="20" SizeZ="{depth}" SizeC="{len(channel_files)}" SizeT="1"'
+    channels = blocks = planes = ""
+    for number, (file, uuid) in enumerate(channel_files):
+        channels += f'<Channel ID="Channel:{number}" Name="stain {number}" SamplesPerPixel="1"/>'
+        link = f'<UUID FileName="{file}">{uuid}</UUID>'
+        blocks += f'<TiffData FirstC="{number}" IFD="0" PlaneCount="{depth}">{link}</TiffData>'
+        planes += f'<Plane TheC="{number}" TheZ="0" TheT="0" ExposureTime="{number + 1}"/>'
+    return (
+        f'<Image ID="Image:0" Name="{name}"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" {sizes} '
+        f'Type="uint8" PhysicalSizeXUnit="µm">{channels}{blocks}{planes}</Pixels></Image>'
+    )
+
+
+@pytest.mark.parametrize("saved_as", ["raw.ome.tif", "renamed.ome.tif"])
+def test_ome_names_no_source(saved_as):
+    save_ome(saved_as, GREY, ome_image(saved_as, 1, [("raw.ome.tif", OWN)]))
+    copy(saved_as, "b.ome.tif", plus_a_quarter)
+    xml = tifffile.tiffcomment("b.ome.tif")
+    assert ".tif" not in xml and OWN not in xml and "µm" in xml
+    assert_array_equal(tifffile.imread("b.ome.tif"), GREY + 0.25)
+
+
+def test_one_file_of_an_ome_set_stands_alone():
+    planes = np.array([GREY, GREY[::-1]])
+    images = ome_image("cells", 2, [("other.ome.tif", OTHER), ("raw.ome.tif", OWN)])
+    images += ome_image("elsewhere", 2, [("other.ome.tif", OTHER)])
+    save_ome("raw.ome.tif", planes, images)
+    save_ome("other.ome.tif", planes // 2, images, OTHER)
+    copy("raw.ome.tif", "b.ome.tif")
+    with tifffile.TiffFile("b.ome.tif") as result:
+        (series,) = result.series
+        assert (series.kind, series.name, series.axes) == ("ome", "cells", "ZYX")
+        assert_array_equal(series.asarray(), planes)
+        found = re.findall(r'(?:Name|UUID|ExposureTime)="(.*?)"', result.ome_metadata)
+        assert found == ["cells", "stain 1", "2"]
+
+
+def test_ome_that_only_points_to_its_metadata():
+    save_ome("a.ome.tif", GREY, f'<BinaryOnly MetadataFile="a.companion.ome" UUID="{OTHER}"/>')
+    copy("a.ome.tif", "b.tif")
+    assert b"companion" not in Path("b.tif").read_bytes()
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_exif_and_xmp_name_no_source(suffix):
+    exif, text = Image.Exif(), PngImagePlugin.PngInfo()
+    private = {
+        ExifTags.Base.ImageUniqueID: "source's id",
+        ExifTags.Base.MakerNote: b"source's preview",
+    }
+    exif[ExifTags.IFD.Exif] = {**private, ExifTags.Base.LensModel: "a lens"}
+    text.add_itxt("XML:com.adobe.xmp", '<x xmpMM:InstanceID="source\'s id"/>')
+    Image.fromarray(COLOUR).save(f"a.{suffix}", exif=exif, pnginfo=text)
+    copy(f"a.{suffix}", f"b.{suffix}")
+    content = Path(f"b.{suffix}").read_bytes()
+    assert b"a lens" in content and b"source's" not in content
+
+
+# ---- An enlarged copy keeps its geometry ----
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize(("raster_type", "shift"), [(1, 0), (2, 1)], ids=["area", "point"])
+def test_geotiff_stays_in_its_place(byteorder, raster_type, shift):
+    matrix = np.array([[30, 6, 0, 500], [3, -30, 0, 900], [0, 0, 0, 0], [0, 0, 0, 1.0]])
+    tags = [
+        (33550, "d", 3, (30, 30, 1), True),
+        (33922, "d", 6, (2, 4, 0, 500, 900, 0), True),
+        (34264, "d", 16, matrix.ravel().tolist(), True),
+        (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, raster_type), True),
+        (50844, "d", 92, list(range(92)), True),
+    ]
+    tifffile.imwrite("a.tif", GREY, extratags=tags, byteorder=byteorder)
+    copy("a.tif", "b.tif", tripled)
+    with tifffile.TiffFile("b.tif") as result:
+        found = {tag.code: tag.value for tag in result.pages[0].tags}
+    assert found[33550] == (10, 10, 1)
+    assert found[33922] == (6 + shift, 12 + shift, 0, 500, 900, 0)
+    place = np.reshape(found[34264], (4, 4)) @ [6 + shift, 12 + shift, 0, 1]
+    assert_allclose(place, matrix @ [2, 4, 0, 1])
+    assert found[50844] == (0, 1, 7, 10, 4, 5, 6, 21, 24, *range(9, 92))
+
+
+def test_imagej_keeps_its_origin():
+    metadata = {"xorigin": 5, "yorigin": 2.5, "zorigin": 4}
+    tifffile.imwrite("a.tif", GREY, imagej=True, metadata=metadata)
+    copy("a.tif", "b.tif", tripled)
+    with tifffile.TiffFile("b.tif") as result:
+        assert [result.imagej_metadata[name] for name in metadata] == [15, 7.5, 4]
+
+
+@pytest.mark.parametrize("pixels", [GREY, COLOUR, np.array([GREY] * 2)])
+def test_hdf5_keeps_its_element_size(pixels):
+    with h5py.File("a.h5", "w") as file:
+        file["image"] = pixels
+        file["image"].attrs.update(element_size_um=[2, 6, 3], reference=file["image"].ref)
+    copy("a.h5", "b.h5", tripled)
+    with h5py.File("b.h5") as file:
+        assert list(file["image"].attrs) == ["element_size_um"]
+        assert list(file["image"].attrs["element_size_um"]) == [2, 2, 1]
+
+
+# ---- Encodings and animations ----
+
+
+@pytest.mark.parametrize(
+    ("source", "code"), [("a.jpg", 0), ("a.jpg", 1), ("a.jpg", 2), ("a.png", 0)]
+)
+def test_chroma_sampling(source, code):
+    Image.fromarray(COLOUR).save(source, subsampling=code)
+    copy(source, "b.jpg")
+    with Image.open("b.jpg") as result:
+        assert JpegImagePlugin.get_sampling(result) == code
+
+
+def save_animation(name, frames, n_plays=0):
+    first, *rest = map(Image.fromarray, frames)
+    options = {"loop": n_plays}
+    if name.endswith("gif"):  # which counts repeats
+        options = {} if n_plays == 1 else {"loop": max(n_plays - 1, 0)}
+    first.save(name, save_all=True, append_images=rest, duration=DELAYS, lossless=True, **options)
+
+
+def timing(name):
+    with Image.open(name) as picture:
+        loop = picture.info.get("loop")
+        return loop, [
+            each.convert("RGB").info["duration"] for each in ImageSequence.Iterator(picture)
+        ]
+
+
+DELAYS = [40, 1250, 70]
+MOVING = np.array([np.roll(GREY, 3 * number, 0) for number in range(3)])
+
+
+@pytest.mark.parametrize("n_plays", [0, 1, 3])
+@pytest.mark.parametrize("source", ["png", "gif", "webp"])
+@pytest.mark.parametrize("target", ["png", "gif", "webp"])
+def test_an_animation_keeps_its_frames_and_timing(source, target, n_plays):
+    save_animation(f"a.{source}", MOVING, n_plays)
+    save_animation(f"expected.{target}", MOVING, n_plays)
+    copy(f"a.{source}", f"b.{target}")
+    assert timing(f"b.{target}") == (timing(f"expected.{target}")[0], DELAYS)
+    assert_allclose(list(load_images(f"b.{target}")), MOVING / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["b.gif", "b.webp"])
+def test_an_animation_keeps_its_transparency(name):
+    opaque = MOVING > 99
+    save_animation("a.png", np.stack([MOVING] * 3 + [opaque * np.uint8(255)], axis=-1))
+    copy("a.png", name)
+    assert_allclose(list(load_images(name)), np.where(opaque, MOVING / 255, 1), atol=0.01)
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_webp_is_lossy_only_if_it_was(lossless):
+    Image.fromarray(COLOUR).save("a.webp", lossless=lossless)
+    copy("a.webp", "b.webp")
+    assert Path("b.webp").read_bytes()[12:16] == (b"VP8L" if lossless else b"VP8 ")
+
+
+# ---- An output that exists ----
+
+
+@pytest.fixture
+def results():
+    np.save("a.npy", GREY)
+    with h5py.File("results.h5", "w") as file:
+        file["image"], file["day/other"] = np.zeros(3), RAMP
+        file.attrs["author"] = file["day"].attrs["author"] = "me"
+    return Path("results.h5")
+
+
+def test_hdf5_keeps_all_else(results):
+    copy("a.npy", results)
+    with h5py.File(results) as file:
+        assert_array_equal(file["image"], GREY)
+        assert_array_equal(file["day/other"], RAMP)
+        assert file.attrs["author"] == file["day"].attrs["author"] == "me"
+    assert results.stat().st_size < 20_000
+
+
+def test_a_failure_leaves_hdf5_as_it_was(results):
+    before = results.read_bytes()
+    with pytest.raises(ZeroDivisionError), Outputs() as outputs:
+        write_images(results, stored("a.npy"), outputs)
+        raise ZeroDivisionError
+    assert results.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("day", "a group 'day'"), ("image/a", "no group"), ("far/a", "no group")]
+)
+def test_hdf5_replaces_only_a_data_set(results, name, cause):
+    with h5py.File("a.h5", "w") as file:
+        file[name] = GREY
+    with h5py.File(results, "r+") as file:
+        file["far"] = h5py.ExternalLink("a.h5", "/")
+    with pytest.raises(ValueError, match=f"results.h5.*{cause}"):
+        copy("a.h5", results)
+
+
+def test_other_arrays_are_not_overwritten():
+    np.save("a.npy", GREY)
+    np.savez("b.npz", image=RAMP, other=RAMP)
+    scipy.io.savemat("b.mat", {"image": RAMP, "other": "text"})
+    for name in ("b.npz", "b.mat"):
+        with pytest.raises(ValueError, match=f"{name}.*'other.*would be lost"):
+            copy("a.npy", name)

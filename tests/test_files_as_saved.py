@@ -173,20 +173,21 @@ def test_hdf5_links(tmp_path):
             load_images(tmp_path / name)
 
 
-def test_a_size_that_divides_proves_nothing(tmp_path, photos, rng):
-    def by_columns(side):
-        crops = [photos[0][at : at + side, 200 : 200 + side] for at in range(0, 400, 50)]
-        return crops, np.array([[crop.T] * 3 for crop in crops]).tobytes()
-
-    for name, side in (("stl10_X.bin", 96), ("renamed.bin", 96), ("renamed.bin", 32)):
-        crops, content = by_columns(side)
-        (tmp_path / name).write_bytes(content)
-        assert_allclose(list(load_images(tmp_path / name)), np.array(crops) / 255, atol=1e-6)
-    for size in (3072 * 5, 3073 * 5):
-        (tmp_path / "other.bin").write_bytes(rng.bytes(size))
-        with pytest.raises(ValueError, match="no proof.*--key"):
-            load_images(tmp_path / "other.bin", skip_corrupt=True)
-    assert len(load_images(tmp_path / "other.bin", key="cifar10")) == 5
+def test_records_are_known_by_name_or_key_alone(tmp_path, photos):
+    crops = np.array([photos[0][at : at + 96, 200:296] for at in range(0, 400, 50)])
+    by_columns = np.array([[crop.T] * 3 for crop in crops]).tobytes()
+    for name in ("train_X.bin", "renamed.bin"):
+        (tmp_path / name).write_bytes(by_columns)
+    assert_allclose(list(load_images(tmp_path / "train_X.bin")), crops / 255, atol=1e-6)
+    assert_allclose(
+        list(load_images(tmp_path / "renamed.bin", key="stl10")), crops / 255, atol=1e-6
+    )
+    (tmp_path / "zeros.bin").write_bytes(bytes(3073 * 5))
+    for name in ("renamed.bin", "zeros.bin"):
+        with pytest.raises(ValueError, match="neither its name.*--key"):
+            load_images(tmp_path / name, skip_corrupt=True)
+    with pytest.raises(ValueError, match="not whole records of cifar100"):
+        load_images(tmp_path / "zeros.bin", key="cifar100")
 
 
 def test_other_suffixes_and_wrong_ones(tmp_path):
@@ -237,3 +238,25 @@ def test_the_decoders_are_quiet(tmp_path):
     script += "assert P.MAX_IMAGE_PIXELS == n"
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr) == (0, b"")
+
+
+def test_gif_and_webp_under_any_name(tmp_path):
+    first, *rest = map(Image.fromarray, FRAMES)
+    for name, kind in {"a.gif": "GIF", "b.jpg": "GIF", "c.webp": "WEBP", "d.png": "WEBP"}.items():
+        first.save(tmp_path / name, kind, save_all=True, append_images=rest, lossless=True)
+    (tmp_path / "labels.csv").write_text("1,2\n3,5\n")
+    assert_allclose(list(load_images(tmp_path)), np.tile(FRAMES, (4, 1, 1)) / 255, atol=1e-6)
+
+
+def test_a_jpeg_with_a_preview_is_one_picture(tmp_path):
+    picture = Image.fromarray(GREY)
+    picture.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture.reduce(2)])
+    assert read_image(tmp_path / "a.jpg").shape == GREY.shape
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_png_with_much_text(tmp_path, compressed):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("workflow", "a" * 9_000_000, zip=compressed)
+    Image.fromarray(GREY).save(tmp_path / "a.png", pnginfo=text)
+    assert_allclose(read_image(tmp_path / "a.png"), GREY / 255, atol=1e-7)

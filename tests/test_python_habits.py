@@ -27,7 +27,7 @@ def test_images_and_streams_can_be_pickled(photos, tmp_path):
         file["crop"] = crop
     rows = photos[1].reshape(-1)[: 2 * 3072].reshape(2, -1)
     (tmp_path / "test_batch").write_bytes(pickle.dumps({"data": rows}))
-    rows.tofile(tmp_path / "tiny.bin")
+    rows.tofile(tmp_path / "tiny_images.bin")
     np.resize(photos[2], (1024, 1536)).astype(">u2").tofile(tmp_path / "a.iml")
     images = natimg.load_images([tmp_path, crop])
     stream = natimg.PatchStream(images, 500, 8, rng=0)

@@ -194,7 +194,7 @@ class PatchStream:
         return {
             **self._images._checksums(),
             **({"shrink_to": shrink_to} if shrink_to else {}),
-            READING: 2,
+            READING: 3,
             "luminance": luminance,
             "mirror": self._n_views == 2,
             "choice of patches": [self._seed, self._part],

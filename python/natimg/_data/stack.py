@@ -30,7 +30,10 @@ class Notes:
     profile: bytes | None = None
     dpi: tuple[float, float] | None = None
     exif: bytes | None = None
-    frame_ms: int | None = None
+    delays_ms: tuple[float, ...] = ()  # how long an animation shows each frame
+    n_plays: int = 0  # of an animation; 0 is forever
+    jpeg_subsampling: int = 0  # Pillow's code for it; 0 is none
+    lossy_webp: bool = False
     frame_channels: tuple[int, ...] = ()  # where the file stores its channels as frames
     no_data: float | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()

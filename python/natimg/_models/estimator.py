@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
 from natimg._base.types import PathLike
-from natimg._data.first_release import as_first_read
+from natimg._data.earlier_reading import as_read_before
 from natimg._data.geometry import Geometry
 from natimg._data.images import Reading, checksum
 from natimg._data.narrowing import Free
-from natimg._data.patches import READING, PatchStream
+from natimg._data.patches import PatchStream
 from natimg._data.rows import Rows
 from natimg._formats.fields import LATER_SETTINGS, Saved
 from natimg._formats.writing import write_model
@@ -84,8 +84,8 @@ class Estimator(BaseEstimator, ABC):
                 claim.enter_context(claiming(checkpoint))
                 stored = Progress.find(checkpoint, resume)
             fingerprint = team.share(stored.fingerprint if stored else {})
-            if isinstance(X, PatchStream) and fingerprint and READING not in fingerprint:
-                X, validation = (as_first_read(each, fingerprint) for each in (X, validation))
+            if isinstance(X, PatchStream) and fingerprint:
+                X, validation = (as_read_before(each, fingerprint) for each in (X, validation))
             former = {}
             if team.share(stored is not None and stored.version == FIRST_VERSION):
                 former = fresh._former_settings(fingerprint)

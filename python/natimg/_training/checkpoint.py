@@ -8,7 +8,7 @@ from typing import Any
 
 from natimg._base.archive import read_archive, write_archive
 from natimg._base.types import Array, PathLike
-from natimg._data.filetypes.table import is_picture
+from natimg._data.filetypes.table import is_picture, is_video
 from natimg._data.patches import READING
 from natimg._training.fingerprints import differences, listed
 
@@ -68,6 +68,7 @@ class Progress:
         """Refuse to go on as `fresh` if its data or settings are not the stored ones."""
         old, new = self.fingerprint, json.loads(json.dumps(fresh.fingerprint, default=int))
         is_first_release = READING in new and READING not in old
+        was_read_otherwise = old.get(READING) != new.get(READING)
         # A setting that is newer than the checkpoint cannot have changed.
         new = {
             name: value
@@ -75,8 +76,10 @@ class Progress:
             if name in old
             or (name.startswith(_DATA) and not (is_first_release and _LINKED in name))
         }
-        # With the same pictures, and no arrays to choose among, only our reading can differ.
-        if is_first_release and _only_pictures(old) and differences(old, new) == [_REREAD]:
+        if READING in old:
+            new[READING] = old[READING]
+        # With the same files, and no arrays to choose among, only our reading can differ.
+        if was_read_otherwise and _only_pictures(old) and differences(old, new) == [_REREAD]:
             warnings.warn(
                 f"natimg misread some of these files when it wrote {path}, and now reads them "
                 "rightly: the result will not have the same bits as an unbroken run",
@@ -95,4 +98,4 @@ class Progress:
 
 def _only_pictures(fingerprint: dict[str, Any]) -> bool:
     sources = [name for name in fingerprint if name.startswith(("data file", "data array"))]
-    return all(is_picture(Path(name)) for name in sources)
+    return all(is_picture(path) or is_video(path) for path in map(Path, sources))

@@ -84,6 +84,12 @@ def write_npy(file: BinaryIO, stacks: list[Frames]) -> None:
     np.save(file, np.ascontiguousarray(array))
 
 
+def check_npz(path: Path, name: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if others := [member for member in archive.namelist() if member != f"{name}.npy"]:
+            raise ValueError(f"it also holds {others[0]!r}, which would be lost")
+
+
 def write_npz(file: BinaryIO, stacks: list[Frames]) -> None:
     name, array = as_array(stacks[0])
     with (

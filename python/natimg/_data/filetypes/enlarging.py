@@ -2,21 +2,20 @@
 
 import json
 import re
-import struct
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from PIL import ExifTags, Image
 
+from natimg._base.types import Array
+from natimg._data.filetypes.ome import is_ome
 from natimg._data.stack import ArrayForm, Frames, Notes
 
-_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION = 33550, 33922, 34264  # GeoTIFF's
-# The powers of the factor by which each of their numbers is multiplied.
-_GEO_POWERS = {
-    _PIXEL_SCALE: (-1, -1, 0),
-    _TIE_POINTS: (1, 1, 0, 0, 0, 0),
-    _TRANSFORMATION: (-1, -1, 0, 0),
-}
+_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _RPC = 33550, 33922, 34264, 34735, 50844
+_PIXEL_IS_POINT = 1025, 0, 1, 2  # an entry among GeoTIFF's keys
+_RPC_OFFSETS, _RPC_SCALES = slice(2, 4), slice(7, 9)  # of lines and samples
+_IMAGEJ_ORIGIN = re.compile(r"^([xy]origin)=(\S+)", re.MULTILINE)  # in pixels
 _OME_SIZE = re.compile(r'\b(Physical)?Size[XY]="([^"]*)"')
 _EXIF_RESOLUTION = ExifTags.Base.XResolution, ExifTags.Base.YResolution
 _EXIF_SIDES = ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight
@@ -37,7 +36,14 @@ def enlarged_notes(frames: Frames, factor: int) -> Notes:
 def _array_form(form: ArrayForm, factor: int) -> ArrayForm:
     growth = {"h": factor, "w": factor, "p": factor**2}
     shape = tuple(length * growth.get(axis, 1) for length, axis in zip(form.shape, form.axes))
-    return form._replace(shape=shape)
+    attributes = dict(form.attributes)
+    if "element_size_um" in attributes:
+        sizes = np.ravel(attributes["element_size_um"])
+        # There is one for each axis of space. Fiji gives z, y and x even for a flat picture.
+        spatial = form.axes if len(sizes) > 3 else form.axes.replace("c", "")
+        axes = spatial if len(spatial) == len(sizes) else "nhw"[-len(sizes) :]
+        attributes["element_size_um"] = sizes / [growth.get(axis, 1) for axis in axes]
+    return form._replace(shape=shape, attributes=attributes)
 
 
 def _exif(stored: bytes, factor: int) -> bytes:
@@ -56,30 +62,47 @@ def _tiff_options(given: dict[str, Any], sides: tuple[int, ...], factor: int) ->
     if "description" in options:
         text = _description(options["description"].decode(), sides, factor)
         options["description"] = text.encode()
-    options["extratags"] = [_tag(tag, given["byteorder"], factor) for tag in options["extratags"]]
+    tags = {tag[0]: tag for tag in options["extratags"]}
+    byteorder = options["byteorder"]
+    keys = np.frombuffer(tags[_GEO_KEYS][3] if _GEO_KEYS in tags else b"", f"{byteorder}u2")
+    is_point = _PIXEL_IS_POINT in zip(*(keys[field::4] for field in range(4)))
+    for code in tags.keys() & {_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _RPC}:
+        _, dtype, count, value, once = tags[code]
+        numbers = np.frombuffer(value, f"{byteorder}f8").copy()
+        _rescale(numbers, code, factor, from_center=is_point or code == _RPC)
+        tags[code] = code, dtype, count, numbers.tolist(), once
+    options["extratags"] = list(tags.values())
     return options
 
 
-def _tag(tag: tuple[Any, ...], byteorder: str, factor: int) -> tuple[Any, ...]:
-    code, dtype, count, value, *rest = tag
-    if code not in _GEO_POWERS:
-        return tag
-    numbers, powers = struct.unpack(f"{byteorder}{count}d", value), _GEO_POWERS[code]
-    scaled = [number * factor ** powers[i % len(powers)] for i, number in enumerate(numbers)]
-    return code, dtype, count, scaled, *rest
+def _rescale(numbers: Array, code: int, factor: int, *, from_center: bool) -> None:
+    """A GeoTIFF tag counts pixels from the corner of the first one, or else from its center."""
+    shift = (factor - 1) / 2 if from_center else 0  # where the old origin lies among the new pixels
+    if code == _PIXEL_SCALE:
+        numbers[:2] /= factor
+    elif code == _TIE_POINTS:
+        points = numbers.reshape(-1, 6)
+        points[:, :2] = factor * points[:, :2] + shift
+    elif code == _TRANSFORMATION:
+        matrix = numbers.reshape(4, 4)
+        matrix[:, :2] /= factor
+        matrix[:, 3] -= shift * matrix[:, :2].sum(axis=1)
+    else:
+        numbers[_RPC_OFFSETS] = factor * numbers[_RPC_OFFSETS] + shift
+        numbers[_RPC_SCALES] *= factor
 
 
 def _description(text: str, sides: tuple[int, ...], factor: int) -> str:
-    """OME and tifffile state the picture's size. ImageJ does not."""
+    """OME and tifffile state the picture's size, and ImageJ states its origin."""
 
     def resized(match: re.Match[str]) -> str:
         size = float(match[2]) / factor if match[1] else int(match[2]) * factor
         return match[0].replace(f'"{match[2]}"', f'"{size}"')
 
-    if text.rstrip().endswith("OME>"):
+    if is_ome(text.encode()):
         return _OME_SIZE.sub(resized, text)
     if not text.startswith('{"shape":'):
-        return text
+        return _IMAGEJ_ORIGIN.sub(lambda match: f"{match[1]}={factor * float(match[2])}", text)
     fields = json.loads(text)
     shape = fields["shape"]
     # The sides are last, or come just before the channels.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import h5py
@@ -16,6 +16,7 @@ from natimg._data.filetypes.axes import array_stack, choose_axes
 from natimg._data.filetypes.choice import Choice, Listing
 from natimg._data.stack import ArrayForm, Cache, Frames, Stack
 
+_SPARE_BYTES = 1 << 20  # for a data set's header and attributes
 MATLAB_TYPES = {
     "logical": "bool",
     **{name: name for name in ("double", "single")},
@@ -98,11 +99,30 @@ def _opened(path: Path, name: str, dtype: np.dtype[Any]) -> Iterator[Any]:
         yield dataset if dataset.dtype == dtype else dataset.astype(dtype)
 
 
+def check_hdf5(path: Path, name: str) -> None:
+    """Only a data set of that name may be replaced, and only in the file itself."""
+    with h5py.File(path) as file:
+        for group in map(str, reversed(PurePosixPath(name).parents[:-1])):
+            is_outside = isinstance(file.get(group, getlink=True), h5py.ExternalLink)
+            if is_outside or isinstance(file.get(group), h5py.Dataset):
+                raise ValueError(f"it cannot take {name!r}: its {group!r} is no group of its own")
+        if isinstance(file.get(name), h5py.Group):
+            raise ValueError(f"it has a group {name!r}, which would be lost")
+
+
 def write_hdf5(file: BinaryIO, stacks: list[Frames]) -> None:
+    """`file` is empty, or a copy of the HDF5 file to add to."""
     name, array = as_array(stacks[0])
     form = stacks[0].notes.array
-    content = io.BytesIO()  # HDF5 does not survive a full disk
-    with h5py.File(content, "w") as container:
+    if not file.tell():
+        with h5py.File(io.BytesIO(), "w") as empty:
+            empty.flush()
+            file.write(empty.id.get_file_image())
+    # HDF5 does not survive a full disk, so take the room first. It gives back what is left over.
+    file.write(bytes(array.nbytes + _SPARE_BYTES))
+    file.flush()
+    with h5py.File(file, "r+") as container:
+        if container.get(name, getlink=True):
+            del container[name]
         container[name] = array
         container[name].attrs.update(form.attributes if form else {})
-    file.write(content.getbuffer())

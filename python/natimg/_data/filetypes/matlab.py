@@ -54,11 +54,23 @@ def _load(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
     return stored.astype(dtype, copy=False)
 
 
+def variable_name(name: str) -> str:
+    variable = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return variable if variable[0].isalpha() else f"x{variable}"
+
+
+def check_mat(path: Path, name: str) -> None:
+    """SciPy cannot copy all kinds of variable, nor write to a v7.3 file."""
+    if h5py.is_hdf5(path):
+        raise ValueError("it is a v7.3 file, whose variables would be lost")
+    with path.open("rb") as file:
+        names = {found for found, _ in scipy.io.matlab.varmats_from_mat(file)}
+    if others := sorted(names - {variable_name(name)}):
+        raise ValueError(f"it also holds {others[0]!r}, which would be lost")
+
+
 def write_mat(file: BinaryIO, stacks: list[Frames]) -> None:
     name, array = as_array(stacks[0], "hwcn")
-    variable = re.sub(r"\W", "_", name, flags=re.ASCII)
-    if not variable[0].isalpha():
-        variable = f"x{variable}"
-    if variable != name:
+    if (variable := variable_name(name)) != name:
         warnings.warn(f"MATLAB has no name like {name!r}: it is saved as {variable}", stacklevel=2)
     scipy.io.savemat(file, {variable: array})

@@ -1,37 +1,52 @@
-"""JPEG and BMP files, and the headers of all that Pillow opens."""
+"""JPEG, BMP, GIF and WebP files, and the headers of all that Pillow opens."""
 
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
 
-from natimg._base.limits import check_image_size
+from natimg._base.limits import MAX_LOADED_BYTES, check_image_size
 from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.filetypes.choice import Choice
 from natimg._data.filetypes.orientation import upright, upright_pair
 from natimg._data.stack import Cache, Frames, Notes, Stack, select
 
-_JPEG_QUALITY = 95
+_QUALITY = 95
 _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "F", "I;16", "I;16B")
-_pillow_limit = threading.Lock()
+_ANIMATED = ("GIF", "WEBP")  # a JPEG's further frames are previews and depth maps
+_LOSSY_WEBP = re.compile(rb"VP8 .{7}\x9d\x01\x2a", re.DOTALL)  # a chunk, and its start code
+_MOST_TEXT_BYTES = 256 << 20
+_USUAL_DELAY_MS = 100  # for a stack that becomes an animation
+_CLEAR = 255  # the entry of a GIF's palette that we keep for transparency
+# These identify the source, or hold previews of it.
+_SOURCE_TAGS = ExifTags.Base.ImageUniqueID, ExifTags.Base.MakerNote, ExifTags.Base.XMLPacket
+_pillow_limits = threading.Lock()
 
 
 def open_header(path: Path) -> Image.Image:
-    """A picture that is not yet decoded. Our limit on its size stands in for Pillow's lower one."""
-    with _pillow_limit:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    """A picture that is not yet decoded. Our limits stand in for Pillow's lower ones."""
+    with _pillow_limits:
+        png = PngImagePlugin
+        limits = Image.MAX_IMAGE_PIXELS, png.MAX_TEXT_CHUNK, png.MAX_TEXT_MEMORY
+        Image.MAX_IMAGE_PIXELS = None
+        png.MAX_TEXT_CHUNK = png.MAX_TEXT_MEMORY = _MOST_TEXT_BYTES
         try:
             picture = Image.open(path)
         finally:
-            Image.MAX_IMAGE_PIXELS = limit
+            Image.MAX_IMAGE_PIXELS, png.MAX_TEXT_CHUNK, png.MAX_TEXT_MEMORY = limits
     try:
         check_image_size(picture.height, picture.width)
-    except ValueError:
+        n_frames = getattr(picture, "n_frames", 1)
+        if 4 * n_frames * picture.height * picture.width > MAX_LOADED_BYTES:
+            raise ValueError(f"its {n_frames} frames are too many to read whole: save it as TIFF")
+    except Exception:
         picture.close()
         raise
     return picture
@@ -41,19 +56,30 @@ def open_with_pillow(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     with open_header(path) as picture:
         exif = picture.getexif()
         orientation = exif.get(ExifTags.Base.Orientation)
-        notes = notes_of(picture, exif) if choice.to_write_back else Notes()
         bands = Bands(4, "cmyk") if picture.mode == "CMYK" else None
+        notes = (
+            _with_encoding(notes_of(picture, exif), picture, path)
+            if choice.to_write_back
+            else Notes()
+        )
     load = partial(cache.get, path, partial(_decode, path, orientation))
     return [decoded_stack(load, notes, bands)]
 
 
+def _frames(picture: Image.Image) -> Iterator[Image.Image]:
+    for frame in ImageSequence.Iterator(picture) if picture.format in _ANIMATED else [picture]:
+        frame.load()  # only then does a WebP know its delay
+        yield frame
+
+
 def _decode(path: Path, orientation: int | None) -> Array:
     with open_header(path) as picture:
-        if picture.mode in _KEPT_MODES:
-            pixels = np.asarray(picture)
-        else:
-            pixels = np.asarray(picture.convert("L" if picture.mode == "1" else "RGB"))
-    return upright(np.atleast_3d(pixels)[None], orientation)
+        mode = "L" if picture.mode == "1" else picture.mode
+        # A GIF may start in gray and go on in color.
+        if mode not in _KEPT_MODES or picture.format == "GIF":
+            mode = "RGBA" if picture.has_transparency_data else "RGB"
+        frames = [np.atleast_3d(np.asarray(frame.convert(mode))) for frame in _frames(picture)]
+    return upright(np.stack(frames), orientation)
 
 
 def decoded_stack(load: Callable[[], Array], notes: Notes, bands: Bands | None = None) -> Stack:
@@ -66,11 +92,29 @@ def decoded_stack(load: Callable[[], Array], notes: Notes, bands: Bands | None =
 def notes_of(picture: Image.Image, exif: Image.Exif) -> Notes:
     """The pixels are turned upright, so the orientation is taken out of `exif`."""
     orientation = exif.pop(ExifTags.Base.Orientation, None)
+    for tag in _SOURCE_TAGS:
+        exif.pop(tag, None)
+        if ExifTags.IFD.Exif in exif:
+            exif.get_ifd(ExifTags.IFD.Exif).pop(tag, None)
     across, down = map(float, picture.info.get("dpi", (0, 0)))
     return Notes(
         profile=picture.info.get("icc_profile"),
         dpi=upright_pair((across, down), orientation) if across > 0 and down > 0 else None,
         exif=exif.tobytes() if exif else None,
+    )
+
+
+def _with_encoding(notes: Notes, picture: Image.Image, path: Path) -> Notes:
+    if picture.format not in _ANIMATED:
+        return replace(notes, jpeg_subsampling=max(0, JpegImagePlugin.get_sampling(picture)))
+    n_plays = picture.info.get("loop", 1)
+    if picture.format == "GIF" and picture.info.get("loop"):  # it counts the repeats
+        n_plays += 1
+    return replace(
+        notes,
+        delays_ms=tuple(frame.info.get("duration", 0) for frame in _frames(picture)),
+        n_plays=n_plays,
+        lossy_webp=bool(_LOSSY_WEBP.search(path.read_bytes())),
     )
 
 
@@ -80,16 +124,46 @@ def saving_options(notes: Notes) -> dict[str, Any]:
 
 
 def write_jpeg(file: BinaryIO, stacks: list[Frames]) -> None:
-    (frames,) = stacks
-    _as_picture(frames).save(file, "JPEG", quality=_JPEG_QUALITY, **saving_options(frames.notes))
+    _save(file, stacks[0], "JPEG", quality=_QUALITY, subsampling=stacks[0].notes.jpeg_subsampling)
 
 
 def write_bmp(file: BinaryIO, stacks: list[Frames]) -> None:
-    (frames,) = stacks
-    _as_picture(frames).save(file, "BMP", **saving_options(frames.notes))
+    _save(file, stacks[0], "BMP")
 
 
-def _as_picture(frames: Frames) -> Image.Image:
-    _, height, width, _ = frames.pixels.shape
-    mode = {"grey": "L", "rgb": "RGB", "cmyk": "CMYK"}[frames.bands.colours]
-    return Image.frombytes(mode, (width, height), frames.pixels.tobytes())
+def write_webp(file: BinaryIO, stacks: list[Frames]) -> None:
+    notes = stacks[0].notes
+    _save(
+        file, stacks[0], "WEBP", quality=_QUALITY, lossless=not notes.lossy_webp, loop=notes.n_plays
+    )
+
+
+def write_gif(file: BinaryIO, stacks: list[Frames]) -> None:
+    _, bands, notes = stacks[0]
+    options = {} if notes.n_plays == 1 else {"loop": max(0, notes.n_plays - 1)}
+    if bands.alpha is not None:  # clear each frame, or it would show through the next
+        options |= {"transparency": _CLEAR, "disposal": 2}
+    _save(file, stacks[0], "GIF", **options)
+
+
+def _save(file: BinaryIO, frames: Frames, kind: str, **options: Any) -> None:
+    pixels, bands, notes = frames
+    mode = {"grey": "L", "rgb": "RGB", "cmyk": "CMYK"}[bands.colours]
+    mode += "" if bands.alpha is None else "A"
+    pictures = [Image.frombytes(mode, image.shape[1::-1], image.tobytes()) for image in pixels]
+    if "transparency" in options:
+        pictures = [_with_clear_entry(picture) for picture in pictures]
+    if len(pictures) > 1:
+        options |= {"save_all": True, "append_images": pictures[1:], "duration": delays_of(frames)}
+    pictures[0].save(file, kind, **options, **saving_options(notes))
+
+
+def _with_clear_entry(picture: Image.Image) -> Image.Image:
+    """Pillow's own palette for a picture with alpha is much coarser."""
+    indexed = picture.convert("RGB").quantize(_CLEAR)
+    indexed.paste(_CLEAR, mask=picture.getchannel("A").point(lambda alpha: alpha < 128, "1"))
+    return indexed
+
+
+def delays_of(frames: Frames) -> list[float]:
+    return list(frames.notes.delays_ms) or [_USUAL_DELAY_MS] * len(frames.pixels)

@@ -2,8 +2,11 @@
 only what they say about their pixels."""
 
 import io
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -12,23 +15,30 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from natimg._base.limits import MAX_LOADED_BYTES
 from natimg._base.types import Array
 from natimg._data.filetypes.choice import Choice
 from natimg._data.filetypes.orientation import upright
-from natimg._data.filetypes.pillow import decoded_stack, notes_of, open_header, saving_options
+from natimg._data.filetypes.pillow import (
+    decoded_stack,
+    delays_of,
+    notes_of,
+    open_header,
+    saving_options,
+)
 from natimg._data.stack import Cache, Frames, Notes, Stack
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_HEADER_BYTES = 33  # the signature and the IHDR chunk
 _COLOUR_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
 _TEXT_CHUNKS = (b"iTXt", b"tEXt", b"zTXt")
+# Text that identifies the source, or holds a preview of it.
+_OF_THE_SOURCE = re.compile(rb"^Raw profile type (exif|APP1|xmp|8bim)|^Thumb::|xmp(MM|GImg):")
+_FRAME_CONTROL = struct.Struct(">20sHH2s")  # its place, its delay as a fraction, and its blending
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of bands
 
 
 def open_png(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     with path.open("rb") as file:
-        chunks = list(_chunks(file, (b"eXIf", *_COLOUR_CHUNKS, *_TEXT_CHUNKS)))
+        chunks = list(_chunks(file, skipped=(b"IDAT", b"fdAT")))
     with open_header(path) as picture:
         # A PNG's own getexif decodes all the pixels, in case that the chunk comes after them.
         if late_exif := dict(chunks).get(b"eXIf"):
@@ -38,26 +48,32 @@ def open_png(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         notes = Notes()
         if choice.to_write_back:
             # Text can repeat the orientation, which no longer holds.
-            kept = _COLOUR_CHUNKS + _TEXT_CHUNKS if orientation in (None, 1) else _COLOUR_CHUNKS
+            kinds = _COLOUR_CHUNKS + _TEXT_CHUNKS if orientation in (None, 1) else _COLOUR_CHUNKS
+            kept = [
+                (kind, data)
+                for kind, data in chunks
+                if kind in kinds and not _OF_THE_SOURCE.search(data)
+            ]
+            controls = [_FRAME_CONTROL.unpack(data) for kind, data in chunks if kind == b"fcTL"]
             notes = replace(
                 notes_of(picture, exif),
-                frame_ms=round(picture.info.get("duration", 0)) or None,
-                png_chunks=tuple((kind, data) for kind, data in chunks if kind in kept),
+                delays_ms=tuple(1000 * top / (bottom or 100) for _, top, bottom, _ in controls),
+                n_plays=picture.info.get("loop", 0),
+                png_chunks=tuple(kept),
             )
         n_frames = getattr(picture, "n_frames", 1)
         n_stand_ins = int(picture.info.get("default_image", False))  # shown by viewers of stills
-        if 4 * n_frames * picture.height * picture.width > MAX_LOADED_BYTES:
-            raise ValueError(f"its {n_frames} frames are too many to read whole: save it as TIFF")
     decode = partial(_decode, path, n_frames, n_stand_ins, orientation)
     return [decoded_stack(partial(cache.get, path, decode), notes)]
 
 
-def _chunks(file: BinaryIO, wanted: tuple[bytes, ...]) -> Iterator[tuple[bytes, bytes]]:
+def _chunks(file: BinaryIO, skipped: tuple[bytes, ...] = ()) -> Iterator[tuple[bytes, bytes]]:
+    """The kind and the data of each, up to the one that ends the file."""
     file.seek(len(SIGNATURE))
     while len(head := file.read(8)) == 8 and head[4:] != b"IEND":
         length, kind = int.from_bytes(head[:4]), head[4:]
         end = file.tell() + length + 4  # past the checksum
-        if kind in wanted:
+        if kind not in skipped:
             yield kind, file.read(length)
         file.seek(end)
 
@@ -76,18 +92,22 @@ def write_png(file: BinaryIO, stacks: list[Frames]) -> None:
     if len(pixels) == 1:
         content = imagecodecs.png_encode(pixels[0])
     else:
-        kind = _COLOUR_TYPES[bands.count]
         frames = pixels[..., 0] if bands.count == 1 else pixels
-        content = imagecodecs.apng_encode(frames, photometric=kind, delay=notes.frame_ms)
-    file.write(content[:_HEADER_BYTES] + _chunks_for(notes) + content[_HEADER_BYTES:])
-
-
-def _chunks_for(notes: Notes) -> bytes:
-    """What Pillow writes between the header and the pixels, for a picture with these notes."""
-    carried = PngImagePlugin.PngInfo()
-    for kind, data in notes.png_chunks:
-        carried.add(kind, data)
-    file = io.BytesIO()
-    Image.new("L", (1, 1)).save(file, "PNG", pnginfo=carried, **saving_options(notes))
-    content = file.getvalue()
-    return content[_HEADER_BYTES : content.rindex(b"IDAT") - 4]
+        content = imagecodecs.apng_encode(frames, photometric=_COLOUR_TYPES[bands.count])
+    header, *body = _chunks(io.BytesIO(content))
+    # Pillow encodes the profile, the resolution and EXIF, around a pixel that we leave out.
+    sample = io.BytesIO()
+    Image.new("L", (1, 1)).save(sample, "PNG", **saving_options(notes))
+    described = _chunks(sample, skipped=(b"IHDR", b"IDAT"))
+    delays = iter(delays_of(stacks[0]))
+    file.write(SIGNATURE)
+    for kind, data in [header, *described, *notes.png_chunks, *body, (b"IEND", b"")]:
+        # The encoder gives all frames one delay, and plays them forever.
+        if kind == b"acTL":
+            data = struct.pack(">II", len(pixels), notes.n_plays)
+        elif kind == b"fcTL":
+            place, _, _, blending = _FRAME_CONTROL.unpack(data)
+            seconds = next(delays) / 1000
+            delay = Fraction(seconds).limit_denominator(int(0xFFFF / max(1, seconds)))
+            data = _FRAME_CONTROL.pack(place, delay.numerator, delay.denominator, blending)
+        PngImagePlugin.putchunk(file, kind, data)

@@ -15,6 +15,7 @@ from natimg._data.filetypes import (
     pillow,
     png,
     records,
+    text,
     tiff,
     van_hateren,
     video,
@@ -44,7 +45,7 @@ def _open_picture(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
 
 _READERS: dict[str, Reader] = {
     ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .tif .tiff .btf": _open_picture,
-    ".pbm .pgm .ppm .pnm .pam": _open_picture,
+    ".gif .webp .pbm .pgm .ppm .pnm .pam": _open_picture,
     " ".join(van_hateren.SUFFIXES): van_hateren.open_van_hateren,
     ".npy": arrays.open_npy,
     ".npz": arrays.open_npz,
@@ -58,8 +59,8 @@ READERS = {suffix: reader for suffixes, reader in _READERS.items() for suffix in
 _CIFAR_BATCH = re.compile(r"data_batch_\d+|test_batch|train|test")
 
 _ADVICE = {
-    ".gif .webp .heic .heif .hif .avif .jxl .jp2 .j2k .jpf .jpx .jxr .mpo .psd .xcf .tga .pcx .qoi "
-    ".sgi .ras .exr .hdr .pfm": "convert to PNG or TIFF, for instance with ImageMagick",
+    ".heic .heif .hif .avif .jxl .jp2 .j2k .jpf .jpx .jxr .mpo .psd .xcf .tga .pcx .qoi .sgi "
+    ".ras .exr .hdr .pfm": "convert to PNG or TIFF, for instance with ImageMagick",
     ".dng .raw .cr2 .cr3 .crw .nef .nrw .arw .sr2 .srf .raf .orf .rw2 .rwl .pef .srw .x3f .3fr "
     ".iiq .mrw .kdc .dcr .erf": "develop to 16-bit TIFF, for instance with darktable or rawpy",
     ".czi .nd2 .lif .lsm .stk .oib .oir .ims .svs .ndpi .dm3 .dm4 .mrc .dcm .nii .nrrd .fits "
@@ -90,6 +91,8 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     suffix = format_of(path)
     if suffix in UNREAD:
         raise ValueError(f"natimg does not read {suffix} files: {UNREAD[suffix]}")
+    if suffix in text.SUFFIXES and choice.to_write_back:  # a kernel or vectors, never a data set
+        return arrays.open_array(text.read_matrix(path), choice)
     if suffix not in READERS:
         raise ValueError(f"its extension is not one of {' '.join(READERS)}")
     if not path.is_file():

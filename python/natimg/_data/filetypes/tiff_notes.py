@@ -1,5 +1,6 @@
 """The tags that a TIFF page carries into its restored copy, and the writing of that copy."""
 
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,8 +15,8 @@ from natimg._data.stack import Frames, Notes
 _PROFILE, _NO_DATA = 34675, 42113
 _DESCRIPTION = 270  # ImageJ, OME and tifffile keep their axes and spacing here
 _CARRIED = (
-    *(269, 271, 272, 285, 306, 315, 33432),  # names, camera, date, artist and copyright
-    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, _NO_DATA),  # GeoTIFF and GDAL
+    *(271, 272, 285, 306, 315, 33432),  # camera, page name, date, artist and copyright
+    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844, _NO_DATA),  # GeoTIFF and GDAL
     *(50838, 50839),  # ImageJ's labels, ranges and colour tables
 )
 _RESOLUTION = ("XResolution", "YResolution")
@@ -46,8 +47,11 @@ def notes_of(page: Any, *, reshaped: bool) -> Notes:
         "planarconfig": page.planarconfig,
         "extratags": [tag.astuple() for tag in page.tags if tag.code in _CARRIED],
     }
-    if page.description and not (reshaped or is_turned(orientation)):
-        options["description"] = page.description.encode()
+    description = page.description.encode()
+    if ome.is_ome(description):
+        description = ome.standalone(description, Path(page.parent.filehandle.path))
+    if description and not (reshaped or is_turned(orientation)):
+        options["description"] = description
     dpi = None
     across, down = (page.tags.valueof(name, (0, 0)) for name in _RESOLUTION)
     if all((*across, *down)):

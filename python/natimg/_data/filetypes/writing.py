@@ -1,5 +1,6 @@
 """Writing images back, in their own format or in another that can hold them."""
 
+import shutil
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,6 +30,8 @@ class _Format(NamedTuple):
     states_maximum: bool = False
     profile: bool = False
     most_bytes: float = np.inf
+    check_existing: Callable[[Path, str], None] | None = None  # that it may take an array's name
+    adds: bool = False  # to what the file holds
 
 
 _WHOLE = ("uint8", "uint16")
@@ -39,20 +42,22 @@ _BY_SUFFIXES = {
         pillow.write_jpeg, ("uint8",), (1, 3), one_image=True, cmyk=True, profile=True
     ),
     ".bmp .dib": _Format(pillow.write_bmp, ("uint8",), (1, 3), one_image=True),
+    ".webp": _Format(pillow.write_webp, ("uint8",), (1, 2, 3, 4), profile=True),
+    ".gif": _Format(pillow.write_gif, ("uint8",), (1, 2, 3, 4)),
     ".pgm": _NETPBM._replace(n_bands=(1,)),
     ".ppm .pnm": _NETPBM._replace(n_bands=(1, 3)),
     ".pam": _NETPBM._replace(n_bands=(1, 2, 3, 4), further_bands=True),
     ".tif .tiff .btf": _Format(tiff_notes.write_tiff, several_sizes=True, masks=True),
     ".npy": _Format(arrays.write_npy),
-    ".npz": _Format(arrays.write_npz),
-    ".mat": _Format(matlab.write_mat, most_bytes=2**31),
-    ".h5 .hdf5": _Format(hdf5.write_hdf5),
+    ".npz": _Format(arrays.write_npz, check_existing=arrays.check_npz),
+    ".mat": _Format(matlab.write_mat, most_bytes=2**31, check_existing=matlab.check_mat),
+    ".h5 .hdf5": _Format(hdf5.write_hdf5, check_existing=hdf5.check_hdf5, adds=True),
 }
 _FORMATS = {suffix: kind for names, kind in _BY_SUFFIXES.items() for suffix in names.split()}
 
 
 def check_format(path: Path, stacks: list[Frames]) -> None:
-    """Refuse a format that would lose images, bands or bits, and warn if it loses the profile."""
+    """Refuse a format that would lose images, bands, bits or the file's other arrays."""
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"{path} must end in one of {' '.join(_FORMATS)}")
     kind = _FORMATS[path.suffix.lower()]
@@ -70,6 +75,13 @@ def check_format(path: Path, stacks: list[Frames]) -> None:
             )
         if kind.dtypes and notes.profile and not _keeps_profile(kind, bands):
             warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
+    if kind.check_existing and path.is_file() and path.stat().st_size:
+        try:
+            kind.check_existing(path, arrays.as_array(pictures[0])[0])
+        except Exception as error:  # every library has its own
+            raise ValueError(
+                f"cannot write to the existing {path}: {error}; name another file"
+            ) from error
 
 
 def _holds(kind: _Format, pixels: Array, bands: Bands) -> bool:
@@ -103,6 +115,9 @@ def write_images(path: Path, stacks: list[Frames], outputs: Outputs) -> None:
     if kind.dtypes:
         stacks = [_as_picture(kind, frames) for frames in stacks]
     with outputs.open(path) as file:
+        if kind.adds and path.exists():
+            with path.open("rb") as old:
+                shutil.copyfileobj(old, file)
         kind.write(file, stacks)
 
 
