@@ -18,7 +18,7 @@ from natimg._data.filetypes.enlarging import enlarged_notes
 from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.loading import read_stored
 from natimg._data.stack import Frames
-from test_formats import COLOUR, GREY, LUMA, RAMP
+from test_formats import COLOUR, GREY, LUMA, RAMP, save_v73
 
 FOUR_BANDS = np.dstack([COLOUR, GREY])
 
@@ -349,14 +349,46 @@ def test_hdf5_replaces_only_a_data_set(results, name, cause):
         file[name] = GREY
     with h5py.File(results, "r+") as file:
         file["far"] = h5py.ExternalLink("a.h5", "/")
+    before = results.read_bytes()
     with pytest.raises(ValueError, match=f"results.h5.*{cause}"):
         copy("a.h5", results)
+    assert results.read_bytes() == before
 
 
-def test_other_arrays_are_not_overwritten():
+def test_npz_keeps_its_other_arrays():
     np.save("a.npy", GREY)
-    np.savez("b.npz", image=RAMP, other=RAMP)
-    scipy.io.savemat("b.mat", {"image": RAMP, "other": "text"})
-    for name in ("b.npz", "b.mat"):
-        with pytest.raises(ValueError, match=f"{name}.*'other.*would be lost"):
-            copy("a.npy", name)
+    np.savez_compressed("b.npz", image=RAMP, other=RAMP)
+    copy("a.npy", "b.npz")
+    with np.load("b.npz") as archive:
+        assert sorted(archive.files) == ["image", "other"]
+        assert_array_equal(archive["image"], GREY)
+        assert_array_equal(archive["other"], RAMP)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_mat_keeps_its_other_variables(compressed):
+    np.save("a.npy", GREY[:3, :7])
+    variables = {"before": "text", "image": RAMP, "after": {"field": RAMP}}
+    scipy.io.savemat("b.mat", variables, do_compression=compressed)
+    copy("a.npy", "b.mat")
+    found = scipy.io.loadmat("b.mat", simplify_cells=True)
+    assert_array_equal(found["image"], GREY[:3, :7])
+    assert_array_equal(found["after"]["field"], RAMP)
+    assert found["before"] == "text"
+
+
+@pytest.mark.parametrize("name", ["v73.mat", "objects.mat", "text.npz", "text.h5"])
+def test_a_file_that_cannot_be_added_to_is_left(name):
+    np.save("a.npy", GREY)
+    Path(name).write_text("something else")
+    if name == "v73.mat":
+        save_v73(Path(name), other=RAMP)
+    elif name == "objects.mat":
+        scipy.io.savemat(name, {"other": RAMP})
+        with Path(name).open("r+b") as file:
+            file.seek(116)
+            file.write(b"\x80")  # the offset of its objects
+    before = Path(name).read_bytes()
+    with pytest.raises(ValueError, match=f"cannot add to the existing {name}"):
+        copy("a.npy", name)
+    assert Path(name).read_bytes() == before

@@ -184,10 +184,13 @@ def test_records_are_known_by_name_or_key_alone(tmp_path, photos):
     )
     (tmp_path / "zeros.bin").write_bytes(bytes(3073 * 5))
     for name in ("renamed.bin", "zeros.bin"):
-        with pytest.raises(ValueError, match="neither its name.*--key"):
+        with pytest.raises(ValueError, match="say which with key= or --key"):
             load_images(tmp_path / name, skip_corrupt=True)
     with pytest.raises(ValueError, match="not whole records of cifar100"):
         load_images(tmp_path / "zeros.bin", key="cifar100")
+    (tmp_path / "other.bin").write_bytes(b"no records")
+    with pytest.warns(UserWarning, match="skipped 1 .*other.bin"):
+        load_images([tmp_path / "train_X.bin", tmp_path / "other.bin"], skip_corrupt=True)
 
 
 def test_other_suffixes_and_wrong_ones(tmp_path):
@@ -202,7 +205,7 @@ def test_other_suffixes_and_wrong_ones(tmp_path):
 def test_pictures_that_cannot_be_read_are_counted(tmp_path):
     for name in ("a.heif", "b.jxl", "c.CR3", "d.arw", "e.arw"):
         (tmp_path / name).write_bytes(b"a picture")
-    advice = "5 picture.*1 .heif, 1 .jxl: convert.*2 .arw, 1 .cr3: develop"
+    advice = "5 picture.*2 .arw: develop.*1 .cr3: develop.*1 .heif: convert.*1 .jxl: convert"
     with pytest.raises(ValueError, match=advice):
         load_images(tmp_path)
     with pytest.raises(ValueError, match="develop to 16-bit TIFF"):
@@ -260,3 +263,51 @@ def test_a_png_with_much_text(tmp_path, compressed):
     text.add_text("workflow", "a" * 9_000_000, zip=compressed)
     Image.fromarray(GREY).save(tmp_path / "a.png", pnginfo=text)
     assert_allclose(read_image(tmp_path / "a.png"), GREY / 255, atol=1e-7)
+
+
+def save_with_hidden(path, color):
+    """A picture whose darker half is fully transparent, and has that value there."""
+    visible = GREY > 127
+    values, alpha = np.where(visible, GREY, np.uint8(color)), visible * np.uint8(255)
+    kind = path.stem
+    if kind == "bands":
+        extras = ["unassalpha", "unspecified"]
+        tifffile.imwrite(
+            path, np.dstack([values, alpha, values]), **CONTIGUOUS, extrasamples=extras
+        )
+    elif kind == "float":
+        pixels = np.dstack([np.where(visible, GREY / 255, color or np.nan), visible])
+        tifffile.imwrite(path, pixels, **CONTIGUOUS, extrasamples=["unassalpha"])
+    elif kind.endswith("A"):
+        picture = Image.fromarray(values).convert(kind)
+        picture.putalpha(Image.fromarray(alpha))
+        picture.save(path, lossless=True, exact=True)
+    else:
+        key = (color,) * 3 if kind == "RGB" else color
+        Image.fromarray(values).convert(kind).save(path, transparency=key)
+
+
+CONTIGUOUS = {"photometric": "minisblack", "planarconfig": "contig"}
+
+
+@pytest.mark.filterwarnings("ignore:.*are gr[ae]y")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "L.png",
+        "P.png",
+        "RGB.png",
+        "LA.png",
+        "P.gif",
+        "RGBA.webp",
+        "PA.tif",
+        "bands.tif",
+        "float.tif",
+    ],
+)
+def test_hidden_color_never_shows(tmp_path, name):
+    for color in (0, 90):
+        save_with_hidden(tmp_path / name, color)
+        image = read_image(tmp_path / name, color=True)
+        for channel in np.moveaxis(image, -1, 0):
+            assert_allclose(channel, np.where(GREY > 127, GREY / 255, 1), atol=0.005)

@@ -152,12 +152,23 @@ def test_several_arrays_are_listed(tmp_path):
 def test_ambiguous_axes_are_listed(tmp_path, rng):
     cube = rng.random((16, 16, 40), np.float32)
     np.save(tmp_path / "a.npy", cube)
-    with pytest.raises(ValueError, match="'nhw' .16 of 16 x 40. or 'hwn' .40 of 16 x 16.*--axes"):
+    with pytest.raises(ValueError, match="could be 'nhw' or 'hwn'.*--axes"):
         load_images(tmp_path / "a.npy")
     assert_array_equal(load_images(tmp_path / "a.npy", axes="hwn")[7], cube[..., 7])
     with pytest.raises(ValueError, match="do not fit"):
         load_images(tmp_path / "a.npy", axes="hw")
     assert_array_equal(load_images(cube.reshape(40, -1), axes="np")[1], cube.reshape(40, 16, 16)[1])
+
+
+@pytest.mark.parametrize("shape", [(3, 40, 50), (40, 50, 31)])
+def test_channels_are_not_taken_for_a_gray_stack(shape):
+    with pytest.raises(ValueError, match="could be 'nhw' or .*--axes"):
+        load_images(np.ones(shape), color=True)
+
+
+def test_a_matrix_without_labels_is_not_cifar(tmp_path):
+    np.savez(tmp_path / "a.npz", data=np.resize(GREY, (20, 3072)))
+    assert read_image(tmp_path / "a.npz").shape == (20, 3072)
 
 
 def test_van_hateren(tmp_path, rng):

@@ -19,7 +19,7 @@ def read(folder, text, encoding="utf-8"):
 
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " ", "   "])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("header", ["", "x1,x2,x3\n", "# a comment\n", "Blur\n\na,b,c\n"])
+@pytest.mark.parametrize("header", ["", "x1,x2,x3\n", "# a comment\n", "Blur\n\n4nm,b,c\n"])
 def test_separators_line_ends_and_headers(tmp_path, separator, line_end, header):
     text = f"{header}{CLEAN}\n\n".replace(",", separator).replace("\n", line_end)
     assert_array_equal(read(tmp_path, text), MATRIX)
@@ -56,6 +56,10 @@ def test_as_r_writes_it(tmp_path, corner, separator):
         ("1,NA\n3,4\n", "line 1: .*'NA'"),
         (",2,5\n3,4,5\n", "line 1: .*''"),
         ("5;1,234\n3;4\n", "line 1: .*comma in '1,234'"),
+        ("#DIV/0!,2\n3,4\n5,6\n", "line 1: '#DIV/0!' is not"),
+        ("NA,NA\n3,4\n5,6\n", "line 1: 'NA' is not"),
+        ('"1,200.5",2\n3,4\n', "line 1: '1,200.5' is not"),
+        ("0,1\n0.5,0.25\n", "line 1 could be data or a header"),
         ("0,1,2\n5,4,5\n", "line 1 could be data or a header"),
         ("0,0.5\n1,0.7\n2,0.1\n", "first column.*rows' numbers"),
     ],

@@ -25,8 +25,8 @@ class Bands:
 
     @classmethod
     def usual(cls, count: int, maximum: int | None = None) -> "Bands":
-        """Gray or RGB, and then further bands. None is alpha, which only a file can declare."""
-        return cls(count, "rgb" if count >= _N_COLOURS["rgb"] else "grey", maximum=maximum)
+        """Three or four start with RGB. None is alpha, which only a file can declare."""
+        return cls(count, "rgb" if count in (3, 4) else "grey", maximum=maximum)
 
     @classmethod
     def of_picture(cls, count: int, maximum: int | None = None) -> "Bands":
@@ -64,20 +64,21 @@ def band(pixels: Array, bands: Bands, number: int) -> Array:
     return values
 
 
-def shown(pixels: Array, bands: Bands) -> list[Array]:
+def shown(pixels: Array, bands: Bands, *, further: bool = False) -> list[Array]:
     """Grey, or red, green and blue, as they would look on white paper. White is 1."""
     if bands.palette is not None:
-        looked_up = bands.palette[pixels[..., 0]]
-        return shown(looked_up, Bands.usual(3))
+        return shown(bands.palette[pixels[..., 0]], Bands.usual(3))
     planes = [band(pixels, bands, number) for number in range(bands.n_colours)]
     if bands.colours == "negative":
         planes = [1 - planes[0]]
     elif bands.colours == "cmyk":
         *inks, black = planes
         planes = [(1 - ink) * (1 - black) for ink in inks]
+    if further:
+        planes += [band(pixels, bands, number) for number in bands.further]
     if bands.alpha is None:
         return planes
     alpha = band(pixels, bands, bands.alpha)
     if bands.premultiplied:
         return [np.minimum(plane, alpha) + (1 - alpha) for plane in planes]
-    return [plane * alpha + (1 - alpha) for plane in planes]
+    return [np.where(alpha > 0, plane, 0) * alpha + (1 - alpha) for plane in planes]

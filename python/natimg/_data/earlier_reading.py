@@ -3,6 +3,7 @@
 import os
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,8 @@ def _by_bytes(part: Part) -> tuple[int, list[bytes]]:
 def _as_it_was(part: Part, way: int, n_channels: int) -> Part:
     path, stack = part.origin.content, part.stack
     if way == 1 and isinstance(path, Path) and path.suffix.lower() in van_hateren.SUFFIXES:
-        stack = van_hateren.van_hateren_stack(path, border=0)
+        with_border = partial(van_hateren._read, path, 0)
+        stack = replace(stack, width=van_hateren._WIDTH, read=with_border)
     elif stack.notes.array and n_channels == 1:  # a second or fourth channel was alpha
         stack = replace(stack, bands=Bands.of_picture(stack.bands.count))
     return replace(part, stack=stack)

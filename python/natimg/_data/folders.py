@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from natimg._base.report_folder import own_files
 from natimg._data.filetypes.table import UNREAD, format_of, is_image_file
 
-_NOT_IMAGES = ("__MACOSX", "@eaDir", "batches.meta.mat", "meta.mat")  # the last two are CIFAR's
+_LABELS = ("batches.meta.mat", "meta.mat", "train_y.bin", "test_y.bin")  # CIFAR's and STL-10's
+_NOT_IMAGES = ("__MACOSX", "@eaDir", *_LABELS)
 _MOST_DIGITS = 255
 
 
@@ -47,14 +48,6 @@ def _natural(path: Path) -> tuple[bytes, bytes]:
 
 def describe_unread(paths: list[Path]) -> str:
     """How many pictures there are of each format, and what to do about them."""
-    by_advice: defaultdict[str, list[str]] = defaultdict(list)
-    for path in paths:
-        by_advice[UNREAD[format_of(path)]].append(format_of(path))
-    clauses = []
-    for advice, suffixes in by_advice.items():
-        counts = ", ".join(f"{suffixes.count(kind)} {kind}" for kind in sorted(set(suffixes)))
-        clauses.append(f"{counts}: {advice}")
-    return (
-        f"{len(paths)} picture(s) of formats that natimg does not read, such as {paths[0]} "
-        f"({'; '.join(clauses)})"
-    )
+    counts = sorted(Counter(map(format_of, paths)).items())
+    advice = "; ".join(f"{count} {suffix}: {UNREAD[suffix]}" for suffix, count in counts)
+    return f"{len(paths)} picture(s) that natimg does not read, such as {paths[0]} ({advice})"

@@ -171,7 +171,7 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
     if isinstance(origin.content, Path):
         stacks = open_file(origin.content, cache, choice)
     else:
-        stacks = open_array(origin.content, choice)
+        stacks = open_array(partial(np.asarray, origin.content), choice)
     opened, first_frame = _Opened([], {}), 0
     for stack in stacks:
         if stack.count == 0 or stack.bands.colours == "mask":

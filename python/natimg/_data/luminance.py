@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from natimg._base.types import Array
-from natimg._data.bands import Bands, band, shown
+from natimg._data.bands import Bands, shown
 
 Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
@@ -31,9 +31,7 @@ def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDAr
     """(n, height, width, channels). One is luminance. More are the colours and then any further
     bands, or else grey in each."""
     with np.errstate(over="ignore", invalid="ignore"):
-        planes = shown(pixels, bands)
-        if n_channels > 1:
-            planes += [band(pixels, bands, number) for number in bands.further]
+        planes = shown(pixels, bands, further=n_channels > 1)
         if mode == "srgb":
             planes = [_decode_srgb(plane) for plane in planes]
         if n_channels == 1 and len(planes) > 1:

@@ -1,13 +1,13 @@
 """Images of one size that are read on demand, and the cache that their readers share."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from natimg._base.limits import check_image_size
 from natimg._base.types import Array
@@ -78,10 +78,11 @@ class Cache:
     """Decoded files, up to a number of bytes. The two most recent stay whatever their size."""
 
     def __init__(self, capacity: float) -> None:
-        self.capacity, self._size = capacity, 0
-        self._entries: OrderedDict[Hashable, Array] = OrderedDict()
-        self._lock = threading.Lock()
-        self._loading: dict[Hashable, threading.Lock] = {}
+        self.capacity = capacity
+        entries: Any = LRUCache(capacity, getsizeof=lambda array: min(array.nbytes, capacity / 2))
+        # With the condition, threads that want one entry wait for the first to load it.
+        remembering = cached(entries, key=lambda key, load: key, condition=threading.Condition())
+        self._get = remembering(lambda key, load: load())
         self.for_thread = threading.local()  # where a reader may keep its place in a file
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
@@ -89,20 +90,7 @@ class Cache:
         return Cache, (self.capacity,)
 
     def get(self, key: Hashable, load: Callable[[], Array]) -> Array:
-        with self._loading.setdefault(key, threading.Lock()):
-            with self._lock:
-                if key in self._entries:
-                    self._entries.move_to_end(key)
-                    return self._entries[key]
-            value = load()
-            with self._lock:
-                self._size += 0 if key in self._entries else value.nbytes
-                self._entries[key] = value
-                while self._size > self.capacity and len(self._entries) > 2:
-                    oldest, dropped = self._entries.popitem(last=False)
-                    self._size -= dropped.nbytes
-                    self._loading.pop(oldest, None)
-            return value
+        return self._get(key, load)
 
 
 def select(load: Callable[[], Array], index: Array) -> Array:

@@ -19,18 +19,14 @@ from natimg._data.stack import ArrayForm, Cache, Frames, Stack
 _DEFAULT_NAME = "image"
 
 
-def open_array(array: Array, choice: Choice) -> list[Stack]:
-    return [_unnamed_stack(partial(np.asarray, array), choice)]
+def open_array(load: Callable[[], Array], choice: Choice) -> list[Stack]:
+    array = load()
+    form = ArrayForm(None, array.shape, choose_axes(array.shape, array.dtype, choice), {})
+    return [array_stack(opening(load), form, array.itemsize)]
 
 
 def open_npy(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
-    return [_unnamed_stack(partial(np.lib.format.open_memmap, path, "r"), choice)]
-
-
-def _unnamed_stack(load: Callable[[], Array], choice: Choice) -> Stack:
-    array = load()
-    form = ArrayForm(None, array.shape, choose_axes(array.shape, array.dtype, choice), {})
-    return array_stack(opening(load), form, array.itemsize)
+    return open_array(partial(np.lib.format.open_memmap, path, "r"), choice)
 
 
 def open_npz(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
@@ -63,7 +59,8 @@ def whole_stack(
             f"this format is read whole, up to {MAX_LOADED_BYTES >> 30} GiB, and {name!r} {shape} "
             "is larger: save it as .npy, HDF5 or MATLAB v7.3"
         )
-    if (name, shape[1:], dtype, choice.axes) == ("data", (ROW_BYTES,), np.uint8, None):
+    is_cifar = name == "data" and listing.keys() & {"labels", "fine_labels"}
+    if is_cifar and (shape[1:], dtype, choice.axes) == ((ROW_BYTES,), np.uint8, None):
         return cifar_stack(load, shape[0])
     form = ArrayForm(name, shape, choose_axes(shape, dtype, choice, matlab=matlab), {})
     return array_stack(opening(load), form, dtype.itemsize)
@@ -80,20 +77,15 @@ def as_array(frames: Frames, order: str = "nhwc") -> tuple[str, Array]:
 
 
 def write_npy(file: BinaryIO, stacks: list[Frames]) -> None:
-    _, array = as_array(stacks[0])
-    np.save(file, np.ascontiguousarray(array))
+    np.save(file, np.ascontiguousarray(as_array(stacks[0])[1]))
 
 
-def check_npz(path: Path, name: str) -> None:
-    with zipfile.ZipFile(path) as archive:
-        if others := [member for member in archive.namelist() if member != f"{name}.npy"]:
-            raise ValueError(f"it also holds {others[0]!r}, which would be lost")
-
-
-def write_npz(file: BinaryIO, stacks: list[Frames]) -> None:
+def write_npz(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:
     name, array = as_array(stacks[0])
-    with (
-        zipfile.ZipFile(file, "w") as archive,
-        archive.open(f"{name}.npy", "w", force_zip64=True) as member,
-    ):
-        np.save(member, array)
+    with zipfile.ZipFile(file, "w") as archive:
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            np.save(member, array)
+        if existing:
+            with zipfile.ZipFile(existing) as old:
+                for info in (info for info in old.infolist() if info.filename != f"{name}.npy"):
+                    archive.writestr(info, old.read(info))

@@ -17,76 +17,58 @@ from natimg._data.stack import ArrayForm, Notes, Stack
 Opener = Callable[[], AbstractContextManager[Any]]
 
 _WINDOW_BYTES = 16 << 20
-_LONGEST_PICTURE = 4  # times its short side
+_TALLEST_PICTURE = 4  # times its width
+_FEW_CHANNELS = 4
 _OUR_ORDER = "nphwc"
+_HOW_TO_SAY = (
+    "axes= or --axes, with a letter for each axis: n (image), h (height), w (width), c (channel) "
+    "or p (a flattened square)"
+)
 
 
 def choose_axes(shape: Shape, dtype: np.dtype[Any], choice: Choice, *, matlab: bool = False) -> str:
     if dtype.kind not in "fiub":
         raise ValueError(f"images must hold real numbers, not {dtype}")
     if choice.axes is None:
-        return (choice.color and _channels_last(shape)) or _usual_axes(shape, matlab, choice)
+        options = _usual_axes(shape, matlab, choice)
+        if not options:
+            raise ValueError(f"an array of shape {shape} is not an image or a stack of images")
+        if len(options) > 1:
+            readings = " or ".join(map(repr, options))
+            raise Ambiguous(f"shape {shape} could be {readings}: choose with {_HOW_TO_SAY}")
+        return options[0]
     axes = choice.axes
-    if len(axes) != len(shape) or "".join(sorted(axes)) not in ("hw", "chw", "hnw", "chnw", "np"):
-        raise Ambiguous(
-            f"axes {axes!r} do not fit shape {shape}: give a letter for each axis, from n (image), "
-            "h (height), w (width) and c (channel), or n and p (a flattened square)"
-        )
-    size = dict(zip(axes, shape))
-    too_many_channels = size.get("c", 1) > 4 and not (choice.to_write_back or choice.color)
-    if too_many_channels or ("p" in size and not Geometry.flattened(size["p"])):
-        raise Ambiguous(
-            f"axes {axes!r} do not fit shape {shape}: c is at most 4 unless they are read in "
-            "colour, and p is a square"
-        )
+    fits = len(axes) == len(shape) and "".join(sorted(axes)) in ("hw", "chw", "hnw", "chnw", "np")
+    if not fits or ("p" in axes and not Geometry.flattened(shape[axes.index("p")])):
+        raise Ambiguous(f"axes {axes!r} do not fit shape {shape}: use {_HOW_TO_SAY}")
     return axes
 
 
-def _channels_last(shape: Shape) -> str | None:
-    """The axes, if the last is plainly too short for a side of the pictures."""
+def _usual_axes(shape: Shape, matlab: bool, choice: Choice) -> list[str]:
+    """The convention of the file's format, and any other order that the shape makes as likely."""
+    if shape[1:] == (choice.row_length,):  # a column for each pixel of the patches that are wanted
+        return ["np"] if shape[0] > _TALLEST_PICTURE * shape[1] else ["np", "hw"]
     if len(shape) not in (3, 4):
-        return None
-    height, width, last = shape[-3:]
-    is_short = 4 * last <= min(height, width) or last < height == width
-    return "nhwc"[-len(shape) :] if is_short else None
+        return ["hw"] if len(shape) == 2 else []
+    if choice.color and _is_no_side(shape[-1], shape[-3:-1]) and shape[-1] < shape[-2]:
+        return ["nhwc"[-len(shape) :]]
+    if len(shape) == 4:
+        return [axes for axes in ("nhwc", "nchw", "hwcn") if shape[axes.index("c")] in (1, 3, 4)]
+    if shape[2] <= _FEW_CHANNELS and not matlab:
+        return ["hwc"]
+    usual, other = ("hwn", "nhw") if matlab else ("nhw", "hwn")
+    count, middle, side = shape[::-1] if matlab else shape
+    could_be = {
+        other: _is_no_side(side, (count, middle)),
+        "hwc": shape[2] == 3 or (choice.color and shape[2] < min(shape[:2])),
+        "chw": choice.color and 1 < shape[0] <= _FEW_CHANNELS,
+    }
+    return [usual, *(axes for axes, is_likely in could_be.items() if is_likely)]
 
 
-def _usual_axes(shape: Shape, matlab: bool, choice: Choice) -> str:
-    """The convention of the file's format, unless the shape speaks against it.
-
-    A matrix that is `choice.row_length` wide may hold flattened patches.
-    """
-    options = []
-    if shape[1:] == (choice.row_length,):
-        options = ["np"] if max(shape) > _LONGEST_PICTURE * min(shape) else ["np", "hw"]
-    elif len(shape) == 2:
-        options = ["hw"]
-    elif len(shape) == 3:
-        usual, other = ("hwn", "nhw") if matlab else ("nhw", "hwn")
-        count, middle, far = shape[::-1] if matlab else shape
-        if shape[2] == 3 or (shape[2] in (1, 4) and not matlab):
-            options = ["hwc", "hwn"] if matlab else ["hwc"]
-        elif (count == middle != far) or 4 * far < min(count, middle):
-            options = [usual, other]
-        else:
-            options = [usual]
-    elif len(shape) == 4:
-        orders = ("nhwc", "nchw", "hwcn")
-        options = [order for order in orders if shape[order.index("c")] in (1, 3, 4)]
-    if len(options) == 1:
-        return options[0]
-    if not options:
-        raise ValueError(f"an array of shape {shape} is not an image or a stack of images")
-    readings = " or ".join(f"{axes!r} ({_describe(shape, axes)})" for axes in options)
-    raise Ambiguous(f"shape {shape} could be {readings}: choose with axes= or --axes")
-
-
-def _describe(shape: Shape, axes: str) -> str:
-    size = dict(zip(axes, shape))
-    if "p" in size:
-        return f"{size['n']} flattened patches"
-    colour = "colour " if "c" in axes else ""
-    return f"{size.get('n', 1)} {colour}of {size['h']} x {size['w']}"
+def _is_no_side(length: int, others: Shape) -> bool:
+    """Whether the other two axes look more like a picture's: they are equal, or far longer."""
+    return others[0] == others[1] != length or 4 * length <= min(others)
 
 
 def array_stack(opener: Opener, form: ArrayForm, itemsize: int, *, reverse: bool = False) -> Stack:

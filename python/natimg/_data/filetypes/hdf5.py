@@ -1,6 +1,7 @@
 """HDF5 files, which MATLAB's v7.3 files are too."""
 
 import io
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -39,7 +40,8 @@ def open_hdf5(path: Path, cache: Cache, choice: Choice, *, matlab: bool = False)
         }
         name = choice.array(listing)
         linked_files = tuple(other for other in _files_of(datasets[name]) if other != path)
-        attributes = _attributes(datasets[name]) if choice.to_write_back and not matlab else {}
+        stated: Any = datasets[name].attrs if choice.to_write_back and not matlab else {}
+        attributes = {key: stated[key] for key in stated if _is_plain(stated.get_id(key).dtype)}
     shape, dtype = listing[name]
     form = ArrayForm(name, shape, choose_axes(shape, dtype, choice, matlab=matlab), attributes)
     stack = array_stack(partial(_opened, path, name, dtype), form, dtype.itemsize, reverse=matlab)
@@ -82,14 +84,9 @@ def _files_of(dataset: h5py.Dataset) -> list[Path]:
     return [home, *others]
 
 
-def _attributes(dataset: h5py.Dataset) -> dict[str, Any]:
-    """Those that do not point at other things in the file."""
-    plain = {}
-    for name, value in dataset.attrs.items():
-        dtype = dataset.attrs.get_id(name).dtype
-        if h5py.check_string_dtype(dtype) or not dtype.hasobject:
-            plain[name] = value
-    return plain
+def _is_plain(dtype: np.dtype[Any]) -> bool:
+    """Whether its values do not point at other things in the file."""
+    return bool(h5py.check_string_dtype(dtype)) or not dtype.hasobject
 
 
 @contextmanager
@@ -99,29 +96,24 @@ def _opened(path: Path, name: str, dtype: np.dtype[Any]) -> Iterator[Any]:
         yield dataset if dataset.dtype == dtype else dataset.astype(dtype)
 
 
-def check_hdf5(path: Path, name: str) -> None:
-    """Only a data set of that name may be replaced, and only in the file itself."""
-    with h5py.File(path) as file:
-        for group in map(str, reversed(PurePosixPath(name).parents[:-1])):
-            is_outside = isinstance(file.get(group, getlink=True), h5py.ExternalLink)
-            if is_outside or isinstance(file.get(group), h5py.Dataset):
-                raise ValueError(f"it cannot take {name!r}: its {group!r} is no group of its own")
-        if isinstance(file.get(name), h5py.Group):
-            raise ValueError(f"it has a group {name!r}, which would be lost")
-
-
-def write_hdf5(file: BinaryIO, stacks: list[Frames]) -> None:
-    """`file` is empty, or a copy of the HDF5 file to add to."""
+def write_hdf5(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:
     name, array = as_array(stacks[0])
     form = stacks[0].notes.array
-    if not file.tell():
-        with h5py.File(io.BytesIO(), "w") as empty:
-            empty.flush()
-            file.write(empty.id.get_file_image())
+    with existing.open("rb") if existing else io.BytesIO() as start:
+        if not existing:
+            h5py.File(start, "w").close()
+        start.seek(0)
+        shutil.copyfileobj(start, file)
     # HDF5 does not survive a full disk, so take the room first. It gives back what is left over.
     file.write(bytes(array.nbytes + _SPARE_BYTES))
     file.flush()
     with h5py.File(file, "r+") as container:
+        for group in map(str, reversed(PurePosixPath(name).parents[:-1])):
+            is_outside = isinstance(container.get(group, getlink=True), h5py.ExternalLink)
+            if is_outside or isinstance(container.get(group), h5py.Dataset):
+                raise ValueError(f"it cannot take {name!r}: its {group!r} is no group of its own")
+        if isinstance(container.get(name), h5py.Group):
+            raise ValueError(f"it has a group {name!r}, which would be lost")
         if container.get(name, getlink=True):
             del container[name]
         container[name] = array

@@ -18,6 +18,9 @@ from natimg._data.filetypes.choice import Choice, Listing
 from natimg._data.filetypes.hdf5 import MATLAB_TYPES, open_hdf5
 from natimg._data.stack import Cache, Frames, Stack
 
+_HEADER_BYTES = 128
+_PLAIN_V5 = bytes(8) + b"\0\1IM"  # ends a header: no offset of objects, the version, the byte order
+
 
 def open_mat(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     if h5py.is_hdf5(path):
@@ -54,23 +57,17 @@ def _load(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
     return stored.astype(dtype, copy=False)
 
 
-def variable_name(name: str) -> str:
-    variable = re.sub(r"\W", "_", name, flags=re.ASCII)
-    return variable if variable[0].isalpha() else f"x{variable}"
-
-
-def check_mat(path: Path, name: str) -> None:
-    """SciPy cannot copy all kinds of variable, nor write to a v7.3 file."""
-    if h5py.is_hdf5(path):
-        raise ValueError("it is a v7.3 file, whose variables would be lost")
-    with path.open("rb") as file:
-        names = {found for found, _ in scipy.io.matlab.varmats_from_mat(file)}
-    if others := sorted(names - {variable_name(name)}):
-        raise ValueError(f"it also holds {others[0]!r}, which would be lost")
-
-
-def write_mat(file: BinaryIO, stacks: list[Frames]) -> None:
+def write_mat(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:
+    """The other variables are copied as bytes, since SciPy would change some kinds."""
     name, array = as_array(stacks[0], "hwcn")
-    if (variable := variable_name(name)) != name:
+    variable = re.sub(r"^(?![a-zA-Z])", "x", re.sub(r"\W", "_", name, flags=re.ASCII))
+    if variable != name:
         warnings.warn(f"MATLAB has no name like {name!r}: it is saved as {variable}", stacklevel=2)
     scipy.io.savemat(file, {variable: array})
+    if existing:
+        with existing.open("rb") as old:
+            if not old.read(_HEADER_BYTES).replace(b" ", b"\0").endswith(_PLAIN_V5):
+                raise ValueError("it is not of v5 to v7, or holds objects, which would be lost")
+            for other, content in scipy.io.matlab.varmats_from_mat(old):
+                if other != variable:
+                    file.write(content.getvalue()[_HEADER_BYTES:])

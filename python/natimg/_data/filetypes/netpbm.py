@@ -22,7 +22,6 @@ SIGNATURE = re.compile(rb"P[1-7]\s")
 _COMMENT = re.compile(rb"#[^\r\n]*")
 _IN_TEXT = ("P1", "P2", "P3")
 _IN_BITS = ("P1", "P4")
-_LONGEST_SHOWN = 30  # characters of a wrong value
 _NEAR = 4096  # bytes; the longest header that netpbmfile reads
 
 
@@ -61,7 +60,9 @@ def _images(file: BinaryIO) -> Iterator[tuple[tuple[int, int, Bands], _Place]]:
             raise ValueError("its header does not give a size and a maximum value") from error
         header = bare[: image.dataoffset]
         start = file.tell() - len(ahead) + len(header)
-        n_bytes = size - start if image.magicnumber in _IN_TEXT else _count_bytes(image)
+        pixel_bytes = 1 / 8 if image.magicnumber in _IN_BITS else image.depth * image.dtype.itemsize
+        row_bytes = ceil(image.width * pixel_bytes)
+        n_bytes = size - start if image.magicnumber in _IN_TEXT else image.height * row_bytes
         # A header that was written as text on Windows ends in two bytes, where one belongs.
         line_end = ahead[len(header) - 1 : len(header) + 1]
         if line_end == b"\r\n" and start + n_bytes < size:
@@ -77,12 +78,6 @@ def _images(file: BinaryIO) -> Iterator[tuple[tuple[int, int, Bands], _Place]]:
             bands = replace(bands, alpha=image.depth - 1)
         yield (image.height, image.width, bands), _Place(header, start, n_bytes)
         offset = start + n_bytes
-
-
-def _count_bytes(image: NetpbmFile) -> int:
-    if image.magicnumber in _IN_BITS:
-        return image.height * ceil(image.width / 8)
-    return image.height * image.width * image.depth * image.dtype.itemsize
 
 
 def _read(path: Path, places: list[_Place], shape: tuple[int, ...], index: Array) -> Array:
@@ -106,8 +101,8 @@ def _check_text(body: bytes, image: NetpbmFile) -> None:
     n_values = image.height * image.width * image.depth
     for word in words[:n_values]:
         if not word.isdigit() or int(word) > image.maxval:
-            shown = word[:_LONGEST_SHOWN].decode(errors="replace")
-            raise ValueError(f"it holds {shown!r}, not a whole number from 0 to {image.maxval}")
+            shown = word.decode(errors="replace")
+            raise ValueError(f"it holds {shown!r:.32}, not a whole number from 0 to {image.maxval}")
     n_found = sum(word.isdigit() for word in words)
     if n_found != n_values:
         raise ValueError(f"it holds {n_found:,} values, and its header calls for {n_values:,}")
@@ -120,6 +115,5 @@ def write_netpbm(file: BinaryIO, stacks: list[Frames]) -> None:
         tuple_type = "RGB" if bands.colours == "rgb" else "GRAYSCALE"
         tuple_type += "" if bands.alpha is None else "_ALPHA"
         for image in pixels[..., 0] if bands.count == 1 else pixels:
-            NetpbmFile.fromdata(image, magicnumber=kind, maxval=maximum, tupltype=tuple_type).write(
-                file
-            )
+            one = NetpbmFile.fromdata(image, magicnumber=kind, maxval=maximum, tupltype=tuple_type)
+            one.write(file)

@@ -1,10 +1,8 @@
 """The orientation tag of EXIF and TIFF, from 1 to 8."""
 
-from typing import TypeVar
+from typing import Any
 
 from natimg._base.types import Array
-
-Value = TypeVar("Value")
 
 
 def is_turned(orientation: int | None) -> bool:
@@ -12,7 +10,7 @@ def is_turned(orientation: int | None) -> bool:
     return orientation in (5, 6, 7, 8)
 
 
-def upright_pair(pair: tuple[Value, Value], orientation: int | None) -> tuple[Value, Value]:
+def upright_pair(pair: tuple[Any, Any], orientation: int | None) -> tuple[Any, Any]:
     return (pair[1], pair[0]) if is_turned(orientation) else pair
 
 

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,14 +24,15 @@ _KEPT_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "F", "I;16", "I;16B")
 _ANIMATED = ("GIF", "WEBP")  # a JPEG's further frames are previews and depth maps
 _LOSSY_WEBP = re.compile(rb"VP8 .{7}\x9d\x01\x2a", re.DOTALL)  # a chunk, and its start code
 _MOST_TEXT_BYTES = 256 << 20
-_USUAL_DELAY_MS = 100  # for a stack that becomes an animation
+USUAL_DELAY_MS = 100  # for a stack that becomes an animation
 _CLEAR = 255  # the entry of a GIF's palette that we keep for transparency
 # These identify the source, or hold previews of it.
 _SOURCE_TAGS = ExifTags.Base.ImageUniqueID, ExifTags.Base.MakerNote, ExifTags.Base.XMLPacket
 _pillow_limits = threading.Lock()
 
 
-def open_header(path: Path) -> Image.Image:
+@contextmanager
+def open_header(path: Path) -> Iterator[Image.Image]:
     """A picture that is not yet decoded. Our limits stand in for Pillow's lower ones."""
     with _pillow_limits:
         png = PngImagePlugin
@@ -41,15 +43,12 @@ def open_header(path: Path) -> Image.Image:
             picture = Image.open(path)
         finally:
             Image.MAX_IMAGE_PIXELS, png.MAX_TEXT_CHUNK, png.MAX_TEXT_MEMORY = limits
-    try:
+    with picture:
         check_image_size(picture.height, picture.width)
         n_frames = getattr(picture, "n_frames", 1)
         if 4 * n_frames * picture.height * picture.width > MAX_LOADED_BYTES:
             raise ValueError(f"its {n_frames} frames are too many to read whole: save it as TIFF")
-    except Exception:
-        picture.close()
-        raise
-    return picture
+        yield picture
 
 
 def open_with_pillow(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
@@ -57,11 +56,7 @@ def open_with_pillow(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         exif = picture.getexif()
         orientation = exif.get(ExifTags.Base.Orientation)
         bands = Bands(4, "cmyk") if picture.mode == "CMYK" else None
-        notes = (
-            _with_encoding(notes_of(picture, exif), picture, path)
-            if choice.to_write_back
-            else Notes()
-        )
+        notes = _all_notes(picture, exif, path) if choice.to_write_back else Notes()
     load = partial(cache.get, path, partial(_decode, path, orientation))
     return [decoded_stack(load, notes, bands)]
 
@@ -84,9 +79,8 @@ def _decode(path: Path, orientation: int | None) -> Array:
 
 def decoded_stack(load: Callable[[], Array], notes: Notes, bands: Bands | None = None) -> Stack:
     count, height, width, n_bands = load().shape
-    return Stack(
-        count, height, width, bands or Bands.of_picture(n_bands), partial(select, load), notes
-    )
+    bands = bands or Bands.of_picture(n_bands)
+    return Stack(count, height, width, bands, partial(select, load), notes)
 
 
 def notes_of(picture: Image.Image, exif: Image.Exif) -> Notes:
@@ -104,18 +98,16 @@ def notes_of(picture: Image.Image, exif: Image.Exif) -> Notes:
     )
 
 
-def _with_encoding(notes: Notes, picture: Image.Image, path: Path) -> Notes:
+def _all_notes(picture: Image.Image, exif: Image.Exif, path: Path) -> Notes:
+    notes = notes_of(picture, exif)
     if picture.format not in _ANIMATED:
         return replace(notes, jpeg_subsampling=max(0, JpegImagePlugin.get_sampling(picture)))
     n_plays = picture.info.get("loop", 1)
     if picture.format == "GIF" and picture.info.get("loop"):  # it counts the repeats
         n_plays += 1
-    return replace(
-        notes,
-        delays_ms=tuple(frame.info.get("duration", 0) for frame in _frames(picture)),
-        n_plays=n_plays,
-        lossy_webp=bool(_LOSSY_WEBP.search(path.read_bytes())),
-    )
+    delays_ms = tuple(frame.info.get("duration", 0) for frame in _frames(picture))
+    is_lossy = bool(_LOSSY_WEBP.search(path.read_bytes()))
+    return replace(notes, delays_ms=delays_ms, n_plays=n_plays, lossy_webp=is_lossy)
 
 
 def saving_options(notes: Notes) -> dict[str, Any]:
@@ -123,38 +115,22 @@ def saving_options(notes: Notes) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
-def write_jpeg(file: BinaryIO, stacks: list[Frames]) -> None:
-    _save(file, stacks[0], "JPEG", quality=_QUALITY, subsampling=stacks[0].notes.jpeg_subsampling)
-
-
-def write_bmp(file: BinaryIO, stacks: list[Frames]) -> None:
-    _save(file, stacks[0], "BMP")
-
-
-def write_webp(file: BinaryIO, stacks: list[Frames]) -> None:
-    notes = stacks[0].notes
-    _save(
-        file, stacks[0], "WEBP", quality=_QUALITY, lossless=not notes.lossy_webp, loop=notes.n_plays
-    )
-
-
-def write_gif(file: BinaryIO, stacks: list[Frames]) -> None:
-    _, bands, notes = stacks[0]
-    options = {} if notes.n_plays == 1 else {"loop": max(0, notes.n_plays - 1)}
-    if bands.alpha is not None:  # clear each frame, or it would show through the next
-        options |= {"transparency": _CLEAR, "disposal": 2}
-    _save(file, stacks[0], "GIF", **options)
-
-
-def _save(file: BinaryIO, frames: Frames, kind: str, **options: Any) -> None:
-    pixels, bands, notes = frames
+def write(kind: str, file: BinaryIO, stacks: list[Frames]) -> None:
+    ((pixels, bands, notes),) = stacks
     mode = {"grey": "L", "rgb": "RGB", "cmyk": "CMYK"}[bands.colours]
     mode += "" if bands.alpha is None else "A"
     pictures = [Image.frombytes(mode, image.shape[1::-1], image.tobytes()) for image in pixels]
-    if "transparency" in options:
+    options: Any = {
+        "JPEG": {"quality": _QUALITY, "subsampling": notes.jpeg_subsampling},
+        "WEBP": {"quality": _QUALITY, "lossless": not notes.lossy_webp, "loop": notes.n_plays},
+        "GIF": {} if notes.n_plays == 1 else {"loop": max(0, notes.n_plays - 1)},
+    }.get(kind, {})
+    if kind == "GIF" and bands.alpha is not None:
         pictures = [_with_clear_entry(picture) for picture in pictures]
+        options |= {"transparency": _CLEAR, "disposal": 2}  # or a frame would show through the next
     if len(pictures) > 1:
-        options |= {"save_all": True, "append_images": pictures[1:], "duration": delays_of(frames)}
+        delays_ms = list(notes.delays_ms) or USUAL_DELAY_MS
+        options |= {"save_all": True, "append_images": pictures[1:], "duration": delays_ms}
     pictures[0].save(file, kind, **options, **saving_options(notes))
 
 
@@ -163,7 +139,3 @@ def _with_clear_entry(picture: Image.Image) -> Image.Image:
     indexed = picture.convert("RGB").quantize(_CLEAR)
     indexed.paste(_CLEAR, mask=picture.getchannel("A").point(lambda alpha: alpha < 128, "1"))
     return indexed
-
-
-def delays_of(frames: Frames) -> list[float]:
-    return list(frames.notes.delays_ms) or [_USUAL_DELAY_MS] * len(frames.pixels)

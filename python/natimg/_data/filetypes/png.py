@@ -16,22 +16,16 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
 from natimg._base.types import Array
+from natimg._data.filetypes import pillow
 from natimg._data.filetypes.choice import Choice
 from natimg._data.filetypes.orientation import upright
-from natimg._data.filetypes.pillow import (
-    decoded_stack,
-    delays_of,
-    notes_of,
-    open_header,
-    saving_options,
-)
 from natimg._data.stack import Cache, Frames, Notes, Stack
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
 _TEXT_CHUNKS = (b"iTXt", b"tEXt", b"zTXt")
 # Text that identifies the source, or holds a preview of it.
-_OF_THE_SOURCE = re.compile(rb"^Raw profile type (exif|APP1|xmp|8bim)|^Thumb::|xmp(MM|GImg):")
+_SOURCE = re.compile(rb"^Raw profile type (exif|APP1|xmp|8bim)|^Thumb::|xmp(MM|GImg):")
 _FRAME_CONTROL = struct.Struct(">20sHH2s")  # its place, its delay as a fraction, and its blending
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of bands
 
@@ -39,7 +33,7 @@ _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of bands
 def open_png(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     with path.open("rb") as file:
         chunks = list(_chunks(file, skipped=(b"IDAT", b"fdAT")))
-    with open_header(path) as picture:
+    with pillow.open_header(path) as picture:
         # A PNG's own getexif decodes all the pixels, in case that the chunk comes after them.
         if late_exif := dict(chunks).get(b"eXIf"):
             picture.info["exif"] = late_exif
@@ -49,14 +43,10 @@ def open_png(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         if choice.to_write_back:
             # Text can repeat the orientation, which no longer holds.
             kinds = _COLOUR_CHUNKS + _TEXT_CHUNKS if orientation in (None, 1) else _COLOUR_CHUNKS
-            kept = [
-                (kind, data)
-                for kind, data in chunks
-                if kind in kinds and not _OF_THE_SOURCE.search(data)
-            ]
+            kept = [(k, data) for k, data in chunks if k in kinds and not _SOURCE.search(data)]
             controls = [_FRAME_CONTROL.unpack(data) for kind, data in chunks if kind == b"fcTL"]
             notes = replace(
-                notes_of(picture, exif),
+                pillow.notes_of(picture, exif),
                 delays_ms=tuple(1000 * top / (bottom or 100) for _, top, bottom, _ in controls),
                 n_plays=picture.info.get("loop", 0),
                 png_chunks=tuple(kept),
@@ -64,7 +54,7 @@ def open_png(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         n_frames = getattr(picture, "n_frames", 1)
         n_stand_ins = int(picture.info.get("default_image", False))  # shown by viewers of stills
     decode = partial(_decode, path, n_frames, n_stand_ins, orientation)
-    return [decoded_stack(partial(cache.get, path, decode), notes)]
+    return [pillow.decoded_stack(partial(cache.get, path, decode), notes)]
 
 
 def _chunks(file: BinaryIO, skipped: tuple[bytes, ...] = ()) -> Iterator[tuple[bytes, bytes]]:
@@ -97,9 +87,9 @@ def write_png(file: BinaryIO, stacks: list[Frames]) -> None:
     header, *body = _chunks(io.BytesIO(content))
     # Pillow encodes the profile, the resolution and EXIF, around a pixel that we leave out.
     sample = io.BytesIO()
-    Image.new("L", (1, 1)).save(sample, "PNG", **saving_options(notes))
+    Image.new("L", (1, 1)).save(sample, "PNG", **pillow.saving_options(notes))
     described = _chunks(sample, skipped=(b"IHDR", b"IDAT"))
-    delays = iter(delays_of(stacks[0]))
+    delays = iter(notes.delays_ms)
     file.write(SIGNATURE)
     for kind, data in [header, *described, *notes.png_chunks, *body, (b"IEND", b"")]:
         # The encoder gives all frames one delay, and plays them forever.
@@ -107,7 +97,7 @@ def write_png(file: BinaryIO, stacks: list[Frames]) -> None:
             data = struct.pack(">II", len(pixels), notes.n_plays)
         elif kind == b"fcTL":
             place, _, _, blending = _FRAME_CONTROL.unpack(data)
-            seconds = next(delays) / 1000
+            seconds = next(delays, pillow.USUAL_DELAY_MS) / 1000
             delay = Fraction(seconds).limit_denominator(int(0xFFFF / max(1, seconds)))
             data = _FRAME_CONTROL.pack(place, delay.numerator, delay.denominator, blending)
         PngImagePlugin.putchunk(file, kind, data)

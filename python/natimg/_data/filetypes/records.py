@@ -36,14 +36,12 @@ _LAYOUTS = {
 def open_records(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     named = (key for key, its in _LAYOUTS.items() if re.fullmatch(its.file_name, path.stem.lower()))
     key = choice.key if choice.key in _LAYOUTS else next(named, None)
+    size = path.stat().st_size
+    if all(size % _LAYOUTS[each].record_bytes for each in ([key] if key else _LAYOUTS)):
+        raise ValueError(f"its {size:,} bytes are not whole records of {key or 'a known data set'}")
     if key is None:
-        raise Ambiguous(
-            "neither its name nor its bytes say what it holds: if it is one of "
-            f"{', '.join(_LAYOUTS)}, say which with key= or --key, and if not, save it as .npy"
-        )
-    layout, size = _LAYOUTS[key], path.stat().st_size
-    if size % layout.record_bytes:
-        raise ValueError(f"its {size:,} bytes are not whole records of {key}")
+        raise Ambiguous(f"if it is one of {', '.join(_LAYOUTS)}, say which with key= or --key")
+    layout = _LAYOUTS[key]
     shape = size // layout.record_bytes, 3, layout.side, layout.side
     form = ArrayForm(None, shape, layout.axes, {})
     return [array_stack(opening(partial(_planes, path, layout)), form, 1)]

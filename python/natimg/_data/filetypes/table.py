@@ -92,11 +92,9 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     if suffix in UNREAD:
         raise ValueError(f"natimg does not read {suffix} files: {UNREAD[suffix]}")
     if suffix in text.SUFFIXES and choice.to_write_back:  # a kernel or vectors, never a data set
-        return arrays.open_array(text.read_matrix(path), choice)
+        return arrays.open_array(text.read_matrix(path).view, choice)
     if suffix not in READERS:
         raise ValueError(f"its extension is not one of {' '.join(READERS)}")
-    if not path.is_file():
-        raise ValueError("it is not a file, or is a link that leads nowhere")
-    if not path.stat().st_size:
-        raise ValueError("it is empty")
+    if not path.is_file() or not path.stat().st_size:
+        raise ValueError("it is empty, or is a link that leads nowhere")
     return READERS[suffix](path, cache, choice)

@@ -9,79 +9,67 @@ import numpy as np
 
 from natimg._base.types import Array
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 _SEPARATORS = "\t;,"  # the first that the last line holds is the file's; without any, spaces are
-_NUMBER = re.compile(r"[-+]?[.,]?\d.*|[-+]?(nan|inf)", re.IGNORECASE)
+_SKIPPED = re.compile(r"\s*($|%|#(?!N/A|[A-Z/0]+[!?]))")  # comments, but not a spreadsheet's #REF!
+_VALUE = re.compile(r"\W?\d[\d\We]*|\W?(nan|n/?a|inf)", re.IGNORECASE)  # as against a label
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_SHORTEST_COUNT = 3  # a shorter 0, 1, ... is too likely to be data
 
 Rows = dict[int, list[str]]  # the cells of each line, by its number
 
 
 def read_matrix(path: Path) -> Array:
     rows = _without_labels(_split(path.read_bytes()))
-    with_commas = [(line, cell) for line, cells in rows.items() for cell in cells if "," in cell]
-    if with_commas and all(_THOUSANDS.fullmatch(cell) for _, cell in with_commas):
-        line, cell = with_commas[0]
-        raise ValueError(f"line {line}: is the comma in {cell!r} a decimal point? Use '.', or none")
-    first_line = min(rows)
-    matrix = np.empty((len(rows), len(rows[first_line])))
-    for values, (line, cells) in zip(matrix, rows.items()):
-        if len(cells) != len(values):
-            raise ValueError(
-                f"line {line} has {len(cells)} values, and line {first_line} has {len(values)}"
-            )
-        try:
-            values[:] = [float(cell.replace(",", ".")) for cell in cells]
-        except ValueError as error:
-            raise ValueError(f"line {line}: {error}") from None
-    return matrix
+    has_decimal_commas = any(
+        "," in cell and not _THOUSANDS.fullmatch(cell) for cells in rows.values() for cell in cells
+    )
+    top, width = min(rows), len(rows[min(rows)])
+    for line, cells in rows.items():
+        if len(cells) != width:
+            raise ValueError(f"line {line} has {len(cells)} values, and line {top} has {width}")
+        for cell in cells:
+            if not _NUMBER.fullmatch(cell):
+                raise ValueError(f"line {line}: {cell!r} is not a plain number, such as -1234.5")
+            if "," in cell and not has_decimal_commas:
+                raise ValueError(f"line {line}: is the comma in {cell!r} a decimal point? Use '.'")
+    return np.array([[float(cell.replace(",", ".")) for cell in cells] for cells in rows.values()])
 
 
 def _split(content: bytes) -> Rows:
     """Empty lines, comments and empty cells at the end of a line are left out."""
     text = content.decode(json.detect_encoding(content), errors="replace")
-    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if re.match(r"\s*[^#\s]", line)}
+    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if not _SKIPPED.match(line)}
     last_line = next(reversed(lines.values()), "").strip()
     separator = next((mark for mark in _SEPARATORS if mark in last_line), " ")
-    reader = csv.reader(
-        (line.rstrip(separator + " ") for line in lines.values()),
-        delimiter=separator,
-        skipinitialspace=True,
-    )
+    trimmed = (line.rstrip(separator + " ") for line in lines.values())
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
     return {n: [cell.strip() for cell in cells] for n, cells in zip(lines, reader) if any(cells)}
 
 
 def _without_labels(rows: Rows) -> Rows:
     """Take off any title, header row and column of row names."""
     header: list[str] = []
-    while rows and not any(map(_NUMBER.fullmatch, rows[min(rows)])):
+    while rows and not any(map(_VALUE.fullmatch, rows[min(rows)])):
         header = rows.pop(min(rows))
     if not rows:
         raise ValueError("it holds no numbers")
     first, *others = rows.values()
-    if not header and others:
-        # pandas numbers the columns that have no names. Among fractions, those numbers stand out.
-        has_fractions = any(re.search("[.,]", cell) for cells in others for cell in cells)
-        if first == ["", *_count(0, len(first) - 1)] or (_is_count(first, 0) and has_fractions):
-            header = rows.pop(min(rows))
-        elif _is_count(first, 0):
+    # pandas numbers the columns that have no names, and writes no float as a whole number.
+    if not header and others and _is_count(first if first[0] else first[1:], start=0):
+        has_whole_numbers = any(cell.isdigit() for cells in others for cell in cells[1:])
+        if first[0] and (len(first) < 3 or has_whole_numbers):
             raise ValueError(f"line {min(rows)} could be data or a header: give the columns names")
-    # The row names have an empty heading from pandas, and may have none from R.
-    if header and (not header[0] or len(header) == len(rows[min(rows)]) - 1 > 1):
-        return {line: cells[1:] for line, cells in rows.items()}
+        header = rows.pop(min(rows))
     column = [cells[0] for cells in rows.values()]
-    if _is_count(column, 0) or _is_count(column, 1):
-        raise ValueError(
-            f"the first column, from line {min(rows)}, could be data or the rows' numbers: "
-            "delete it, or write its values as 1.0, 2.0 and so on"
-        )
+    is_numbered = len(column) > 2 and (_is_count(column, start=0) or _is_count(column, start=1))
+    # The row names have an empty heading from pandas, and may have none from R.
+    if header[:1] == [""] or (is_numbered and len(header) == len(rows[min(rows)]) - 1 > 1):
+        return {line: cells[1:] for line, cells in rows.items()}
+    if is_numbered:
+        raise ValueError("the first column may be the rows' numbers: delete it, or write 1 as 1.0")
     return rows
 
 
-def _count(start: int, length: int) -> list[str]:
-    return [str(start + step) for step in range(length)]
-
-
 def _is_count(cells: list[str], start: int) -> bool:
-    return len(cells) >= _SHORTEST_COUNT and cells == _count(start, len(cells))
+    return len(cells) > 1 and cells == [str(start + step) for step in range(len(cells))]

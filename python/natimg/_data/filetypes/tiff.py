@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,15 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from natimg._base.types import Array
-from natimg._data.bands import Bands, Colours
+from natimg._data.bands import Bands
 from natimg._data.filetypes.choice import Choice
 from natimg._data.filetypes.orientation import upright, upright_pair
-from natimg._data.filetypes.tiff_notes import adds_notes, notes_of
+from natimg._data.filetypes.tiff_notes import PHOTOMETRICS, adds_notes, notes_of
 from natimg._data.stack import Cache, Notes, Stack, select
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_COLOURS: dict[int, Colours] = {
-    PHOTOMETRIC.MINISBLACK: "grey",
-    PHOTOMETRIC.MINISWHITE: "negative",
-    PHOTOMETRIC.RGB: "rgb",
-    PHOTOMETRIC.YCBCR: "rgb",
-    PHOTOMETRIC.SEPARATED: "cmyk",
-}
+_COLOURS = {photometric: colours for colours, photometric in PHOTOMETRICS.items()}
+_COLOURS |= {PHOTOMETRIC.YCBCR: "rgb", PHOTOMETRIC.PALETTE: "rgb"}
 
 
 def open_tiff(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
@@ -58,17 +52,14 @@ def _channels(tiff: Any) -> dict[int, int]:
 
 def _runs(pages: list[Any], choice: Choice) -> list[list[Any]]:
     runs: list[list[Any]] = []
+    layout = None
     for page in (page for page in pages if not page.is_reduced):
-        goes_on = bool(runs) and _layout(page) == _layout(runs[-1][0])
-        if goes_on and not (choice.to_write_back and adds_notes(page, runs[-1][0])):
+        layout, previous = (_sides(page), page.dtype, page.shape, _bands(page)), layout
+        if layout == previous and not (choice.to_write_back and adds_notes(page, runs[-1][0])):
             runs[-1].append(page)
         else:
             runs.append([page])
     return runs
-
-
-def _layout(page: Any) -> tuple[Any, ...]:
-    return _sides(page), page.dtype, page.shape, _bands(page)
 
 
 def _sides(page: Any) -> tuple[int, int]:
@@ -97,17 +88,21 @@ def _is_expanded(page: Any) -> bool:
 
 
 def _bands(page: Any) -> Bands:
-    if page.is_mask or page.photometric == PHOTOMETRIC.MASK:
+    if page.is_mask:
         return Bands(page.samplesperpixel, "mask")
-    if _is_expanded(page) or _is_raw_ycbcr(page):
+    if _is_raw_ycbcr(page):
         return Bands.usual(3)
-    if page.photometric == PHOTOMETRIC.PALETTE:
+    if page.photometric == PHOTOMETRIC.PALETTE and not _is_expanded(page):
         return Bands(1, "grey", palette=page.colormap.T)
-    count, colours = page.samplesperpixel, _COLOURS.get(page.photometric)
+    count, colours = page.samplesperpixel + 2 * _is_expanded(page), _COLOURS.get(page.photometric)
     if colours is None or (bands := Bands(count, colours)).n_colours > count:
         name = PHOTOMETRIC(page.photometric).name
         raise ValueError(f"its colours ({name}, {count} samples) are not supported: save it as RGB")
-    if page.dtype.kind == "u" and page.bitspersample not in (8, 16, 32, 64):
+    if (
+        page.dtype.kind == "u"
+        and page.bitspersample not in (8, 16, 32, 64)
+        and not _is_expanded(page)
+    ):
         bands = replace(bands, maximum=2**page.bitspersample - 1)
     for number, meaning in enumerate(page.extrasamples, count - len(page.extrasamples)):
         if meaning in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):
@@ -143,7 +138,8 @@ def _arranged(stored: Array, page: Any) -> Array:
         raise ValueError("volume tiles are not supported: save it with a page for each plane")
     pixels = np.moveaxis(stored, 0, -1).reshape(1, height, width, -1)
     if _is_expanded(page):
-        pixels = page.colormap.T[pixels[..., 0].astype(np.intp)]
+        extras = pixels[..., 1:] * np.uint16(0xFFFF // (2**page.bitspersample - 1))
+        pixels = np.concatenate([page.colormap.T[pixels[..., 0].astype(np.intp)], extras], axis=-1)
     return upright(pixels, page.tags.valueof("Orientation"))
 
 
@@ -160,11 +156,7 @@ def _count_unlisted(tiff: Any) -> int:
 
 
 def _read_unlisted(path: Path, index: Array) -> Array:
-    images = []
     with tifffile.TiffFile(path) as tiff:
         page: Any = tiff.pages[0]
-        for number in index:
-            tiff.filehandle.seek(page.dataoffsets[0] + int(number) * page.nbytes)
-            stored = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, prod(page.shaped))
-            images.append(_arranged(stored.reshape(page.shaped), page))
-    return np.concatenate(images)
+        stored = tifffile.memmap(path, mode="r").reshape(-1, *page.shaped)
+        return np.concatenate([_arranged(stored[number], page) for number in index])

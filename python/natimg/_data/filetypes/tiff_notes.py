@@ -5,9 +5,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
-from tifffile import COMPRESSION, RESUNIT
+from tifffile import PHOTOMETRIC, RESUNIT
 
-from natimg._data.bands import Bands
+from natimg._data.bands import Bands, Colours
 from natimg._data.filetypes import ome
 from natimg._data.filetypes.orientation import is_turned, upright_pair
 from natimg._data.stack import Frames, Notes
@@ -21,19 +21,13 @@ _CARRIED = (
 )
 _RESOLUTION = ("XResolution", "YResolution")
 _UNITS_AN_INCH = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
-_LOSSLESS = (
-    COMPRESSION.NONE,
-    COMPRESSION.LZW,
-    COMPRESSION.ADOBE_DEFLATE,
-    COMPRESSION.PACKBITS,
-    COMPRESSION.ZSTD,
-)
-_PHOTOMETRIC = {
-    "grey": "minisblack",
-    "negative": "miniswhite",
-    "rgb": "rgb",
-    "cmyk": "separated",
-    "mask": "mask",
+_LOSSLESS = ("NONE", "LZW", "ADOBE_DEFLATE", "PACKBITS", "ZSTD")
+PHOTOMETRICS: dict[Colours, PHOTOMETRIC] = {
+    "grey": PHOTOMETRIC.MINISBLACK,
+    "negative": PHOTOMETRIC.MINISWHITE,
+    "rgb": PHOTOMETRIC.RGB,
+    "cmyk": PHOTOMETRIC.SEPARATED,
+    "mask": PHOTOMETRIC.MASK,
 }
 _LARGEST_CLASSIC = 2**32 - 2**25  # bytes of pixels; more need BigTIFF
 
@@ -43,7 +37,7 @@ def notes_of(page: Any, *, reshaped: bool) -> Notes:
     orientation = page.tags.valueof("Orientation")
     options = {
         "byteorder": page.parent.byteorder,  # that of the carried tags' bytes
-        "compression": page.compression if page.compression in _LOSSLESS else "zlib",
+        "compression": page.compression if page.compression.name in _LOSSLESS else "zlib",
         "planarconfig": page.planarconfig,
         "extratags": [tag.astuple() for tag in page.tags if tag.code in _CARRIED],
     }
@@ -72,14 +66,9 @@ def adds_notes(page: Any, first: Any) -> bool:
     """Whether a page says something that the first of its run does not."""
     if page.parent.is_imagej:  # whose pages must be written in one piece
         return False
-    own = (_DESCRIPTION, _PROFILE, *_RESOLUTION, *_CARRIED)
-    if page.is_shaped:  # it starts a series
-        return True
-    return any(
-        not np.array_equal(page.tags.valueof(tag), first.tags.valueof(tag))
-        for tag in own
-        if tag in page.tags
-    )
+    own = [tag for tag in (_DESCRIPTION, _PROFILE, *_RESOLUTION, *_CARRIED) if tag in page.tags]
+    agree = all(np.array_equal(page.tags.valueof(tag), first.tags.valueof(tag)) for tag in own)
+    return page.is_shaped or not agree  # a shaped page starts a series
 
 
 def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
@@ -89,7 +78,14 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
     page_types = [frames.pixels.dtype for frames in stacks for _ in frames.pixels]
     with tifffile.TiffWriter(file, byteorder=byteorder, bigtiff=is_big, shaped=not is_copy) as tiff:
         for pixels, bands, notes in stacks:
-            options = {**_options_for(bands, pixels.dtype), **_options_from(notes)}
+            options = _options_for(bands, pixels.dtype)
+            if notes.dpi:
+                options |= {"resolution": notes.dpi, "resolutionunit": RESUNIT.INCH}
+            options |= notes.tiff_options
+            options.pop("byteorder", None)
+            if notes.profile:
+                on_every_page = (_PROFILE, "B", len(notes.profile), notes.profile, False)
+                options["extratags"] = [*options.get("extratags", []), on_every_page]
             if ome.is_ome(options.get("description", b"")):
                 options["description"] = ome.retyped(options["description"], page_types)
             if bands.count == 1:
@@ -102,15 +98,9 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
 
 def _options_for(bands: Bands, dtype: np.dtype[Any]) -> dict[str, Any]:
     alpha = "assocalpha" if bands.premultiplied else "unassalpha"
-    extras = [
-        alpha if number == bands.alpha else "unspecified"
-        for number in range(bands.n_colours, bands.count)
-    ]
-    options: dict[str, Any] = {
-        "photometric": _PHOTOMETRIC[bands.colours],
-        "planarconfig": "contig",
-        "extrasamples": extras or None,
-    }
+    extras = [alpha if n == bands.alpha else "unspecified" for n in range(bands.count)]
+    options: dict[str, Any] = {"photometric": PHOTOMETRICS[bands.colours], "planarconfig": "contig"}
+    options["extrasamples"] = extras[bands.n_colours :] or None
     if bands.palette is not None and dtype.kind != "f":
         options |= {"photometric": "palette", "colormap": bands.palette.T}
     if bands.colours == "mask":
@@ -118,16 +108,4 @@ def _options_for(bands: Bands, dtype: np.dtype[Any]) -> dict[str, Any]:
     # The number of bits is TIFF's only way to state a maximum.
     if dtype.kind == "u" and bands.maximum and (bands.maximum + 1).bit_count() == 1:
         options["bitspersample"] = bands.maximum.bit_length()
-    return options
-
-
-def _options_from(notes: Notes) -> dict[str, Any]:
-    options: dict[str, Any] = {"extratags": []}
-    if notes.dpi:
-        options |= {"resolution": notes.dpi, "resolutionunit": RESUNIT.INCH}
-    options |= notes.tiff_options
-    options.pop("byteorder", None)
-    if notes.profile:
-        on_every_page = (_PROFILE, "B", len(notes.profile), notes.profile, False)
-        options["extratags"] = [*options["extratags"], on_every_page]
     return options

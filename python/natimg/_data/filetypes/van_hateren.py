@@ -19,11 +19,8 @@ def open_van_hateren(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     expected = 2 * _HEIGHT * _WIDTH
     if (size := path.stat().st_size) != expected:
         raise ValueError(f"a van Hateren image has {expected:,} bytes, and this has {size:,}")
-    return [van_hateren_stack(path, _BORDER)]
-
-
-def van_hateren_stack(path: Path, border: int) -> Stack:
-    return Stack(1, _HEIGHT, _WIDTH - 2 * border, Bands.usual(1), partial(_read, path, border))
+    read = partial(_read, path, _BORDER)
+    return [Stack(1, _HEIGHT, _WIDTH - 2 * _BORDER, Bands.usual(1), read)]
 
 
 def _read(path: Path, border: int, index: Array) -> Array:

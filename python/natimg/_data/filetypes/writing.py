@@ -1,11 +1,11 @@
 """Writing images back, in their own format or in another that can hold them."""
 
-import shutil
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,45 +19,43 @@ from natimg._data.stack import Frames
 class _Format(NamedTuple):
     """A writer, and what it can hold. With no types listed, it holds any values as they are."""
 
-    write: Callable[[BinaryIO, list[Frames]], None]
+    write: Callable[..., None]
     dtypes: tuple[str, ...] = ()
     n_bands: tuple[int, ...] = ()
     one_image: bool = False
     several_sizes: bool = False
-    masks: bool = False
     further_bands: bool = False
     cmyk: bool = False
     states_maximum: bool = False
     profile: bool = False
     most_bytes: float = np.inf
-    check_existing: Callable[[Path, str], None] | None = None  # that it may take an array's name
-    adds: bool = False  # to what the file holds
+    holds_names: bool = False  # so an existing file keeps its arrays of other names
 
 
-_WHOLE = ("uint8", "uint16")
+_BYTES, _WHOLE = ("uint8",), ("uint8", "uint16")
 _NETPBM = _Format(netpbm.write_netpbm, _WHOLE, several_sizes=True, states_maximum=True)
 _BY_SUFFIXES = {
     ".png .apng": _Format(png.write_png, _WHOLE, (1, 2, 3, 4), profile=True),
     ".jpg .jpeg .jpe .jfif": _Format(
-        pillow.write_jpeg, ("uint8",), (1, 3), one_image=True, cmyk=True, profile=True
+        partial(pillow.write, "JPEG"), _BYTES, (1, 3), one_image=True, cmyk=True, profile=True
     ),
-    ".bmp .dib": _Format(pillow.write_bmp, ("uint8",), (1, 3), one_image=True),
-    ".webp": _Format(pillow.write_webp, ("uint8",), (1, 2, 3, 4), profile=True),
-    ".gif": _Format(pillow.write_gif, ("uint8",), (1, 2, 3, 4)),
+    ".bmp .dib": _Format(partial(pillow.write, "BMP"), _BYTES, (1, 3), one_image=True),
+    ".webp": _Format(partial(pillow.write, "WEBP"), _BYTES, (1, 2, 3, 4), profile=True),
+    ".gif": _Format(partial(pillow.write, "GIF"), _BYTES, (1, 2, 3, 4)),
     ".pgm": _NETPBM._replace(n_bands=(1,)),
     ".ppm .pnm": _NETPBM._replace(n_bands=(1, 3)),
     ".pam": _NETPBM._replace(n_bands=(1, 2, 3, 4), further_bands=True),
-    ".tif .tiff .btf": _Format(tiff_notes.write_tiff, several_sizes=True, masks=True),
+    ".tif .tiff .btf": _Format(tiff_notes.write_tiff, several_sizes=True),
     ".npy": _Format(arrays.write_npy),
-    ".npz": _Format(arrays.write_npz, check_existing=arrays.check_npz),
-    ".mat": _Format(matlab.write_mat, most_bytes=2**31, check_existing=matlab.check_mat),
-    ".h5 .hdf5": _Format(hdf5.write_hdf5, check_existing=hdf5.check_hdf5, adds=True),
+    ".npz": _Format(arrays.write_npz, holds_names=True),
+    ".mat": _Format(matlab.write_mat, most_bytes=2**31, holds_names=True),
+    ".h5 .hdf5": _Format(hdf5.write_hdf5, holds_names=True),
 }
 _FORMATS = {suffix: kind for names, kind in _BY_SUFFIXES.items() for suffix in names.split()}
 
 
 def check_format(path: Path, stacks: list[Frames]) -> None:
-    """Refuse a format that would lose images, bands, bits or the file's other arrays."""
+    """Refuse a format that would lose images, bands or bits."""
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"{path} must end in one of {' '.join(_FORMATS)}")
     kind = _FORMATS[path.suffix.lower()]
@@ -75,13 +73,6 @@ def check_format(path: Path, stacks: list[Frames]) -> None:
             )
         if kind.dtypes and notes.profile and not _keeps_profile(kind, bands):
             warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
-    if kind.check_existing and path.is_file() and path.stat().st_size:
-        try:
-            kind.check_existing(path, arrays.as_array(pictures[0])[0])
-        except Exception as error:  # every library has its own
-            raise ValueError(
-                f"cannot write to the existing {path}: {error}; name another file"
-            ) from error
 
 
 def _holds(kind: _Format, pixels: Array, bands: Bands) -> bool:
@@ -109,16 +100,19 @@ def _keeps_profile(kind: _Format, bands: Bands) -> bool:
 def write_images(path: Path, stacks: list[Frames], outputs: Outputs) -> None:
     """The format must have passed `check_format`."""
     kind = _FORMATS[path.suffix.lower()]
-    stacks = [frames for frames in stacks if kind.masks or frames.bands.colours != "mask"]
+    if kind.write is not tiff_notes.write_tiff:
+        stacks = [frames for frames in stacks if frames.bands.colours != "mask"]
     if not kind.several_sizes and len(stacks) > 1:
         stacks = [stacks[0]._replace(pixels=np.concatenate([each.pixels for each in stacks]))]
     if kind.dtypes:
         stacks = [_as_picture(kind, frames) for frames in stacks]
     with outputs.open(path) as file:
-        if kind.adds and path.exists():
-            with path.open("rb") as old:
-                shutil.copyfileobj(old, file)
-        kind.write(file, stacks)
+        if not (kind.holds_names and path.exists() and path.stat().st_size):
+            return kind.write(file, stacks)
+        try:
+            kind.write(file, stacks, existing=path)
+        except Exception as error:  # every library has its own
+            raise ValueError(f"cannot add to the existing {path}: {error}") from error
 
 
 def _as_picture(kind: _Format, frames: Frames) -> Frames:
