@@ -119,7 +119,7 @@ def test_files_and_other_channels_are_read_as_the_model_needs(model, tmp_path):
     rgb = skimage.data.astronaut()[100:140, 180:230]
     Image.fromarray(rgb).save(tmp_path / "a.png")
     grey = natimg.read_image(tmp_path / "a.png")
-    for image in (rgb, tmp_path / "a.png", np.dstack([rgb, np.full_like(rgb[..., 0], 255)])):
+    for image in (rgb, tmp_path / "a.png", Image.fromarray(rgb).convert("RGBA")):
         assert_array_equal(model.feature_maps(image), model.feature_maps(grey))
     coloured = natimg.pretrained("three-layer-color")
     assert_array_equal(coloured.feature_maps(grey), coloured.feature_maps(np.dstack([grey] * 3)))
@@ -132,7 +132,7 @@ def test_files_and_other_channels_are_read_as_the_model_needs(model, tmp_path):
         (np.zeros((7, 40)), {}, "7 x 40 pixels are fewer than the model's 8 x 8"),
         (np.zeros((0, 40)), {"padding": "same"}, "fewer"),
         (np.zeros(40), {}, "expected shape"),
-        (np.zeros((5, 40, 40)), {}, "1 channel.*got 40"),
+        (np.zeros((5, 40, 40, 6)), {}, "1 channel.*got 6"),
         (np.full((9, 9), np.nan), {}, "NaN"),
         (np.zeros((9, 9)), {"stride": 0}, "stride"),
         (np.zeros((9, 9)), {"padding": "full"}, "padding"),

@@ -1,10 +1,13 @@
 """Python calls take what programs hold images in, and misread none of it in silence."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 
+import natimg
+from natimg import analysis, plot
 from natimg._data.bands import shown
 from natimg._data.in_memory import as_pixels
 
@@ -68,3 +71,96 @@ def test_tensors():
         assert_array_equal(as_pixels(tensor)[0], np.eye(3))
     with pytest.raises(ValueError, match=r"on the device meta: pass tensor\.cpu"):
         as_pixels(torch.eye(3, device="meta"))
+
+
+@pytest.fixture(scope="module")
+def gray_model():
+    return natimg.pretrained("three-layer")
+
+
+@pytest.fixture(scope="module")
+def color_model():
+    return natimg.pretrained("three-layer-color")
+
+
+@pytest.mark.parametrize("mode", ["P", "RGBA", "CMYK"])
+def test_a_pil_image_is_read_as_its_file_is(picture, color_model, tmp_path, mode):
+    picture, path = picture.convert(mode), tmp_path / ("a.tif" if mode == "CMYK" else "a.png")
+    if mode == "RGBA":
+        picture.putalpha(Image.linear_gradient("L").resize(picture.size))
+    picture.save(path)
+    stored = natimg.read_image(path, color=True)
+    for source in (picture, [picture]):
+        assert_allclose(natimg.load_images(source, color=True)[0], stored, atol=0.002)
+    rgb = np.rint(255 * stored).astype(np.uint8)
+    prior = natimg.pretrained("deep-denoiser")
+    for call in (
+        lambda image: natimg.sample_patches(image, 5, 8, rng=0),
+        lambda image: color_model.feature_maps(image, stride=8),
+        lambda image: natimg.ImageFeatures(color_model, stride=8).fit_transform([image]),
+        lambda image: prior.log_density_gradient(image, 20),
+        lambda image: plot.images([image]).images[0].get_array(),
+    ):
+        assert_array_equal(call(picture), call(rgb))
+    corner = picture.crop((0, 0, 16, 16))
+    assert_array_equal(color_model.transform([corner]), color_model.transform(rgb[None, :16, :16]))
+    plt.close("all")
+
+
+def test_a_tensor_gives_what_its_array_gives(gray_model, rng):
+    torch = pytest.importorskip("torch")
+    patches = rng.random((12, 32, 32), np.float32)
+    tensor = torch.tensor(patches, requires_grad=True)
+    for call in (
+        gray_model.transform,
+        gray_model.score_samples,
+        gray_model.feature_maps,
+        natimg.ImageFeatures(gray_model).fit_transform,
+        lambda x: natimg.ImageFeatures(gray_model).fit_transform(list(x)),
+        lambda x: natimg.sample_patches(x, 5, 8, rng=0),
+        lambda x: natimg.sample_patches(x[0], 5, 8, rng=0),
+        lambda x: analysis.best_images(gray_model, x, 2, distinct=True),
+        lambda x: analysis.best_images(lambda images: images[:, 0], x, 2),
+        lambda x: analysis.fit_gabors(x[:1, :8, :8]),
+        lambda x: analysis.match_units(x[:, 0], x[:, 1]),
+        lambda x: analysis.sparsity_indices(x[0]),
+        lambda x: plot.images(x).images[0].get_array(),
+        lambda x: plot.matrix(x[0]).images[0].get_array(),
+    ):
+        assert_array_equal(call(tensor), call(patches))
+    plt.close("all")
+
+
+def test_each_image_of_a_stack_gets_its_own_maps(gray_model, rng, tmp_path):
+    stack = rng.random((3, 34, 36), np.float32)
+    np.save(tmp_path / "stack.npy", stack)
+    expected = [gray_model.feature_maps(image, 2) for image in stack]
+    for source in (stack, list(stack), stack[..., None], tmp_path / "stack.npy"):
+        assert_allclose(gray_model.feature_maps(source, 2), expected, atol=1e-4)
+    assert_allclose(gray_model.feature_maps(stack, 2, out=tmp_path / "m.npy"), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="image 1: it is a stack of 3"):
+        natimg.ImageFeatures(gray_model).fit_transform([stack[0], stack])
+
+
+def test_one_image_is_not_taken_for_many(gray_model, picture):
+    features = natimg.ImageFeatures(gray_model, padding="same", stride=8).fit()
+    rgb = np.asarray(picture)
+    assert_array_equal(features.transform(picture), features.transform([rgb]))
+    for call in (features.transform, plot.images, analysis.fit_gabors):
+        with pytest.raises(ValueError, match="in a list"):
+            call(rgb)
+    with pytest.raises(ValueError, match="could be one image, or 40 flattened"):
+        features.transform(rgb[:, :36, 0])
+
+
+def test_the_fourth_channel_of_an_array_is_not_alpha(gray_model, color_model, rng):
+    bands = rng.random((34, 34, 4))
+    for model in (gray_model, color_model):
+        with pytest.warns(UserWarning, match="fourth channel is left out"):
+            maps = model.feature_maps(bands, stride=4)
+        assert_array_equal(maps, model.feature_maps(bands[..., :3], stride=4))
+
+
+def test_patches_with_their_channels_first_are_refused_by_name(color_model):
+    with pytest.raises(ValueError, match="put the channels last"):
+        color_model.transform(np.ones((2, 3, 16, 16)))

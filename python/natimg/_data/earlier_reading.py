@@ -11,6 +11,7 @@ from natimg._base.report_folder import PAGE
 from natimg._data.bands import Bands
 from natimg._data.filetypes import van_hateren
 from natimg._data.images import ImageSet, Part
+from natimg._data.nodata import read_masked
 from natimg._data.patches import READING, PatchStream
 from natimg._data.stack import Cache
 
@@ -49,6 +50,8 @@ def _by_bytes(part: Part) -> tuple[int, list[bytes]]:
 
 def _as_it_was(part: Part, way: int, n_channels: int) -> Part:
     path, stack = part.origin.content, part.stack
+    if isinstance(stack.read, partial) and stack.read.func is read_masked:  # no-data was brightness
+        stack = stack.read.args[0]
     if way == 1 and isinstance(path, Path) and path.suffix.lower() in van_hateren.SUFFIXES:
         with_border = partial(van_hateren._read, path, 0)
         stack = replace(stack, width=van_hateren._WIDTH, read=with_border)

@@ -1,8 +1,8 @@
 """Whole frames of one size, for a model to slide over. They are read a box at a time."""
 
 import os
+import warnings
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,19 +10,11 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.bands import Bands
-from natimg._data.geometry import RGB, Geometry
-from natimg._data.images import (
-    ImageSet,
-    Reading,
-    channels_of,
-    read_images,
-    sides_of_image,
-    sides_of_parts,
-    starts_of_parts,
-)
+from natimg._data.geometry import FEW_CHANNELS, RGB, Geometry
+from natimg._data.images import ImageSet, Reading, channels_of, read_images, starts_of_parts
+from natimg._data.in_memory import as_numbers
 from natimg._data.loading import Source, load_images
-from natimg._data.luminance import to_channels
-from natimg._data.rows import as_numbers
+from natimg._data.nodata import to_images
 from natimg._data.shots import shots_of
 
 Box = tuple[slice, slice, slice]  # frames, rows and columns
@@ -33,6 +25,7 @@ class Footage(NamedTuple):
 
     shape: tuple[int, int, int]
     read: Callable[[Box], Array]
+    is_stack: bool = False  # of separate images, which each get their own maps
 
     def only(self, first: int, count: int = 1) -> "Footage":
         """Those frames, or as many of them as there are."""
@@ -52,32 +45,37 @@ def open_like(source: Source, patch: Geometry, reading: Reading) -> ImageSet:
 
 
 def footage_of(image: Any, patch: Geometry, reading: Reading) -> Footage:
-    """One image, or one clip if the patch has several frames: an array, a file or a folder."""
+    """An image, a stack, or a clip if the patch has several frames: in memory, or in files."""
     if isinstance(image, str | os.PathLike):
-        name, image = image, open_like(image, patch, reading)
-        if patch.frames == 1 and len(image) > 1:
-            raise ValueError(f"{name} holds {len(image)} images: give one at a time")
-    if isinstance(image, ImageSet) and (patch.frames > 1 or len(image) == 1):
-        if len(np.unique(sides_of_parts(image), axis=0)) > 1:
-            raise ValueError("the frames of a clip must all be of one size")
-        return footage_in(image, range(len(image)), patch)
+        image = open_like(image, patch, reading)
     if isinstance(image, ImageSet):
-        raise ValueError(f"these are {len(image)} images: give one at a time")
+        if len({part.sides for part in image._parts}) > 1:
+            raise ValueError("the frames of a clip, or the images of a stack, must be of one size")
+        footage = footage_in(image, range(len(image)), patch)
+        return footage._replace(is_stack=patch.frames == 1 and len(image) > 1)
     array = as_numbers(image)
-    axes = "frames, height, width" if patch.frames > 1 else "height, width"
-    frames = array if patch.frames > 1 else array[None]
-    if frames.ndim not in (3, 4):
-        raise ValueError(f"expected shape ({axes}) or ({axes}, channels), got {array.shape}")
-    return footage_of_array(frames, patch)
+    if patch.frames > 1 or array.ndim > 3:
+        return footage_of_array(array, patch)
+    if patch.channels == 1 and array.ndim == 3 and array.shape[2] > FEW_CHANNELS:
+        return footage_of_array(array, patch)
+    if array.ndim < 2:
+        raise ValueError(
+            f"expected shape (height, width), with any channels last; got {array.shape}"
+        )
+    return footage_of_array(np.atleast_3d(array)[None], patch)._replace(is_stack=False)
 
 
 def footage_of_array(frames: Array, patch: Geometry) -> Footage:
     """From (frames, height, width), with or without a last axis of channels."""
-    if frames.ndim == 3:
+    if frames.ndim == 3 and frames.shape[2] > FEW_CHANNELS:
         frames = frames[..., None]
-    n_frames, height, width, n_channels = frames.shape
-    convert = _converter(n_channels, patch.channels)
-    return Footage((n_frames, height, width), lambda box: convert(frames[box]))
+    if frames.ndim != 4:
+        raise ValueError(
+            "expected several images or frames, of shape (n, height, width) with any channels "
+            f"last, and shape {frames.shape} is not that. Put a single image or clip in a list"
+        )
+    convert = _converter(frames.shape[3], patch.channels)
+    return Footage(frames.shape[:3], lambda box: convert(frames[box]), is_stack=patch.frames == 1)
 
 
 def footage_in(images: ImageSet, numbers: range, patch: Geometry) -> Footage:
@@ -89,7 +87,8 @@ def footage_in(images: ImageSet, numbers: range, patch: Geometry) -> Footage:
         pieces = read_images(images, np.array(numbers[frames]))
         return np.concatenate([convert(pixels[:, rows, columns].copy()) for _, pixels in pieces])
 
-    return Footage((len(numbers), *sides_of_image(images, numbers[0])), read)
+    part, _ = images._locate(numbers[0])
+    return Footage((len(numbers), *images._parts[part].sides), read)
 
 
 def scenes_of(images: ImageSet, patch: Geometry) -> list[range]:
@@ -100,11 +99,16 @@ def scenes_of(images: ImageSet, patch: Geometry) -> list[range]:
 
 
 def _converter(given: int, wanted: int) -> Callable[[Array], Array]:
-    """Grey, RGB and RGBA become grey or RGB, as they do when a file is read."""
+    """Gray and RGB become gray or RGB, as they do when a file is read."""
     if given == wanted:
         return np.asarray
-    if given in (1, RGB, RGB + 1) and wanted in (1, RGB):
-        return partial(to_channels, bands=Bands.usual(given), mode="linear", n_channels=wanted)
-    raise ValueError(
-        f"this model takes images of {wanted} channel(s), on their last axis, and got {given}"
-    )
+    if given not in (1, RGB, RGB + 1) or wanted not in (1, RGB):
+        raise ValueError(
+            f"this model takes images of {wanted} channel(s), on their last axis, and got {given}"
+        )
+    if given > RGB:
+        warnings.warn(
+            "the fourth channel is left out: if it is alpha, give a PIL image", stacklevel=2
+        )
+    bands = Bands.usual(min(given, RGB))
+    return lambda pixels: to_images(np.ma.masked_invalid(pixels), bands, "linear", wanted)

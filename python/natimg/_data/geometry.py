@@ -9,7 +9,7 @@ import numpy as np
 from natimg._base.types import Array
 
 RGB = 3
-_FEW_CHANNELS = 4
+FEW_CHANNELS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,4 +100,4 @@ class Geometry:
 def _ends_in_channels(first: int, second: int, third: int) -> bool:
     if first == second == third:
         return third == RGB
-    return first == second or (second != third and third <= _FEW_CHANNELS)
+    return first == second or (second != third and third <= FEW_CHANNELS)

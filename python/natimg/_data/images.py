@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.filetypes.choice import Ambiguous
-from natimg._data.luminance import to_channels
+from natimg._data.nodata import to_images
 from natimg._data.stack import Cache, Stack
 from natimg._data.survey import chunks
 
@@ -92,7 +92,8 @@ class ImageSet(Sequence[Image]):
             return [self[i] for i in range(len(self))[index]]
         part, frame = self._locate(index)
         _, images = next(self._read(part, np.array([frame])))
-        return (images[0] if self._channels > 1 else images[0, ..., 0]).copy()
+        image = (images[0] if self._channels > 1 else images[0, ..., 0]).copy()
+        return np.ma.masked_invalid(image) if np.isnan(image.max()) else image
 
     def source(self, index: int) -> tuple[Path | None, int]:
         """The file that an image came from (None for an array), and its number there, from 0."""
@@ -118,7 +119,7 @@ class ImageSet(Sequence[Image]):
                 with naming(part.origin):
                     pixels = part.stack.read(chunk)
                     mode = self._reading.luminance
-                    images = to_channels(pixels, part.stack.bands, mode, self._channels)
+                    images = to_images(pixels, part.stack.bands, mode, self._channels)
                 return shrunk(images, part.shrinking)
 
             # Many patches come from one large image, so keep its luminance for the next call.
@@ -142,7 +143,7 @@ class ImageSet(Sequence[Image]):
 
 
 def read_images(images: ImageSet, numbers: Array) -> Iterator[tuple[Array, Image]]:
-    """Pieces of the rising, distinct `numbers`, each with its (n, height, width, channels)."""
+    """Pieces of the rising, distinct `numbers`, each with its images, in which NaN is no-data."""
     bounds = np.searchsorted(numbers, images._starts)
     for part in np.flatnonzero(np.diff(bounds)).tolist():
         first = images._starts[part]
@@ -166,10 +167,6 @@ def channels_of(images: ImageSet) -> int:
 def sides_of_parts(images: ImageSet) -> Array:
     """The height and width of the images in each file or array, as (parts, 2)."""
     return np.array([part.sides for part in images._parts])
-
-
-def sides_of_image(images: ImageSet, number: int) -> tuple[int, int]:
-    return images._parts[images._locate(number)[0]].sides
 
 
 def reading_of(images: ImageSet) -> Reading:

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from natimg._data.filetypes.table import READERS, is_video, open_file
 from natimg._data.folders import describe_unread, find_files
 from natimg._data.geometry import RGB
 from natimg._data.images import Image, ImageSet, Origin, Part, Reading, naming
+from natimg._data.in_memory import as_shown
 from natimg._data.luminance import LUMINANCES, Luminance
+from natimg._data.nodata import read_masked
 from natimg._data.stack import Cache, Frames, Stack
 from natimg._data.survey import survey
 
@@ -49,7 +52,7 @@ def load_images(
 
     Parameters
     ----------
-    source : path, array, or a list of them
+    source : path, array, CPU tensor, PIL image, or a list of them
         Files, folders (searched to any depth, in natural order) and stacks. A video file gives
         its frames.
     color : bool
@@ -76,7 +79,8 @@ def load_images(
     -------
     sequence of (height, width) float32 arrays, or in colour (height, width, channels)
         Integers are divided by the value of white; floats are as stored. The sequence can be
-        pickled, and its `source(i)` gives the file and frame that image `i` came from.
+        pickled, and its `source(i)` gives the file and frame that image `i` came from. An image in
+        which its file or a masked array states no-data is a masked array, with NaN under the mask.
 
     Examples
     --------
@@ -136,10 +140,11 @@ def _count_channels(parts: list[Part]) -> int:
 
 
 def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
-    items = [source] if isinstance(source, str | os.PathLike | np.ndarray) else source
+    is_list = isinstance(source, Iterable) and not hasattr(source, "__dlpack__")  # as arrays have
+    items: Any = source if is_list and not isinstance(source, str) else [source]
     for position, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
-            yield Origin(np.asarray(item), "array", position)
+            yield Origin(as_shown(item), "array", position)
         elif (path := Path(item).expanduser().absolute()).is_dir():
             files, unread = find_files(path)
             if not files:
@@ -172,10 +177,16 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
         stacks = open_file(origin.content, cache, choice)
     else:
         stacks = open_array(partial(np.asarray, origin.content), choice)
+    if np.ma.is_masked(origin.content):  # its mask follows it, as in a TIFF file
+        (mask,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), choice)
+        stacks.append(replace(mask, bands=replace(mask.bands, colours="mask")))
     opened, first_frame = _Opened([], {}), 0
-    for stack in stacks:
+    for stack, following in zip_longest(stacks, stacks[1:]):
         if stack.count == 0 or stack.bands.colours == "mask":
             continue
+        mask = following if following and following.bands.colours == "mask" else None
+        if mask or stack.notes.no_data is not None:
+            stack = replace(stack, read=partial(read_masked, stack, mask))
         if stack.bands.further and choice.axes == "hwn":
             stack = _bands_as_images(stack)
         found = survey(stack, reading.luminance, choice.color)

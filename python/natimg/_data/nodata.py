@@ -3,10 +3,33 @@
 import numpy as np
 
 from natimg._base.types import Array
+from natimg._data.bands import Bands
+from natimg._data.luminance import to_channels
+from natimg._data.stack import Stack
 
 # Light is not far below zero, and the brightest star or hot pixel still fits a 32-bit counter.
 _POSSIBLE_BRIGHTNESS = -999, 1e10
 ADVICE_FOR_SAMPLES = "leave out the samples that hold it"
+
+
+def read_masked(stack: Stack, mask: Stack | None, index: Array) -> Array:
+    """`stack.read`, masked where it has its file's no-data value, and where `mask` is zero."""
+    pixels, mark = stack.read(index), stack.notes.no_data
+    missing = np.zeros(pixels.shape, bool)
+    if mask is not None:
+        missing |= mask.read(index) == 0
+    if mark is not None:
+        with np.errstate(over="ignore"):
+            missing |= np.isnan(pixels) if np.isnan(mark) else pixels == mark
+    return np.ma.masked_array(pixels, missing)
+
+
+def to_images(pixels: Array, bands: Bands, luminance: str, n_channels: int) -> Array:
+    """`to_channels`, with NaN at the pixels of which any band is masked."""
+    images = to_channels(np.ma.filled(pixels, 0), bands, luminance, n_channels)
+    if np.ma.is_masked(pixels):
+        images[np.ma.getmaskarray(pixels).any(axis=-1)] = np.nan
+    return images
 
 
 def check_no_marks(values: Array, advice: str) -> None:

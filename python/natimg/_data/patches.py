@@ -17,20 +17,13 @@ from natimg._base.limits import (
 )
 from natimg._base.types import Array, Seed
 from natimg._data.geometry import Geometry
-from natimg._data.images import (
-    Image,
-    ImageSet,
-    Reading,
-    channels_of,
-    parts_of,
-    read_images,
-    reading_of,
-    sides_of_image,
-)
+from natimg._data.images import Image, ImageSet, channels_of, parts_of, read_images
 from natimg._data.loading import Source, load_images
 from natimg._data.places import Portion, places_in, why_left_out
 
 READING = "way of reading files"  # in a fingerprint; the first release wrote none
+
+_MOST_DRAWS = 1000  # for one patch that is clear of no-data
 
 
 def scramble(index: Array, seed: int) -> NDArray[np.int64]:
@@ -62,7 +55,8 @@ class PatchStream:
     """Patches as an (n, size, size) array that is never built. Index it, or give it to a model.
 
     They are spread evenly over all places in all images, in the images' order. None repeats, so
-    there are fewer than `n` if the images have fewer places.
+    there are fewer than `n` if the images have fewer places. The exception is a place that holds
+    no-data: a random other one stands in for it.
 
     Parameters
     ----------
@@ -116,6 +110,7 @@ class PatchStream:
         self._n_views = 2 if mirror else 1
         self._seed = int(np.random.default_rng(rng).integers(2**63))
         self._spread_over(images)
+        self[0]  # so that images with too much no-data fail now, and quickly
         if part != "held-out":
             self._warn()
 
@@ -158,8 +153,22 @@ class PatchStream:
         if at.size and not -self._n <= at.min() <= at.max() < self._n:
             raise IndexError(f"an index is outside the {self._n} patches")
         flat = at.astype(np.int64).ravel() % self._n
-        patches = self._cut(spread(flat, self._n, self._total, self._seed))
+        patches = self._cut_clear_of_no_data(spread(flat, self._n, self._total, self._seed))
         return patches if at.ndim else patches[0]
+
+    def _cut_clear_of_no_data(self, places: Array) -> NDArray[np.float32]:
+        patches = self._cut(places)
+        values = patches.reshape(len(places), self._geometry.size)
+        unclear = np.flatnonzero(np.isnan(values.max(axis=1)))
+        for draw in range(_MOST_DRAWS):
+            if not len(unclear):
+                return patches
+            patches[unclear] = self._cut(scramble(places[unclear], self._seed + draw) % self._total)
+            unclear = unclear[np.isnan(values[unclear].max(axis=1))]
+        raise ValueError(
+            f"nearly every patch of {self._geometry} (part={self._part!r}) holds no-data: "
+            "crop the images to their data, or fill the gaps in with inpaint"
+        )
 
     def _cut(self, places: Array) -> NDArray[np.float32]:
         """Each image is read once, for all the patches and frames that need it."""
@@ -178,27 +187,6 @@ class PatchStream:
         out = patch.unfold(out)
         out[view == 1] = out[view == 1, :, :, ::-1]
         return out.reshape(-1, *patch.shape)
-
-    def _frames_around(self, number: int, side: int) -> NDArray[np.float32]:
-        place = spread(np.array([number]), self._n, self._total, self._seed) // self._n_views
-        (first,), (row,), (column,) = self._places.locate(place)
-        sides = sides_of_image(self._images, first)
-        corner = np.array([row, column]) + (self._geometry.rows - side) // 2
-        top, left = np.maximum(np.minimum(corner, np.subtract(sides, side)), 0)
-        pieces = read_images(self._images, first + np.arange(self._geometry.frames))
-        crops = [pixels[:, top : top + side, left : left + side].copy() for _, pixels in pieces]
-        return np.concatenate(crops)
-
-    def _fingerprint(self) -> dict[str, Any]:
-        luminance, shrink_to = reading_of(self._images)
-        return {
-            **self._images._checksums(),
-            **({"shrink_to": shrink_to} if shrink_to else {}),
-            READING: 3,
-            "luminance": luminance,
-            "mirror": self._n_views == 2,
-            "choice of patches": [self._seed, self._part],
-        }
 
 
 def _check_room(n: int, patch: Geometry) -> None:
@@ -236,13 +224,23 @@ def sample_patches(
 
 def fingerprint_of(stream: PatchStream) -> dict[str, Any]:
     """What decides which patches it gives."""
-    return stream._fingerprint()
-
-
-def stream_reading(stream: PatchStream) -> Reading:
-    return reading_of(stream._images)
+    luminance, shrink_to = stream._images._reading
+    return {
+        **stream._images._checksums(),
+        **({"shrink_to": shrink_to} if shrink_to else {}),
+        READING: 3,
+        "luminance": luminance,
+        "mirror": stream._n_views == 2,
+        "choice of patches": [stream._seed, stream._part],
+    }
 
 
 def frames_around(stream: PatchStream, number: int, side: int) -> NDArray[np.float32]:
     """Up to `side` pixels each way about one patch, as (frames, rows, columns, channels)."""
-    return stream._frames_around(number, side)
+    place = spread(np.array([number]), stream._n, stream._total, stream._seed) // stream._n_views
+    (first,), (row,), (column,) = stream._places.locate(place)
+    sides = stream._images[first].shape[:2]
+    corner = np.array([row, column]) + (stream._geometry.rows - side) // 2
+    top, left = np.maximum(np.minimum(corner, np.subtract(sides, side)), 0)
+    pieces = read_images(stream._images, first + np.arange(stream._geometry.frames))
+    return np.concatenate([each[:, top : top + side, left : left + side] for _, each in pieces])

@@ -14,8 +14,9 @@ from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
 from natimg._data.images import ImageSet, Reading, channels_of, checksum, sides_of_parts
+from natimg._data.in_memory import as_numbers
 from natimg._data.narrowing import NOTHING, Free, narrowed
-from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread, stream_reading
+from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread
 
 Result = TypeVar("Result")
 _CHUNK_VALUES = 1 << 21
@@ -31,8 +32,7 @@ class Rows:
             isinstance(source, ImageSet) and not _are_patches(source)
         ):
             raise ValueError("expected patches: cut them with sample_patches or PatchStream")
-        if not isinstance(source, PatchStream) and not hasattr(source, "chunks"):  # as in HDF5
-            source = as_numbers(source)
+        source = as_samples(source)
         shape = tuple(source.shape)
         _check_shape(shape)
         self.source, self.dtype, self._free = source, np.dtype(dtype), free
@@ -58,9 +58,7 @@ class Rows:
     @property
     def reading(self) -> Reading:
         """How the images were made from the files' values."""
-        if isinstance(self.source, PatchStream):
-            return stream_reading(self.source)
-        return Reading()
+        return self.source._images._reading if isinstance(self.source, PatchStream) else Reading()
 
     def select(self, n: int, locate: Callable[[Array], Array]) -> "Rows":
         """`n` of these rows. `locate` gives their numbers here, and must be rising."""
@@ -154,14 +152,10 @@ class Rows:
         return {"data": checksum(self.source), **shape}
 
 
-def as_numbers(samples: Any) -> Array:
-    array = np.asarray(samples)
-    if array.dtype == object:  # as from a table with columns of several types
-        return array.astype(np.float64)
-    if array.dtype.kind not in "fiub":
-        known_wording = "Complex data not supported: " if array.dtype.kind == "c" else ""
-        raise ValueError(f"{known_wording}samples must hold real numbers, got {array.dtype}")
-    return array
+def as_samples(source: Any) -> Any:
+    """An array, or what stays on disk and is indexed like one, such as an HDF5 data set."""
+    is_lazy = isinstance(source, PatchStream) or hasattr(source, "chunks")
+    return source if is_lazy else as_numbers(source)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

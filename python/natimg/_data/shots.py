@@ -72,7 +72,7 @@ def _changes(images: ImageSet, clips: list[range]) -> list[Array]:
 def _thumbnails(pixels: Array) -> Array:
     """As rows."""
     side = max(1, min(pixels.shape[1:3]) // _THUMBNAIL_SIDE)
-    return shrunk(pixels, side).reshape(len(pixels), -1)
+    return np.nan_to_num(shrunk(pixels, side)).reshape(len(pixels), -1)  # no-data is NaN
 
 
 def _split(clip: range, parts: list[Part], changes: Array) -> list[range]:

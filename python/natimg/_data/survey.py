@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._data.luminance import to_channels
-from natimg._data.nodata import check_no_marks
+from natimg._data.nodata import check_no_marks, to_images
 from natimg._data.stack import Stack
 
 _CHUNK_PIXELS = 1 << 21
@@ -39,12 +38,12 @@ def survey(stack: Stack, luminance: str, color: bool) -> Survey:
     whole = stack.count * stack.height * stack.width <= _SURVEYED_PIXELS
     for chunk in chunks(stack, np.arange(stack.count) if whole else np.array([stack.count - 1])):
         pixels = stack.read(chunk)
-        images = to_channels(pixels, stack.bands, luminance, stack.bands.n_channels if color else 1)
-        check_no_marks(pixels, "crop those places out or fill them in")
+        images = to_images(pixels, stack.bands, luminance, stack.bands.n_channels if color else 1)
+        check_no_marks(pixels, "state it in the file's no-data tag, or give a masked array")
         found.n_flat += _count_flat(images)
         if color:
             found.n_grey += int((images[..., 1:] == images[..., :-1]).all(axis=(1, 2, 3)).sum())
-        if pixels.dtype.kind == "f":
+        if pixels.dtype.kind == "f" and pixels.itemsize > 4 and np.ma.count(pixels):
             found.remarks |= _remarks_on(pixels[..., : stack.bands.n_colours])
     return found
 
@@ -57,8 +56,6 @@ def _count_flat(images: Array) -> int:
 
 
 def _remarks_on(values: Array) -> dict[str, str]:
-    if values.itemsize <= 4:
-        return {}
     low, high = float(values.min()), float(values.max())
     single = np.finfo(np.float32)
     finest_step = max(max(-low, high) * float(single.eps), float(single.tiny))

@@ -38,8 +38,8 @@ def batch_size_of(exported: Any) -> int:
 
 def check_not_training(exported: nn.Module) -> None:
     """The mode is fixed in the graph, and a run in training mode would change its statistics."""
-    graphs = [part.graph for part in exported.modules() if hasattr(part, "graph")]
-    for node in (node for graph in graphs for node in graph.nodes):  # type: ignore[union-attr]
+    graphs: list[Any] = [part.graph for part in exported.modules() if hasattr(part, "graph")]
+    for node in (node for graph in graphs for node in graph.nodes):
         schema = getattr(node.target, "_schema", None)
         given = dict(zip((each.name for each in schema.arguments), node.args)) if schema else {}
         if (given.get("train") and given.get("p")) or given.get("training"):

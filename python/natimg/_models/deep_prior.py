@@ -17,6 +17,7 @@ from natimg._base.limits import (
 )
 from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
+from natimg._data.in_memory import as_numbers
 from natimg._data.rows import Rows
 from natimg._export.extras import require
 from natimg._layers.stacks import output_named, weights_of
@@ -107,7 +108,7 @@ class DeepPrior(Estimator):
         """Its gradient in the image. ``image + sigma**2 * gradient`` is a denoising step."""
         pixels = self._in_noise_units(image, sigma)
         score = evaluate_in_tiles(self._form(pixels.shape[2]), pixels, "score")
-        return score.reshape(np.shape(image)) / np.float64(sigma)
+        return score.reshape(as_numbers(image).shape) / np.float64(sigma)
 
     def feature_maps(self, image: Any, layer: int | None = None, *, sigma: float) -> Array:
         """A layer's outputs as (units, rows, columns), for an image as in `log_density`.
@@ -181,7 +182,7 @@ class DeepPrior(Estimator):
     def _in_noise_units(self, image: Any, sigma: float) -> Array:
         self._check_fitted()
         check_positive("sigma", sigma)
-        pixels = np.asarray(image)
+        pixels = as_numbers(image)
         if pixels.dtype.kind not in "fiu" or not (pixels.ndim == 2 or pixels.shape[2:] == (RGB,)):
             raise ValueError(
                 "expected numbers of shape (height, width) or (height, width, 3), "

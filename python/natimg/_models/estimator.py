@@ -213,7 +213,9 @@ class Estimator(BaseEstimator, ABC):
                 f"{n_features} features as input"
             )
         elif own and rows.geometry:
-            message += _advice_on_patches(own, rows.geometry)
+            is_channels_first = own.channels > 1 and own.fits((*shape[1:], shape[0]))
+            advice = _advice_on_patches(own, rows.geometry)
+            message += ": put the channels last" if is_channels_first else advice
         raise ValueError(message)
 
     def _check_columns(self, X: Any, reset: bool = False) -> None:

@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -14,16 +15,20 @@ from natimg._base.types import Array, PathLike
 from natimg._data.footage import Footage, footage_in, footage_of_array, open_like, scenes_of
 from natimg._data.geometry import Geometry
 from natimg._data.images import ImageSet
+from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._models.loading import load_or_pretrained
 from natimg._models.sweep import Padding, Pooling, check_pooling, check_sliding
+
+_LONGEST_PICTURE = 4  # times its short side
 
 
 class ImageFeatures(TransformerMixin, BaseEstimator):
     """Turn images of any sizes into vectors: a layer's feature maps, pooled over a grid.
 
-    X is an array of images, a list of images or of their files, a folder, or what `load_images`
-    returns. For a model of video, each item is a clip, and is pooled over time too.
+    X is an array or tensor of images with any channels last, a list of images or of their files, a
+    folder, or what `load_images` returns. For a model of video, each item is a clip, and is pooled
+    over time too.
 
     Parameters
     ----------
@@ -103,12 +108,25 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             X = open_like(X, patch, self.model_._reading)
         if isinstance(X, ImageSet):
             return (footage_in(X, scene, patch) for scene in scenes_of(X, patch))
+        if isinstance(X, Image.Image):
+            X = [X]
         if not isinstance(X, list | tuple):
-            X = np.asarray(X)  # which takes a table by its rows
+            X, _ = as_pixels(X)  # which takes a table by its rows
             if X.dtype.kind in "fiub" and patch.frames == 1:
-                return iter([footage_of_array(_as_images(X), patch)] if len(X) else [])
+                return iter(
+                    [footage_of_array(_unflattened(as_numbers(X)), patch)] if len(X) else []
+                )
             X = X[:, 0] if X.shape[1:] == (1,) else X
-        return map(self.model_._footage, X)
+        return map(self._footage_of_item, X)
+
+    def _footage_of_item(self, item: Any) -> Footage:
+        footage = self.model_._footage(item)
+        if footage.is_stack and footage.shape[0] > 1:  # its rows would not match the labels
+            raise ValueError(
+                f"it is a stack of {footage.shape[0]} images, and each item of a list must be one, "
+                "with any channels last"
+            )
+        return footage
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each column of `transform`."""
@@ -118,12 +136,13 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return np.array(names, dtype=object)
 
 
-def _as_images(X: Array) -> Array:
+def _unflattened(X: Array) -> Array:
     """scikit-learn's own data sets flatten their square images."""
-    if X.ndim == 2 and (square := Geometry.flattened(X.shape[1])):
-        return X.reshape(-1, *square.sides)
-    if X.ndim not in (3, 4):
+    if X.ndim != 2 or not (square := Geometry.flattened(X.shape[1])):
+        return X
+    if max(X.shape) <= _LONGEST_PICTURE * min(X.shape):
         raise ValueError(
-            f"expected shape (n, height, width) or (n, height, width, channels), got {X.shape}"
+            f"shape {X.shape} could be one image, or {len(X)} flattened ones: give [X], or "
+            f"X.reshape(-1, {square.rows}, {square.columns})"
         )
-    return X
+    return X.reshape(-1, *square.sides)

@@ -240,12 +240,12 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """`transform` of each window of a whole image, as (units, rows, columns).
 
         A model of video takes a clip, moves a frame at a time, and gives
-        (units, frames, rows, columns).
+        (units, frames, rows, columns). A stack of n images gives (n, units, rows, columns).
 
         Parameters
         ----------
-        image : (height, width) or (height, width, channels) array, or path
-            A clip has an axis of frames first. A file is read as the model's own images were.
+        image : (height, width) or (height, width, channels) array, tensor, PIL image, or path
+            A clip or stack has one more axis first. A file is read as the model's own images were.
             A grey model takes the luminance of RGB, and an RGB model repeats grey in each channel.
         layer : int, optional
             Counted from 1; by default the top.

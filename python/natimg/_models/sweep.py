@@ -79,7 +79,9 @@ class Sweep:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one image's maps, or of a whole clip's."""
+        """That of one image's maps, a whole clip's, or a stack's, whose images come first."""
+        if self.footage.is_stack:
+            return self.places[0], self.stack.n_outputs, *self.places[1:]
         return self.stack.n_outputs, *self.places[self.patch.frames == 1 :]
 
     def check_fits(self) -> None:
@@ -126,7 +128,10 @@ class Sweep:
             stored = stored.take(indices[1] - rows.start, 1).take(indices[2] - columns.start, 2)
         pixels, unusable = narrowed(stored.reshape(1, -1), self.stack.dtype, self.free)
         if len(unusable):
-            raise ValueError(f"the image holds NaN, infinity or a value beyond {self.stack.dtype}")
+            raise ValueError(
+                f"the image holds no-data, NaN, infinity or a value beyond {self.stack.dtype}: "
+                "crop those places out, or fill them in with inpaint"
+            )
         return pixels.reshape(stored.shape)
 
     def _maps(self, windows: Box, out: Array | None = None) -> Array:
@@ -153,14 +158,17 @@ class Sweep:
         maps = np.empty((self.stack.n_outputs, *self.places), self.stack.dtype)
         for frames, rows, columns in product(*self._cuts(outputs_are_held=False)):
             self._maps((frames, rows, columns), maps[:, frames, rows, columns])
-        return maps.reshape(self.shape)
+        return maps.swapaxes(0, 1) if self.footage.is_stack else maps.reshape(self.shape)
 
     def to_file(self, file: BinaryIO) -> None:
         """As .npy."""
         start = start_array(file, self.shape, self.stack.dtype)
         for windows, maps in self.pieces():
-            corner = [0, *(some.start for some in windows)]
-            write_box(file, start, (len(maps), *self.places), corner, maps)
+            frame, row, column = (some.start for some in windows)
+            if self.footage.is_stack:
+                write_box(file, start, self.shape, (frame, 0, row, column), maps.swapaxes(0, 1))
+            else:
+                write_box(file, start, (len(maps), *self.places), (0, frame, row, column), maps)
 
     def pooled(self, grid: int, pooling: Pooling) -> Iterator[Array]:
         """Rows of (units, grid, grid), flattened: one for each image, or one for a whole clip."""

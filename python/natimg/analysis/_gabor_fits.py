@@ -7,6 +7,8 @@ from scipy.optimize import least_squares
 
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array
+from natimg._data.geometry import RGB
+from natimg._data.in_memory import as_numbers
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.layered import LayeredModel
 from natimg.analysis._layers import patch_of
@@ -55,9 +57,11 @@ def fit_gabors(source: LayeredModel | DeepPrior | Array) -> GaborFits:
     elif hasattr(source, "fit"):
         model: Any = source
         source = patch_of(model).main_pictures(model.features_)
-    images = np.asarray(source, np.float64)
+    images = as_numbers(source).astype(np.float64)
     if images.ndim != 3 or not np.isfinite(images).all():
         raise ValueError(f"expected finite images of shape (n, height, width), got {images.shape}")
+    if images.shape[2] == RGB < images.shape[1]:
+        raise ValueError(f"shape {images.shape} is that of one RGB image: give gray ones in a list")
     with serial_blas():
         return GaborFits(*np.array([_fit(image) for image in images]).T)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from natimg._base.types import Array
+from natimg._data.in_memory import as_numbers
 from natimg.analysis._numbers import ratio
 
 
@@ -33,7 +34,7 @@ def match_units(first: Array, second: Array) -> Matches:
     >>> sorted(zip(found.first.tolist(), found.second.tolist()))
     [(0, 1), (1, 2), (2, 0)]
     """
-    first, second = np.asarray(first, float), np.asarray(second, float)
+    first, second = as_numbers(first).astype(float), as_numbers(second).astype(float)
     if first.ndim != 2 or second.ndim != 2 or len(first) != len(second) or len(first) < 2:
         raise ValueError(
             "expected two layers' responses to the same samples, as (samples, units); "

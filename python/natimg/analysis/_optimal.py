@@ -9,6 +9,8 @@ import natcore
 from natimg._base.limits import check_count
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, Seed
+from natimg._data.in_memory import as_numbers
+from natimg._data.rows import as_samples
 from natimg._layers.stacks import without_terms
 from natimg._layers.support import Support
 from natimg._models.layered import LayeredModel
@@ -62,11 +64,13 @@ def best_images(
     """
     if isinstance(target, LayeredModel):
         responses = target.transform(patches, layer_number(target, layer))
+        patches = as_samples(patches)
     else:
-        subject = as_subject(target, np.shape(patches)[1:], layer)
-        if not subject.geometry.fits(np.shape(patches)[1:]):
-            raise ValueError(f"these units see {subject.geometry}, not {np.shape(patches)[1:]}")
-        responses = subject(np.asarray(patches))
+        patches = as_numbers(patches)
+        subject = as_subject(target, patches.shape[1:], layer)
+        if not subject.geometry.fits(patches.shape[1:]):
+            raise ValueError(f"these units see {subject.geometry}, not {patches.shape[1:]}")
+        responses = subject(patches)
     ranking = np.argsort(-responses.T, axis=1, kind="stable")
     if not distinct:
         return ranking[:, :n]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natimg._base.types import Array
+from natimg._data.in_memory import as_numbers
 from natimg._models.layered import LayeredModel
 from natimg.analysis._layers import depth_of, thresholds_of
 from natimg.analysis._numbers import ratio
@@ -49,7 +50,7 @@ def sparsity_indices(values: Array) -> Array:
     >>> analysis.sparsity_indices(np.array([[1.0, 1, 1, 1], [0, 0, 0, 1]]))[0].round(2).tolist()
     [0.0, 0.75]
     """
-    ranked = np.sort(np.atleast_2d(values), axis=-1).astype(np.float64)
+    ranked = np.sort(np.atleast_2d(as_numbers(values)), axis=-1).astype(np.float64)
     if ranked.min() < 0:
         raise ValueError("sparsity indices are defined for values that are not negative")
     m = ranked.shape[-1]

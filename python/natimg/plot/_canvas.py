@@ -54,8 +54,8 @@ def shades(image: Array, signed: bool) -> Array:
 
     Colours that are nowhere negative are only brightened, which keeps their saturation.
     """
-    high = np.abs(image).max() if signed else image.max()
-    low = -high if signed else image.min()
+    high = np.nanmax(np.abs(image) if signed else image)
+    low = -high if signed else np.nanmin(image)
     if image.shape[-1] == RGB and image.ndim > 2:
         low = min(low, 0)
     return (image - low) / (high - low) if high > low else np.full(image.shape, 0.5)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 import natcore
 from natimg._base.types import Array
-from natimg._data.geometry import Geometry
+from natimg._data.geometry import RGB, Geometry
+from natimg._data.in_memory import as_numbers, as_shown
 from natimg._layers.stacks import layer_named
 from natimg._layers.terms import curves
 from natimg._models.layered import LayeredModel
@@ -31,7 +33,7 @@ from natimg.plot._canvas import (
 
 
 def images(
-    stack: Array, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
+    stack: Any, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
     """(n, height, width) images, each on its own scale; `signed` makes 0 mid-grey.
 
@@ -41,7 +43,10 @@ def images(
     --------
     >>> ax = plot.images(patches[:20], columns=10)
     """
-    pictures = stills(stack, Geometry.of(np.shape(stack)[1:]))
+    stack = as_shown([stack] if isinstance(stack, Image.Image) else stack)
+    if stack.ndim < 3 or (stack.ndim == 3 and stack.shape[2] == RGB < stack.shape[1]):
+        raise ValueError(f"expected several images, got shape {stack.shape}: put one in a list")
+    pictures = stills(np.ma.filled(stack.astype(float), np.nan), Geometry.of(stack.shape[1:]))
     canvas = tiled(np.array([shades(picture, signed) for picture in pictures]), columns)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0])
     paste(ax, canvas)
@@ -67,7 +72,7 @@ def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
     >>> ax = plot.matrix(model.weights2_)
     """
     ax = new_figure(4, 4).add_subplot() if ax is None else ax
-    ax.imshow(np.abs(values), "gray_r", vmin=0, interpolation="none")
+    ax.imshow(np.abs(as_numbers(values)), "gray_r", vmin=0, interpolation="none")
     ax.locator_params(integer=True)
     return ax
 

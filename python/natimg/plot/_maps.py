@@ -39,6 +39,10 @@ def feature_map(
     """
     patch = patch_of(model)
     footage = model._footage(image)
+    if footage.is_stack and footage.shape[0] > 1:
+        raise ValueError(
+            f"this is a stack of {footage.shape[0]} images: give one, with its channels last"
+        )
     first = max(0, footage.shape[0] - patch.frames) // 2
     sweep = model._sweep(footage.only(first, patch.frames), layer, stride, padding)
     check_count("unit", unit, sweep.stack.n_outputs - 1, low=0)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 
 from natimg._base.types import Array
+from natimg._data.rows import as_samples
 from natimg._models.layered import LayeredModel
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._gabor_fits import GaborFits
@@ -215,6 +216,7 @@ def third_layer(
     if has_patterns:
         titles += _PATTERN_PANELS
     best_columns = 3 if has_patterns else 9
+    patches = as_samples(patches)
     best = best_images(model, patches, 2 * best_columns, layer=number, distinct=True)
 
     # A box is as large as two patches by two. Wider gaps part the fields, pattern and patches.

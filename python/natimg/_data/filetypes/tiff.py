@@ -14,7 +14,7 @@ from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.filetypes.choice import Choice
 from natimg._data.filetypes.orientation import upright, upright_pair
-from natimg._data.filetypes.tiff_notes import PHOTOMETRICS, adds_notes, notes_of
+from natimg._data.filetypes.tiff_notes import PHOTOMETRICS, adds_notes, no_data_of, notes_of
 from natimg._data.stack import Cache, Notes, Stack, select
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -76,7 +76,9 @@ def _stack(
     elif len(run) == 1:
         load = partial(cache.get, (path, first.index), partial(read, np.arange(1)))
         read = partial(select, load)
-    notes = notes_of(first, reshaped=_is_expanded(first)) if choice.to_write_back else Notes()
+    notes = Notes(no_data=no_data_of(first))
+    if choice.to_write_back:
+        notes = notes_of(first, reshaped=_is_expanded(first))
     if channels:
         notes = replace(notes, frame_channels=tuple(channels.get(number, 0) for number in numbers))
     return Stack(len(numbers), *_sides(first), _bands(first), read, notes)

@@ -53,13 +53,15 @@ def notes_of(page: Any, *, reshaped: bool) -> Notes:
         options |= {"resolution": (across, down), "resolutionunit": page.resolutionunit}
         if factor := _UNITS_AN_INCH.get(page.resolutionunit):
             dpi = factor * across[0] / across[1], factor * down[0] / down[1]
-    no_data = page.tags.valueof(_NO_DATA)
-    return Notes(
-        profile=page.tags.valueof(_PROFILE),
-        dpi=dpi,
-        no_data=None if no_data is None else float(no_data.replace(",", ".")),
-        tiff_options=options,
-    )
+    profile = page.tags.valueof(_PROFILE)
+    return Notes(profile=profile, dpi=dpi, no_data=no_data_of(page), tiff_options=options)
+
+
+def no_data_of(page: Any) -> float | None:
+    try:
+        return float(page.tags.valueof(_NO_DATA, "").replace(",", "."))
+    except ValueError:  # there is no tag, or it says "none"
+        return None
 
 
 def adds_notes(page: Any, first: Any) -> bool:

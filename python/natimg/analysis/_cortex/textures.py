@@ -31,6 +31,8 @@ def stand_in_textures() -> list[Array]:
 
 def check_textures(textures: Sequence[Array], sides: tuple[int, int]) -> None:
     for number, texture in enumerate(textures):
+        if np.ma.is_masked(texture):
+            raise ValueError(f"texture {number} holds no-data: crop it out")
         if np.less(texture.shape, sides).any() or not np.ptp(texture):
             raise ValueError(
                 f"texture {number} is flat, or smaller than the {sides[0]} x {sides[1]} pixels "
