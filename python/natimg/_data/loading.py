@@ -177,9 +177,9 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
         stacks = open_file(origin.content, cache, choice)
     else:
         stacks = open_array(partial(np.asarray, origin.content), choice)
-    if np.ma.is_masked(origin.content):  # its mask follows it, as in a TIFF file
-        (mask,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), choice)
-        stacks.append(replace(mask, bands=replace(mask.bands, colours="mask")))
+        if np.ma.is_masked(origin.content):  # its mask follows it, as in a TIFF file
+            (known,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), choice)
+            stacks.append(replace(known, bands=replace(known.bands, colours="mask")))
     opened, first_frame = _Opened([], {}), 0
     for stack, following in zip_longest(stacks, stacks[1:]):
         if stack.count == 0 or stack.bands.colours == "mask":
