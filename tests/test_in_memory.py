@@ -164,3 +164,18 @@ def test_the_fourth_channel_of_an_array_is_not_alpha(gray_model, color_model, rn
 def test_patches_with_their_channels_first_are_refused_by_name(color_model):
     with pytest.raises(ValueError, match="put the channels last"):
         color_model.transform(np.ones((2, 3, 16, 16)))
+
+
+def test_a_batch_may_have_its_channels_second(gray_model, rng):
+    torch = pytest.importorskip("torch")
+    images = rng.random((2, 34, 36, 3), np.float32)
+    batch = torch.tensor(images).permute(0, 3, 1, 2)
+    for call in (gray_model.feature_maps, natimg.ImageFeatures(gray_model).fit_transform):
+        assert_array_equal(call(batch), call(images))
+        with pytest.raises(ValueError, match="one RGB image or three gray ones"):
+            call(batch[0])
+
+
+def test_a_pil_image_is_not_taken_for_rows_of_samples(picture):
+    with pytest.raises(ValueError, match="expected patches"):
+        natimg.TwoLayerModel().fit(picture.convert("L"))

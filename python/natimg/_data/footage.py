@@ -54,26 +54,23 @@ def footage_of(image: Any, patch: Geometry, reading: Reading) -> Footage:
         footage = footage_in(image, range(len(image)), patch)
         return footage._replace(is_stack=patch.frames == 1 and len(image) > 1)
     array = as_numbers(image)
-    if patch.frames > 1 or array.ndim > 3:
+    is_gray_stack = patch.channels == 1 and array.ndim == 3 and array.shape[2] > FEW_CHANNELS
+    if patch.frames > 1 or array.ndim not in (2, 3) or is_gray_stack:
         return footage_of_array(array, patch)
-    if patch.channels == 1 and array.ndim == 3 and array.shape[2] > FEW_CHANNELS:
-        return footage_of_array(array, patch)
-    if array.ndim < 2:
-        raise ValueError(
-            f"expected shape (height, width), with any channels last; got {array.shape}"
-        )
     return footage_of_array(np.atleast_3d(array)[None], patch)._replace(is_stack=False)
 
 
 def footage_of_array(frames: Array, patch: Geometry) -> Footage:
-    """From (frames, height, width), with or without a last axis of channels."""
+    """From (frames, height, width), with any channels last or second, as in a file of arrays."""
     if frames.ndim == 3 and frames.shape[2] > FEW_CHANNELS:
         frames = frames[..., None]
     if frames.ndim != 4:
         raise ValueError(
-            "expected several images or frames, of shape (n, height, width) with any channels "
-            f"last, and shape {frames.shape} is not that. Put a single image or clip in a list"
+            f"expected shape (n, height, width), with any channels last, and got {frames.shape}. "
+            "Where several images or clips are wanted, put a single one in a list"
         )
+    if frames.shape[1] in (1, RGB) and frames.shape[3] > max(FEW_CHANNELS, patch.channels):
+        frames = np.moveaxis(frames, 1, -1)
     convert = _converter(frames.shape[3], patch.channels)
     return Footage(frames.shape[:3], lambda box: convert(frames[box]), is_stack=patch.frames == 1)
 

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 from scipy.sparse import issparse
 
 from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
@@ -28,7 +29,7 @@ class Rows:
     def __init__(self, source: Any, dtype: Any = np.float32, free: Free = NOTHING) -> None:
         if issparse(source):
             raise ValueError("sparse input is not supported: pass a dense array")
-        if isinstance(source, str | PathLike) or (
+        if isinstance(source, str | PathLike | Image.Image) or (
             isinstance(source, ImageSet) and not _are_patches(source)
         ):
             raise ValueError("expected patches: cut them with sample_patches or PatchStream")

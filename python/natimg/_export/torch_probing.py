@@ -110,7 +110,7 @@ def _hooked(module: nn.Module, layer: str, stimuli: Tensor) -> list[Tensor]:
     with module.get_submodule(layer).register_forward_hook(catch):
         module(stimuli)
     if not caught:
-        raise ValueError(f"the module did not run its {layer}")
+        raise ValueError(f"the module did not run its {layer}, or TorchScript hides the call")
     return caught
 
 

@@ -18,7 +18,13 @@ from natimg._data.images import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._models.loading import load_or_pretrained
-from natimg._models.sweep import Padding, Pooling, check_pooling, check_sliding
+from natimg._models.sweep import (
+    Padding,
+    Pooling,
+    check_not_one_rgb_tensor,
+    check_pooling,
+    check_sliding,
+)
 
 _LONGEST_PICTURE = 4  # times its short side
 
@@ -110,7 +116,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             return (footage_in(X, scene, patch) for scene in scenes_of(X, patch))
         if isinstance(X, Image.Image):
             X = [X]
-        if not isinstance(X, list | tuple):
+        if not isinstance(X, list | tuple | Iterator):
+            check_not_one_rgb_tensor(X, patch)
             X, _ = as_pixels(X)  # which takes a table by its rows
             if X.dtype.kind in "fiub" and patch.frames == 1:
                 return iter(

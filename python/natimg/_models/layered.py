@@ -27,7 +27,7 @@ from natimg._layers.stacks import depth, layer_named, output_named, weights_of
 from natimg._layers.whitening import Whitening
 from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
-from natimg._models.sweep import SMALLER, Padding, Sweep, check_sliding
+from natimg._models.sweep import SMALLER, Padding, Sweep, check_not_one_rgb_tensor, check_sliding
 from natimg._recipes.trainer import Trainer, held_out_samples
 from natimg._recipes.whitening import fit_preprocessing
 from natimg._sampling.hmc import Density, Diagnostics, check_chains_fit, density_of, run_chains
@@ -182,6 +182,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return sweep
 
     def _footage(self, image: Any) -> Footage:
+        check_not_one_rgb_tensor(image, self._patch)
         return footage_of(image, self._patch, self._reading)
 
     def _held_out(self, X: Any) -> Array:

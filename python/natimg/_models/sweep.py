@@ -1,11 +1,12 @@
 """A stack's outputs at every window of some footage, computed a piece at a time."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import ceil, prod
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from natimg._base.array_file import start_array, write_box
 from natimg._base.limits import MAX_GRID, check_choice, check_count, check_memory
 from natimg._base.types import Array
 from natimg._data.footage import Box, Footage
-from natimg._data.geometry import Geometry
+from natimg._data.geometry import RGB, Geometry
 from natimg._data.narrowing import Free, narrowed
 
 Padding = Literal["valid", "same"]
@@ -33,6 +34,16 @@ def check_sliding(stride: object, padding: object) -> None:
 def check_pooling(grid: object, pooling: object) -> None:
     check_count("grid", grid, MAX_GRID)
     check_choice("pooling", pooling, ("mean", "max"))
+
+
+def check_not_one_rgb_tensor(images: Any, patch: Geometry) -> None:
+    """PyTorch puts an image's channels first, where an array has its images."""
+    is_tensor = (torch := sys.modules.get("torch")) and torch.is_tensor(images)
+    if is_tensor and patch.frames == 1 and images.ndim == 3 and len(images) == RGB:
+        raise ValueError(
+            f"a tensor of shape {tuple(images.shape)} could be one RGB image or three gray ones: "
+            "give tensor[None] for the first, or tensor[:, None] for the second"
+        )
 
 
 @dataclass(frozen=True)
