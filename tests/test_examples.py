@@ -158,6 +158,17 @@ def test_c_reads_the_exports_of_a1db050(c_project):
         assert_allclose(np.loadtxt(printed.splitlines()), recorded[f"{name}/transform"], atol=2e-3)
 
 
+@pytest.mark.parametrize("name", ["three-layer", "two-layer", "deep"])
+def test_c_tapers_faint_patches(c_project, name):
+    model = natimg.load(stored.FOLDER / f"{name}.npz")
+    rows = stored.samples_for(name)[:20].reshape(20, -1) / 255
+    faint = np.float32(rows * np.geomspace(1e-3, 1, 20)[:, None])
+    model.export(c_project / "model")
+    faint.tofile(c_project / "patches")
+    printed = run(c_project, "build/respond", "model", "patches")
+    assert_allclose(np.loadtxt(printed.splitlines()), model.transform(faint), atol=1e-4)
+
+
 def test_c_refuses_damaged_files_or_runs_them_safely(c_project):
     network = small_network()
     for each in (network, replace(network, layer3=None), small_stack(), small_stack(np.float32)):
@@ -240,6 +251,14 @@ def test_the_shorthands_on_a_network(shorthands, rng):
         assert_fills(shorthands.gabor_grid, [network, code, 3, 0.2, 1.5, axis], tuning)
     for refused, code in [(network, 4), (network, -1), (replace(network, layer3=None), 3)]:
         assert shorthands.forward(refused, code, x, np.empty_like(x)) == NATCORE_INVALID
+
+
+def test_the_shorthands_taper_faint_patches(shorthands, rng):
+    plain, x = small_network(), rng.random((70, 9))
+    network = replace(plain, layer1=replace(plain.layer1, taper_contrast=2))
+    faint = natcore.forward(network, x, "y2")
+    assert faint.max() < 0.01 * natcore.forward(plain, x, "y2").max()
+    assert_fills(shorthands.forward, [network, 1, x], faint)
 
 
 @pytest.mark.parametrize("has_pooling", [True, False])

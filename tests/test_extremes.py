@@ -1,5 +1,7 @@
 """Extreme values give the right answer, or a message that names the cause."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,15 +94,25 @@ def test_inpainting_beside_no_data(noisy):
         ("f8", 1, 1e7),
     ],
 )
-def test_responses_are_free_of_scale(model, unseen, dtype, scale, offset):
+def test_responses_and_the_density_at_extreme_scales(model, unseen, dtype, scale, offset):
     patches = (unseen[:200].astype(float) * scale + offset).astype(dtype)
-    assert_allclose(model.transform(patches), model.transform(unseen[:200]), atol=0.01)
     assert_allclose(model.score_samples(patches), model.score_samples(unseen[:200]), atol=0.05)
+    if scale < 1:
+        assert not model.transform(patches).any()
+    elif scale > float(np.finfo(np.float32).max):
+        with pytest.raises(ValueError, match="a value beyond float32"):
+            model.transform(patches)
+    else:
+        strong = unseen[:200].std(axis=(1, 2)) > 1 / 255
+        assert_allclose(
+            model.transform(patches[strong]), model.transform(unseen[:200][strong]), atol=0.01
+        )
 
 
 @pytest.mark.parametrize("scale", [2.0**-70, 2.0**70])
-def test_so_are_the_kernels_and_the_gradient(model, unseen, scale):
+def test_the_kernels_and_the_gradient_are_free_of_scale(model, unseen, scale):
     rows, network = unseen[:100].reshape(100, -1), model.to_network()
+    network = replace(network, layer1=replace(network.layer1, taper_contrast=0))
     scaled = rows * np.float32(scale)
     assert_array_equal(natcore.forward(network, scaled), natcore.forward(network, rows))
     gradient = model.log_density_gradient(rows)

@@ -12,6 +12,8 @@ from release import models
 from release.records import STORED, assert_as_recorded, recorded
 
 NETWORK_HEADER_BYTES = 88
+# Bytes that the release's library passes over.
+MINOR_VERSION, TAPER_CONTRAST = slice(20, 24), slice(44, 48)
 
 
 @pytest.mark.parametrize("name", models.NAMES)
@@ -50,7 +52,9 @@ def test_exported_networks(name, tmp_path):
     model.export(tmp_path / "network")
     old, new = (STORED / f"{name}.network").read_bytes(), (tmp_path / "network").read_bytes()
     assert new == model.to_network().to_bytes()
-    assert new[:NETWORK_HEADER_BYTES] == old[:NETWORK_HEADER_BYTES]
+    header = bytearray(new[:NETWORK_HEADER_BYTES])
+    header[MINOR_VERSION] = header[TAPER_CONTRAST] = bytes(4)
+    assert header == old[:NETWORK_HEADER_BYTES]
     old_values, new_values = (
         np.frombuffer(content, model.weights1_.dtype, offset=NETWORK_HEADER_BYTES)
         for content in (old, new)

@@ -73,8 +73,9 @@ def test_units_layout_and_flat_patches_do_not_matter(model, unseen):
     read_only = levels.astype(np.float32)
     read_only.flags.writeable = False
     strided = np.repeat(levels, 2, axis=2)[:, :, ::2]
+    big_endian = (levels * np.uint16(257)).astype(">u2")
     for form in (levels, levels * np.uint16(257), read_only, np.asfortranarray(levels), strided,
-                 levels.reshape(200, 64), levels.tolist(), levels.astype(">u2")):  # fmt: skip
+                 levels.reshape(200, 64), levels.tolist(), big_endian):  # fmt: skip
         assert_allclose(model.transform(form), expected, atol=2e-3)
     flat = np.full((2, 8, 8), 0.3)
     assert not any(layer.any() for layer in (*model.responses(flat), model.transform(flat)))

@@ -22,6 +22,29 @@ NAME_SIZE = 16
 COEFFICIENTS = "coefficients"
 
 
+class Keys(NamedTuple):
+    """Those of one kind of layer, in the order in which its kernels read them."""
+
+    learned: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+
+
+KIND_KEYS = {
+    "gain": Keys(
+        fixed=("projection", "norm_factor", "mean"),
+        settings=("radius", "remove_dc", "taper_contrast"),
+    ),
+    "linear": Keys(learned=("weights",)),
+    "normalise": Keys(learned=("pool", "semisaturation")),
+    "pool": Keys(learned=("weights",)),
+    "rectify": Keys(settings=("softness",)),
+    "window": Keys(settings=("side", "stride")),
+}
+# The keys that may be left out, with the values that stand for their absence.
+OPTIONAL_KEYS = {"norm_factor": None, "mean": None, "taper_contrast": 0.0}
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """A layer's share of ``log p``: the sum of `phi` over its outputs t.
@@ -65,8 +88,9 @@ class Term:
 class Layer:
     """One layer of a `Stack`. `name` is that of its output, such as "y2".
 
-    The arrays and settings come in the order that natcore.h gives for the `kind`; their keys are
-    for people. A fixed array that is absent is None.
+    Arrays and settings are matched by key, in any order. A key that the `kind` does not have, or
+    one that it needs and is not given, raises a ValueError that lists its keys. A fixed array
+    that is absent is None.
 
     Examples
     --------
@@ -85,10 +109,12 @@ class Layer:
     name: str = ""
 
     def __post_init__(self) -> None:
-        if max(len(self.kind.encode()), len(self.name.encode())) >= NAME_SIZE:
-            raise ValueError(f"a layer's kind and name must be shorter than {NAME_SIZE} bytes")
-        if len(self.learned) + len(self.fixed) > MAX_ARRAYS or len(self.settings) > MAX_SETTINGS:
-            raise ValueError(f"a layer has at most {MAX_ARRAYS} arrays and {MAX_SETTINGS} settings")
+        if self.kind not in KIND_KEYS:
+            raise ValueError(f"kind must be one of {tuple(KIND_KEYS)}, got {self.kind!r}")
+        if len(self.name.encode()) >= NAME_SIZE:
+            raise ValueError(f"a layer's name must be shorter than {NAME_SIZE} bytes")
+        for group in Keys._fields:
+            object.__setattr__(self, group, _in_order(self.kind, group, getattr(self, group)))
         if absent := [key for key, array in self.learned.items() if array is None]:
             raise ValueError(f"only a fixed array can be None, and {absent[0]} is learned")
         for group in ("learned", "fixed"):
@@ -99,6 +125,16 @@ class Layer:
                 f"coefficients must have a row for each of {self.n_outputs} units, "
                 f"got shape {self.term.coefficients.shape}"
             )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from before keys were checked may have any, or too few. Those go by position."""
+        vars(self).update(state)
+        for group, keys in KIND_KEYS[self.kind]._asdict().items():
+            given = state[group]
+            if not given.keys() <= set(keys):
+                given = dict(zip(keys, given.values()))
+            absent = dict.fromkeys(keys, 0.0 if group == "settings" else None)
+            object.__setattr__(self, group, absent | given)
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -113,6 +149,19 @@ class Layer:
         if term is not None and COEFFICIENTS in arrays:
             term = replace(term, coefficients=arrays.pop(COEFFICIENTS))
         return replace(self, learned={**self.learned, **arrays}, term=term)
+
+
+def _in_order(kind: str, group: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """One of a layer's mappings, complete and in the order of `KIND_KEYS`."""
+    keys = getattr(KIND_KEYS[kind], group)
+    values = {**OPTIONAL_KEYS, **given}
+    faults = [f"has the unknown key {key!r}" for key in given if key not in keys]
+    faults += [f"lacks the key {key!r}" for key in keys if key not in values]
+    if faults:
+        groups = KIND_KEYS[kind]._asdict().items()
+        listed = "; ".join(f"{name}: {', '.join(own)}" for name, own in groups if own)
+        raise ValueError(f"{group} {faults[0]}. The keys of a {kind} layer are {listed}")
+    return {key: values[key] for key in keys}
 
 
 def _as_weights(key: str, array: ArrayLike | None) -> Array | None:
@@ -137,6 +186,7 @@ class Stack:
     """Layers that each take the output of the one before. ``log p`` is `constant` plus their terms.
 
     A sample for which the first layer gives only zeros is blank, and gives zeros in every layer.
+    If that layer is a `Gain` with a `taper_contrast`, outputs go to zero smoothly with contrast.
     The gradient in the first `n_fixed` layers is not computed, but set to zero.
 
     Examples
@@ -234,10 +284,16 @@ class Stack:
 
     def to_bytes(self) -> bytes:
         """The form that ``natcore_stack_view`` reads in C."""
-        is_double = self.dtype == np.float64
-        start = struct.pack("<8s3i4xd", b"NATCORE", 2, is_double, len(self.layers), self.constant)
+        start = exported_start(2, len(self.layers), self) + struct.pack("<d", self.constant)
         headers = map(_exported_header, self.layers)
         return b"".join([start, *headers, *map(little_endian, self._arrays())])
+
+
+def exported_start(version: int, count: int, stack: Stack) -> bytes:
+    """The first bytes of either version of an exported file. Minor version 1 adds the taper."""
+    is_double = stack.dtype == np.float64
+    minor_version = 1 if stack.layers[0].settings.get("taper_contrast") else 0
+    return struct.pack("<8s4i", b"NATCORE", version, is_double, count, minor_version)
 
 
 def _exported_header(layer: Layer) -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from natcore._arrays import MAX_SIZE, Array, checked, float_type, little_endian
-from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term
+from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term, exported_start
 
 
 def _settle(owner: object, name: str, dtype: DTypeLike, *shape: int | None) -> None:
@@ -32,6 +32,10 @@ class Gain:
     below its diagonal; without it nothing is scaled. With `remove_dc`, each row of both matrices
     must sum to zero. `from_whitening` sees to all that.
 
+    `taper_contrast` counts only in a stack's first layer. Where the root mean square of `v` is
+    below it, the stack's outputs are multiplied by ``3 * e**2 - 2 * e**3``, with
+    ``e = mean(v**2) / taper_contrast**2``. The log density does not depend on it.
+
     Examples
     --------
     >>> gain = natcore.Gain.from_whitening(np.eye(9)[:3], np.eye(9))
@@ -45,6 +49,7 @@ class Gain:
     radius: float = 1.0
     mean: Array | None = None
     remove_dc: bool = False
+    taper_contrast: float = 0.0
 
     def __post_init__(self) -> None:
         dtype = float_type(self.projection)
@@ -53,6 +58,10 @@ class Gain:
         _settle(self, "mean", dtype, self.projection.shape[1])
         if self.norm_factor is not None and np.tril(self.norm_factor, -1).any():
             raise ValueError("norm_factor must be zero below its diagonal")
+        if not 0 <= self.taper_contrast < np.inf:
+            raise ValueError(
+                f"taper_contrast must be finite and not negative, got {self.taper_contrast}"
+            )
 
     @classmethod
     def from_whitening(
@@ -89,7 +98,11 @@ class Gain:
                 "norm_factor": self.norm_factor,
                 "mean": self.mean,
             },
-            settings={"radius": self.radius, "remove_dc": bool(self.remove_dc)},
+            settings={
+                "radius": self.radius,
+                "remove_dc": bool(self.remove_dc),
+                "taper_contrast": self.taper_contrast,
+            },
             name=name,
         )
 
@@ -143,25 +156,37 @@ class Network:
             ]
         return Stack(layers)
 
-    def to_bytes(self) -> bytes:
-        """The form that ``natcore_network_view`` reads in C."""
+    @property
+    def _float32_taper_contrast(self) -> float:
+        """As a ``natcore_network`` and its file hold it."""
+        single, contrast = np.finfo(np.float32), self.layer1.taper_contrast
+        if contrast and not float(single.tiny) <= contrast <= float(single.max):
+            raise ValueError(
+                f"in C a network holds taper_contrast as float32, which {contrast:g} does not fit: "
+                "use the model's to_stack() instead"
+            )
+        return contrast
 
-        def header(gain: Gain | None) -> bytes:
+    def to_bytes(self) -> bytes:
+        """The form that ``natcore_stack_view`` and ``natcore_network_view`` read in C."""
+
+        def header(gain: Gain | None, taper_contrast: float = 0.0) -> bytes:
             if gain is None:
                 return bytes(32)
             n_outputs, n_inputs = gain.projection.shape
             n_norm = 0 if gain.norm_factor is None else len(gain.norm_factor)
             flags = bool(gain.remove_dc), gain.mean is not None
-            return struct.pack("<5i4xd", n_inputs, n_outputs, n_norm, *flags, gain.radius)
+            settings = taper_contrast, gain.radius
+            return struct.pack("<5ifd", n_inputs, n_outputs, n_norm, *flags, *settings)
 
         def matrices(gain: Gain | None) -> list[Array | None]:
             return [] if gain is None else [gain.mean, gain.projection, gain.norm_factor]
 
         arrays = [*matrices(self.layer1), self.pooling, *matrices(self.layer3)]
-        is_double = self.pooling.dtype == np.float64
-        start = struct.pack("<8s3i4x", b"NATCORE", 1, is_double, len(self.pooling))
+        start = exported_start(1, len(self.pooling), self._stack)
+        gains = header(self.layer1, self._float32_taper_contrast), header(self.layer3)
         values = [little_endian(array) for array in arrays if array is not None]
-        return b"".join([start, header(self.layer1), header(self.layer3), *values])
+        return b"".join([start, *gains, *values])
 
 
 @dataclass(frozen=True, eq=False)

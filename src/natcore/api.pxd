@@ -29,6 +29,7 @@ cdef extern from "natcore.h" nogil:
     ctypedef struct natcore_network:
         natcore_gain layer1
         int n_pools
+        float taper_contrast
         const void *pooling
         natcore_gain layer3
 

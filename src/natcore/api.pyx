@@ -71,6 +71,7 @@ cdef natcore_network view_network(object network) except *:
     memset(&view, 0, sizeof(view))
     view.layer1 = view_gain(network.layer1)
     view.n_pools = len(network.pooling)
+    view.taper_contrast = network._float32_taper_contrast
     view.pooling = start_of(network.pooling)
     if network.layer3 is not None:
         view.layer3 = view_gain(network.layer3)
@@ -141,7 +142,7 @@ cdef int view_stack(object stack, natcore_stack *view) except -1:
     if n_sound < view.n_layers:
         raise ValueError(
             f"layers[{n_sound}] is no {stack.layers[n_sound].kind!r} layer that natcore knows: "
-            "check its kind, and the number and shapes of its arrays"
+            "check its sizes, its settings and the shapes of its arrays"
         )
     return 0
 

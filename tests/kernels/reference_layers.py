@@ -9,10 +9,13 @@ import reference
 STEP = 1e-6
 
 
-def gain(x, projection, norm_factor, mean, radius, remove_dc):
-    centred = x - x.mean(axis=1, keepdims=True) if remove_dc else x
-    if mean is not None:
-        centred = centred - mean
+def centered(x, mean, remove_dc):
+    less_own = x - x.mean(axis=1, keepdims=True) if remove_dc else x
+    return less_own if mean is None else less_own - mean
+
+
+def gain(x, projection, norm_factor, mean, radius, remove_dc, taper_contrast):
+    centred = centered(x, mean, remove_dc)
     if norm_factor is None:
         return centred @ projection.T
     norms = np.linalg.norm(centred @ norm_factor.T, axis=1, keepdims=True)
@@ -55,6 +58,14 @@ def outputs(stack, x):
     for layer in stack.layers[1:]:
         found.append(np.where(is_blank, 0, forward(layer, found[-1])))
     return found
+
+
+def tapered_outputs(stack, x):
+    """The last layer's, as the kernels return them, for a first layer that has a taper."""
+    first = stack.layers[0]
+    v = centered(x, first.fixed["mean"], first.settings["remove_dc"])
+    contrast = np.sqrt(np.mean(v**2, axis=1, keepdims=True)) / first.settings["taper_contrast"]
+    return np.where(contrast < 1, 3 * contrast**4 - 2 * contrast**6, 1) * outputs(stack, x)[-1]
 
 
 def log_density(stack, x):

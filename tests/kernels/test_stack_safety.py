@@ -37,17 +37,16 @@ def denoise(**options):
         (lambda: Stack([FILTERS, FILTERS]), "9 inputs cannot follow .* 4 outputs"),
         (lambda: Stack([FILTERS, pool(np.ones((2, 4), np.float32))]), "all float32"),
         (lambda: Stack([FILTERS], n_fixed=-1), "n_fixed"),
-        (lambda: Layer("linear", 3, 3, name="n" * 16), "shorter than 16"),
+        (lambda: rectify(3, name="n" * 16), "shorter than 16"),
         (lambda: Layer("linear", 3, 3, learned={"weights": None}), "weights"),
         (lambda: Layer("linear", 3, 3, learned={"weights": np.ones((3, 3, 1))}), "or a matrix"),
-        (lambda: Layer("linear", 3, 3, fixed=dict.fromkeys("abcdefg")), "at most 6 arrays"),
-        (lambda: Layer("linear", 3, 3, settings=dict.fromkeys("abcdefghi", 0)), "8 settings"),
         (lambda: rectify(3, term=Term("log", np.ones((2, 1)))), "each of 3 units"),
         (lambda: Term("cosine", np.ones((2, 1))), "phi must be one of"),
         (lambda: Term("scaled threshold", np.ones((2, 1))), r"shape \(any, 2\)"),
         (lambda: Term("spline", np.ones((2, 0))), "32 slopes"),
         (lambda: Term("spline", np.ones((2, 3)), knot_spacing=np.nan), "knot_spacing"),
-        (lambda: run(FILTERS, Layer("convolve", 4, 4)), r"layers\[1\] is no 'convolve' layer"),
+        (lambda: Layer("convolve", 4, 4), "kind must be one of .*'pool'.*, got 'convolve'"),
+        (lambda: natcore.Gain(np.eye(3), taper_contrast=-1), "taper_contrast must be finite"),
         (lambda: run(rectify(0)), r"layers\[0\]"),
         (lambda: run(rectify(-2)), r"layers\[0\]"),
         (lambda: run(rectify(3, softness=-1)), r"layers\[0\]"),
@@ -76,9 +75,6 @@ def misshapen(layer):
     """The layer with one fault at a time."""
     yield replace(layer, n_inputs=layer.n_inputs + 1)
     yield replace(layer, n_outputs=layer.n_outputs + 1)
-    yield replace(layer, learned={**layer.learned, "extra": np.ones(3)})
-    if layer.learned:
-        yield replace(layer, learned={})
     for group in ("learned", "fixed"):
         arrays = getattr(layer, group)
         for key, array in arrays.items():
@@ -105,7 +101,8 @@ def test_an_array_that_was_swapped_after_the_stack_was_made(weights):
 
 
 def test_a_stored_layer_of_an_unknown_kind():
-    arrays = stack_to_arrays(Stack([Layer("convolve", 4, 4)]))
+    arrays = stack_to_arrays(Stack([FILTERS]))
+    arrays["outline"] = np.array(str(arrays["outline"]).replace("linear", "convolve"))
     with pytest.raises(ValueError, match="no 'convolve' layer"):
         stack_from_arrays(arrays)
 

@@ -51,9 +51,11 @@ def _onnx(model: Any, arguments: Namespace) -> bytes:
 
 
 def _matlab(model: Any, _: Namespace) -> bytes:
-    inner, derived = inner_model(model), {}
+    inner = inner_model(model)
+    derived: dict[str, Any] = {}
     if isinstance(inner, LayeredModel):
         derived = {"filters": inner.filters_, "features": inner.features_}
+        derived["taper_contrast"] = inner._preprocessing.taper_contrast
     has_patch = inner._geometry is not None and not isinstance(inner, DeepPrior)
     return matlab_bytes(model._saved(), inner._patch if has_patch else None, derived)
 

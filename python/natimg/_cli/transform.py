@@ -24,7 +24,6 @@ from natimg._data.images import ImageSet
 from natimg._data.places import why_left_out
 from natimg._models.layered import LayeredModel
 from natimg._models.sweep import SMALLER, Sweep, check_pooling, check_sliding
-from natimg.analysis._layers import from_samples
 
 _ROWS_AT_ONCE = 16_384
 _LONGEST_STEM = 50  # letters, of up to four bytes
@@ -35,20 +34,13 @@ Scenes = list[tuple[range, Sweep]]
 
 def transform(arguments: Namespace) -> None:
     model = open_layered(arguments.model)
-    layer = arguments.layer or f"y{model._depth}"
-    names = model._energy().names
-    if layer not in names:
-        raise ValueError(
-            f"{arguments.model} has {model._depth} layers, and no output {layer}: "
-            f"choose a number, or one of {', '.join(names)}"
-        )
-    stack = from_samples(model, layer)
+    stack = model._up_to(arguments.layer)
     _settle_arguments(arguments)
     if _wants_tiles(arguments) and model._geometry is None:
         saved = _save_vectors(arguments, model, stack)
     else:
         saved = _save_for_images(arguments, model, stack)
-    say(arguments, f"saved {saved} of {layer} to {arguments.out}")
+    say(arguments, f"saved {saved} of {stack.names[-1]} to {arguments.out}")
 
 
 def _wants_tiles(arguments: Namespace) -> bool:

@@ -17,8 +17,8 @@ _OVER_PIXELS = ("whitening", "mean", "filters", "features")  # along their last 
 _LEFT_OUT = ("history_", "feature_names_in_", "patch_shape_")
 
 
-def matlab_bytes(model: Saved, patch: Geometry | None, derived: dict[str, Array]) -> bytes:
-    """`derived` has further arrays, by name."""
+def matlab_bytes(model: Saved, patch: Geometry | None, derived: dict[str, Any]) -> bytes:
+    """`derived` has further arrays and scalars, by name."""
     variables = _variables(model) | derived
     if patch is not None:
         numbers = np.arange(patch.size).reshape(patch.full_shape)

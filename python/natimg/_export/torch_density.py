@@ -47,7 +47,7 @@ class DensityModule(PatchModule):
         if self.mean_mixture is not None:
             total = total + _log_mixture(self.mean_mixture, samples.mean(-1))
         if self.norm_mixture is not None:
-            log_norm, pools = _log_norms(modelled), self.stack(samples, "y2")
+            log_norm, pools = _log_norms(modelled), self.stack.untapered(samples, "y2")
             total = total + _log_mixture(self.norm_mixture, log_norm, pools)
             total = total - modelled.shape[-1] * log_norm
         if self.rest_mixture is not None:

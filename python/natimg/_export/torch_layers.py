@@ -15,6 +15,7 @@ import natcore
 from natimg._base.types import Array
 from natimg._layers.kinds import WITH_WINDOW
 from natimg._layers.stacks import layer_keys
+from natimg._layers.taper import taper
 from natimg._layers.window import Window
 
 _SHARPNESS = 4  # of the threshold
@@ -64,12 +65,15 @@ class TorchLayer(nn.Module):
 # ---- Kinds ----
 
 
-def _gain(layer: TorchLayer, x: Tensor) -> Tensor:
+def _centered(layer: TorchLayer, x: Tensor) -> Tensor:
     if layer.settings["remove_dc"]:
         x = x - x[..., :1]  # which makes a flat sample exactly zero
         x = x - x.mean(-1, keepdim=True)
-    if layer.mean is not None:
-        x = x - layer.mean
+    return x if layer.mean is None else x - layer.mean
+
+
+def _gain(layer: TorchLayer, x: Tensor) -> Tensor:
+    x = _centered(layer, x)
     if layer.norm_factor is None:
         return linear(x, layer.projection)
     # The result ignores the scale, so take one whose squares neither overflow nor vanish.
@@ -174,7 +178,15 @@ class TorchStack(nn.Module):
             yield name, layer, x
 
     def forward(self, x: Tensor, name: str) -> Tensor:
-        """The output of that name."""
+        """The output of that name, which goes to zero with the contrast of `x`."""
+        outputs = self.untapered(x, name)
+        first = next(self.children())
+        if contrast := first.settings.get("taper_contrast"):
+            return outputs * taper(_centered(first, x) / contrast)
+        return outputs
+
+    def untapered(self, x: Tensor, name: str) -> Tensor:
+        """The same output as the next layer and the terms see it."""
         for own_name, _, outputs in self._outputs(x):
             if own_name == name:
                 return outputs

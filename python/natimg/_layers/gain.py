@@ -23,6 +23,7 @@ def gain_of(layer: natcore.Layer) -> natcore.Gain:
         radius=layer.settings["radius"],
         mean=layer.fixed["mean"],
         remove_dc=bool(layer.settings["remove_dc"]),
+        taper_contrast=layer.settings["taper_contrast"],
     )
 
 

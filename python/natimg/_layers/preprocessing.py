@@ -11,6 +11,7 @@ from natimg._base.types import Array
 from natimg._data.rows import without_flat
 from natimg._layers.stacks import folded
 from natimg._layers.support import Support
+from natimg._layers.taper import taper_contrast, taper_of_rows
 from natimg._layers.whitening import Whitening
 
 # Where preprocessed samples lie, and the noise that goes with that:
@@ -41,6 +42,17 @@ class Preprocessing:
     def gain(self) -> natcore.Gain:
         return self.whitening.gain(self.n_components, self.n_norm)
 
+    @property
+    def taper_contrast(self) -> float:
+        """0 if the norm is not fixed, since responses then fall with contrast by themselves."""
+        return taper_contrast(self.whitening) if self.n_norm else 0.0
+
+    def taper(self, rows: Array) -> Array:
+        """A column with the factor on each raw sample's responses."""
+        if not self.taper_contrast:
+            return np.ones((len(rows), 1), rows.dtype)
+        return taper_of_rows(rows, self.whitening)
+
     def reordered(self, order: Array) -> "Preprocessing":
         """The same, with the kept components in another order."""
         rows = np.concatenate([order, np.arange(self.n_components, self.whitening.rank)])
@@ -60,13 +72,17 @@ class Preprocessing:
     def apply(self, rows: Array) -> Array:
         return natcore.gain_control(self.gain, rows)
 
-    def under(self, stack: natcore.Stack) -> natcore.Stack:
-        """The whole way from raw samples through `stack`."""
-        return replace(stack, layers=[self.gain.to_layer("x"), *stack.layers])
+    def under(self, stack: natcore.Stack, *, tapered: bool = True) -> natcore.Stack:
+        """The whole way from raw samples through `stack`. Training takes it without the taper."""
+        first = self.gain.to_layer("x")
+        if tapered:
+            settings = {**first.settings, "taper_contrast": self.taper_contrast}
+            first = replace(first, settings=settings)
+        return replace(stack, layers=[first, *stack.layers])
 
-    def before(self, stack: natcore.Stack) -> natcore.Stack:
+    def before(self, stack: natcore.Stack, *, tapered: bool = True) -> natcore.Stack:
         """The same, folded."""
-        return folded(self.under(stack))
+        return folded(self.under(stack, tapered=tapered))
 
     def usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""

@@ -4,13 +4,14 @@ The papers number their layers by the outputs that they study: "y1", "y2" and so
 those lie several of a stack's layers: gain control ("z2"), filters ("drive3") and a rectifier.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
 from natimg._layers.gain import Gain, gain_of
 from natimg._layers.kinds import WITH_WINDOW
@@ -25,13 +26,28 @@ def depth(stack: natcore.Stack) -> int:
 
 
 def output_named(stack: natcore.Stack, layer: int | str | None) -> str:
-    """The name of an output, given that name, its layer's number, or None for the top."""
-    if isinstance(layer, str):
-        check_choice("layer", layer, stack.names)
-        return layer
-    number = depth(stack) if layer is None else layer
-    check_count("layer", number, depth(stack))
-    return f"y{number}"
+    """The name of the stack's output that `layer` stands for."""
+    return resolve_layer(layer, stack.names)
+
+
+def resolve_layer(layer: int | str | None, names: Sequence[str]) -> str:
+    """One of `names`, given that name, its layer's number, or None for the top."""
+    numbers = [layer_of(name) for name in names if name.startswith("y")]
+    if layer is None:
+        return f"y{numbers[-1]}"
+    is_number = isinstance(layer, Integral) and not isinstance(layer, bool)
+    name = f"y{layer}" if is_number else layer
+    if not isinstance(name, str) or name not in names:
+        raise ValueError(
+            f"this model has {numbers[-1]} layers, and layer must be a whole number from "
+            f"{numbers[0]} to {numbers[-1]}, or one of {', '.join(map(repr, names))}; got {layer!r}"
+        )
+    return name
+
+
+def layer_of(name: str) -> int:
+    """The number of a layer, from the name of its output: 2 for "y2"."""
+    return int(name.removeprefix("y"))
 
 
 def layer_keys(stack: natcore.Stack) -> list[str]:

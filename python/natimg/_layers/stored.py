@@ -26,6 +26,9 @@ def stack_to_arrays(stack: natcore.Stack) -> dict[str, Array]:
 
 def _outline(layer: natcore.Layer) -> dict[str, Any]:
     term = layer.term
+    settings = {key: float(value) for key, value in layer.settings.items()}
+    if not settings.get("taper_contrast"):  # a model's own follows from its variances
+        settings.pop("taper_contrast", None)
     return {
         "kind": layer.kind,
         "name": layer.name,
@@ -33,7 +36,7 @@ def _outline(layer: natcore.Layer) -> dict[str, Any]:
         "n_outputs": layer.n_outputs,
         "learned": list(layer.learned),
         "fixed": {key: array is not None for key, array in layer.fixed.items()},
-        "settings": {key: float(value) for key, value in layer.settings.items()},
+        "settings": settings,
         "term": None if term is None else {"phi": term.phi, "knot_spacing": term.knot_spacing},
     }
 

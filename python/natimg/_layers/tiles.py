@@ -12,6 +12,7 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
+from natimg._layers.linear import linear
 from natimg._layers.window import field_side, total_stride
 
 _TILE = 512  # pixels along a side, without the overlap
@@ -72,7 +73,7 @@ def _own_log_p(stack: natcore.Stack, image: Array, rows: _Span, columns: _Span) 
         stride = total_stride(below)
         maps = natcore.evaluate_images(below, tile, maps=True).maps[0]
         outputs = maps[rows.inner(stride), columns.inner(stride)].reshape(-1, layer.n_outputs)
-        identity = {"weights": np.eye(layer.n_outputs, dtype=stack.dtype)}
-        term = replace(layer, kind="linear", n_inputs=layer.n_outputs, learned=identity)
+        identity = np.eye(layer.n_outputs, dtype=stack.dtype)
+        term = replace(linear(identity), term=layer.term)
         total += natcore.log_density(natcore.Stack([term]), outputs).sum(dtype=float)
     return total

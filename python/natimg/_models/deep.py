@@ -45,9 +45,9 @@ class DeepModel(LayeredModel):
         Noise-contrastive estimation against the paper's noise; conditional NCE, against noisy
         copies of the data; or denoising score matching.
     gain_control : {"fixed", "learned"}
-        "fixed" whitens each layer's input and fixes its norm, so contrast has no effect. "learned"
-        divides each filter by a learned pool of the others and a semi-saturation constant.
-        Responses then grow with contrast and saturate, and patches must keep their units.
+        "fixed" whitens each layer's input and fixes its norm, so contrast has no effect unless a
+        patch is nearly blank. "learned" divides each filter by a learned pool of the others and a
+        semi-saturation constant. Responses then grow with contrast and saturate.
     remove_dc : bool
         Remove each sample's own mean. Otherwise the mean of the data is removed.
     noise_ratio : float

@@ -110,11 +110,11 @@ class DeepPrior(Estimator):
         score = evaluate_in_tiles(self._form(pixels.shape[2]), pixels, "score")
         return score.reshape(as_numbers(image).shape) / np.float64(sigma)
 
-    def feature_maps(self, image: Any, layer: int | None = None, *, sigma: float) -> Array:
+    def feature_maps(self, image: Any, layer: int | str | None = None, *, sigma: float) -> Array:
         """A layer's outputs as (units, rows, columns), for an image as in `log_density`.
 
-        Layers count from 1, and the default is the top. Places are 2 pixels apart up to layer 3,
-        4 up to layer 5, and then 8.
+        `layer` counts from 1, or names an output; the default is the top. Places are 2 pixels
+        apart up to layer 3, 4 up to layer 5, and then 8.
         """
         pixels = self._in_noise_units(image, sigma)
         stack = self._up_to(layer, pixels.shape[2])
@@ -175,7 +175,7 @@ class DeepPrior(Estimator):
             raise ValueError("this prior was fitted to grey crops, and has no colour form")
         return stack
 
-    def _up_to(self, layer: int | None, n_channels: int) -> natcore.Stack:
+    def _up_to(self, layer: int | str | None, n_channels: int) -> natcore.Stack:
         stack = self._form(n_channels)
         return stack.up_to(output_named(stack, layer))
 

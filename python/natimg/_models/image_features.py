@@ -62,7 +62,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         self,
         model: LayeredModel | PathLike = "three-layer",
         *,
-        layer: int | None = None,
+        layer: int | str | None = None,
         grid: int = 2,
         pooling: Pooling = "mean",
         stride: int = 1,

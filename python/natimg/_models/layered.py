@@ -23,7 +23,7 @@ from natimg._data.narrowing import Free
 from natimg._data.rows import Rows
 from natimg._export.extras import require
 from natimg._layers.preprocessing import Domain, Preprocessing
-from natimg._layers.stacks import depth, layer_named, output_named, weights_of
+from natimg._layers.stacks import depth, folded, layer_named, output_named, weights_of
 from natimg._layers.whitening import Whitening
 from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
@@ -127,15 +127,20 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def _stack(self) -> natcore.Stack:
         """The whole way from raw samples, folded."""
+        return self._unfolded_and_folded()[1]
+
+    def _unfolded_and_folded(self) -> tuple[natcore.Stack, natcore.Stack]:
+        def build() -> tuple[natcore.Stack, natcore.Stack]:
+            unfolded = self._preprocessing.under(deepcopy(self._energy()))
+            return unfolded, folded(unfolded)
+
         state = self._preprocessing_state()
         for name, value in self._fitted().items():
             if isinstance(value, natcore.Stack):
                 state += _state_of(value)
             elif name not in ("whitening_", "history_"):
                 state.append(value)
-        return cached(
-            self, "stack", state, lambda: self._preprocessing.before(deepcopy(self._energy()))
-        )
+        return cached(self, "stack", state, build)
 
     @property
     def _depth(self) -> int:
@@ -151,14 +156,20 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             return None
         return -term.coefficients[:, 0]
 
-    def _input(self, X: Any, free: Free | None = None) -> Rows:
+    def _input(self, X: Any) -> Rows:
         self._check_fitted()
-        return self._rows(X, self.whitening_.dtype, self._free if free is None else free)
+        return self._rows(X, self.whitening_.dtype, self._free)
+
+    def _density_input(self, X: Any) -> Rows:
+        """Unlike responses, the density after gain control does not depend on a sample's scale."""
+        self._check_fitted()
+        fixes_norm = self._domain in ("sphere", "rescaled", "ball")
+        free = self._free._replace(scale=self._removes_dc and fixes_norm)
+        return self._rows(X, self.whitening_.dtype, free)
 
     @property
     def _free(self) -> Free:
-        fixes_norm = self._domain in ("sphere", "rescaled", "ball")
-        return Free(offset=self._removes_dc, scale=self._removes_dc and fixes_norm)
+        return Free(offset=self._removes_dc)
 
     @property
     def _patch(self) -> Geometry:
@@ -167,14 +178,17 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             raise ValueError(f"this model's {self.n_features_in_} inputs are not an image")
         return self._geometry
 
-    def _up_to(self, layer: int | None) -> natcore.Stack:
-        stack = self._stack()
-        if layer is None:
-            return stack
-        check_count("layer", layer, depth(stack))
-        return stack.up_to(f"y{layer}")
+    def _up_to(self, layer: int | str | None) -> natcore.Stack:
+        """The whole way from raw samples to that output, folded."""
+        unfolded, stack = self._unfolded_and_folded()
+        name = output_named(unfolded, layer)
+        if name in stack.names:
+            return stack.up_to(name)
+        return folded(unfolded.up_to(name))  # folding the whole stack loses this output
 
-    def _sweep(self, footage: Footage, layer: int | None, stride: int, padding: Padding) -> Sweep:
+    def _sweep(
+        self, footage: Footage, layer: int | str | None, stride: int, padding: Padding
+    ) -> Sweep:
         check_sliding(stride, padding)
         strides = int(stride), int(stride)
         sweep = Sweep(self._up_to(layer), self._patch, self._free, footage, strides, padding)
@@ -186,7 +200,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return footage_of(image, self._patch, self._reading)
 
     def _held_out(self, X: Any) -> Array:
-        rows = self._input(X)
+        rows = self._density_input(X)
         return held_out_samples(self._preprocessing, rows)
 
     def _outline(self) -> str:
@@ -219,8 +233,12 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def _n_features_out(self) -> int:
         return self._energy().n_outputs
 
-    def transform(self, X: Any, layer: int | None = None) -> Array:
-        """A layer's outputs, (n, units). Layers count from 1, and the default is the top one.
+    def transform(self, X: Any, layer: int | str | None = None) -> Array:
+        """A layer's outputs, (n, units).
+
+        `layer` counts from 1, or names an output, such as "y2" or "drive3". The default is the top.
+        With fixed gain control, outputs taper to zero below 1.5% of the training samples' RMS
+        contrast, so give samples in the units of training. uint8 and uint16 are scaled to 0 to 1.
 
         Examples
         --------
@@ -232,7 +250,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def feature_maps(
         self,
         image: Any,
-        layer: int | None = None,
+        layer: int | str | None = None,
         stride: int = 1,
         padding: Padding = "valid",
         *,
@@ -248,8 +266,8 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         image : (height, width) or (height, width, channels) array, tensor, PIL image, or path
             A clip or stack has one more axis first. A file is read as the model's own images were.
             A grey model takes the luminance of RGB, and an RGB model repeats grey in each channel.
-        layer : int, optional
-            Counted from 1; by default the top.
+        layer : int or str, optional
+            Counted from 1, or the name of an output such as "drive3"; by default the top.
         stride : int
             Pixels between windows.
         padding : {"valid", "same"}
@@ -292,24 +310,27 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         x = rows.evaluate(self._preprocessing.apply)
         names = [name for name in energy.names if name.startswith(("y", "z"))]
         preprocessed = Rows(x, x.dtype)
-        outputs = {
+        outputs = {"x": x} | {
             name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
             for name in names
         }
-        return _responses({"x": x, **outputs})
+        taper = rows.evaluate(self._preprocessing.taper)
+        for values in outputs.values():
+            values *= taper
+        return _responses(outputs)
 
     # ---- The density ----
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each preprocessed sample, up to a constant."""
-        return self._input(X).evaluate(partial(natcore.log_density, self._stack()))
+        return self._density_input(X).evaluate(partial(natcore.log_density, self._stack()))
 
     def log_density_gradient(self, X: Any) -> Array:
         """The gradient of `score_samples` in each sample's own values, shaped like X.
 
         It passes through whitening and gain control, and is zero for a flat patch.
         """
-        rows, stack = self._input(X, Free(offset=self._removes_dc)), self._stack()
+        rows, stack = self._input(X), self._stack()
         gradient = rows.evaluate(lambda chunk: natcore.score(stack, chunk)[1])
         return gradient.reshape(len(rows), *rows.sample_shape)
 

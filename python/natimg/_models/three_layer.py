@@ -19,7 +19,7 @@ from natimg._layers.linear import linear
 from natimg._layers.pool import pool
 from natimg._layers.preprocessing import Domain
 from natimg._layers.rectify import rectify
-from natimg._layers.stacks import as_network, weights_of
+from natimg._layers.stacks import as_network, layer_of, resolve_layer, weights_of
 from natimg._layers.whitening import Whitening
 from natimg._models.estimator import RandomState
 from natimg._models.layered import CURVE_MODES, LayeredModel
@@ -241,17 +241,18 @@ class ThreeLayerModel(LayeredModel):
 
     # ---- What only this model has ----
 
-    def score_samples(self, X: Any, *, layer: Literal[2, 3] | None = None) -> Array:
+    def score_samples(self, X: Any, *, layer: int | str | None = None) -> Array:
         """The log density of each preprocessed patch, relative to the noise's.
 
         By default it is the joint density of layers 2 and 3 (the paper's eq. 7). `layer` picks
-        eq. 5 or 6. Each has its own fitted constant, so zero is even odds of data against noise.
+        eq. 5 (2 or "y2") or eq. 6 (3 or "y3"). Each has its own fitted constant, so zero is even
+        odds of data against noise.
         """
-        check_choice("layer", layer, (None, 2, 3))
         if layer is None:
             return super().score_samples(X)
-        rows = self._input(X)
-        stack = self._preprocessing.before(self._layers().density(layer))
+        number = layer_of(resolve_layer(layer, ("y2", "y3")))
+        rows = self._density_input(X)
+        stack = self._preprocessing.before(self._layers().density(number))
         return rows.evaluate(partial(natcore.log_density, stack))
 
     def score(self, X: Any, y: None = None) -> float:

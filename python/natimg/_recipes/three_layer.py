@@ -184,7 +184,7 @@ class ThreeLayerRecipe:
         return best_offset(density, probe, self.trainer.noise_like(key, probe))
 
     def _from_patches(self, stack: natcore.Stack) -> Callable[[Array], Array]:
-        whole = self.trainer.preprocessing.before(stack)
+        whole = self.trainer.preprocessing.before(stack, tapered=False)
         return lambda rows: natcore.forward(whole, without_flat(rows))
 
     def _add_upper(self, title: Title, lower: natcore.Stack) -> ThreeLayers:

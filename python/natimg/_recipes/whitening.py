@@ -65,7 +65,7 @@ def fit_preprocessing(
             f"(n_features = {train.n_features}) have only {most} dimensions{once}"
         )
     run.say(f"whitening {len(train):,} samples")
-    # No mean image is subtracted from patches, so that responses do not depend on their units.
+    # No mean image is subtracted from patches, so that gain control can remove their contrast.
     found = fit_whitening(run, "whitening", train, remove_dc=remove_dc, remove_mean=not remove_dc)
     if (n_components or 1) > found.rank:
         raise ValueError(

@@ -78,7 +78,7 @@ def _lower(found: Findings) -> Parts:
         f"small window, like a simple cell's field. {_size(found)}",
         on_sheet(plot.images, model.features_[:_MOST_TILES].reshape(shape), signed=True),
     )
-    x = found.responses.x[_examples(found)]
+    x = found.preprocessed[_examples(found)]
     after = (x @ model._preprocessing.whitening.inverse[: x.shape[1]]).reshape(shape)
     yield (
         "preprocessing",
@@ -301,7 +301,7 @@ def _samples(found: Findings) -> Part:
     """Far above the data's densities lie narrow modes, which chains find late and never leave."""
     model, rng = found.model, np.random.default_rng(0)
     energy, shape = model._energy(), (-1, *model._patch.shape)
-    levels = natcore.log_density(energy, found.responses.x)
+    levels = natcore.log_density(energy, found.preprocessed)
     for share in _CEILINGS:
         ceiling = np.full((1, 2), np.quantile(levels, share))
         density = tempered(density_of(energy), ceiling)

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import natcore
-from natimg._base.limits import check_choice, check_count
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
 from natimg._layers.gain import gain_of
+from natimg._layers.stacks import layer_of, resolve_layer
 from natimg._models.layered import LayeredModel, check_layered
 
 # A number from 1, or the name of an output, such as "y2" or "drive3".
@@ -50,13 +49,11 @@ def learns_gain(model: LayeredModel) -> bool:
 
 def output_name(model: LayeredModel, layer: Layer | None, *, rectified: bool = True) -> str:
     """None is the top layer. Unless `rectified`, an upper layer's number means its drive."""
-    depth = depth_of(model)
-    if isinstance(layer, str):
-        check_choice("layer", layer, (*model._energy().names, POOL))
-        return layer
-    number = depth if layer is None else layer
-    check_count("layer", number, depth)
-    return f"y{number}" if rectified or number < FIRST_UPPER else f"drive{number}"
+    depth_of(model)
+    name = resolve_layer(layer, (*model._energy().names, POOL))
+    if rectified or isinstance(layer, str) or layer_of(name) < FIRST_UPPER:
+        return name
+    return f"drive{layer_of(name)}"
 
 
 def layer_number(model: LayeredModel, layer: Layer | None, lowest: int = 1) -> int:
@@ -67,20 +64,8 @@ def layer_number(model: LayeredModel, layer: Layer | None, lowest: int = 1) -> i
             f"this needs a ThreeLayerModel, or a DeepModel with a layer {lowest}; "
             f"this model has {depth} layers"
         )
-    if isinstance(layer, str):
-        check_choice("layer", layer, [f"y{number}" for number in range(lowest, depth + 1)])
-        return int(layer.removeprefix("y"))
-    number = depth if layer is None else layer
-    check_count("layer", number, depth, low=lowest)
-    return int(number)
-
-
-def from_samples(model: LayeredModel, name: str) -> natcore.Stack:
-    """The whole way from raw samples to that output, folded."""
-    whole = model._stack()
-    if name in whole.names:
-        return whole.up_to(name)
-    return model._preprocessing.before(model._energy().up_to(name))  # it was folded away
+    names = [f"y{number}" for number in range(lowest, depth + 1)]
+    return layer_of(resolve_layer(layer, names))
 
 
 class UpperFilters(NamedTuple):

@@ -63,7 +63,7 @@ def best_images(
     (50, 4, 32, 32)
     """
     if isinstance(target, LayeredModel):
-        responses = target.transform(patches, layer_number(target, layer))
+        responses = target.transform(patches, layer)
         patches = as_samples(patches)
     else:
         patches = as_numbers(patches)

@@ -22,7 +22,6 @@ from natimg.analysis._layers import (
     POOL,
     Layer,
     Shape,
-    from_samples,
     learns_gain,
     output_name,
     patch_of,
@@ -139,17 +138,21 @@ def _module_subject(
 
 def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackSubject:
     patch = patch_of(model)
-    stack = from_samples(model, "y2" if name == POOL else name)
+    stack = model._up_to("y2" if name == POOL else name)
     first = stack.layers[0]
     arrays: dict[str, Any] = dict(first.fixed)
+    amplitude = _natural_amplitude(model)  # what a stimulus of 1 stands for, in the model's units
+    strength = abs(contrast * amplitude) or amplitude  # at a contrast of 0, all stimuli are blank
+    settings = {**first.settings, "taper_contrast": first.settings["taper_contrast"] / strength}
     if learns_gain(model):
-        contrast = contrast * _natural_amplitude(model)
+        contrast = contrast * amplitude
     if model._preprocessing.domain in ("sphere", "own sphere"):
         # Stimuli are drawn on the mean image, if there is one. About zero, it would swamp them.
         arrays["mean"] = None
     # Fixed gain control would undo a change of contrast, so it is made afterwards.
     arrays["projection"] = arrays["projection"] * float(contrast)
-    return StackSubject(patch, with_layer(stack, replace(first, fixed=arrays)), name == POOL)
+    first = replace(first, fixed=arrays, settings=settings)
+    return StackSubject(patch, with_layer(stack, first), name == POOL)
 
 
 def blind_to_discards(subject: Subject, target: Target) -> Subject:

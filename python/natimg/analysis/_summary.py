@@ -76,6 +76,7 @@ class Findings:
         if len(self.patches) < _FEWEST_PATCHES:
             raise ValueError(f"too few patches to analyse: {len(self.patches)} that are not flat")
         self.responses = model.responses(self.patches)
+        self.preprocessed = model._preprocessing.apply(self.patches)  # untapered, for densities
         self.alive = ~dead_units(self.responses.y2)
         self.upper: dict[int, UpperFindings] = {}
         for number in upper_layers(model):
@@ -164,7 +165,7 @@ class Findings:
             "layer2_alive": self.alive.mean(),
             "layer2_copies": copied_units(self.pooling).sum(),
             "layer2_overlap": overlaps(self.pooling).max(),
-            **model._figures(self.responses.x),
+            **model._figures(self.preprocessed),
         }
         for number in range(1, self.depth + 1):
             figures[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))

@@ -23,7 +23,7 @@ def feature_map(
     image: Any,
     unit: int,
     *,
-    layer: int | None = None,
+    layer: int | str | None = None,
     stride: int = 1,
     padding: Padding = "valid",
     ax: Axes | None = None,

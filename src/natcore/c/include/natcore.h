@@ -42,12 +42,14 @@ typedef struct {
 } natcore_gain;
 
 /* y1 = layer1(x),  y2 = ln(1 + pooling y1^2),  drive3 = layer3(y2),  y3 = max(drive3, 0).
- * Where all of y1 is zero, as for a blank patch, so are the others. */
+ * Where all of y1 is zero, as for a blank patch, so are the others.
+ * Outputs go to that zero smoothly below taper_contrast, as in a natcore_stack. */
 typedef struct {
     natcore_gain layer1;
     int n_pools;
-    const void *pooling; /* [n_pools][layer1.n_outputs] */
-    natcore_gain layer3; /* n_outputs is 0 in a two-layer model */
+    float taper_contrast; /* 0 for none; a float, so that it fits in the padding after n_pools */
+    const void *pooling;  /* [n_pools][layer1.n_outputs] */
+    natcore_gain layer3;  /* n_outputs is 0 in a two-layer model */
 } natcore_network;
 
 typedef enum { NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3 } natcore_layer;
@@ -211,7 +213,8 @@ typedef struct {
  * linear     W x                       W
  * pool       ln(1 + V x^2)             V
  * gain       as natcore_gain                           projection, norm_factor,  radius,
- *                                                      mean                      remove_dc
+ *                                                      mean                      remove_dc,
+ *                                                                                taper_contrast
  * rectify    max(x, 0), with a corner                                            h
  *            rounded from 0 to h
  * normalise  x / sqrt(s^2 + U x^2)     U, s
@@ -229,6 +232,9 @@ typedef struct {
 
 /* Each layer takes the output of the one before, and log p is the constant plus all their terms.
  * A sample for which the first layer gives only zeros is blank: every layer gives zeros for it.
+ * If the first layer is a gain whose taper_contrast is not 0, outputs go to that zero smoothly.
+ * With e = mean(v^2) / taper_contrast^2, those that a function returns are multiplied by
+ * 3 e^2 - 2 e^3 where e < 1. That taper is no part of log p, and no layer sees it.
  * A gradient is one array that holds each layer's learned arrays and then its coefficients, and
  * at the end the constant. */
 typedef struct {

@@ -7,14 +7,16 @@
 enum { MAX_SIZE = 1 << 20, NETWORK_VERSION = 1, STACK_VERSION = 2 };
 
 typedef struct {
-    int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean, unused;
+    int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean;
+    float taper_contrast; /* from minor version 1; 0 before */
     double radius;
 } gain_header;
 
 /* Both versions start so. The count is of pools in a network, and of layers in a stack. */
 typedef struct {
     char magic[8];
-    int32_t version, dtype, count, unused;
+    int32_t version, dtype, count;
+    int32_t minor_version; /* it gives a meaning to bytes that were zero, so any will do */
 } file_header;
 
 typedef struct {
@@ -84,6 +86,7 @@ int natcore_network_view(const void *bytes, size_t size, natcore_network *networ
     if (at.broken || header.version != NETWORK_VERSION) return NATCORE_INVALID;
     network->layer1 = next_gain(&at, &layer1, header.dtype);
     network->n_pools = header.count;
+    network->taper_contrast = layer1.taper_contrast;
     network->pooling = next_matrix(&at, header.count, layer1.n_outputs);
     network->layer3 = next_gain(&at, &layer3, header.dtype);
     return at.broken || at.left ? NATCORE_INVALID : NATCORE_OK;

@@ -47,6 +47,7 @@ int natcore_stack_of_network(const natcore_network *network, natcore_layer last,
     if (last >= NATCORE_DRIVE3 && third->dtype != first->dtype) return NATCORE_INVALID;
     start_stack(stack, first->dtype, 0);
     add_gain(stack, "y1", first);
+    stack->layers[0].settings[2] = network->taper_contrast;
     if (last >= NATCORE_Y2)
         add_weights(stack, "pool", "y2",
                     array_of(network->pooling, network->n_pools, first->n_outputs));

@@ -1,7 +1,7 @@
 /* Feature maps the plain way: each window is copied out, and walks the stack as a sample. */
 #pragma once
 #include "../block/windows.h"
-#include "../stack/walker.h"
+#include "../stack/taper.h"
 
 typedef struct {
     const natcore_stack *stack;
@@ -42,6 +42,7 @@ static void respond_to_waiting(const maps_task *t, window_worker *w) {
     clear_spare_rows(part, n_inputs, w->rows);
     take_up_rows(&w->walk, part, w->rows);
     walk_forward(&w->walk);
+    taper_outputs(&w->walk);
     for (int unit = 0; unit < outputs_of(t->stack); unit++) {
         const real *line = LINE(top(&w->walk)->value, unit);
         for (int i = 0; i < part.count; i++) outputs[i][unit * t->grid.sizes.unit_step] = line[i];

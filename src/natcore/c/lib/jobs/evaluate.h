@@ -1,6 +1,6 @@
 /* A stack's outputs, log p and score. */
 #pragma once
-#include "../stack/walker.h"
+#include "../stack/taper.h"
 
 typedef struct {
     const natcore_stack *stack;
@@ -27,19 +27,8 @@ static void evaluate_prepare(const void *task, void *worker) {
     prepare_walker(&((evaluate_worker *)worker)->walk);
 }
 
-static void evaluate_work(const void *task, void *worker, int64_t item) {
-    const evaluate_task *t = task;
-    walker *walk = &((evaluate_worker *)worker)->walk;
-    real *rows = ((evaluate_worker *)worker)->rows;
-    const int n_inputs = inputs_of(t->stack);
+static void write_density(const evaluate_task *t, walker *walk, piece part, real *rows) {
     const int n_outputs = outputs_of(t->stack);
-    const piece part = piece_of(t->x.n, item * t->piece_size, t->piece_size);
-    read_rows(&t->x, part, n_inputs, rows);
-    take_up_rows(walk, part, rows);
-    walk_forward(walk);
-    if (t->out) write_panel(top(walk)->value, part, n_outputs, rows, t->out);
-    if (!t->log_p && !t->score) return;
-
     sum_terms(walk);
     if (t->log_p) copy(walk->log_p, part.count, t->log_p + part.first);
     if (!t->score) return;
@@ -47,11 +36,26 @@ static void evaluate_work(const void *task, void *worker, int64_t item) {
     if (t->pull.values) {
         read_rows(&t->pull, part, n_outputs, rows);
         rows_to_panel(rows, n_outputs, part.width, top(walk)->pull);
-        backward_from_pull(walk);
+        backward_from_tapered_pull(walk);
     } else {
         walk_backward(walk);
     }
-    write_panel(bottom(walk)->pull, part, n_inputs, rows, t->score);
+    write_panel(bottom(walk)->pull, part, inputs_of(t->stack), rows, t->score);
+}
+
+static void evaluate_work(const void *task, void *worker, int64_t item) {
+    const evaluate_task *t = task;
+    walker *walk = &((evaluate_worker *)worker)->walk;
+    real *rows = ((evaluate_worker *)worker)->rows;
+    const piece part = piece_of(t->x.n, item * t->piece_size, t->piece_size);
+    read_rows(&t->x, part, inputs_of(t->stack), rows);
+    take_up_rows(walk, part, rows);
+    walk_forward(walk);
+    if (t->log_p || t->score) write_density(t, walk, part, rows);
+    if (!t->out) return;
+
+    taper_outputs(walk);
+    write_panel(top(walk)->value, part, outputs_of(t->stack), rows, t->out);
 }
 
 static int run_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,

@@ -4,7 +4,7 @@
  * its columns, which all stimuli at one height share, then across. Every phase is a mix of the real
  * and imaginary parts. The lanes of a panel are pairs of height and orientation. */
 #pragma once
-#include "../stack/walker.h"
+#include "../stack/taper.h"
 
 #define GABOR_COLUMNS 12          /* centres an item, which bounds the scratch */
 #define COMPLEX (2 * BLOCK)       /* a line of real parts, then one of imaginary parts */
@@ -21,11 +21,22 @@ typedef struct {
 } gabor_task;
 
 typedef struct {
+    double re, im;
+} complex_number;
+
+/* Sums over a complex Gabor's pixels g, from which each phase's contrast follows. */
+typedef struct {
+    complex_number values, squares; /* of g and g^2 */
+    double power;                   /* of |g|^2 */
+} gabor_sums;
+
+typedef struct {
     walker walk;
     real *rows;
     real *down, *across, *partial;
-    real *y;     /* [centre][filter][COMPLEX] */
-    real *norms; /* [centre][N_NORM_SUMS][BLOCK], summed over the norm factor's rows */
+    real *y;          /* [centre][filter][COMPLEX] */
+    real *norms;      /* [centre][N_NORM_SUMS][BLOCK], summed over the norm factor's rows */
+    gabor_sums *sums; /* [centre][BLOCK] */
     int n_centres;
     span windows[GABOR_COLUMNS];
 } gabor_worker;
@@ -41,6 +52,7 @@ static void gabor_plan(const void *task, void *worker, arena *memory) {
     w->partial = TAKE(memory, real, (size_t)t->gabors->width * COMPLEX);
     w->y = TAKE(memory, real, centres * t->gain.projection.n_rows * COMPLEX);
     w->norms = TAKE(memory, real, centres * N_NORM_SUMS * BLOCK);
+    w->sums = TAKE(memory, gabor_sums, centres * BLOCK);
 }
 
 static void gabor_prepare(const void *task, void *worker) {
@@ -50,21 +62,38 @@ static void gabor_prepare(const void *task, void *worker) {
     take_up(walk, (piece){.count = BLOCK, .width = BLOCK});
 }
 
+INLINE complex_number complex_product(complex_number a, complex_number b) {
+    return (complex_number){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+static gabor_sums sums_of_outer_product(gabor_sums down, gabor_sums across) {
+    return (gabor_sums){.values = complex_product(down.values, across.values),
+                        .squares = complex_product(down.squares, across.squares),
+                        .power = down.power * across.power};
+}
+
 /* One lane of a one-dimensional complex Gabor. The carrier turns by a fixed step. */
-static void fill_factor(double centre, double wave, double sigma, int n, real *out) {
+static gabor_sums fill_factor(double centre, double wave, double sigma, int n, real *out) {
     const double step_re = cos(wave);
     const double step_im = sin(wave);
     double re = cos(wave * centre);
     double im = -sin(wave * centre);
+    gabor_sums sums = {0};
     for (ptrdiff_t i = 0; i < n; i++) {
         const double distance = (i - centre) / sigma;
         const double window = exp(-distance * distance / 2);
         out[i * COMPLEX] = window * re;
         out[i * COMPLEX + BLOCK] = window * im;
+        sums.values.re += window * re;
+        sums.values.im += window * im;
+        sums.squares.re += window * window * (re * re - im * im);
+        sums.squares.im += window * window * 2 * re * im;
+        sums.power += window * window;
         const double next_re = re * step_re - im * step_im;
         im = re * step_im + im * step_re;
         re = next_re;
     }
+    return sums;
 }
 
 static void fill_factors(const gabor_task *t, gabor_worker *w, int64_t first_lane,
@@ -76,11 +105,14 @@ static void fill_factors(const gabor_task *t, gabor_worker *w, int64_t first_lan
     for (int l = 0; l < BLOCK; l++) {
         const int64_t lane = MIN(first_lane + l, t->n_lanes - 1);
         const double angle = g->orientations[lane % g->n_orientations];
-        fill_factor(g->rows[lane / g->n_orientations], wave * cos(angle), g->sigma, g->height,
-                    w->down + l);
-        for (int c = 0; c < w->n_centres; c++)
-            fill_factor(g->columns[first_centre + c], wave * sin(angle), g->sigma, g->width,
-                        w->across + (ptrdiff_t)c * g->width * COMPLEX + l);
+        const gabor_sums down = fill_factor(g->rows[lane / g->n_orientations], wave * cos(angle),
+                                            g->sigma, g->height, w->down + l);
+        for (int c = 0; c < w->n_centres; c++) {
+            const gabor_sums across =
+                fill_factor(g->columns[first_centre + c], wave * sin(angle), g->sigma, g->width,
+                            w->across + (ptrdiff_t)c * g->width * COMPLEX + l);
+            w->sums[c * BLOCK + l] = sums_of_outer_product(down, across);
+        }
     }
     for (int c = 0; c < w->n_centres; c++) {
         const double centre = fmin(fmax(g->columns[first_centre + c], 0), g->width - 1);
@@ -163,6 +195,22 @@ static void mix_phase(const gabor_task *t, gabor_worker *w, int centre, double p
     }
 }
 
+/* A stimulus is the real part of exp(i phase) g. */
+static void taper_responses(const gabor_task *t, gabor_worker *w, int centre, double phase) {
+    const complex_number turn = {cos(phase), sin(phase)};
+    const complex_number twice = complex_product(turn, turn);
+    const double n_pixels = inputs_of(t->stack);
+    const double unit = t->gain.taper_contrast;
+    real energies[BLOCK];
+    for (int l = 0; l < BLOCK; l++) {
+        const gabor_sums sums = w->sums[centre * BLOCK + l];
+        const double squares = (sums.power + complex_product(twice, sums.squares).re) / 2;
+        const double sum = t->gain.remove_dc ? complex_product(turn, sums.values).re : 0;
+        energies[l] = (squares - sum * sum / n_pixels) / n_pixels / unit / unit;
+    }
+    apply_taper(&w->walk, energies, top(&w->walk)->value);
+}
+
 static void write_responses(const gabor_task *t, gabor_worker *w, int64_t first_lane, int column,
                             int phase) {
     const natcore_gabors *g = t->gabors;
@@ -193,6 +241,7 @@ static void gabor_work(const void *task, void *worker, int64_t item) {
         for (int phase = 0; phase < g->n_phases; phase++) {
             mix_phase(t, w, c, g->phases[phase]);
             forward_from_second(&w->walk);
+            if (is_tapered(&w->walk)) taper_responses(t, w, c, g->phases[phase]);
             write_responses(t, w, first_lane, first_centre + c, phase);
         }
 }

@@ -4,6 +4,7 @@
  * those rows, which is one matrix product for each frequency. The filters are real, so a transform
  * carries two rows at once, as its real and imaginary parts. */
 #pragma once
+#include "../block/window_moments.h"
 #include "each_window.h"
 #include "filter_spectra.h"
 
@@ -28,6 +29,8 @@ typedef struct {
     real *squares;   /* a panel, with a line for each column of windows */
     real *strengths; /* the same as [row][column] */
     real *outputs;   /* the projection's, [filter][row][column] */
+    window_moments moments;
+    real *energies; /* for the taper, [row][column] */
 } tile_worker;
 
 typedef struct {
@@ -79,6 +82,8 @@ static void tile_plan(const void *task, void *worker, arena *memory) {
     w->squares = take_panel(memory, t->tile_columns);
     w->strengths = TAKE(memory, real, map_size);
     w->outputs = TAKE(memory, real, t->filters.weights.projection.n_rows * map_size);
+    w->moments = take_window_moments(memory, t->length);
+    w->energies = TAKE(memory, real, map_size);
 }
 
 typedef struct {
@@ -122,8 +127,12 @@ static void read_signal(const tiles_task *t, tile at, int track, real offset, re
  * frequency, those are the sums of its mirror image, and the sine's sign changes. */
 static void transform_tile(const tiles_task *t, tile_worker *w, tile at, real offset) {
     const fourier_plan *fourier = &t->filters.fourier;
+    const double taper_contrast = t->filters.weights.taper_contrast;
+    const int n_pixels = pixels_across(&t->maps.grid, at);
+    clear_window_moments(w->moments, n_pixels);
     for (int track = 0; track < t->filters.n_tracks; track++) {
         read_signal(t, at, track, offset, w->signal);
+        if (taper_contrast) add_window_moments(w->moments, w->signal, n_pixels, 1 / taper_contrast);
         to_spectrum(fourier, w->signal);
         for (int frequency = 0; frequency < t->length; frequency++) {
             const real *z = LINE(w->signal, fourier->line_of[frequency]);
@@ -132,6 +141,17 @@ static void transform_tile(const tiles_task *t, tile_worker *w, tile at, real of
             turn_a_quarter(z, frequency <= t->length / 2 ? 1 : -1, LINE(panel, 2 * track + 1));
         }
     }
+}
+
+/* They pass through the panel of squares, which is not yet in use. */
+static void find_tile_energies(const tiles_task *t, tile_worker *w, tile at) {
+    const natcore_windows *sizes = &t->maps.grid.sizes;
+    for (int column = 0; column < at.n_columns; column++) {
+        const int first = column * sizes->column_stride;
+        find_mean_squares(w->moments, first, first + sizes->window_width, inputs_of(t->maps.stack),
+                          t->filters.weights.remove_dc, LINE(w->squares, column));
+    }
+    transpose(w->squares, BLOCK, at.n_columns, BLOCK, w->energies, output_row_step(t));
 }
 
 static void multiply_spectra(const tiles_task *t, tile_worker *w, int number, int first_track) {
@@ -191,6 +211,7 @@ static void finish_piece(const tiles_task *t, tile_worker *w, tile at, int row, 
     }
     take_up(walk, part);
     forward_from_second(walk);
+    if (is_tapered(walk)) apply_taper(walk, w->energies + start, top(walk)->value);
     real *maps = window_output(&t->maps.grid, at.corner);
     maps += row * t->maps.grid.sizes.row_step + part.first;
     for (int unit = 0; unit < outputs_of(t->maps.stack); unit++)
@@ -218,6 +239,7 @@ static void tile_work(const void *task, void *worker, int64_t item) {
     const tile at = tile_numbered(t, item);
     const tile_range range = range_of_tile(t, at);
     transform_tile(t, w, at, range.offset);
+    if (is_tapered(&w->plain.walk)) find_tile_energies(t, w, at);
     clear(w->squares, output_row_step(t) * BLOCK);
     for (int bank = 0; bank < t->filters.n_banks; bank++) convolve_bank(t, w, at, bank);
     transpose(w->squares, BLOCK, at.n_columns, BLOCK, w->strengths, output_row_step(t));

@@ -7,18 +7,20 @@
 #define NORM_STRIP (2 * TILE_ROWS)
 
 enum { GAIN_PROJECTION, GAIN_NORM_FACTOR, GAIN_MEAN };
-enum { GAIN_RADIUS, GAIN_REMOVE_DC };
+enum { GAIN_RADIUS, GAIN_REMOVE_DC, GAIN_TAPER_CONTRAST };
 
 typedef struct {
     matrix projection, norm_factor;
     const real *mean;
     real radius;
+    real taper_contrast; /* for stack/taper.h */
     int remove_dc;
 } gain_weights;
 
 typedef struct {
     gain_weights weights;
     real *centred;
+    real *units;                    /* one line: what each centred sample was multiplied by */
     real *white, *white_tangent;    /* w */
     real *inverse_norm;             /* one line: 1 / |F v| */
     real *growth;                   /* one line: the norm's tangent, over the norm */
@@ -32,7 +34,8 @@ static int gain_is_sound(const natcore_stack_layer *given) {
     return has_shape(given->arrays[GAIN_PROJECTION], given->n_outputs, given->n_inputs) &&
            (!norm_factor.n_rows ||
             has_shape(norm_factor, MAX(norm_factor.n_rows, 1), given->n_inputs)) &&
-           (!mean.n_rows || has_shape(mean, 1, given->n_inputs));
+           (!mean.n_rows || has_shape(mean, 1, given->n_inputs)) &&
+           given->settings[GAIN_TAPER_CONTRAST] >= 0;
 }
 
 static gain_weights gain_weights_of(const natcore_stack_layer *given) {
@@ -43,6 +46,7 @@ static gain_weights gain_weights_of(const natcore_stack_layer *given) {
                           .norm_factor = dense_matrix(norm_factor.values, n_norm, given->n_inputs),
                           .mean = mean.n_rows ? mean.values : NULL,
                           .radius = given->settings[GAIN_RADIUS],
+                          .taper_contrast = given->settings[GAIN_TAPER_CONTRAST],
                           .remove_dc = given->settings[GAIN_REMOVE_DC] != 0};
 }
 
@@ -51,6 +55,7 @@ static void gain_plan(layer *self, arena *memory) {
     own->weights = gain_weights_of(self->given);
     const int n_norm = own->weights.norm_factor.n_rows;
     own->centred = take_panel(memory, self->n_inputs);
+    own->units = TAKE(memory, real, BLOCK);
     own->white = take_panel(memory, n_norm);
     own->inverse_norm = TAKE(memory, real, BLOCK);
     own->growth = TAKE(memory, real, BLOCK);
@@ -137,9 +142,7 @@ static void gain_forward(const layer *self, int width) {
     const gain_weights g = own.weights;
     const int n_norm = g.norm_factor.n_rows;
     real *out = self->out->value;
-    vec sample_units[BLOCK / LANES];
-    EACH_VECTOR (l, width)
-        sample_units[l / LANES] = centre(g, self->in->value + l, own.centred + l);
+    EACH_VECTOR (l, width) AT(own.units + l) = centre(g, self->in->value + l, own.centred + l);
     gemm(panel_product(g.projection, own.centred, width, out));
     if (!n_norm) return;
 
@@ -152,7 +155,7 @@ static void gain_forward(const layer *self, int width) {
             squares += white * white;
         }
         const vec inverse = inverse_root(squares) * factor_unit;
-        AT(own.inverse_norm + l) = inverse * sample_units[l / LANES];
+        AT(own.inverse_norm + l) = inverse * AT(own.units + l);
         scale_samples(out, self->n_outputs, l, g.radius * inverse);
         if (self->runs_backward || self->runs_tangent) scale_samples(own.white, n_norm, l, inverse);
     }

@@ -1,0 +1,44 @@
+"""The taper that takes a model's responses smoothly to zero with a sample's contrast.
+
+Fixed gain control would raise the faintest trace to full strength. natcore applies the taper, in
+`stack/taper.h`; here are its threshold, and its curve for outputs that are computed elsewhere.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from natimg._base.types import Array
+from natimg._layers.whitening import Whitening
+
+# Of the training samples' RMS contrast. For photographs that is about half a gray level in 255.
+# More would weaken smooth skies, and less would let one stray gray level through in small patches.
+TAPER_FRACTION = 0.015
+
+
+def taper_contrast(whitening: Whitening) -> float:
+    """The RMS contrast below which responses are tapered, in the units of the training samples."""
+    variances = whitening.variances
+    # Features of vectors may each have their own units, and the largest must not decide alone.
+    typical = variances.mean() if whitening.remove_dc else variances.min()
+    n_features = whitening.matrix.shape[1]
+    return TAPER_FRACTION * float(np.sqrt(typical * whitening.rank / n_features))
+
+
+def taper(scaled: Any) -> Any:
+    """A factor for each centered sample, in units of `taper_contrast`: an array or a tensor."""
+    # One value this large is enough for a factor of 1, and larger ones could overflow.
+    enough = float(scaled.shape[-1])
+    energy = (scaled.clip(-enough, enough) ** 2).mean(-1).clip(max=1.0)
+    return (energy**2 * (3 - 2 * energy))[..., None]
+
+
+def taper_of_rows(rows: Array, whitening: Whitening) -> Array:
+    """The same for raw samples."""
+    centered = rows.astype(np.float64)
+    if whitening.remove_dc:
+        centered -= centered[:, :1]  # so that a large offset costs no digits
+        centered -= centered.mean(axis=1, keepdims=True)
+    if whitening.mean is not None:
+        centered -= whitening.mean
+    return taper(centered / taper_contrast(whitening)).astype(rows.dtype)
