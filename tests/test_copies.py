@@ -166,7 +166,8 @@ def ome_image(name, depth, channel_files):
 
 @pytest.mark.parametrize("saved_as", ["raw.ome.tif", "renamed.ome.tif"])
 def test_ome_names_no_source(saved_as):
-    save_ome(saved_as, GREY, ome_image(saved_as, 1, [("raw.ome.tif", OWN)]))
+    origin = f"<StructuredAnnotations><Value>D:/lab/{saved_as}</Value></StructuredAnnotations>"
+    save_ome(saved_as, GREY, ome_image(saved_as, 1, [("raw.ome.tif", OWN)]) + origin)
     copy(saved_as, "b.ome.tif", plus_a_quarter)
     xml = tifffile.tiffcomment("b.ome.tif")
     assert ".tif" not in xml and OWN not in xml and "µm" in xml

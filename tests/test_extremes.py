@@ -148,7 +148,7 @@ def test_no_data_is_not_learned_from(command, photos, kind):
 
 def test_an_image_that_float32_cannot_follow(noisy):
     for image in (noisy + 1e7, noisy * 1e-60):
-        with pytest.warns(UserWarning, match="float32 cannot follow"):
+        with pytest.raises(ValueError, match="float32 cannot follow"):
             natimg.load_images(image)
     with pytest.raises(ValueError, match="beyond float32"):
         natimg.load_images(noisy * 1e60)

@@ -249,6 +249,7 @@ def test_gif_and_webp_under_any_name(tmp_path):
         first.save(tmp_path / name, kind, save_all=True, append_images=rest, lossless=True)
     (tmp_path / "labels.csv").write_text("1,2\n3,5\n")
     assert_allclose(list(load_images(tmp_path)), np.tile(FRAMES, (4, 1, 1)) / 255, atol=1e-6)
+    assert len(load_images((tmp_path / "a.gif").rename(tmp_path / "download"))) == len(FRAMES)
 
 
 def test_a_jpeg_with_a_preview_is_one_picture(tmp_path):

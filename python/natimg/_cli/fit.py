@@ -15,7 +15,7 @@ from natimg._cli.presets import preset_of
 from natimg._cli.settings import CACHE_SHARE, configured_model
 from natimg._data.filetypes.table import is_image_file
 from natimg._data.geometry import RGB, Geometry
-from natimg._data.images import Reading, parts_of, reading_of
+from natimg._data.images import Reading
 from natimg._data.patches import PatchStream, check_patch_size
 from natimg._data.shots import shots_of
 from natimg._models.estimator import N_HELD_OUT
@@ -65,12 +65,12 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
     patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
     usual = Reading(shrink_to=_PATCHES_DOWN_A_FRAME * size if frames > 1 else None)
     images = open_data(arguments, patch, usual, cache_mb=arguments.memory * CACHE_SHARE)
-    if arguments.color and sum(part.n_grey for part in parts_of(images)) == len(images):
+    if arguments.color and sum(part.n_grey for part in images._parts) == len(images):
         raise ValueError("all the images are grey: leave out --color")
     shots = f" in {len(shots_of(images)):,} shots" if frames > 1 else ""
     say(arguments, f"found {len(images):,} images{shots}")
-    if any(part.shrinking > 1 for part in parts_of(images)):
-        short_side = reading_of(images).shrink_to
+    if any(part.shrinking > 1 for part in images._parts):
+        short_side = images._reading.shrink_to
         say(arguments, f"shrinking their short sides to near {short_side} pixels (--shrink-to)")
     cut = partial(PatchStream, images, size=size, rng=arguments.seed, frames=frames)
     return cut(count, mirror=arguments.mirror, part="train"), cut(N_HELD_OUT, part="held-out")

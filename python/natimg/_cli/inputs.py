@@ -12,7 +12,7 @@ from natimg._base.types import Array
 from natimg._cli.outputs import check_spared
 from natimg._data.filetypes.choice import Choice
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, Reading, channels_of
+from natimg._data.images import ImageSet, Reading
 from natimg._data.loading import open_images, read_stored
 from natimg._data.patches import PatchStream
 from natimg._data.stack import Frames
@@ -65,9 +65,9 @@ def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace, path: P
     patch = model._patch
     cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
     images = open_data(arguments, patch, model._reading, cache_mb)
-    if channels_of(images) != patch.channels:
+    if images._channels != patch.channels:
         raise ValueError(
-            f"{path} takes {patch.channels} channels, and the images have {channels_of(images)}"
+            f"{path} takes {patch.channels} channels, and the images have {images._channels}"
         )
     return images
 

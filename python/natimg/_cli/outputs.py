@@ -8,7 +8,7 @@ from pathlib import Path
 
 from natimg._base.files import check_writable
 from natimg._data.filetypes.table import is_image_file
-from natimg._data.folders import find_files
+from natimg._data.folders import files_in
 
 # Every argument of any command that names a file. A new one goes in one of these.
 _INPUTS = ("model", "models", "data", "image", "mask", "prior", "kernel", "sigma")
@@ -21,7 +21,7 @@ def check_outputs(arguments: Namespace) -> None:
         raise ValueError("each output needs a file of its own")
     folders = [path for path in inputs if path.is_dir()]
     if any(path.exists() for path in outputs):
-        found = [file for folder in folders for file in find_files(folder)[0]]
+        found = [file for folder in folders for file in files_in(folder) if is_image_file(file)]
         check_spared(arguments, [*inputs, *found])
     for path in outputs:
         check_writable(path)

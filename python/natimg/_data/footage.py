@@ -11,10 +11,10 @@ import numpy as np
 from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.geometry import FEW_CHANNELS, RGB, Geometry
-from natimg._data.images import ImageSet, Reading, channels_of, read_images, starts_of_parts
+from natimg._data.images import ImageSet, Reading, read_images
 from natimg._data.in_memory import as_numbers
 from natimg._data.loading import Source, load_images
-from natimg._data.nodata import to_images
+from natimg._data.luminance import to_channels
 from natimg._data.shots import shots_of
 
 Box = tuple[slice, slice, slice]  # frames, rows and columns
@@ -77,7 +77,7 @@ def footage_of_array(frames: Array, patch: Geometry) -> Footage:
 
 def footage_in(images: ImageSet, numbers: range, patch: Geometry) -> Footage:
     """Some of the images, which are of one size."""
-    convert = _converter(channels_of(images), patch.channels)
+    convert = _converter(images._channels, patch.channels)
 
     def read(box: Box) -> Array:
         frames, rows, columns = box
@@ -92,7 +92,7 @@ def scenes_of(images: ImageSet, patch: Geometry) -> list[range]:
     """The runs of images that a patch slides through: shots, or else the images of each file."""
     if patch.frames > 1:
         return shots_of(images)
-    return [range(*ends) for ends in pairwise(starts_of_parts(images).tolist())]
+    return [range(*ends) for ends in pairwise(images._starts.tolist())]
 
 
 def _converter(given: int, wanted: int) -> Callable[[Array], Array]:
@@ -108,4 +108,4 @@ def _converter(given: int, wanted: int) -> Callable[[Array], Array]:
             "the fourth channel is left out: if it is alpha, give a PIL image", stacklevel=2
         )
     bands = Bands.usual(min(given, RGB))
-    return lambda pixels: to_images(np.ma.masked_invalid(pixels), bands, "linear", wanted)
+    return lambda pixels: to_channels(np.ma.masked_invalid(pixels), bands, "linear", wanted)

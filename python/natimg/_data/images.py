@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.filetypes.choice import Ambiguous
-from natimg._data.nodata import to_images
+from natimg._data.luminance import to_channels
 from natimg._data.stack import Cache, Stack
 from natimg._data.survey import chunks
 
@@ -119,7 +119,7 @@ class ImageSet(Sequence[Image]):
                 with naming(part.origin):
                     pixels = part.stack.read(chunk)
                     mode = self._reading.luminance
-                    images = to_images(pixels, part.stack.bands, mode, self._channels)
+                    images = to_channels(pixels, part.stack.bands, mode, self._channels)
                 return shrunk(images, part.shrinking)
 
             # Many patches come from one large image, so keep its luminance for the next call.
@@ -151,26 +151,9 @@ def read_images(images: ImageSet, numbers: Array) -> Iterator[tuple[Array, Image
             yield first + index, pixels
 
 
-def parts_of(images: ImageSet) -> list[Part]:
-    return images._parts
-
-
-def starts_of_parts(images: ImageSet) -> Array:
-    """The number of each one's first image, and then the number of images."""
-    return images._starts
-
-
-def channels_of(images: ImageSet) -> int:
-    return images._channels
-
-
 def sides_of_parts(images: ImageSet) -> Array:
     """The height and width of the images in each file or array, as (parts, 2)."""
     return np.array([part.sides for part in images._parts])
-
-
-def reading_of(images: ImageSet) -> Reading:
-    return images._reading
 
 
 def shrunk(images: Image, side: int) -> Image:

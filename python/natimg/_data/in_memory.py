@@ -9,12 +9,15 @@ from PIL import Image, ImageOps
 
 from natimg._base.types import Array
 from natimg._data.bands import Bands, shown
+from natimg._data.filetypes.pillow import true_colors
 
 
 def as_pixels(image: Any) -> tuple[Array, Bands | None]:
     """The values as an array, uncopied if they are one. Only PIL images state their bands."""
     if isinstance(image, Image.Image):
-        return _of_pil_image(image)
+        upright = ImageOps.exif_transpose(image)
+        mode, stated = true_colors(upright)
+        return np.array(upright.convert(mode)), stated
     if (torch := sys.modules.get("torch")) and torch.is_tensor(image):
         if image.device.type != "cpu":
             raise ValueError(f"the tensor is on the device {image.device}: pass tensor.cpu()")
@@ -47,17 +50,3 @@ def as_numbers(samples: Any) -> Array:
         known_wording = "Complex data not supported: " if array.dtype.kind == "c" else ""
         raise ValueError(f"{known_wording}samples must hold real numbers, got {array.dtype}")
     return np.asarray(array, np.float64 if array.dtype == object else None)
-
-
-def _of_pil_image(picture: Image.Image) -> tuple[Array, Bands]:
-    """Upright, and in its true colors where it stores others, such as a palette's numbers."""
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode == "CMYK":
-        return np.array(picture), Bands(4, "cmyk")
-    if picture.mode.startswith(("I", "F")):  # gray, in more than 8 bits
-        return np.array(picture), Bands.usual(1)
-    mode = "L" if Image.getmodebase(picture.mode) == "L" else "RGB"
-    if not picture.has_transparency_data:
-        return np.array(picture.convert(mode)), Bands.usual(len(mode))
-    bands = Bands(len(mode) + 1, "grey" if mode == "L" else "rgb", alpha=len(mode))
-    return np.array(picture.convert(mode + "A")), bands

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,23 +17,17 @@ from natimg._base.types import Array, PathLike
 from natimg._data.bands import Bands
 from natimg._data.filetypes.arrays import open_array
 from natimg._data.filetypes.choice import Ambiguous, Choice
-from natimg._data.filetypes.table import READERS, is_video, open_file
-from natimg._data.folders import describe_unread, find_files
+from natimg._data.filetypes.table import is_video, open_file
+from natimg._data.folders import find_images
 from natimg._data.geometry import RGB
 from natimg._data.images import Image, ImageSet, Origin, Part, Reading, naming
 from natimg._data.in_memory import as_shown
 from natimg._data.luminance import LUMINANCES, Luminance
 from natimg._data.nodata import read_masked
-from natimg._data.stack import Cache, Frames, Stack
+from natimg._data.stack import Cache, Frames
 from natimg._data.survey import survey
 
 Source = PathLike | Array | Iterable[PathLike | Array]
-
-
-class _Opened(NamedTuple):
-    parts: list[Part]
-    remarks: dict[str, str]
-    error: str | None = None
 
 
 def load_images(
@@ -101,24 +95,29 @@ def open_images(
     check_positive("cache_mb", cache_mb)
     cache = Cache(cache_mb * 1e6)
 
-    def open_one(origin: Origin) -> _Opened:
+    def parts_or_error(origin: Origin) -> list[Part] | str:
         try:
             with naming(origin):
                 return _open(origin, cache, choice, reading)
         except ValueError as error:
             if skip_corrupt and not isinstance(error, Ambiguous):
-                return _Opened([], {}, str(error))
+                return str(error)
             raise
 
-    opened = list(parallel_map(open_one, list(_list_origins(source, choice))))
-    parts = [part for found in opened for part in found.parts]
-    errors = [found.error for found in opened if found.error]
+    opened = list(parallel_map(parts_or_error, list(_list_origins(source, choice))))
+    parts = [part for found in opened if isinstance(found, list) for part in found]
+    errors = [found for found in opened if isinstance(found, str)]
     if not parts:
         raise ValueError("; ".join(["there are no readable images", *errors[:3]]))
     if errors:
         listed = "; ".join(errors[:5] if len(errors) <= 5 else [*errors[:5], "..."])
         warnings.warn(f"skipped {len(errors)} unreadable file(s): {listed}", stacklevel=3)
-    _pass_on_remarks(opened)
+    if not choice.color and (banded := [part for part in parts if part.stack.bands.further]):
+        warnings.warn(
+            f"left out {len(banded[0].stack.bands.further)} band(s) of {banded[0].origin} and any "
+            "like it: read it in color, or pass axes='hwn' or --axes hwn to make each an image",
+            stacklevel=3,
+        )
     return ImageSet(parts, reading, cache, _count_channels(parts) if choice.color else 1)
 
 
@@ -146,13 +145,7 @@ def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
         if not isinstance(item, str | os.PathLike):
             yield Origin(as_shown(item), "array", position)
         elif (path := Path(item).expanduser().absolute()).is_dir():
-            files, unread = find_files(path)
-            if not files:
-                found = f", only {describe_unread(unread)}" if unread else f" ({' '.join(READERS)})"
-                raise ValueError(f"the folder {item} has no image files{found}")
-            if unread:
-                warnings.warn(f"left out {describe_unread(unread)}", stacklevel=4)
-            for file in files if choice.video else _pictures_if_any(files):
+            for file in find_images(path, choice.video):
                 yield Origin(file, f"file {file.relative_to(path)}", position)
         elif path.exists():
             yield Origin(path, f"file {path.name}", position)
@@ -160,19 +153,7 @@ def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
             raise FileNotFoundError(f"there is no file or folder {item}")
 
 
-def _pictures_if_any(files: list[Path]) -> list[Path]:
-    """A few films would swamp the photographs that they lie among."""
-    pictures = [path for path in files if not is_video(path)]
-    if 0 < len(pictures) < len(files):
-        warnings.warn(
-            f"left out {len(files) - len(pictures)} video(s), such as "
-            f"{next(filter(is_video, files))}: name them, or pass video=True or --frames",
-            stacklevel=5,
-        )
-    return pictures or files
-
-
-def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Opened:
+def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> list[Part]:
     if isinstance(origin.content, Path):
         stacks = open_file(origin.content, cache, choice)
     else:
@@ -180,7 +161,7 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
         if np.ma.is_masked(origin.content):  # its mask follows it, as in a TIFF file
             (known,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), choice)
             stacks.append(replace(known, bands=replace(known.bands, colours="mask")))
-    opened, first_frame = _Opened([], {}), 0
+    parts, first_frame = [], 0
     for stack, following in zip_longest(stacks, stacks[1:]):
         if stack.count == 0 or stack.bands.colours == "mask":
             continue
@@ -188,36 +169,23 @@ def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> _Op
         if mask or stack.notes.no_data is not None:
             stack = replace(stack, read=partial(read_masked, stack, mask))
         if stack.bands.further and choice.axes == "hwn":
-            stack = _bands_as_images(stack)
-        found = survey(stack, reading.luminance, choice.color)
+            n_bands, grey = stack.bands.count, Bands.usual(1, stack.bands.maximum)
+            read = partial(_read_bands, stack.read, n_bands)
+            stack = replace(stack, count=stack.count * n_bands, bands=grey, read=read)
+        n_flat, n_grey = survey(stack, reading.luminance, choice.color)
         short_side = min(stack.height, stack.width)
         shrinking = max(1, short_side // (reading.shrink_to or short_side))
-        opened.parts.append(Part(stack, origin, first_frame, found.n_flat, found.n_grey, shrinking))
-        opened.remarks.update(found.remarks)
+        parts.append(Part(stack, origin, first_frame, n_flat, n_grey, shrinking))
         first_frame += stack.count
-    if not opened.parts:
+    if not parts:
         raise ValueError("it holds no images")
-    return opened
-
-
-def _bands_as_images(stack: Stack) -> Stack:
-    n_bands = stack.bands.count
-    read = partial(_read_bands, stack.read, n_bands)
-    grey = Bands.usual(1, stack.bands.maximum)
-    return replace(stack, count=stack.count * n_bands, bands=grey, read=read)
+    return parts
 
 
 def _read_bands(read: Callable[[Array], Array], n_bands: int, index: Array) -> Array:
+    """Each band as an image."""
     pages, page = np.unique(index // n_bands, return_inverse=True)
     return read(pages)[page, :, :, index % n_bands, None]
-
-
-def _pass_on_remarks(opened: list[_Opened]) -> None:
-    """One warning for each topic, however many files it is about."""
-    for topic in sorted({topic for found in opened for topic in found.remarks}):
-        first, *others = [found for found in opened if topic in found.remarks]
-        likewise = f" (likewise {len(others)} more)" if others else ""
-        warnings.warn(f"{first.parts[0].origin} {first.remarks[topic]}{likewise}", stacklevel=4)
 
 
 def read_image(

@@ -29,7 +29,8 @@ def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:
 
 def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDArray[np.float32]:
     """(n, height, width, channels). One is luminance. More are the colours and then any further
-    bands, or else grey in each."""
+    bands, or else grey in each. A pixel of which any band is masked becomes NaN."""
+    missing, pixels = np.ma.getmask(pixels), np.ma.filled(pixels, 0)
     with np.errstate(over="ignore", invalid="ignore"):
         planes = shown(pixels, bands, further=n_channels > 1)
         if mode == "srgb":
@@ -44,7 +45,10 @@ def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDAr
             raise ValueError("it holds NaN or infinite values")
         largest = pixels.flat[np.abs(pixels).argmax()]
         raise ValueError(f"it holds {largest:g}, which is beyond float32: is that a no-data value?")
-    return _take_log(values) if mode == "log" else values
+    values = _take_log(values) if mode == "log" else values
+    if missing.any():
+        values[missing.any(axis=-1)] = np.nan
+    return values
 
 
 def _mixed(planes: list[Array], weights: tuple[float, float, float]) -> Array:

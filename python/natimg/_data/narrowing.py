@@ -7,7 +7,7 @@ import numpy as np
 from natimg._base.types import Array
 
 _LARGEST_OFFSET = 1024  # times a sample's spread; more would cost float32 half of its digits
-_ROUNDING = 1e-12  # a spread this far below the values is float64's own error
+ROUNDING = 1e-12  # a spread this far below the values is float64's own error
 _USUAL_SIZES = 1e-25, 1e25
 
 
@@ -55,6 +55,6 @@ def _tamed(rows: Array, free: Free) -> Array:
         rows, size = np.ldexp(rows, -exponent), np.ldexp(size, -exponent)
     if free.offset:
         spread = np.ptp(rows, axis=1, keepdims=True)
-        is_offset = (_ROUNDING * size < spread) & (_LARGEST_OFFSET * spread < size)
+        is_offset = (ROUNDING * size < spread) & (_LARGEST_OFFSET * spread < size)
         rows -= np.where(is_offset, rows[:, :1], 0)
     return rows

@@ -3,8 +3,6 @@
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._data.bands import Bands
-from natimg._data.luminance import to_channels
 from natimg._data.stack import Stack
 
 # Light is not far below zero, and the brightest star or hot pixel still fits a 32-bit counter.
@@ -22,14 +20,6 @@ def read_masked(stack: Stack, mask: Stack | None, index: Array) -> Array:
         with np.errstate(over="ignore"):
             missing |= np.isnan(pixels) if np.isnan(mark) else pixels == mark
     return np.ma.masked_array(pixels, missing)
-
-
-def to_images(pixels: Array, bands: Bands, luminance: str, n_channels: int) -> Array:
-    """`to_channels`, with NaN at the pixels of which any band is masked."""
-    images = to_channels(np.ma.filled(pixels, 0), bands, luminance, n_channels)
-    if np.ma.is_masked(pixels):
-        images[np.ma.getmaskarray(pixels).any(axis=-1)] = np.nan
-    return images
 
 
 def check_no_marks(values: Array, advice: str) -> None:

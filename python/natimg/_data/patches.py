@@ -17,7 +17,7 @@ from natimg._base.limits import (
 )
 from natimg._base.types import Array, Seed
 from natimg._data.geometry import Geometry
-from natimg._data.images import Image, ImageSet, channels_of, parts_of, read_images
+from natimg._data.images import Image, ImageSet, read_images
 from natimg._data.loading import Source, load_images
 from natimg._data.places import Portion, places_in, why_left_out
 
@@ -100,11 +100,11 @@ class PatchStream:
         check_choice("part", part, ("all", "train", "held-out"))
         if not isinstance(images, ImageSet):
             images = load_images(images, color=color, video=frames > 1)
-        if color and channels_of(images) == 1:
+        if color and images._channels == 1:
             raise ValueError("these images were opened as grey: pass color=True to load_images")
-        check_patch_size(size, frames, channels_of(images))
+        check_patch_size(size, frames, images._channels)
         self._geometry = Geometry(
-            frames=int(frames), rows=int(size), columns=int(size), channels=channels_of(images)
+            frames=int(frames), rows=int(size), columns=int(size), channels=images._channels
         )
         self._n_wanted, self._part = int(n), part
         self._n_views = 2 if mirror else 1
@@ -124,7 +124,7 @@ class PatchStream:
         of, patch = f"of {len(self._images)} image(s) are", self._geometry
         if n_left_out := self._places.n_left_out:
             warnings.warn(f"{n_left_out} {of} {why_left_out(patch)}: left out", stacklevel=3)
-        if n_flat := sum(part.n_flat for part in parts_of(self._images)):
+        if n_flat := sum(part.n_flat for part in self._images._parts):
             message = f"{n_flat} {of} flat or saturated; flat patches are not trained on"
             warnings.warn(message, stacklevel=3)
 

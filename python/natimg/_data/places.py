@@ -11,7 +11,7 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, sides_of_parts, starts_of_parts
+from natimg._data.images import ImageSet, sides_of_parts
 from natimg._data.shots import shots_of
 
 Portion = Literal["all", "train", "held-out"]
@@ -60,7 +60,7 @@ def places_in(images: ImageSet, patch: Geometry, part: Portion) -> Places:
 
 def _in_pictures(images: ImageSet, sides: Array, patch: Geometry, part: Portion) -> Places:
     """Of many, every tenth is held out; of few, a strip at the end of each one's long side."""
-    starts, fits = starts_of_parts(images), (sides >= patch.sides).all(axis=1)
+    starts, fits = images._starts, (sides >= patch.sides).all(axis=1)
     corners, counts = np.zeros_like(sides), np.maximum(sides - patch.sides + 1, 0)
     long = np.arange(len(sides)), (sides[:, 1] >= sides[:, 0]).astype(int)
     ends = _held_out_ends(sides[long], patch.rows) * fits
@@ -79,7 +79,7 @@ def _in_pictures(images: ImageSet, sides: Array, patch: Geometry, part: Portion)
 def _in_shots(images: ImageSet, sides: Array, patch: Geometry, part: Portion) -> Places:
     """Of many, every tenth is held out; of few, the last frames of each."""
     firsts, lengths = np.array([(shot.start, len(shot)) for shot in shots_of(images)]).T
-    sides = sides[np.searchsorted(starts_of_parts(images), firsts, "right") - 1]
+    sides = sides[np.searchsorted(images._starts, firsts, "right") - 1]
     fits = (sides >= patch.sides).all(axis=1) & (lengths >= patch.frames)
     if not fits.any():
         raise ValueError(

@@ -14,7 +14,7 @@ from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, Reading, channels_of, checksum, sides_of_parts
+from natimg._data.images import ImageSet, Reading, checksum, sides_of_parts
 from natimg._data.in_memory import as_numbers
 from natimg._data.narrowing import NOTHING, Free, narrowed
 from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread
@@ -176,7 +176,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _are_patches(images: ImageSet) -> bool:
     shapes = np.unique(sides_of_parts(images), axis=0)
-    return len(shapes) == 1 and shapes[0].prod() * channels_of(images) <= MAX_FEATURES
+    return len(shapes) == 1 and shapes[0].prod() * images._channels <= MAX_FEATURES
 
 
 def without_flat(rows: Array) -> Array:

@@ -15,7 +15,7 @@ from scipy.ndimage import percentile_filter
 
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
-from natimg._data.images import ImageSet, Part, parts_of, read_images, shrunk
+from natimg._data.images import ImageSet, Part, read_images, shrunk
 
 _THUMBNAIL_SIDE = 24  # at least; at that size, motion changes little and a cut much
 _LEAST_CUT = 0.3  # of change; unrelated pictures have about 0.7
@@ -32,7 +32,7 @@ _found: WeakKeyDictionary[ImageSet, list[range]] = WeakKeyDictionary()
 def shots_of(images: ImageSet) -> list[range]:
     """The images' numbers, shot by shot. They are looked through once."""
     if images not in _found:
-        series = [list(parts) for _, parts in groupby(parts_of(images), key=_series)]
+        series = [list(parts) for _, parts in groupby(images._parts, key=_series)]
         counts = [sum(part.stack.count for part in parts) for parts in series]
         clips = [range(*ends) for ends in pairwise([0, *accumulate(counts)])]
         changes = _changes(images, clips)

@@ -1,8 +1,10 @@
 """The XML that describes the planes of an OME-TIFF file."""
 
+import re
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
+from xml.sax.saxutils import escape
 
 import numpy as np
 
@@ -13,30 +15,30 @@ def is_ome(description: bytes) -> bool:
 
 def standalone(xml: bytes, source: Path) -> bytes | None:
     """For a copy of one file: without the name or UUID of any file, or the planes of others."""
-    document = minidom.parseString(xml)
-    root: Any = document.documentElement
+    root: Any = minidom.parseString(xml).documentElement
+    uuid = root.getAttribute("UUID")
     for image in _elements(root, "Image"):
-        blocks = _elements(image, "TiffData")
-        own = [block for block in blocks if _is_in(block, source, root.getAttribute("UUID"))]
-        if not own:
+        # A file may have been renamed, so its UUID counts as well as its name.
+        elsewhere = [
+            link.parentNode
+            for link in _elements(image, "UUID")
+            if link.getAttribute("FileName") != source.name and not (uuid and uuid in link.toxml())
+        ]
+        _remove(elsewhere)
+        if not _elements(image, "TiffData"):
             _remove([image])
-        elif own != blocks:
-            _remove([block for block in blocks if block not in own])
-            _fit_to_blocks(own[0].parentNode)
-        if source.name in (name := image.getAttribute("Name")) or name == source.name.split(".")[0]:
+        elif elsewhere:
+            _fit_to_blocks(_elements(image, "Pixels")[0])
+        if image.getAttribute("Name") == source.name.split(".")[0] != "":
             image.removeAttribute("Name")
     _remove(_elements(root, "UUID"))
-    if root.hasAttribute("UUID"):
-        root.removeAttribute("UUID")
-    return document.toxml("UTF-8") if _elements(root, "Image") else None
-
-
-def _is_in(block: Any, source: Path, uuid: str) -> bool:
-    """A file may have been renamed, so its UUID counts as well as its name."""
-    return all(
-        link.getAttribute("FileName") == source.name or (uuid and uuid in link.toxml())
-        for link in _elements(block, "UUID")
-    )
+    if not _elements(root, "Image"):
+        return None
+    # Image names and the annotations of Bio-Formats may repeat the path, too.
+    names = [escape(name) for name in (source.name if source.suffix else "", uuid) if name]
+    parts = re.split(r'(["<>])', root.ownerDocument.toxml("UTF-8").decode())  # markup, and values
+    text = "".join(part for part in parts if not any(name in part for name in names))
+    return re.sub(r' (UUID|Name)=""', "", text).encode()
 
 
 def _fit_to_blocks(pixels: Any) -> None:
@@ -47,33 +49,29 @@ def _fit_to_blocks(pixels: Any) -> None:
     shape = [_number(pixels, f"Size{axis}") // samples.get(axis, 1) for axis in axes]
     planes: list[int] = []
     for block in blocks:
-        first = np.ravel_multi_index(
-            [_number(block, f"First{axis}") for axis in axes], shape, order="F"
-        )
+        corner = [_number(block, f"First{axis}") for axis in axes]
+        first = np.ravel_multi_index(corner, shape, order="F")
         planes += range(first, first + _number(block, "PlaneCount", 1))
     for axis, positions in zip(axes, np.unravel_index(planes, shape, order="F")):
         kept = np.unique(positions).tolist()
         pixels.setAttribute(f"Size{axis}", str(len(kept) * samples.get(axis, 1)))
-        for name, elements in (
-            (f"First{axis}", blocks),
-            (f"The{axis}", _elements(pixels, "Plane")),
-        ):
-            for element in elements:
-                if _number(element, name) in kept:
-                    element.setAttribute(name, str(kept.index(_number(element, name))))
-                else:
-                    _remove([element])
+        for element in blocks + _elements(pixels, "Plane"):
+            name = f"First{axis}" if element.localName == "TiffData" else f"The{axis}"
+            if _number(element, name) in kept:
+                element.setAttribute(name, str(kept.index(_number(element, name))))
+            else:
+                _remove([element])
         if axis == "C":
             _remove([channel for number, channel in enumerate(channels) if number not in kept])
 
 
 def retyped(xml: bytes, page_types: list[np.dtype[Any]]) -> bytes:
-    """With the type of each image whose pages now hold float32."""
+    """With the type of each image whose pages hold floats."""
     document = minidom.parseString(xml)
     for block in _elements(document, "TiffData"):
-        if page_types[_number(block, "IFD")] == np.float32:
-            block.parentNode.setAttribute("Type", "float")
-            block.parentNode.setAttribute("SignificantBits", "32")
+        if (dtype := page_types[_number(block, "IFD")]).kind == "f":
+            block.parentNode.setAttribute("Type", "double" if dtype.itemsize == 8 else "float")
+            block.parentNode.setAttribute("SignificantBits", str(8 * dtype.itemsize))
     return document.toxml("UTF-8")
 
 

@@ -20,7 +20,6 @@ from natimg._data.filetypes.orientation import upright, upright_pair
 from natimg._data.stack import Cache, Frames, Notes, Stack, select
 
 _QUALITY = 95
-_KEPT_MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "F", "I;16", "I;16B")
 _ANIMATED = ("GIF", "WEBP")  # a JPEG's further frames are previews and depth maps
 _LOSSY_WEBP = re.compile(rb"VP8 .{7}\x9d\x01\x2a", re.DOTALL)  # a chunk, and its start code
 _MOST_TEXT_BYTES = 256 << 20
@@ -55,7 +54,7 @@ def open_with_pillow(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     with open_header(path) as picture:
         exif = picture.getexif()
         orientation = exif.get(ExifTags.Base.Orientation)
-        bands = Bands(4, "cmyk") if picture.mode == "CMYK" else None
+        _, bands = true_colors(picture)
         notes = _all_notes(picture, exif, path) if choice.to_write_back else Notes()
     load = partial(cache.get, path, partial(_decode, path, orientation))
     return [decoded_stack(load, notes, bands)]
@@ -67,12 +66,19 @@ def _frames(picture: Image.Image) -> Iterator[Image.Image]:
         yield frame
 
 
+def true_colors(picture: Image.Image) -> tuple[str, Bands]:
+    """The mode to convert it to, since it may store other values, such as a palette's numbers."""
+    if picture.mode == "CMYK" or picture.mode.startswith(("I", "F")):  # gray, in more than 8 bits
+        return picture.mode, Bands(4, "cmyk") if picture.mode == "CMYK" else Bands.usual(1)
+    # A GIF may start in gray and go on in color.
+    mode = "L" if Image.getmodebase(picture.mode) == "L" and picture.format != "GIF" else "RGB"
+    mode += "A" if picture.has_transparency_data else ""
+    return mode, Bands.of_picture(len(mode))
+
+
 def _decode(path: Path, orientation: int | None) -> Array:
     with open_header(path) as picture:
-        mode = "L" if picture.mode == "1" else picture.mode
-        # A GIF may start in gray and go on in color.
-        if mode not in _KEPT_MODES or picture.format == "GIF":
-            mode = "RGBA" if picture.has_transparency_data else "RGB"
+        mode, _ = true_colors(picture)
         frames = [np.atleast_3d(np.asarray(frame.convert(mode))) for frame in _frames(picture)]
     return upright(np.stack(frames), orientation)
 

@@ -30,22 +30,16 @@ for _library in ("imagecodecs", "netpbmfile", "PIL", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def _open_picture(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
-    """Pictures often have the wrong suffix, so their first bytes decide."""
-    with path.open("rb") as file:
-        start = file.read(len(png.SIGNATURE))
-    if start == png.SIGNATURE:
-        return png.open_png(path, cache, choice)
-    if start.startswith(tiff.SIGNATURES):
-        return tiff.open_tiff(path, cache, choice)
-    if netpbm.SIGNATURE.match(start):
-        return netpbm.open_netpbm(path, cache, choice)
-    return pillow.open_with_pillow(path, cache, choice)
-
-
+# Pictures often have the wrong suffix, or none.
+_BY_FIRST_BYTES: dict[bytes, Reader] = {
+    re.escape(png.SIGNATURE): png.open_png,
+    rb"II[*+]\0|MM\0[*+]": tiff.open_tiff,
+    netpbm.SIGNATURE.pattern: netpbm.open_netpbm,
+    rb"GIF8|\xff\xd8\xff|RIFF....WEBP": pillow.open_with_pillow,
+}
 _READERS: dict[str, Reader] = {
-    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .tif .tiff .btf": _open_picture,
-    ".gif .webp .pbm .pgm .ppm .pnm .pam": _open_picture,
+    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .tif .tiff .btf": pillow.open_with_pillow,
+    ".gif .webp .pbm .pgm .ppm .pnm .pam": pillow.open_with_pillow,
     " ".join(van_hateren.SUFFIXES): van_hateren.open_van_hateren,
     ".npy": arrays.open_npy,
     ".npz": arrays.open_npz,
@@ -80,7 +74,7 @@ def is_image_file(path: Path) -> bool:
 
 def is_picture(path: Path) -> bool:
     """As against a file of arrays or records."""
-    return READERS.get(format_of(path)) is _open_picture
+    return READERS.get(format_of(path)) is pillow.open_with_pillow
 
 
 def is_video(path: Path) -> bool:
@@ -93,8 +87,14 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         raise ValueError(f"natimg does not read {suffix} files: {UNREAD[suffix]}")
     if suffix in text.SUFFIXES and choice.to_write_back:  # a kernel or vectors, never a data set
         return arrays.open_array(text.read_matrix(path).view, choice)
-    if suffix not in READERS:
-        raise ValueError(f"its extension is not one of {' '.join(READERS)}")
     if not path.is_file() or not path.stat().st_size:
         raise ValueError("it is empty, or is a link that leads nowhere")
+    if is_picture(path) or suffix not in READERS:
+        with path.open("rb") as file:
+            start = file.read(12)
+        for signature, reader in _BY_FIRST_BYTES.items():
+            if re.match(signature, start, re.DOTALL):
+                return reader(path, cache, choice)
+    if suffix not in READERS:
+        raise ValueError(f"its extension is not one of {' '.join(READERS)}")
     return READERS[suffix](path, cache, choice)

@@ -17,7 +17,6 @@ from natimg._data.filetypes.orientation import upright, upright_pair
 from natimg._data.filetypes.tiff_notes import PHOTOMETRICS, adds_notes, no_data_of, notes_of
 from natimg._data.stack import Cache, Notes, Stack, select
 
-SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _COLOURS = {photometric: colours for colours, photometric in PHOTOMETRICS.items()}
 _COLOURS |= {PHOTOMETRIC.YCBCR: "rgb", PHOTOMETRIC.PALETTE: "rgb"}
 
