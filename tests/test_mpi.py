@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import natimg
@@ -127,23 +128,15 @@ def test_ranks_that_disagree_all_stop():
     subprocess.run(job, check=True, timeout=120)
 
 
-def test_copies_that_mpi_does_not_join(photo_folder, tmp_path):
-    fit = [
-        sys.executable,
-        "-m",
-        "natimg",
-        "fit",
-        photo_folder,
-        "--out",
-        tmp_path / "m.npz",
-        "--mpi",
-    ]
-    foreign_launcher = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"}
+def test_only_mpi_says_how_many_ranks_there_are(tmp_path):
+    """A script in one task of a larger Slurm job inherits that job's variables."""
+    np.save(tmp_path / "x.npy", natimg.make_isa(600, 6, 3, rng=0).data)
+    fit = "-m natimg fit x.npy --vectors --model two-layer --steps 5 --mpi --out m.npz"
+    inherited = os.environ | {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
     result = subprocess.run(
-        [*fit, *FIT.split()], env=os.environ | foreign_launcher, capture_output=True, text=True
+        [sys.executable, *fit.split()], cwd=tmp_path, env=inherited, capture_output=True, text=True
     )
-    assert result.returncode == 1 and "each as rank 0 of 1" in result.stderr
-    assert not list(tmp_path.iterdir())
+    assert result.returncode == 0 and "fitting on 1 MPI rank" in result.stderr
 
 
 @pytest.mark.parametrize("launcher", [[], [MPIEXEC, "-n", "2"]])
@@ -158,7 +151,7 @@ def test_one_writer_and_a_hint_that_works(launcher, photo_folder, tmp_path, comm
         second_copy = command(f"fit {photo_folder} --out 'my m.npz' --resume", 1)
         job.send_signal(signal.SIGTERM)
         messages = job.communicate()[1].decode()
-    assert "another process is writing" in second_copy
+    assert "another process is writing" in second_copy and "each as rank 0 of 1" in second_copy
     (hint,) = re.findall("To go on:\n(.*)", messages)
     assert ("mpiexec" in hint) == bool(launcher)
     subprocess.run(hint, shell=True, check=True, env=bare, timeout=300)

@@ -13,10 +13,12 @@ from typing import BinaryIO, Self
 
 import filelock
 
+from natimg._base.signals import exiting_on_sigterm
 from natimg._base.types import PathLike
 
 _LONGEST_NAME = 255  # bytes, on the usual file systems
 _PRIVATE = 0o600
+_LEASE_SECONDS = 5  # for which a writer must be silent to count as dead
 
 
 class Outputs:
@@ -27,6 +29,7 @@ class Outputs:
         self._moved: list[tuple[Path, Path]] = []
         self._temporary: list[Path] = []
         self._new_folders: list[Path] = []
+        self._at_the_end = ExitStack()
 
     def make_folder(self, folder: Path) -> None:
         for path in [*reversed(folder.parents), folder]:
@@ -69,8 +72,8 @@ class Outputs:
         with ExitStack() as undo:
 
             def rename(source: Path, destination: Path) -> None:
+                undo.callback(_put_back, destination, source)  # first, since a signal may come
                 source.replace(destination)
-                undo.callback(destination.replace, source)
 
             for source, destination in self._moved:
                 with _naming(source):
@@ -87,21 +90,30 @@ class Outputs:
             undo.pop_all()
         self._new_folders.clear()
 
+    def _clean_up(self) -> None:
+        for path in self._temporary:
+            path.unlink(missing_ok=True)
+        for folder in reversed(self._new_folders):
+            with suppress(OSError):
+                folder.rmdir()
+
     def __enter__(self) -> Self:
+        self._at_the_end.enter_context(exiting_on_sigterm())
+        self._at_the_end.callback(self._clean_up)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        try:
+        with self._at_the_end:
             if error is None:
                 self._take_effect()
-        finally:
-            for path in self._temporary:
-                path.unlink(missing_ok=True)
-            for folder in reversed(self._new_folders):
-                with suppress(OSError):
-                    folder.rmdir()
+
+
+def _put_back(moved: Path, source: Path) -> None:
+    if not os.path.lexists(source):
+        with suppress(FileNotFoundError):
+            moved.replace(source)
 
 
 @contextmanager
@@ -116,23 +128,38 @@ def claiming(path: PathLike) -> Iterator[None]:
     """Be the only process that works towards `path`. The claim ends with the process."""
     check_writable(path)
     target = _resolved(path)
-    lock_file = target.with_name(f"{_hidden_stem(target)}.lock")
-    lock = filelock.FileLock(lock_file, timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise FileExistsError(
-            f"another process is writing {path}. Copies that mpiexec or srun started work "
-            "together only with --mpi (or comm=); separate runs each need a file of their own"
-        ) from None
-    except (NotImplementedError, OSError):
-        pass  # some network file systems have no locks
-    try:
+    stem = target.with_name(_hidden_stem(target))
+    with ExitStack() as held:
+        try:
+            _hold_lock(stem, held)
+        except filelock.Timeout:
+            raise FileExistsError(
+                f"another process is writing {path}, and separate runs each need a file of their "
+                "own. Copies that mpiexec or srun started share a fit only with --mpi (or comm=), "
+                "and only if that launcher belongs to mpi4py's MPI library: otherwise MPI sees "
+                "each as rank 0 of 1. srun may need --mpi=pmi2 or --mpi=pmix"
+            ) from None
         yield
-    finally:
-        with suppress(OSError):
-            lock_file.unlink()
-        lock.release()
+
+
+def _hold_lock(stem: Path, held: ExitStack) -> None:
+    lock_file = Path(f"{stem}.lock")
+    try:
+        # The usual fallback is a file that outlives a killed process, and bars other machines.
+        held.enter_context(filelock.FileLock(lock_file, timeout=0, fallback_to_soft=False))
+    except filelock.Timeout:
+        raise
+    except OSError:  # many clusters' file systems have no flock
+        lease = filelock.SoftFileLease(
+            f"{stem}.lease", lease_duration=_LEASE_SECONDS, timeout=1.5 * _LEASE_SECONDS
+        )
+        held.enter_context(lease)
+    held.callback(_remove_if_possible, lock_file)
+
+
+def _remove_if_possible(path: Path) -> None:
+    with suppress(OSError):  # Windows removes no open file
+        path.unlink()
 
 
 def with_ending(path: Path, ending: str) -> Path:
@@ -143,9 +170,9 @@ def with_ending(path: Path, ending: str) -> Path:
     return path.with_name(name + ending)
 
 
-def remove_with_partials(path: Path) -> None:
-    """Remove a file, and any that were being written in its place when a process was killed."""
-    for leftover in [path, *path.parent.glob(f"{_hidden_stem(path)}.*.partial")]:
+def remove_partials(path: Path) -> None:
+    """Remove any files that were being written in place of `path` when a process was killed."""
+    for leftover in path.parent.glob(f"{_hidden_stem(path)}.*.partial"):
         leftover.unlink(missing_ok=True)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
-from natimg._base.files import Outputs, check_writable
+from natimg._base.files import Outputs, check_writable, remove_partials
 
 PAGE = "report.html"
 _MANIFEST = ".natimg-report.json"
@@ -78,6 +78,8 @@ def replace_report(folder: Path, contents: Mapping[str, bytes]) -> None:
                 file.write(content)
         with outputs.open(folder / _MANIFEST, through_links=False) as file:
             file.write(json.dumps(digests, indent=1).encode())
+    for name in (*contents, _MANIFEST):
+        remove_partials(folder / name)
     if renamed:
         warnings.warn(
             f"{len(renamed)} file(s) in {folder} were in the way, and natimg did not write them "

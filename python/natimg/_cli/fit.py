@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import natcore
-from natimg._base.files import claiming, remove_with_partials, with_ending
+from natimg._base.files import claiming, remove_partials, with_ending
 from natimg._cli.cluster import join_ranks, share_of_threads
 from natimg._cli.inputs import open_data, open_vectors, say
 from natimg._cli.outputs import check_outputs
@@ -25,11 +25,13 @@ _PATCHES_DOWN_A_FRAME = 5
 
 
 def fit(arguments: Namespace) -> None:
-    comm = arguments.comm = join_ranks(arguments.mpi)
+    comm = arguments.comm = join_ranks() if arguments.mpi else None
     leads = comm is None or comm.Get_rank() == 0
     if not leads:
         arguments.quiet = True
         warnings.simplefilter("ignore")
+    if comm:
+        say(arguments, f"fitting on {comm.Get_size()} MPI rank(s)")
     model, out = configured_model(arguments), arguments.out
     if out.suffix.lower() != ".npz" and is_image_file(out):
         raise ValueError(f"{out} is named like an image: give the model a name that ends in .npz")
@@ -50,7 +52,9 @@ def fit(arguments: Namespace) -> None:
         )
         if leads:
             model.save(out)
-            remove_with_partials(checkpoint)
+            checkpoint.unlink(missing_ok=True)
+            remove_partials(checkpoint)
+            remove_partials(out)
             say(arguments, f"saved {out}")
 
 

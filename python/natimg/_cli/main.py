@@ -75,9 +75,12 @@ def _tell_of_stop(stop: KeyboardInterrupt, arguments: Namespace, argv: list[str]
         if not arguments.resume:
             rest.insert(0, "--resume")
         command = [*_program(), name, *rest]
-        if comm and comm.Get_size() > 1:
-            command = import_module("natimg._cli.cluster").launcher(comm.Get_size()) + command
+        n_ranks = comm.Get_size() if comm else 1
+        if n_ranks > 1:
+            command = import_module("natimg._cli.cluster").launcher(n_ranks) + command
         advice = f"; saved {checkpoint}. To go on:\n  {shlex.join(command)}"
+        if n_ranks > 1:
+            advice += "\nIf you used another launcher, such as srun, put it in mpiexec's place."
     print(f"\nnatimg: stopped{advice}", file=sys.stderr, flush=True)
 
 

@@ -2,10 +2,12 @@
 
 import base64
 import io
+import os
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from math import ceil
-from multiprocessing import current_process
+from multiprocessing import Pipe, current_process
 from typing import Any, NamedTuple, Self
 
 import loky
@@ -16,6 +18,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
+from natimg._base.signals import exiting_on_sigterm
 from natimg._report.figures import Movie, Part
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
@@ -72,6 +75,17 @@ def render(figure: Figure | Movie) -> Rendered:
     return Rendered(files, base64.b64encode(webp.getvalue()).decode(), *size)
 
 
+def _end_with_parent(pipe: Any) -> None:
+    """However a process ends, the system closes its end of a pipe."""
+
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            pipe.recv()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 class Plate(NamedTuple):
     name: str
     title: str
@@ -91,7 +105,13 @@ class Press(ExitStack):
         n_cores = natcore.build_info().threads
         if n_cores > 1 and not current_process().daemon:  # which may have no children
             n_processes = min(n_cores - 1, _MOST_PROCESSES)
-            self._pool = loky.ProcessPoolExecutor(n_processes)
+            self.enter_context(exiting_on_sigterm())
+            workers_end, own_end = Pipe(duplex=False)
+            self.callback(workers_end.close)
+            self.callback(own_end.close)
+            self._pool = loky.ProcessPoolExecutor(
+                n_processes, initializer=_end_with_parent, initargs=(workers_end,)
+            )
             self.callback(self._pool.shutdown)
             self.enter_context(natcore.threads(n_cores - n_processes))
         return self
