@@ -97,10 +97,20 @@ def test_fit_takes_flattened_patches(unseen, tmp_path):
     assert_array_equal(flat.weights1_, square.weights1_)
 
 
-def test_responses_saved_among_the_images(model_file, unseen, tmp_path, capsys):
+def test_responses_are_not_saved_among_the_images(model_file, unseen, tmp_path, capsys):
     np.save(tmp_path / "x.npy", unseen)
-    assert run("transform", model_file, tmp_path, "--out", tmp_path / "y.npy") == 0
-    assert "y.npy as an image" in capsys.readouterr().err
+    assert run("transform", model_file, tmp_path, "--out", tmp_path / "y.npy") == 1
+    assert run("transform", model_file, tmp_path, "--maps", "--out", tmp_path / "maps") == 1
+    assert capsys.readouterr().err.count("later runs would take it for images") == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_launchers_variables_change_no_plain_fit(command, monkeypatch):
+    for name in ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "PMI_SIZE", "OMPI_COMM_WORLD_RANK"):
+        monkeypatch.setenv(name, "3")
+    np.save("x.npy", natimg.make_isa(600, 6, 3, rng=0).data)
+    assert command("fit x.npy --vectors --model two-layer --steps 5 --quiet --out m.npz") == ""
 
 
 def test_sample(model_file, tmp_path, capsys):

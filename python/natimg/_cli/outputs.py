@@ -1,7 +1,6 @@
 """Checking, before any work, that a command's outputs will harm none of its inputs."""
 
 import os
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,10 +24,8 @@ def check_outputs(arguments: Namespace) -> None:
         check_spared(arguments, [*inputs, *found])
     for path in outputs:
         check_writable(path)
-        for folder in folders:
-            is_inside = folder.resolve() in path.resolve().parents
-            if is_inside and is_image_file(path) and path.suffix != ".npz":
-                warnings.warn(f"later runs on {folder} will read {path} as an image", stacklevel=1)
+        if is_image_file(path) and path.suffix != ".npz":  # models are known, and passed over
+            _check_outside(path, folders)
 
 
 def check_new_folder(arguments: Namespace) -> None:
@@ -37,9 +34,16 @@ def check_new_folder(arguments: Namespace) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FileExistsError(f"{out} exists: name a folder that is new or empty")
     check_writable(out / "sources.csv" if out.exists() else out)
-    for folder in _paths(arguments, _INPUTS):
+    _check_outside(out, _paths(arguments, _INPUTS))
+
+
+def _check_outside(out: Path, folders: Iterable[Path]) -> None:
+    for folder in folders:
         if folder.resolve() in out.resolve().parents:
-            warnings.warn(f"later runs on {folder} will read {out} as images", stacklevel=1)
+            raise ValueError(
+                f"{out} is inside {folder}, where later runs would take it for images: "
+                "write it outside that folder"
+            )
 
 
 def check_spared(arguments: Namespace, inputs: Iterable[Path]) -> None:

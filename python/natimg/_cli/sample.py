@@ -1,5 +1,6 @@
 """natimg sample"""
 
+import warnings
 from argparse import Namespace
 
 import numpy as np
@@ -36,6 +37,11 @@ def sample(arguments: Namespace) -> None:
         else:
             patches = samples.reshape(-1, *model._geometry.shape)
             file.write(rendered(on_sheet(plot.images, patches), kind))
-    verdict = "" if chains.r_hat < _MIXED_BELOW else " (the chains have not mixed)"
-    figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}{verdict}"
+    figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}"
     say(arguments, f"saved {arguments.out}: {figures}")
+    if not chains.r_hat < _MIXED_BELOW:
+        warnings.warn(
+            f"the chains have not mixed in {arguments.steps} --steps (R-hat {chains.r_hat:.2f}), "
+            "so these are not fair samples of the model",
+            stacklevel=1,
+        )
