@@ -4,6 +4,7 @@ import re
 from copy import deepcopy
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import natimg
@@ -46,7 +47,16 @@ def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     with opened(tmp_path / "report.html", address="#unit-2-1") as shown:
         assert shown.locator("h1").inner_text() == HOSTILE
         assert "a&b {{7*7}}" in shown.locator("header").inner_text()
+        assert "shows patches of the training images" in shown.locator("header").inner_text()
         assert_looks_whole(shown, "dead-unit")
+
+
+def test_maps_are_not_of_the_users_photographs(model, photos):
+    camera, brick = (
+        ModelContents(model, natimg.PatchStream([photo], 500, 8, rng=0)).photograph.frames
+        for photo in photos[:2]
+    )
+    assert np.corrcoef(camera.ravel(), brick.ravel())[0, 1] == pytest.approx(1)
 
 
 def test_an_unhealthy_fit_says_why(model, unseen):

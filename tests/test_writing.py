@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import natimg
+from natimg._base.files import Outputs
 
 VECTORS = natimg.make_isa(600, 6, 3, rng=0).data
 
@@ -101,17 +102,50 @@ def test_a_full_disk_leaves_the_old_report_whole(tiny, report, monkeypatch, step
     assert contents(report) == before
 
 
-def test_two_outputs_appear_together_or_not_at_all(command, model_file, unseen, monkeypatch):
+def test_a_report_clears_up_after_one_that_was_killed(tiny, report):
+    before = set(contents(report))
+    with Outputs().open(report / "figures/training.png") as file:
+        file.write(b"never finished")
+    assert set(contents(report)) > before
+    natimg.write_report(tiny, VECTORS, report)
+    assert set(contents(report)) == before
+
+
+@pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace"])
+@pytest.mark.parametrize(
+    "options", ["--out y.npy --places p.npy", "--out y.npy --grid 1", "--out maps --maps"]
+)
+def test_outputs_appear_together_or_not_at_all(
+    command, model_file, unseen, monkeypatch, options, step
+):
     np.save("x.npy", unseen[:10])
-    calls = iter(range(10))
+    for name in ("y.npy", "p.npy", "y.sources.csv"):
+        Path(name).write_text("old")
+    before, calls = contents(Path()), iter(range(100))
+    real = os.fsync if step == "os.fsync" else Path.replace
 
-    def full_at_the_second(_):
-        if next(calls):
+    def full_at_the_second(*arguments):
+        if next(calls) == 1:
             raise OSError(28, "No space left on device")
+        return real(*arguments)
 
-    monkeypatch.setattr("os.fsync", full_at_the_second)
-    command(f"transform {model_file} x.npy --out y.npy --places p.npy", 1)
-    assert [path.name for path in Path().iterdir()] == ["x.npy"]
+    monkeypatch.setattr(step, full_at_the_second)
+    assert "No space" in command(f"transform {model_file} x.npy {options}", 1)
+    assert contents(Path()) == before and not Path("maps").exists()
+
+
+def test_pages_name_no_path_and_no_user(command, tiny, tmp_path, monkeypatch):
+    home = tmp_path / "homes" / "rosalind"
+    (home / "seed1").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(home))
+    np.save(home / "x.npy", VECTORS)
+    for folder in (home, home / "seed1"):
+        tiny.save(folder / "m.npz")
+    command(f"report {home}/m.npz {home}/x.npy --out out")
+    command(f"compare {home}/m.npz {home}/seed1/m.npz --data {home}/x.npy --out out/both.html")
+    for path, content in contents(Path("out")).items():
+        assert b"rosalind" not in content and os.fsencode(tmp_path) not in content, path
+    assert "seed1/m.npz" in Path("out/both.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

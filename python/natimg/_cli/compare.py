@@ -23,10 +23,7 @@ def compare(arguments: Namespace) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{out} must end in .html")
     check_outputs(arguments)
-    has_namesakes = len({path.name for path in paths}) < len(paths)
-    candidates = [
-        _candidate(arguments, path, str(path) if has_namesakes else path.name) for path in paths
-    ]
+    candidates = [_candidate(arguments, path, _name_on_page(path, paths)) for path in paths]
     say(arguments, f"analysing {len(paths)} models")
     has_patches = any(each.model._geometry is not None for each in candidates)
     source = name_of_data(arguments, has_patches) if arguments.data else SAMPLE_PHOTOGRAPHS
@@ -34,6 +31,14 @@ def compare(arguments: Namespace) -> None:
     with replacing(out) as file:
         file.write(page)
     say(arguments, f"wrote {out}")
+
+
+def _name_on_page(path: Path, paths: list[Path]) -> str:
+    """Pages are shared, so namesakes get only their folder's name, unless that is a user's."""
+    folder = path.resolve().parent
+    has_namesake = sum(other.name == path.name for other in paths) > 1
+    is_a_home = folder.parent == Path.home().resolve().parent
+    return f"{folder.name}/{path.name}" if has_namesake and not is_a_home else path.name
 
 
 def _candidate(arguments: Namespace, path: Path, name: str) -> Candidate:

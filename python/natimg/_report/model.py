@@ -41,7 +41,7 @@ class ModelContents(Contents):
         self.probed_layers, self.photograph = [], None
         if found.is_of_images:
             self.probed_layers = range(1, found.depth + 1)
-            self.photograph = photograph_for(model._patch, patches, found.patches)
+            self.photograph = photograph_for(model._patch, found.patches)
 
     @cached_property
     def figures(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def write_report(
     """Write report.html, summary.json, units.csv and figures/ into the folder `out`.
 
     Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
-    If they are a `PatchStream`, the page shows part of one of its images, under the units' maps.
+    The page shows some of them, and says so; its maps are of a sample photograph.
     `title` and `source` name the model and the data on the page. Returns the summary.
 
     An earlier report is replaced, whole or not at all. No other file is lost: one that has the
@@ -81,6 +81,7 @@ def compose_report(
         source=source,
         description=model._outline(),
         n_patches=summary["n_patches"],
+        shows_patches=found.photograph is not None,
         health=found.health(),
         headlines=found.headlines(),
         at_a_glance=AT_A_GLANCE,

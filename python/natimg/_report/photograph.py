@@ -1,6 +1,6 @@
-"""The photograph over which a report shows each unit's map."""
+"""The photograph over which a report shows each unit's map. It is never one of the user's."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import skimage.data
@@ -10,12 +10,10 @@ from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.images import shrunk
 from natimg._data.luminance import LUMA
-from natimg._data.patches import PatchStream, frames_around
 from natimg.plot._canvas import in_rgb
 
 _SIDE = 192
 _LEFT = 32  # of the sample photograph's crop
-_FEWEST_PATCHES_ACROSS = 2
 _MAP_BLOCK = 2  # pixels that share one value of a map
 
 
@@ -31,13 +29,8 @@ class Photograph(NamedTuple):
         return in_rgb(self.frames[len(self.frames) // 2], frame)[0, 0]
 
 
-def photograph_for(patch: Geometry, source: Any, rows: Array) -> Photograph:
-    """Part of the image with the most varied of some patches, if `source` is a stream that has room
-    for a map. `rows` are patches from it, flattened."""
-    if isinstance(source, PatchStream):
-        frames = frames_around(source, _most_varied(source), _SIDE)
-        if min(frames.shape[1:3]) >= _FEWEST_PATCHES_ACROSS * max(patch.sides):
-            return Photograph(frames, "one of the images")
+def photograph_for(patch: Geometry, rows: Array) -> Photograph:
+    """One that comes with scikit-image, with the mean and contrast of the patches in `rows`."""
     scene = shrunk(skimage.data.astronaut()[None] / 255, 2)[0]
     if patch.channels != RGB:
         scene = scene @ np.reshape(LUMA, (RGB, 1))
@@ -46,11 +39,6 @@ def photograph_for(patch: Geometry, source: Any, rows: Array) -> Photograph:
     frames = (frames - frames.mean()) / frames.std() * rows.std() + rows.mean()
     frames = np.broadcast_to(frames, (*frames.shape[:3], patch.channels))
     return Photograph(frames, "a sample photograph" + (", panning" if patch.frames > 1 else ""))
-
-
-def _most_varied(stream: PatchStream) -> int:
-    numbers = np.linspace(0, len(stream) - 1, 50).astype(int)
-    return int(numbers[stream[numbers].reshape(len(numbers), -1).std(axis=1).argmax()])
 
 
 def coarse(maps: Array) -> Array:

@@ -29,7 +29,7 @@ from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
 from natimg.plot._canvas import BLUE, chart
 
-_N_CROPS, _N_SHOWN = 200, 8
+_N_CROPS = 200
 _LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the crops' contrast
 _POOLED_SHOWN, _POOLS_A_ROW = 5, 4
 _BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
@@ -61,7 +61,7 @@ class PriorContents(Contents):
         self.numbers = range(2, depth(self.stack) + 1)
         fields = {n: field_side(self.stack.up_to(f"y{n}")) for n in (1, *self.numbers)}
         self.probed_layers = [number for number, side in fields.items() if side <= MAX_PATCH_SIDE]
-        self.photograph = photograph_for(crop.grey_still, None, self.crops)
+        self.photograph = photograph_for(crop.grey_still, self.crops)
 
     def _evaluated(self, stack: natcore.Stack, noisy: Array, wanted: str) -> Array:
         pieces = np.array_split(noisy[..., None], -(-len(noisy) // 16))
@@ -171,17 +171,17 @@ class PriorContents(Contents):
         return listed | {"The energy": self._energy()}
 
     def _denoising(self) -> Parts:
-        varied = np.argsort(self.crops.std(axis=(1, 2)))[len(self.crops) // 2 :]
-        shown = varied[:: max(1, len(varied) // _N_SHOWN)][:_N_SHOWN]
-        rows = [self.crops, self.crops + self.noise, self._denoised["medium"]]
-        pictures = np.array([row[shown] for row in rows])
-        low, high = (limit(pictures[0], axis=(1, 2), keepdims=True) for limit in (np.min, np.max))
+        assert self.photograph is not None
+        clean = self.photograph.still[..., 0].astype(np.float32)
+        noisy = clean + np.random.default_rng(0).standard_normal(clean.shape, np.float32)
+        denoised = noisy + self._evaluated(self.stack, noisy[None], "score")[0, ..., 0]
+        pictures = np.clip([clean, noisy, denoised], clean.min(), clean.max())
         yield (
             "denoising",
             "One step on medium noise",
-            "From the top: crops, the same with noise as strong as their usual contrast, and those "
-            "after one step up the log density.",
-            on_sheet(plot.images, np.concatenate(pictures.clip(low, high)), columns=len(shown)),
+            "From the left: a sample photograph, the same with noise as strong as the crops' usual "
+            "contrast, and that after one step up the log density.",
+            on_sheet(plot.images, pictures, columns=len(pictures)),
         )
 
     def _lower(self) -> Parts:
@@ -213,8 +213,7 @@ class PriorContents(Contents):
         return (
             f"tuning-{number}",
             f"Tuning of layer {number}",
-            "Responses to gratings, less that to a blank picture: a line for each unit, and the "
-            "median in orange.",
+            "Responses to gratings: a line for each unit, and the median in orange.",
             plot.tuning(self._tuning[number], fig=blank(9.6, 2.8)),
         )
 

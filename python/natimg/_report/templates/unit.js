@@ -88,7 +88,7 @@ function linksOf(layer, unit) {
 function tuningOf(layer, details) {
   if (!layer.axes.length) return [];
   const charts = layer.axes.map((axis, index) => tuningChart(axis, details.curves[index]));
-  const note = "Its rise above rest for grey, still discs of grating at its own place and size, and for bent lines. Any curves for hue or motion are for gratings that fill the patch.";
+  const note = "Its responses to gray, still discs of grating at its own place and size, and to bent lines: raw rates for orientation and phase, and otherwise the rise above rest. Any curves for hue or motion are for gratings that fill the patch.";
   return part("Its tuning", note, element("div", { class: "charts" }, charts));
 }
 
