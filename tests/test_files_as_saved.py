@@ -16,7 +16,9 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, PngImagePlugin
 
-from natimg import load_images, read_image
+from natimg import PatchStream, load_images, read_image
+from natimg._data.earlier_reading import as_read_before
+from natimg._data.patches import READING
 from test_formats import COLOUR, GREY, LUMA, RAMP, STACK, save_v73
 
 FRAMES = np.array([np.roll(GREY, 3 * number, 0) for number in range(5)])
@@ -250,6 +252,14 @@ def test_gif_and_webp_under_any_name(tmp_path):
     (tmp_path / "labels.csv").write_text("1,2\n3,5\n")
     assert_allclose(list(load_images(tmp_path)), np.tile(FRAMES, (4, 1, 1)) / 255, atol=1e-6)
     assert len(load_images((tmp_path / "a.gif").rename(tmp_path / "download"))) == len(FRAMES)
+
+
+def test_an_earlier_checkpoint_goes_on_with_the_frames_that_it_had(tmp_path):
+    first, *rest = map(Image.fromarray, FRAMES)
+    for name in ("a.gif", "b.jpg"):
+        first.save(tmp_path / name, "GIF", save_all=True, append_images=rest)
+    stream = as_read_before(PatchStream(tmp_path, 50, 4, rng=0), {READING: 2})
+    assert_allclose(stream[:], PatchStream(FRAMES[0], 50, 4, rng=0)[:], atol=1e-6)
 
 
 def test_a_jpeg_with_a_preview_is_one_picture(tmp_path):

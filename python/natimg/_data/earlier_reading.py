@@ -10,6 +10,7 @@ from typing import Any
 from natimg._base.report_folder import PAGE
 from natimg._data.bands import Bands
 from natimg._data.filetypes import van_hateren
+from natimg._data.filetypes.table import is_picture
 from natimg._data.images import ImageSet, Part
 from natimg._data.nodata import read_masked
 from natimg._data.patches import READING, PatchStream
@@ -57,4 +58,7 @@ def _as_it_was(part: Part, way: int, n_channels: int) -> Part:
         stack = replace(stack, width=van_hateren._WIDTH, read=with_border)
     elif stack.notes.array and n_channels == 1:  # a second or fourth channel was alpha
         stack = replace(stack, bands=Bands.of_picture(stack.bands.count))
+    elif isinstance(path, Path) and is_picture(path) and stack.count > 1:
+        with path.open("rb") as file:  # a GIF or WebP under another suffix gave its first frame
+            stack = replace(stack, count=1) if file.read(4) in (b"GIF8", b"RIFF") else stack
     return replace(part, stack=stack)
