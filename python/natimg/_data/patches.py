@@ -233,14 +233,3 @@ def fingerprint_of(stream: PatchStream) -> dict[str, Any]:
         "mirror": stream._n_views == 2,
         "choice of patches": [stream._seed, stream._part],
     }
-
-
-def frames_around(stream: PatchStream, number: int, side: int) -> NDArray[np.float32]:
-    """Up to `side` pixels each way about one patch, as (frames, rows, columns, channels)."""
-    place = spread(np.array([number]), stream._n, stream._total, stream._seed) // stream._n_views
-    (first,), (row,), (column,) = stream._places.locate(place)
-    sides = stream._images[first].shape[:2]
-    corner = np.array([row, column]) + (stream._geometry.rows - side) // 2
-    top, left = np.maximum(np.minimum(corner, np.subtract(sides, side)), 0)
-    pieces = read_images(stream._images, first + np.arange(stream._geometry.frames))
-    return np.concatenate([each[:, top : top + side, left : left + side] for _, each in pieces])
