@@ -1,5 +1,6 @@
 """Every model's responses go smoothly to zero with contrast, by every route to them."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -12,6 +13,8 @@ import natcore
 import natimg
 import stored_a1db050 as stored
 from natimg import analysis
+
+pytestmark = pytest.mark.filterwarnings("ignore:the input has under")
 
 SHIPPED = ["shipped three-layer", "shipped three-layer-color"]
 STORED = ["three-layer", "three-layer-color", "three-layer-video", "two-layer", "deep"]
@@ -78,6 +81,18 @@ def test_maps_and_pytorch_agree_with_transform(name):
     images = torch.tensor(clip).movedim(-1, 0)[None].squeeze(2)
     maps = model.to_torch("y2")(images).detach().numpy()[0]
     assert_allclose(maps.reshape(len(maps), -1).T, expected, atol=1e-3)
+
+
+def test_input_in_far_smaller_units_is_pointed_out():
+    model = opened("three-layer")
+    patches, image = stored.samples_for("three-layer"), stored.photo()[..., 1]
+    calls = [(model.transform, patches), (model.responses, patches), (model.feature_maps, image)]
+    for call, levels in calls:
+        with warnings.catch_warnings(action="error"):
+            call(levels)
+            call(np.full(levels.shape, 0.3))
+        with pytest.warns(UserWarning, match="units of training"):
+            call(levels.astype(np.uint16))
 
 
 def test_learned_gain_control_needs_no_taper():

@@ -4,10 +4,12 @@ Fixed gain control would raise the faintest trace to full strength. natcore appl
 `stack/taper.h`; here are its threshold, and its curve for outputs that are computed elsewhere.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+import natcore
 from natimg._base.types import Array
 from natimg._layers.whitening import Whitening
 
@@ -23,6 +25,22 @@ def taper_contrast(whitening: Whitening) -> float:
     typical = variances.mean() if whitening.remove_dc else variances.min()
     n_features = whitening.matrix.shape[1]
     return TAPER_FRACTION * float(np.sqrt(typical * whitening.rank / n_features))
+
+
+def warn_if_faint(rows: Array, stack: natcore.Stack) -> None:
+    """Images in far smaller units than those of training look nearly blank to the model."""
+    settings = stack.layers[0].settings
+    if not (settings.get("taper_contrast") and settings["remove_dc"]):
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        contrast = np.sqrt(np.var(rows - rows[:, :1], axis=1, dtype=np.float64).mean())
+    if 0 < contrast < settings["taper_contrast"]:
+        warnings.warn(
+            f"the input has under {TAPER_FRACTION:.1%} of the training patches' contrast, so its "
+            "responses taper toward zero. If it is not nearly blank, give it in the units of "
+            "training; uint8 is divided by 255, and uint16 by 65,535",
+            stacklevel=3,
+        )
 
 
 def taper(scaled: Any) -> Any:

@@ -24,6 +24,7 @@ from natimg._data.rows import Rows
 from natimg._export.extras import require
 from natimg._layers.preprocessing import Domain, Preprocessing
 from natimg._layers.stacks import depth, folded, layer_named, output_named, weights_of
+from natimg._layers.taper import warn_if_faint
 from natimg._layers.whitening import Whitening
 from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
@@ -36,6 +37,7 @@ from natimg._training.team import Team
 
 CURVE_MODES = (None, "fixed", "together")
 _FEWEST_CHAINS = 8  # to tune the step size and judge mixing
+_N_CONTRAST_SAMPLES = 32  # to judge the input's units by; fewer may well all be faint
 
 
 class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -245,7 +247,11 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         >>> model.transform(patches, layer=2).shape
         (1000, 100)
         """
-        return self._input(X).evaluate(partial(natcore.forward, self._up_to(layer)))
+        rows, stack = self._input(X), self._up_to(layer)
+        outputs = rows.evaluate(partial(natcore.forward, stack))
+        if len(rows) >= _N_CONTRAST_SAMPLES:
+            warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), stack)
+        return outputs
 
     def feature_maps(
         self,
@@ -314,6 +320,8 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
             for name in names
         }
+        if len(rows) >= _N_CONTRAST_SAMPLES:
+            warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), self._stack())
         taper = rows.evaluate(self._preprocessing.taper)
         for values in outputs.values():
             values *= taper

@@ -17,6 +17,7 @@ from natimg._base.types import Array
 from natimg._data.footage import Box, Footage
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.narrowing import Free, narrowed
+from natimg._layers.taper import warn_if_faint
 
 Padding = Literal["valid", "same"]
 Pooling = Literal["mean", "max"]
@@ -153,6 +154,7 @@ class Sweep:
                 f"the result is not finite: pixels that reach {np.abs(pixels).max():g} are beyond "
                 "this model's range. Give them in the units that it was fitted to"
             )
+        warn_if_faint(pixels.reshape(1, -1), self.stack)
         self.advance(maps[0].size)
         return maps
 

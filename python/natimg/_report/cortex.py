@@ -81,6 +81,6 @@ def figures(populations: dict[str, Population]) -> Parts:
         "Contrast, and a mask",
         "A linear unit has half its response at half the contrast, and an orthogonal mask does not "
         "suppress it. Gain control moves the first left and the second right. If it is fixed, "
-        "responses saturate at a few percent of natural contrast, so units lie in the first bin.",
+        "responses weaken only when a stimulus is nearly blank, so units lie at the far left.",
         in_rows(plot.cortex, layers, _V1_OTHERS),
     )
