@@ -12,16 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
 from natimg._base.types import PathLike
-from natimg._data.earlier_reading import as_read_before
 from natimg._data.geometry import Geometry
 from natimg._data.images import Reading, checksum
 from natimg._data.narrowing import Free
-from natimg._data.patches import PatchStream
 from natimg._data.rows import Rows
 from natimg._formats.fields import LATER_SETTINGS, Saved
 from natimg._formats.writing import write_model
 from natimg._models.cache import forget
 from natimg._training.checkpoint import FIRST_VERSION, Progress
+from natimg._training.migration import as_read_before, former_settings
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -34,7 +33,6 @@ class Estimator(BaseEstimator, ABC):
     """Attributes that end in an underscore are the fitted state. `_formats` lists what is saved."""
 
     _kind: ClassVar[str]
-    _former_defaults: ClassVar[dict[str, Any]] = {}  # in checkpoints of format version 1
     precision: str
     memory_mb: float
     random_state: RandomState
@@ -84,11 +82,10 @@ class Estimator(BaseEstimator, ABC):
                 claim.enter_context(claiming(checkpoint))
                 stored = Progress.find(checkpoint, resume)
             fingerprint = team.share(stored.fingerprint if stored else {})
-            if isinstance(X, PatchStream) and fingerprint:
-                X, validation = (as_read_before(each, fingerprint) for each in (X, validation))
+            X, validation = (as_read_before(each, fingerprint) for each in (X, validation))
             former = {}
             if team.share(stored is not None and stored.version == FIRST_VERSION):
-                former = fresh._former_settings(fingerprint)
+                former = former_settings(fresh, fingerprint)
                 fresh.set_params(**former)
             run, rows, train, held_out = fresh._prepare(X, validation, team)
             if checkpoint is not None or team.size > 1:
@@ -119,15 +116,6 @@ class Estimator(BaseEstimator, ABC):
         settings = self._settings(deep=True)
         settings = {name: value for name, value in settings.items() if "verbose" not in name}
         return {"model": self._kind, **settings, **rows.fingerprint()}
-
-    def _former_settings(self, stored: dict[str, Any]) -> dict[str, Any]:
-        """Those that a checkpoint left at their defaults, as this model does, which were other."""
-        defaults = type(self)().get_params() if self._former_defaults else {}
-        return {
-            name: former
-            for name, former in self._former_defaults.items()
-            if stored.get(name, former) == former and getattr(self, name) == defaults[name]
-        }
 
     def _describe(self, rows: Rows) -> None:
         self.n_features_in_ = rows.n_features

@@ -1,7 +1,7 @@
 """Gutmann and Hyvärinen's three-layer model."""
 
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -85,13 +85,6 @@ class ThreeLayerModel(LayeredModel):
 
     _kind = "three-layer"
     _removes_dc = True
-    _former_defaults: ClassVar = {
-        "noise_ratio": 6.0,
-        "noise_ratio3": 15.0,
-        "n_steps": 20_000,
-        "batch_size": 256,
-        "tidy_pools": False,
-    }
     weights1_: Array
     weights2_: Array
     weights3_: Array

@@ -8,14 +8,11 @@ from typing import Any
 
 from natimg._base.archive import read_archive, write_archive
 from natimg._base.types import Array, PathLike
-from natimg._data.filetypes.table import is_picture, is_video
-from natimg._data.patches import READING
 from natimg._training.fingerprints import differences, listed
+from natimg._training.migration import as_recorded_before, was_misread
 
 FIRST_VERSION = 1
 _VERSION = 2
-_DATA, _LINKED = "data", "data linked file"
-_REREAD = "data layout has changed"
 
 
 @dataclass
@@ -67,25 +64,13 @@ class Progress:
     def check_continues(self, fresh: "Progress", path: PathLike) -> None:
         """Refuse to go on as `fresh` if its data or settings are not the stored ones."""
         old, new = self.fingerprint, json.loads(json.dumps(fresh.fingerprint, default=int))
-        is_first_release = READING in new and READING not in old
-        was_read_otherwise = old.get(READING) != new.get(READING)
-        # A setting that is newer than the checkpoint cannot have changed.
-        new = {
-            name: value
-            for name, value in new.items()
-            if name in old
-            or (name.startswith(_DATA) and not (is_first_release and _LINKED in name))
-        }
-        if READING in old:
-            new[READING] = old[READING]
-        # With the same files, and no arrays to choose among, only our reading can differ.
-        if was_read_otherwise and _only_pictures(old) and differences(old, new) == [_REREAD]:
+        if was_misread(old, new):
             warnings.warn(
                 f"natimg misread some of these files when it wrote {path}, and now reads them "
                 "rightly: the result will not have the same bits as an unbroken run",
                 stacklevel=2,
             )
-        elif changes := differences(old, new):
+        elif changes := differences(old, as_recorded_before(new, old)):
             raise ValueError(f"cannot resume from {path}: {listed(changes)}")
         # The first release also kept the thread count, which its bits depended on.
         if any(self.machine[name] != value for name, value in fresh.machine.items()):
@@ -94,8 +79,3 @@ class Progress:
                 "the result will not have the same bits as an unbroken run",
                 stacklevel=2,
             )
-
-
-def _only_pictures(fingerprint: dict[str, Any]) -> bool:
-    sources = [name for name in fingerprint if name.startswith(("data file", "data array"))]
-    return all(is_picture(path) or is_video(path) for path in map(Path, sources))

@@ -1,4 +1,5 @@
-"""Images as earlier versions read them, so that their checkpoints go on with the same patches."""
+"""Going on from the checkpoints of earlier versions, which had other defaults and read files
+otherwise. It is applied once, as a checkpoint is read, so the rest of natimg knows only today's."""
 
 import os
 from copy import copy
@@ -10,21 +11,64 @@ from typing import Any
 from natimg._base.report_folder import PAGE
 from natimg._data.bands import Bands
 from natimg._data.filetypes import van_hateren
-from natimg._data.filetypes.table import is_picture
+from natimg._data.filetypes.table import is_picture, is_video
 from natimg._data.images import ImageSet, Part
 from natimg._data.nodata import read_masked
 from natimg._data.patches import READING, PatchStream
 from natimg._data.stack import Cache
+from natimg._training.fingerprints import differences
 
 # For each earlier way of reading files, those that it passed over.
 _UNREAD: dict[int, tuple[str, ...]] = {2: (".gif", ".webp")}
 _UNREAD[1] = (*_UNREAD[2], ".apng", ".btf", ".dib", ".jfif", ".jpe", ".pam", ".pbm", ".pnm")
+_FIRST_THREE_LAYER_DEFAULTS = {
+    "noise_ratio": 6.0,
+    "noise_ratio3": 15.0,
+    "n_steps": 20_000,
+    "batch_size": 256,
+    "tidy_pools": False,
+}
+
+
+def former_settings(model: Any, fingerprint: dict[str, Any]) -> dict[str, Any]:
+    """Those that a first-release checkpoint left at their defaults, as `model` does today."""
+    if model._kind != "three-layer":
+        return {}
+    defaults = type(model)().get_params()
+    return {
+        name: former
+        for name, former in _FIRST_THREE_LAYER_DEFAULTS.items()
+        if fingerprint.get(name, former) == former and getattr(model, name) == defaults[name]
+    }
+
+
+def as_recorded_before(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """The fingerprint `new`, with only what the version that wrote `old` would have recorded."""
+    is_first_release = READING in new and READING not in old
+    # A setting that is newer than the checkpoint cannot have changed.
+    recorded = {
+        name: value
+        for name, value in new.items()
+        if name in old
+        or (name.startswith("data") and not (is_first_release and "data linked file" in name))
+    }
+    return recorded | ({READING: old[READING]} if READING in old else {})
+
+
+def was_misread(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """With the same files, and no arrays to choose among, only our reading can differ."""
+    sources = [Path(name) for name in old if name.startswith(("data file", "data array"))]
+    return (
+        old.get(READING) != new.get(READING)
+        and all(is_picture(path) or is_video(path) for path in sources)
+        and differences(old, as_recorded_before(new, old)) == ["data layout has changed"]
+    )
 
 
 def as_read_before(samples: Any, fingerprint: dict[str, Any]) -> Any:
-    """`fingerprint` is the checkpoint's, which names the files that were read."""
+    """A stream with the patches that it had. `fingerprint` is the checkpoint's."""
     way = fingerprint.get(READING, 1)
-    if not isinstance(samples, PatchStream) or way not in _UNREAD:
+    if not (fingerprint and isinstance(samples, PatchStream)) or way not in _UNREAD:
         return samples
     images = samples._images
     parts = [part for part in images._parts if not _was_passed_over(part, fingerprint, way)]
