@@ -243,6 +243,31 @@ def test_imagej_keeps_its_origin():
         assert [result.imagej_metadata[name] for name in metadata] == [15, 7.5, 4]
 
 
+@pytest.mark.parametrize("byteorder", "<>")
+def test_imagej_drawings_are_kept_only_at_their_size(byteorder):
+    drawings = {"ROI": b"Iout 1", "Overlays": [b"Iout 2", b"Iout 3"]}
+    others = {"Info": "µm", "Labels": ["a", "b"], "Ranges": (0.0, 9.0, 1.0, 8.0)}
+    planes, metadata = np.array([GREY] * 2), drawings | others
+    tifffile.imwrite("a.tif", planes, imagej=True, metadata=metadata, byteorder=byteorder)
+    copy("a.tif", "same.tif")
+    copy("a.tif", "larger.tif", tripled)
+    for name, expected in {"same.tif": drawings | others, "larger.tif": others}.items():
+        with tifffile.TiffFile(name) as result:
+            assert result.pages[0].tags.valueof("IJMetadata") == expected
+
+
+def test_ome_regions_are_kept_only_at_their_size():
+    image = ome_image("cells", 1, [("a.ome.tif", OWN)])
+    image = image.replace("</Image>", '<ROIRef ID="ROI:0"/></Image>')
+    region = '<ROI ID="ROI:0"><Union><Point ID="Shape:0" X="4" Y="5"/></Union></ROI>'
+    save_ome("a.ome.tif", GREY, image + region)
+    copy("a.ome.tif", "same.ome.tif")
+    copy("a.ome.tif", "larger.ome.tif", tripled)
+    assert 'X="4"' in tifffile.tiffcomment("same.ome.tif")
+    xml = tifffile.tiffcomment("larger.ome.tif")
+    assert "ROI" not in xml and 'SizeX="90" SizeY="60"' in xml
+
+
 @pytest.mark.parametrize("pixels", [GREY, COLOUR, np.array([GREY] * 2)])
 def test_hdf5_keeps_its_element_size(pixels):
     with h5py.File("a.h5", "w") as file:
@@ -352,7 +377,7 @@ def test_hdf5_replaces_only_a_data_set(results, name, cause):
         file["far"] = h5py.ExternalLink("a.h5", "/")
     before = results.read_bytes()
     with pytest.raises(ValueError, match=f"results.h5.*{cause}"):
-        copy("a.h5", results)
+        check_format(results, stored("a.h5"))
     assert results.read_bytes() == before
 
 
@@ -379,7 +404,7 @@ def test_mat_keeps_its_other_variables(compressed):
 
 
 @pytest.mark.parametrize("name", ["v73.mat", "objects.mat", "text.npz", "text.h5"])
-def test_a_file_that_cannot_be_added_to_is_left(name):
+def test_a_file_that_cannot_be_added_to_is_refused_before_the_work(name):
     np.save("a.npy", GREY)
     Path(name).write_text("something else")
     if name == "v73.mat":
@@ -391,5 +416,5 @@ def test_a_file_that_cannot_be_added_to_is_left(name):
             file.write(b"\x80")  # the offset of its objects
     before = Path(name).read_bytes()
     with pytest.raises(ValueError, match=f"cannot add to the existing {name}"):
-        copy("a.npy", name)
+        check_format(Path(name), stored("a.npy"))
     assert Path(name).read_bytes() == before

@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from operator import index as as_index
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array
-from natimg._data.filetypes.choice import Ambiguous
+from natimg._data.filetypes.choice import naming
 from natimg._data.luminance import to_channels
 from natimg._data.stack import Cache, Stack
 from natimg._data.survey import chunks
@@ -55,19 +55,6 @@ class Reading(NamedTuple):
     shrink_to: int | None = None
 
 
-@contextmanager
-def naming(origin: Origin | Path) -> Iterator[None]:
-    """Put the file's name in a reader's errors."""
-    try:
-        yield
-    except Ambiguous as error:
-        raise Ambiguous(f"{origin}: {error}") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # every decoder has its own
-        raise ValueError(f"cannot read {origin}: {str(error) or type(error).__name__}") from error
-
-
 class ImageSet(Sequence[Image]):
     """What `load_images` returns: a sequence of float32 images, which are read on demand."""
 
@@ -91,7 +78,7 @@ class ImageSet(Sequence[Image]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         part, frame = self._locate(index)
-        _, images = next(self._read(part, np.array([frame])))
+        _, images = next(read_images(self, self._starts[[part]] + frame))
         image = (images[0] if self._channels > 1 else images[0, ..., 0]).copy()
         return np.ma.masked_invalid(image) if np.isnan(image.max()) else image
 
@@ -110,21 +97,12 @@ class ImageSet(Sequence[Image]):
         part = int(np.searchsorted(self._starts, index, "right")) - 1
         return part, int(index - self._starts[part])
 
-    def _read(self, number: int, index: Array) -> Iterator[tuple[Array, Image]]:
-        """Pieces of the rising, distinct `index` into one part, each with its images."""
-        part = self._parts[number]
-        for chunk in chunks(part.stack, index):
-
-            def load(chunk: Array = chunk) -> Image:
-                with naming(part.origin):
-                    pixels = part.stack.read(chunk)
-                    mode = self._reading.luminance
-                    images = to_channels(pixels, part.stack.bands, mode, self._channels)
-                return shrunk(images, part.shrinking)
-
-            # Many patches come from one large image, so keep its luminance for the next call.
-            alone = len(chunk) == 1
-            yield chunk, self._cache.get((number, int(chunk[0])), load) if alone else load()
+    def _load(self, number: int, index: Array) -> Image:
+        """Those images of the part with that number."""
+        part, mode = self._parts[number], self._reading.luminance
+        with naming(part.origin):
+            images = to_channels(part.stack.read(index), part.stack.bands, mode, self._channels)
+        return shrunk(images, part.shrinking)
 
     def _linked_files(self) -> list[Path]:
         return [path for part in self._parts for path in part.stack.linked_files]
@@ -146,9 +124,11 @@ def read_images(images: ImageSet, numbers: Array) -> Iterator[tuple[Array, Image
     """Pieces of the rising, distinct `numbers`, each with its images, in which NaN is no-data."""
     bounds = np.searchsorted(numbers, images._starts)
     for part in np.flatnonzero(np.diff(bounds)).tolist():
-        first = images._starts[part]
-        for index, pixels in images._read(part, numbers[bounds[part] : bounds[part + 1]] - first):
-            yield first + index, pixels
+        first, own = images._starts[part], numbers[bounds[part] : bounds[part + 1]]
+        for chunk in chunks(images._parts[part].stack, own):
+            load = partial(images._load, part, chunk - first)
+            # Many patches come from one large image, so keep its luminance for the next call.
+            yield chunk, images._cache.get(int(chunk[0]), load) if len(chunk) == 1 else load()
 
 
 def sides_of_parts(images: ImageSet) -> Array:

@@ -15,12 +15,12 @@ from natimg._base.limits import check_choice, check_count, check_memory, check_p
 from natimg._base.threads import parallel_map
 from natimg._base.types import Array, PathLike
 from natimg._data.bands import Bands
-from natimg._data.filetypes.arrays import open_array
-from natimg._data.filetypes.choice import Ambiguous, Choice
+from natimg._data.filetypes.axes import open_array
+from natimg._data.filetypes.choice import Ambiguous, Choice, naming
 from natimg._data.filetypes.table import is_video, open_file
 from natimg._data.folders import find_images
 from natimg._data.geometry import RGB
-from natimg._data.images import Image, ImageSet, Origin, Part, Reading, naming
+from natimg._data.images import Image, ImageSet, Origin, Part, Reading
 from natimg._data.in_memory import as_shown
 from natimg._data.luminance import LUMINANCES, Luminance
 from natimg._data.nodata import read_masked

@@ -45,6 +45,7 @@ class Rows:
                 f"the limits are {MAX_SAMPLES:,} samples of {MAX_FEATURES:,} values "
                 f"({MAX_PATCH_SIDE} x {MAX_PATCH_SIDE} pixels), got shape {shape}"
             )
+        self._chunk_size = min(max(64, _CHUNK_VALUES // self.n_features // 64 * 64), 4096)
 
     def __len__(self) -> int:
         return self._n
@@ -95,10 +96,6 @@ class Rows:
             number = start + unusable[0] if isinstance(at, slice) else at[unusable[0]]
             raise ValueError(f"sample {number} holds NaN, infinity or a value beyond {self.dtype}")
         return rows
-
-    @property
-    def _chunk_size(self) -> int:
-        return min(max(64, _CHUNK_VALUES // self.n_features // 64 * 64), 4096)
 
     def map(self, function: Callable[[Array], Result]) -> Iterator[Result]:
         """`function` of each chunk of rows, in order, computed on all cores."""

@@ -38,6 +38,7 @@ class Notes:
     no_data: float | None = None
     png_chunks: tuple[tuple[bytes, bytes], ...] = ()
     tiff_options: dict[str, Any] = field(default_factory=dict)
+    imagej: dict[str, Any] | None = None  # its labels, ranges, color tables and drawings
     array: ArrayForm | None = None
 
 

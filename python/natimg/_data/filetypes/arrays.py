@@ -1,4 +1,4 @@
-"""Arrays in memory, NumPy's files, and what the other files of arrays share with them."""
+"""NumPy's files, and what the other files of arrays share with them."""
 
 import zipfile
 from collections.abc import Callable
@@ -11,18 +11,12 @@ import numpy as np
 
 from natimg._base.limits import MAX_LOADED_BYTES
 from natimg._base.types import Array
-from natimg._data.filetypes.axes import array_stack, choose_axes, in_form, opening
+from natimg._data.filetypes.axes import in_form, open_array
 from natimg._data.filetypes.choice import Choice, Listing
-from natimg._data.filetypes.cifar import ROW_BYTES, cifar_stack
+from natimg._data.filetypes.cifar import ROW_BYTES, open_rows
 from natimg._data.stack import ArrayForm, Cache, Frames, Stack
 
 _DEFAULT_NAME = "image"
-
-
-def open_array(load: Callable[[], Array], choice: Choice) -> list[Stack]:
-    array = load()
-    form = ArrayForm(None, array.shape, choose_axes(array.shape, array.dtype, choice), {})
-    return [array_stack(opening(load), form, array.itemsize)]
 
 
 def open_npy(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
@@ -41,7 +35,7 @@ def open_npz(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
             listing[member.removesuffix(".npy")] = shape, dtype
     name = choice.array(listing)
     load = partial(cache.get, path, partial(_load_member, path, name))
-    return [whole_stack(load, name, listing, choice, matlab=False)]
+    return open_whole(load, name, listing, choice, matlab=False)
 
 
 def _load_member(path: Path, name: str) -> Array:
@@ -49,10 +43,10 @@ def _load_member(path: Path, name: str) -> Array:
         return archive[name]
 
 
-def whole_stack(
+def open_whole(
     load: Callable[[], Array], name: str, listing: Listing, choice: Choice, *, matlab: bool
-) -> Stack:
-    """A stack over an array that can only be read whole."""
+) -> list[Stack]:
+    """An array that can only be read whole."""
     shape, dtype = listing[name]
     if prod(shape) * dtype.itemsize > MAX_LOADED_BYTES:
         raise ValueError(
@@ -61,9 +55,8 @@ def whole_stack(
         )
     is_cifar = name == "data" and listing.keys() & {"labels", "fine_labels"}
     if is_cifar and (shape[1:], dtype, choice.axes) == ((ROW_BYTES,), np.uint8, None):
-        return cifar_stack(load, shape[0])
-    form = ArrayForm(name, shape, choose_axes(shape, dtype, choice, matlab=matlab), {})
-    return array_stack(opening(load), form, dtype.itemsize)
+        return open_rows(load)
+    return open_array(load, choice, name, matlab=matlab)
 
 
 def as_array(frames: Frames, order: str = "nhwc") -> tuple[str, Array]:
@@ -78,6 +71,10 @@ def as_array(frames: Frames, order: str = "nhwc") -> tuple[str, Array]:
 
 def write_npy(file: BinaryIO, stacks: list[Frames]) -> None:
     np.save(file, np.ascontiguousarray(as_array(stacks[0])[1]))
+
+
+def check_npz(existing: Path, name: str) -> None:
+    zipfile.ZipFile(existing).close()
 
 
 def write_npz(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:

@@ -11,14 +11,13 @@ import numpy as np
 from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.filetypes.choice import Ambiguous, Choice, Shape
-from natimg._data.geometry import Geometry
+from natimg._data.geometry import FEW_CHANNELS, Geometry
 from natimg._data.stack import ArrayForm, Notes, Stack
 
 Opener = Callable[[], AbstractContextManager[Any]]
 
 _WINDOW_BYTES = 16 << 20
 _TALLEST_PICTURE = 4  # times its width
-_FEW_CHANNELS = 4
 _OUR_ORDER = "nphwc"
 _HOW_TO_SAY = (
     "axes= or --axes, with a letter for each axis: n (image), h (height), w (width), c (channel) "
@@ -54,14 +53,14 @@ def _usual_axes(shape: Shape, matlab: bool, choice: Choice) -> list[str]:
         return ["nhwc"[-len(shape) :]]
     if len(shape) == 4:
         return [axes for axes in ("nhwc", "nchw", "hwcn") if shape[axes.index("c")] in (1, 3, 4)]
-    if shape[2] <= _FEW_CHANNELS and not matlab:
+    if shape[2] <= FEW_CHANNELS and not matlab:
         return ["hwc"]
     usual, other = ("hwn", "nhw") if matlab else ("nhw", "hwn")
     count, middle, side = shape[::-1] if matlab else shape
     could_be = {
         other: _is_no_side(side, (count, middle)),
         "hwc": shape[2] == 3 or (choice.color and shape[2] < min(shape[:2])),
-        "chw": choice.color and 1 < shape[0] <= _FEW_CHANNELS,
+        "chw": choice.color and 1 < shape[0] <= FEW_CHANNELS,
     }
     return [usual, *(axes for axes, is_likely in could_be.items() if is_likely)]
 
@@ -69,6 +68,16 @@ def _usual_axes(shape: Shape, matlab: bool, choice: Choice) -> list[str]:
 def _is_no_side(length: int, others: Shape) -> bool:
     """Whether the other two axes look more like a picture's: they are equal, or far longer."""
     return others[0] == others[1] != length or 4 * length <= min(others)
+
+
+def open_array(
+    load: Callable[[], Array], choice: Choice, name: str | None = None, *, matlab: bool = False
+) -> list[Stack]:
+    """An array or memory map, which `load` gives whenever it is read."""
+    array = load()
+    axes = choose_axes(array.shape, array.dtype, choice, matlab=matlab)
+    form = ArrayForm(name, array.shape, axes, {})
+    return [array_stack(partial(_open, load), form, array.itemsize)]
 
 
 def array_stack(opener: Opener, form: ArrayForm, itemsize: int, *, reverse: bool = False) -> Stack:
@@ -83,11 +92,6 @@ def array_stack(opener: Opener, form: ArrayForm, itemsize: int, *, reverse: bool
     span = max(1, _WINDOW_BYTES // max(1, prod(sides) * itemsize))
     read = partial(_read, opener, form.axes[::-1] if reverse else form.axes, sides, span)
     return Stack(size["n"], size["h"], size["w"], Bands.usual(size["c"]), read, Notes(array=form))
-
-
-def opening(load: Callable[[], Array]) -> Opener:
-    """The opener of an array that needs no closing."""
-    return partial(_open, load)
 
 
 def _open(load: Callable[[], Array]) -> AbstractContextManager[Array]:

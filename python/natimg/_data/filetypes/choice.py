@@ -1,5 +1,7 @@
 """What the user has said about files that could be read in several ways."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,19 @@ Listing = dict[str, tuple[Shape, np.dtype[Any]]]
 
 class Ambiguous(ValueError):
     """A sound file that the user must say more about. It is never skipped as corrupt."""
+
+
+@contextmanager
+def naming(file: object, action: str = "read") -> Iterator[None]:
+    """Put the file's name in the errors of a reader or writer."""
+    try:
+        yield
+    except Ambiguous as error:
+        raise Ambiguous(f"{file}: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # every library has its own
+        raise ValueError(f"cannot {action} {file}: {str(error) or type(error).__name__}") from error
 
 
 @dataclass(frozen=True)

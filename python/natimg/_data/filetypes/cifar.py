@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._data.filetypes.axes import array_stack, opening
+from natimg._data.filetypes.axes import open_array
 from natimg._data.filetypes.choice import Choice
-from natimg._data.stack import ArrayForm, Cache, Stack
+from natimg._data.stack import Cache, Stack
 
 ROW_BYTES = 3 * 32 * 32
 
 
-def cifar_stack(load_rows: Callable[[], Array], count: int) -> Stack:
-    form = ArrayForm(None, (count, 3, 32, 32), "nchw", {})
-    return array_stack(opening(partial(_as_planes, load_rows)), form, 1)
+def open_rows(load_rows: Callable[[], Array]) -> list[Stack]:
+    return open_array(partial(_as_planes, load_rows), Choice(axes="nchw"))
 
 
 def _as_planes(load_rows: Callable[[], Array]) -> Array:
@@ -49,8 +48,7 @@ class _BatchUnpickler(pickle.Unpickler):
 
 def open_batch(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     """A CIFAR Python batch. Nothing that the pickle names is imported or called."""
-    load_rows = partial(cache.get, path, partial(_unpickle_rows, path))
-    return [cifar_stack(load_rows, len(load_rows()))]
+    return open_rows(partial(cache.get, path, partial(_unpickle_rows, path)))
 
 
 def _unpickle_rows(path: Path) -> Array:

@@ -9,14 +9,14 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from natimg._base.types import Array
-from natimg._data.filetypes.ome import is_ome
+from natimg._data.filetypes import ome
 from natimg._data.stack import ArrayForm, Frames, Notes
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _RPC = 33550, 33922, 34264, 34735, 50844
 _PIXEL_IS_POINT = 1025, 0, 1, 2  # an entry among GeoTIFF's keys
 _RPC_OFFSETS, _RPC_SCALES = slice(2, 4), slice(7, 9)  # of lines and samples
-_IMAGEJ_ORIGIN = re.compile(r"^([xy]origin)=(\S+)", re.MULTILINE)  # in pixels
-_OME_SIZE = re.compile(r'\b(Physical)?Size[XY]="([^"]*)"')
+_IMAGEJ_ORIGIN = re.compile(rb"^([xy]origin)=(\S+)", re.MULTILINE)  # in pixels
+_IMAGEJ_DRAWINGS = "ROI", "Overlays"  # also in pixels, but in a binary format of its own
 _EXIF_RESOLUTION = ExifTags.Base.XResolution, ExifTags.Base.YResolution
 _EXIF_SIDES = ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight
 
@@ -24,11 +24,13 @@ _EXIF_SIDES = ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight
 def enlarged_notes(frames: Frames, factor: int) -> Notes:
     """The picture keeps its size on paper, under the microscope and on the ground."""
     notes, sides = frames.notes, frames.pixels.shape[1:3]
+    imagej = notes.imagej or {}
     return replace(
         notes,
         dpi=notes.dpi and (factor * notes.dpi[0], factor * notes.dpi[1]),
         exif=notes.exif and _exif(notes.exif, factor),
         tiff_options=notes.tiff_options and _tiff_options(notes.tiff_options, sides, factor),
+        imagej={kind: value for kind, value in imagej.items() if kind not in _IMAGEJ_DRAWINGS},
         array=notes.array and _array_form(notes.array, factor),
     )
 
@@ -60,8 +62,7 @@ def _tiff_options(given: dict[str, Any], sides: tuple[int, ...], factor: int) ->
     if "resolution" in options:
         options["resolution"] = tuple(factor * n / d for n, d in options["resolution"])
     if "description" in options:
-        text = _description(options["description"].decode(), sides, factor)
-        options["description"] = text.encode()
+        options["description"] = _description(options["description"], sides, factor)
     tags = {tag[0]: tag for tag in options["extratags"]}
     byteorder = options["byteorder"]
     keys = np.frombuffer(tags[_GEO_KEYS][3] if _GEO_KEYS in tags else b"", f"{byteorder}u2")
@@ -92,21 +93,16 @@ def _rescale(numbers: Array, code: int, factor: int, *, from_center: bool) -> No
         numbers[_RPC_SCALES] *= factor
 
 
-def _description(text: str, sides: tuple[int, ...], factor: int) -> str:
+def _description(text: bytes, sides: tuple[int, ...], factor: int) -> bytes:
     """OME and tifffile state the picture's size, and ImageJ states its origin."""
-
-    def resized(match: re.Match[str]) -> str:
-        size = float(match[2]) / factor if match[1] else int(match[2]) * factor
-        return match[0].replace(f'"{match[2]}"', f'"{size}"')
-
-    if is_ome(text.encode()):
-        return _OME_SIZE.sub(resized, text)
-    if not text.startswith('{"shape":'):
-        return _IMAGEJ_ORIGIN.sub(lambda match: f"{match[1]}={factor * float(match[2])}", text)
+    if ome.is_ome(text):
+        return ome.enlarged(text, factor)
+    if not text.startswith(b'{"shape":'):
+        return _IMAGEJ_ORIGIN.sub(lambda line: b"%b=%r" % (line[1], factor * float(line[2])), text)
     fields = json.loads(text)
     shape = fields["shape"]
     # The sides are last, or come just before the channels.
     height = -2 if tuple(shape[-2:]) == sides else -3
     shape[height] *= factor
     shape[height + 1] *= factor
-    return json.dumps(fields)
+    return json.dumps(fields).encode()

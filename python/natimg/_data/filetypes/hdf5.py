@@ -29,12 +29,10 @@ def open_hdf5(path: Path, cache: Cache, choice: Choice, *, matlab: bool = False)
     # MATLAB writes its axes in reverse; users name them as MATLAB shows them.
     turn = slice(None, None, -1 if matlab else 1)
     with h5py.File(path) as file:
-        broken_links: list[str] = []
-        datasets = dict(_datasets(file, "", {file}, broken_links))
         if choice.key and isinstance(file.get(choice.key), h5py.Dataset):
-            datasets[choice.key.lstrip("/")] = file[choice.key]
-        elif broken_links:
-            raise ValueError(f"{broken_links[0]}, which is not there")
+            datasets = {choice.key.lstrip("/"): file[choice.key]}
+        else:
+            datasets = dict(_datasets(file, "", {file}))
         listing: Listing = {
             name: (dataset.shape[turn], _dtype(dataset)) for name, dataset in datasets.items()
         }
@@ -48,19 +46,18 @@ def open_hdf5(path: Path, cache: Cache, choice: Choice, *, matlab: bool = False)
     return [replace(stack, linked_files=linked_files)]
 
 
-def _datasets(
-    group: h5py.Group, prefix: str, seen: set[Any], broken_links: list[str]
-) -> Iterator[tuple[str, h5py.Dataset]]:
+def _datasets(group: h5py.Group, prefix: str, seen: set[Any]) -> Iterator[tuple[str, h5py.Dataset]]:
     """Each data set once, through links too. Names that start with # are MATLAB's own."""
     for name in group:
         item = group.get(name)
         if item is None and isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
-            broken_links.append(f"{prefix + name!r} is a link to {link.path} in {link.filename}")
+            target = f"{link.path} in {link.filename}"
+            raise ValueError(f"{prefix + name!r} is a link to {target}, which is not there")
         if item is None or item in seen or name.startswith("#"):
             continue
         seen.add(item)
         if isinstance(item, h5py.Group):
-            yield from _datasets(item, f"{prefix}{name}/", seen, broken_links)
+            yield from _datasets(item, f"{prefix}{name}/", seen)
         elif isinstance(item, h5py.Dataset) and item.shape:
             yield prefix + name, item
 
@@ -96,6 +93,16 @@ def _opened(path: Path, name: str, dtype: np.dtype[Any]) -> Iterator[Any]:
         yield dataset if dataset.dtype == dtype else dataset.astype(dtype)
 
 
+def check_hdf5(existing: Path, name: str) -> None:
+    with h5py.File(existing) as file:
+        for group in map(str, reversed(PurePosixPath(name).parents[:-1])):
+            is_outside = isinstance(file.get(group, getlink=True), h5py.ExternalLink)
+            if is_outside or isinstance(file.get(group), h5py.Dataset):
+                raise ValueError(f"it cannot take {name!r}: its {group!r} is no group of its own")
+        if isinstance(file.get(name), h5py.Group):
+            raise ValueError(f"it has a group {name!r}, which would be lost")
+
+
 def write_hdf5(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:
     name, array = as_array(stacks[0])
     form = stacks[0].notes.array
@@ -108,12 +115,6 @@ def write_hdf5(file: BinaryIO, stacks: list[Frames], existing: Path | None = Non
     file.write(bytes(array.nbytes + _SPARE_BYTES))
     file.flush()
     with h5py.File(file, "r+") as container:
-        for group in map(str, reversed(PurePosixPath(name).parents[:-1])):
-            is_outside = isinstance(container.get(group, getlink=True), h5py.ExternalLink)
-            if is_outside or isinstance(container.get(group), h5py.Dataset):
-                raise ValueError(f"it cannot take {name!r}: its {group!r} is no group of its own")
-        if isinstance(container.get(name), h5py.Group):
-            raise ValueError(f"it has a group {name!r}, which would be lost")
         if container.get(name, getlink=True):
             del container[name]
         container[name] = array

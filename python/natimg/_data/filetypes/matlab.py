@@ -13,7 +13,7 @@ import scipy.io
 import scipy.sparse
 
 from natimg._base.types import Array
-from natimg._data.filetypes.arrays import as_array, whole_stack
+from natimg._data.filetypes.arrays import as_array, open_whole
 from natimg._data.filetypes.choice import Choice, Listing
 from natimg._data.filetypes.hdf5 import MATLAB_TYPES, open_hdf5
 from natimg._data.stack import Cache, Frames, Stack
@@ -31,7 +31,7 @@ def open_mat(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     }
     name = choice.array(listing)
     load = partial(cache.get, path, partial(_load, path, name, listing[name][1]))
-    return [whole_stack(load, name, listing, choice, matlab=True)]
+    return open_whole(load, name, listing, choice, matlab=True)
 
 
 def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
@@ -57,6 +57,12 @@ def _load(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
     return stored.astype(dtype, copy=False)
 
 
+def check_mat(existing: Path, name: str) -> None:
+    with existing.open("rb") as file:
+        if not file.read(_HEADER_BYTES).replace(b" ", b"\0").endswith(_PLAIN_V5):
+            raise ValueError("it is not of v5 to v7, or holds objects, which would be lost")
+
+
 def write_mat(file: BinaryIO, stacks: list[Frames], existing: Path | None = None) -> None:
     """The other variables are copied as bytes, since SciPy would change some kinds."""
     name, array = as_array(stacks[0], "hwcn")
@@ -66,8 +72,6 @@ def write_mat(file: BinaryIO, stacks: list[Frames], existing: Path | None = None
     scipy.io.savemat(file, {variable: array})
     if existing:
         with existing.open("rb") as old:
-            if not old.read(_HEADER_BYTES).replace(b" ", b"\0").endswith(_PLAIN_V5):
-                raise ValueError("it is not of v5 to v7, or holds objects, which would be lost")
             for other, content in scipy.io.matlab.varmats_from_mat(old):
                 if other != variable:
                     file.write(content.getvalue()[_HEADER_BYTES:])

@@ -1,6 +1,7 @@
 """The XML that describes the planes of an OME-TIFF file."""
 
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.dom import minidom
@@ -72,6 +73,17 @@ def retyped(xml: bytes, page_types: list[np.dtype[Any]]) -> bytes:
         if (dtype := page_types[_number(block, "IFD")]).kind == "f":
             block.parentNode.setAttribute("Type", "double" if dtype.itemsize == 8 else "float")
             block.parentNode.setAttribute("SignificantBits", str(8 * dtype.itemsize))
+    return document.toxml("UTF-8")
+
+
+def enlarged(xml: bytes, factor: int) -> bytes:
+    """With more and smaller pixels, and without the regions of interest among the old ones."""
+    document = minidom.parseString(xml)
+    for pixels, axis in product(_elements(document, "Pixels"), "XY"):
+        pixels.setAttribute(f"Size{axis}", str(factor * _number(pixels, f"Size{axis}")))
+        if size := pixels.getAttribute(f"PhysicalSize{axis}"):
+            pixels.setAttribute(f"PhysicalSize{axis}", str(float(size) / factor))
+    _remove(_elements(document, "ROI") + _elements(document, "ROIRef"))
     return document.toxml("UTF-8")
 
 

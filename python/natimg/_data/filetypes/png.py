@@ -86,9 +86,8 @@ def write_png(file: BinaryIO, stacks: list[Frames]) -> None:
         content = imagecodecs.apng_encode(frames, photometric=_COLOUR_TYPES[bands.count])
     header, *body = _chunks(io.BytesIO(content))
     # Pillow encodes the profile, the resolution and EXIF, around a pixel that we leave out.
-    sample = io.BytesIO()
-    Image.new("L", (1, 1)).save(sample, "PNG", **pillow.saving_options(notes))
-    described = _chunks(sample, skipped=(b"IHDR", b"IDAT"))
+    sample = PngImagePlugin.getchunks(Image.new("L", (1, 1)), **pillow.saving_options(notes))
+    described = [(kind, data) for kind, data, _ in sample if kind in (b"iCCP", b"pHYs", b"eXIf")]
     delays = iter(notes.delays_ms)
     file.write(SIGNATURE)
     for kind, data in [header, *described, *notes.png_chunks, *body, (b"IEND", b"")]:

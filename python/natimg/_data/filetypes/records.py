@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from natimg._base.types import Array
-from natimg._data.filetypes.axes import array_stack, opening
+from natimg._data.filetypes.axes import open_array
 from natimg._data.filetypes.choice import Ambiguous, Choice
-from natimg._data.stack import ArrayForm, Cache, Stack
+from natimg._data.stack import Cache, Stack
 
 
 class _Layout(NamedTuple):
@@ -41,10 +41,7 @@ def open_records(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
         raise ValueError(f"its {size:,} bytes are not whole records of {key or 'a known data set'}")
     if key is None:
         raise Ambiguous(f"if it is one of {', '.join(_LAYOUTS)}, say which with key= or --key")
-    layout = _LAYOUTS[key]
-    shape = size // layout.record_bytes, 3, layout.side, layout.side
-    form = ArrayForm(None, shape, layout.axes, {})
-    return [array_stack(opening(partial(_planes, path, layout)), form, 1)]
+    return open_array(partial(_planes, path, _LAYOUTS[key]), Choice(axes=_LAYOUTS[key].axes))
 
 
 def _planes(path: Path, layout: _Layout) -> Array:

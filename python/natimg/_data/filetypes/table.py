@@ -20,6 +20,7 @@ from natimg._data.filetypes import (
     van_hateren,
     video,
 )
+from natimg._data.filetypes.axes import open_array
 from natimg._data.filetypes.choice import Choice
 from natimg._data.stack import Cache, Stack
 
@@ -86,7 +87,7 @@ def open_file(path: Path, cache: Cache, choice: Choice) -> list[Stack]:
     if suffix in UNREAD:
         raise ValueError(f"natimg does not read {suffix} files: {UNREAD[suffix]}")
     if suffix in text.SUFFIXES and choice.to_write_back:  # a kernel or vectors, never a data set
-        return arrays.open_array(text.read_matrix(path).view, choice)
+        return open_array(text.read_matrix(path).view, choice)
     if not path.is_file() or not path.stat().st_size:
         raise ValueError("it is empty, or is a link that leads nowhere")
     if is_picture(path) or suffix not in READERS:

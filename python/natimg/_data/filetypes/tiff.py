@@ -99,11 +99,8 @@ def _bands(page: Any) -> Bands:
     if colours is None or (bands := Bands(count, colours)).n_colours > count:
         name = PHOTOMETRIC(page.photometric).name
         raise ValueError(f"its colours ({name}, {count} samples) are not supported: save it as RGB")
-    if (
-        page.dtype.kind == "u"
-        and page.bitspersample not in (8, 16, 32, 64)
-        and not _is_expanded(page)
-    ):
+    is_packed = page.dtype.kind == "u" and page.bitspersample not in (8, 16, 32, 64)
+    if is_packed and not _is_expanded(page):
         bands = replace(bands, maximum=2**page.bitspersample - 1)
     for number, meaning in enumerate(page.extrasamples, count - len(page.extrasamples)):
         if meaning in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA):

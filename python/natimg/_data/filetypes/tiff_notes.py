@@ -17,7 +17,6 @@ _DESCRIPTION = 270  # ImageJ, OME and tifffile keep their axes and spacing here
 _CARRIED = (
     *(271, 272, 285, 306, 315, 33432),  # camera, page name, date, artist and copyright
     *(33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844, _NO_DATA),  # GeoTIFF and GDAL
-    *(50838, 50839),  # ImageJ's labels, ranges and colour tables
 )
 _RESOLUTION = ("XResolution", "YResolution")
 _UNITS_AN_INCH = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
@@ -53,8 +52,14 @@ def notes_of(page: Any, *, reshaped: bool) -> Notes:
         options |= {"resolution": (across, down), "resolutionunit": page.resolutionunit}
         if factor := _UNITS_AN_INCH.get(page.resolutionunit):
             dpi = factor * across[0] / across[1], factor * down[0] / down[1]
-    profile = page.tags.valueof(_PROFILE)
-    return Notes(profile=profile, dpi=dpi, no_data=no_data_of(page), tiff_options=options)
+    imagej = page.tags.valueof("IJMetadata")
+    return Notes(
+        profile=page.tags.valueof(_PROFILE),
+        dpi=dpi,
+        no_data=no_data_of(page),
+        tiff_options=options,
+        imagej=imagej if isinstance(imagej, dict) else None,  # it is bytes if it is damaged
+    )
 
 
 def no_data_of(page: Any) -> float | None:
@@ -85,9 +90,9 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
                 options |= {"resolution": notes.dpi, "resolutionunit": RESUNIT.INCH}
             options |= notes.tiff_options
             options.pop("byteorder", None)
-            if notes.profile:
-                on_every_page = (_PROFILE, "B", len(notes.profile), notes.profile, False)
-                options["extratags"] = [*options.get("extratags", []), on_every_page]
+            imagej_tags = tifffile.imagej_metadata_tag(notes.imagej or {}, tiff.tiff.byteorder)
+            options["extratags"] = [*options.get("extratags", []), *imagej_tags]
+            options["iccprofile"] = notes.profile or None
             if ome.is_ome(options.get("description", b"")):
                 options["description"] = ome.retyped(options["description"], page_types)
             if bands.count == 1:

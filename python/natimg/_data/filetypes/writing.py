@@ -13,6 +13,7 @@ from natimg._base.files import Outputs
 from natimg._base.types import Array
 from natimg._data.bands import Bands, full_scale, shown
 from natimg._data.filetypes import arrays, hdf5, matlab, netpbm, pillow, png, tiff_notes
+from natimg._data.filetypes.choice import naming
 from natimg._data.stack import Frames
 
 
@@ -29,7 +30,8 @@ class _Format(NamedTuple):
     states_maximum: bool = False
     profile: bool = False
     most_bytes: float = np.inf
-    holds_names: bool = False  # so an existing file keeps its arrays of other names
+    # Where an existing file keeps its other arrays: raises if it cannot take one of that name.
+    check_existing: Callable[[Path, str], None] | None = None
 
 
 _BYTES, _WHOLE = ("uint8",), ("uint8", "uint16")
@@ -47,15 +49,15 @@ _BY_SUFFIXES = {
     ".pam": _NETPBM._replace(n_bands=(1, 2, 3, 4), further_bands=True),
     ".tif .tiff .btf": _Format(tiff_notes.write_tiff, several_sizes=True),
     ".npy": _Format(arrays.write_npy),
-    ".npz": _Format(arrays.write_npz, holds_names=True),
-    ".mat": _Format(matlab.write_mat, most_bytes=2**31, holds_names=True),
-    ".h5 .hdf5": _Format(hdf5.write_hdf5, holds_names=True),
+    ".npz": _Format(arrays.write_npz, check_existing=arrays.check_npz),
+    ".mat": _Format(matlab.write_mat, most_bytes=2**31, check_existing=matlab.check_mat),
+    ".h5 .hdf5": _Format(hdf5.write_hdf5, check_existing=hdf5.check_hdf5),
 }
 _FORMATS = {suffix: kind for names, kind in _BY_SUFFIXES.items() for suffix in names.split()}
 
 
 def check_format(path: Path, stacks: list[Frames]) -> None:
-    """Refuse a format that would lose images, bands or bits."""
+    """Refuse a format that would lose images, bands or bits, and a file that cannot be added to."""
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"{path} must end in one of {' '.join(_FORMATS)}")
     kind = _FORMATS[path.suffix.lower()]
@@ -73,6 +75,13 @@ def check_format(path: Path, stacks: list[Frames]) -> None:
             )
         if kind.dtypes and notes.profile and not _keeps_profile(kind, bands):
             warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
+    if kind.check_existing and _has_content(path):
+        with naming(path, "add to the existing"):
+            kind.check_existing(path, arrays.as_array(stacks[0])[0])
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def _holds(kind: _Format, pixels: Array, bands: Bands) -> bool:
@@ -107,12 +116,10 @@ def write_images(path: Path, stacks: list[Frames], outputs: Outputs) -> None:
     if kind.dtypes:
         stacks = [_as_picture(kind, frames) for frames in stacks]
     with outputs.open(path) as file:
-        if not (kind.holds_names and path.exists() and path.stat().st_size):
+        if not (kind.check_existing and _has_content(path)):
             return kind.write(file, stacks)
-        try:
+        with naming(path, "add to the existing"):
             kind.write(file, stacks, existing=path)
-        except Exception as error:  # every library has its own
-            raise ValueError(f"cannot add to the existing {path}: {error}") from error
 
 
 def _as_picture(kind: _Format, frames: Frames) -> Frames:
