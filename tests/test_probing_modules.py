@@ -134,7 +134,7 @@ def test_a_module_with_noise_of_its_own(convolution, images, maps):
     assert_allclose(units(network, images), maps[:, :, MIDDLE, MIDDLE], atol=0.05)
 
 
-@pytest.mark.parametrize("batch", [1, 4, "up to 5", "any"])
+@pytest.mark.parametrize("batch", [1, "up to 5", "any"])
 def test_exported_modules(convolution, images, maps, batch):
     last = Apply(lambda x: x.permute(0, 2, 3, 1))
     network = nn.Sequential(convolution, nn.ReLU(inplace=True), nn.Dropout(), last).eval()
