@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -113,6 +113,7 @@ bench-long: $(VENV)/installed $(VENV)/with-bench
 bench-restoration: $(VENV)/installed $(VENV)/with-bench
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/bsd68
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/cbsd68 --color --sigmas 25
+	$(BIN)/python bench/real_noise.py $(DATA)
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts deblurring --every 2
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts upscaling --every 4
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts intervals --every 6
@@ -141,6 +142,10 @@ pretrained-prior: $(VENV)/installed
 	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --model deep-denoiser --color \
 	    --resume --out build/deep-denoiser.npz
 	cp build/deep-denoiser.npz python/natimg/_pretrained/
+
+pretrained-noise: $(VENV)/installed $(VENV)/with-torch
+	PYTHONPATH=bench $(BIN)/python -m noise_estimator $(DATA)/bsds300/train $(DATA)/bsds500-extra \
+	    --out python/natimg/_pretrained/noise-estimator.npz
 
 # The kernel tests under AddressSanitizer and UBSan, with GCC on Linux. Python is not built with
 # them, so their library is preloaded, and leaks are not reported.

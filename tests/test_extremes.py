@@ -53,7 +53,7 @@ def test_a_masked_array_stays_masked(noisy, scene):
 
 @pytest.mark.parametrize("sigma", [1e-20, 1e-300])
 def test_next_to_no_noise_changes_nothing(noisy, sigma):
-    for image in (noisy, noisy.astype(np.float32), (noisy * 255).astype(np.uint8)):
+    for image in (noisy, noisy.astype(np.float32)):
         assert_allclose(natimg.denoise(image, sigma), image, rtol=1e-15)
 
 

@@ -6,13 +6,14 @@ import skimage.data
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms
-from scipy.ndimage import convolve, gaussian_filter
+from scipy.ndimage import binary_dilation, convolve, gaussian_filter
 from scipy.sparse.linalg import LinearOperator
 from skimage.restoration import wiener
 
 import natimg
 from natimg._restoration import denoisers, solver
 from natimg._restoration.holes import regions_of
+from natimg._restoration.kernels import kernel_of
 from natimg.inverse import Blurred, Linear, Masked, Noisy, Shrunk, Solver
 
 PHOTO = skimage.data.camera().astype(float)
@@ -79,6 +80,38 @@ def test_deblurring_beats_the_wiener_filter_even_at_the_borders(shaken, sigma):
     assert min(psnr(result[inside], CLEAN[inside]), psnr(result)) > best + 1.5
 
 
+def test_a_blurred_jpeg_does_as_well_as_with_the_best_sigma(shaken, tmp_path):
+    Image.fromarray(np.uint8(shaken.clip(0, 255).round())).save(tmp_path / "a.jpg", quality=85)
+    with Image.open(tmp_path / "a.jpg") as picture:
+        best = max(psnr(natimg.deblur(picture, SHAKE, sigma)) for sigma in (2, 4))
+        assert psnr(natimg.deblur(picture, SHAKE)) > best - 1
+
+
+def test_clipped_lamps_do_not_ring(rng):
+    dim, noise = CLEAN / 2, rng.normal(0, 2, CLEAN.shape)
+    lit = dim.copy()
+    lit[20:23, 30:33] = lit[70:72, 75:77] = 6000
+    without, clipped = (np.minimum(convolve(each, SHAKE) + noise, 255) for each in (dim, lit))
+    far = ~binary_dilation(clipped == 255, iterations=4)
+    plain, with_lamps = (natimg.deblur(each, SHAKE) for each in (without, clipped))
+    assert psnr(with_lamps[far], dim[far]) > psnr(plain[far], dim[far]) - 1
+    assert with_lamps[21, 31] >= 255
+
+
+def test_a_kernel_on_a_black_level_is_refused_and_long_tails_are_not(rng):
+    radii = np.hypot(*np.indices((21, 21)) - 10)
+    bead = rng.poisson(100 + 3000 * np.exp(-(radii**2) / 4.5))
+    with pytest.raises(ValueError, match="background"):
+        natimg.deblur(CLEAN, bead)
+    for kernel in (bead - 100, 1 / (1 + radii**2), np.exp(-(radii**2) / 100), np.ones((9, 9))):
+        assert_allclose(kernel_of(kernel, CLEAN.shape), kernel / kernel.sum())
+
+
+def test_upscaling_a_noisy_image_beats_bicubic(rng):
+    small = resized(CLEAN, 1 / 2) + rng.normal(0, 10, (48, 52))
+    assert psnr(natimg.upscale(small)) > psnr(resized(small, 2)) + 1
+
+
 def test_a_gaussian_blur_in_colour(rng):
     clean = skimage.data.astronaut()[60:124, 180:244]
     blurred = gaussian_filter(clean.astype(float), (1.5, 1.5, 0)).round().astype(np.uint8)
@@ -92,7 +125,7 @@ def test_upscaling_beats_bicubic(factor, gain):
     small = resized(clean, 1 / factor).round()
     result = natimg.upscale(small, factor)
     assert psnr(result, clean) > psnr(resized(small, factor), clean) + gain
-    assert np.abs(resized(result, 1 / factor) - small).mean() < 0.5
+    assert np.abs(resized(natimg.upscale(small, factor, 0), 1 / factor) - small).mean() < 0.5
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (12, 12, 4), (12, 12, 5)])
@@ -134,6 +167,14 @@ def test_holes_in_a_noisy_image(rng):
     assert psnr(natimg.inpaint(noisy, holes, sigma=15, n_steps=8)) > psnr(noisy) + 4
 
 
+def test_holes_are_not_filled_with_the_noise_around_them(rng):
+    holes, noisy = np.zeros(CLEAN.shape, bool), CLEAN + rng.normal(0, 25, CLEAN.shape)
+    holes[::24] = True
+    result, as_if_clean = (natimg.inpaint(noisy, holes, sigma=s, n_steps=8) for s in (None, 0))
+    assert_array_equal(result[~holes], noisy[~holes])
+    assert psnr(result[holes], CLEAN[holes]) > psnr(as_if_clean[holes], CLEAN[holes]) + 1
+
+
 def test_a_new_problem_from_a_linear_operator(rng):
     """A third of the Fourier coefficients, as in a scanner."""
     clean = CLEAN[:64, :64]
@@ -164,7 +205,7 @@ def test_bad_input(tmp_path):
         (lambda: natimg.deblur(CLEAN, [1, 2, 1], 1), "must be a matrix"),
         (lambda: natimg.deblur(CLEAN, -1, 1), "width"),
         (lambda: natimg.deblur(CLEAN, tmp_path / "dark.png", 1), "dark on light"),
-        (lambda: natimg.deblur(CLEAN, 1, [1, 2]), "one number"),
+        (lambda: natimg.deblur(CLEAN, 1, [1, 2]), "one for each of 1"),
         (lambda: natimg.upscale(CLEAN, 5), "factor"),
         (lambda: natimg.upscale(CLEAN, 2.5), "factor"),
         (lambda: natimg.upscale(np.broadcast_to(1, (9000, 9000)), 2), "pixels"),
@@ -241,10 +282,10 @@ def test_upscale_keeps_the_size_of_things(command):
     tifffile.imwrite("o.ome.tif", stack, metadata={"axes": "TZYX", "PhysicalSizeX": 0.5}, **options)
     tifffile.imwrite("s.tif", stack, metadata={"axes": "TZYX"}, extratags=place, **options)
     for name in ("j.tif", "o.ome.tif", "s.tif"):
-        command(f"upscale {name} --out big-{name}")
+        command(f"upscale {name} --sigma 0 --out big-{name}")
         with tifffile.TiffFile(f"big-{name}") as result:
             assert result.series[0].axes == "TZYX" and result.pages[0].resolution == (8, 10)
-            assert_array_equal(result.asarray()[1, 2], natimg.upscale(stack[1, 2]))
+            assert_array_equal(result.asarray()[1, 2], natimg.upscale(stack[1, 2], sigma=0))
             assert not result.is_ome or 'PhysicalSizeX="0.25"' in result.ome_metadata
     with tifffile.TiffFile("big-s.tif") as result:
         tags = result.pages[0].tags
@@ -263,7 +304,7 @@ def test_upscale_keeps_the_size_of_things(command):
 
 
 def test_a_map_of_the_spread(command, rng):
-    noisy = np.uint8((CLEAN[:32, :32] + rng.normal(0, 15, (32, 32))).clip(0, 255))
+    noisy = np.uint8(60 + CLEAN[:32, :32] / 2 + rng.normal(0, 15, (32, 32)))
     Image.fromarray(noisy).save("a.png")
     command("denoise a.png --sigma 15 --out b.png --spread s.tif --samples 6 --seed 3")
     expected = Solver().sample(Noisy(np.float32(noisy), 15), n_samples=6, rng=3).spread

@@ -8,11 +8,11 @@ import skimage.data
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 
 import natimg
-from natimg._restoration.noise_patches import Shot
-from natimg._restoration.photons import Photons, photons_of
+from natimg._restoration.noise import Noise
+from natimg._restoration.noise_estimator import estimated_noise
 
 GREY = 30 + 0.75 * skimage.data.camera()[40:200, 170:330]
 COLOUR = 30 + 0.75 * skimage.data.astronaut()[20:148, 150:278]
@@ -138,9 +138,19 @@ def test_one_row_or_column_gets_better(line, sigma, rng):
 
 @pytest.mark.parametrize("mean", [0.3, 2, 40])
 def test_the_inverse_of_the_transform_has_no_bias(mean, rng):
-    photons = Photons(gain=3, intercept=0)
-    evened = photons.stabilised(3 * rng.poisson(mean, 400_000))
-    assert photons.restored(evened.mean()) == pytest.approx(3 * mean, rel=0.02)
+    noise = Noise(sigma=6, gain=3, brightness=12)
+    stabilized = noise.stabilized(3 * rng.poisson(mean, 400_000))
+    assert noise.unstabilized(stabilized.mean()) == pytest.approx(3 * mean, rel=0.02)
+
+
+@pytest.mark.parametrize("gain", [2, -0.3, 1e-12])
+def test_the_transform_evens_out_any_gain(gain, rng):
+    noise = Noise(sigma=12, gain=gain, brightness=100)
+    for mean in (70, 250):
+        deviation = np.sqrt(12**2 + gain * (mean - 100))
+        stabilized = noise.stabilized(rng.normal(mean, deviation, 200_000))
+        assert stabilized.std() == pytest.approx(12, rel=0.03)
+        assert noise.unstabilized(stabilized.mean()) == pytest.approx(mean, abs=0.15)
 
 
 @pytest.mark.parametrize(
@@ -149,9 +159,9 @@ def test_the_inverse_of_the_transform_has_no_bias(mean, rng):
 def test_gain_and_read_noise_are_recovered(peak, gain, read_noise, black, rng):
     light = skimage.data.camera()[..., None] / 255 * peak
     counts = black + gain * rng.poisson(light) + rng.normal(0, read_noise, light.shape)
-    found = photons_of([Shot(counts, np.zeros(counts.shape, bool))], None, None)
+    found = estimated_noise([np.ma.asarray(counts)], "poisson")
     for photons in (peak / 8, peak * 0.8):
-        variance = found.gain * (black + gain * photons) + found.intercept
+        variance = found.sigma**2 * found.relative_variance(black + gain * photons)
         assert variance == pytest.approx(gain**2 * photons + read_noise**2, rel=0.1)
 
 
@@ -164,19 +174,80 @@ def test_counts_are_denoised_as_well_as_inside_an_anscombe_transform(given, rng)
     anscombe = natimg.denoise(2 * np.sqrt(counts + 3 / 8), 1) ** 2 / 4 - 1 / 8
     result = natimg.denoise(counts, noise="poisson", **given)
     assert psnr(result, light) > psnr(anscombe, light) - 0.1
-    assert psnr(result, light) > psnr(natimg.denoise(counts), light) + 3
+    assert psnr(natimg.denoise(counts * 1.0), light) > psnr(anscombe, light) - 0.3
 
 
 def test_a_stack_has_one_estimate_and_a_progress_bar(command, rng):
     light = np.array([GREY[:64, :64] / 255 * peak for peak in (5, 20, 80, 300)])
     tifffile.imwrite("a.tif", np.uint16(10 * rng.poisson(light)), photometric="minisblack")
     messages = command("denoise a.tif --noise poisson --out b.tif")
-    assert "rounded" not in messages
-    tifffile.imwrite("few.tif", np.uint8(rng.poisson(light[0])))
-    assert "rounded" in command("denoise few.tif --noise poisson --out c.tif")
     assert "4/4" in messages and messages.count("gain") == 1
-    assert float(messages.split("gain ")[1].split(",")[0]) == pytest.approx(10, rel=0.1)
+    assert float(messages.split("gain ")[1].split(")")[0]) == pytest.approx(10, rel=0.1)
     assert (np.var(tifffile.imread("b.tif") / 10 - light, (1, 2)) < light.mean((1, 2)) / 3).all()
+
+
+@pytest.mark.parametrize("options", ["", "--noise poisson"])
+def test_few_counts_are_not_rounded(options, command, rng):
+    light = GREY[:96, :96] / GREY.mean() * 0.45
+    counts = np.uint16(rng.poisson(light))
+    tifffile.imwrite("a.tif", counts)
+    command(f"denoise a.tif {options} --out b.tif")
+    result = tifffile.imread("b.tif")
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.04)
+    assert psnr(result, light) > psnr(natimg.denoise(counts, noise="poisson"), light) - 0.5
+    assert "use .tif or .npy" in command(f"denoise a.tif {options} --out b.png", 1)
+
+
+# ---- Cameras ----
+
+
+def from_a_camera(clean, rng):
+    """Grain in brightness and coarser blotches in color, both stronger in the light; then JPEG."""
+    grain = gaussian_filter(rng.standard_normal((*clean.shape[:2], 1)), (0.6, 0.6, 0))
+    blotches = gaussian_filter(rng.standard_normal(clean.shape), (1.5, 1.5, 0))
+    noise = (5 * grain / grain.std() + 3 * blotches / blotches.std()) * np.sqrt(clean / 128)
+    file = io.BytesIO()
+    Image.fromarray(np.uint8(np.rint(clean + noise).clip(0, 255))).save(file, "JPEG", quality=92)
+    return np.asarray(Image.open(file))
+
+
+def test_a_cameras_noise_is_removed_better_than_by_any_blur(rng):
+    clean = zoom(COLOUR[:64, :64], (2, 2, 1), grid_mode=True, mode="reflect")
+    noisy = from_a_camera(clean, rng)
+    blurs = (gaussian_filter(1.0 * noisy, (width, width, 0)) for width in (0.5, 0.7, 1, 1.4))
+    assert psnr(natimg.denoise(noisy), clean) > max(psnr(blur, clean) for blur in blurs) + 1
+
+
+@pytest.mark.parametrize("name", ["grass", "gravel", "chelsea", "text"])
+def test_a_clean_photograph_comes_back_nearly_unchanged(name):
+    clean = getattr(skimage.data, name)()[:160, :160]
+    assert np.mean((natimg.denoise(clean) - 1.0 * clean) ** 2) < 255**2 / 10**3.8
+
+
+@pytest.mark.parametrize(("sigma", "level"), [(20, 0), (20, 255), (None, 0)])
+def test_clipped_noise_does_not_shift_the_picture(sigma, level, rng):
+    clean = np.abs(level - (GREY[:96, :96] - 30) / 7)
+    noisy = np.uint8(np.rint(clean + rng.normal(0, 20, clean.shape)).clip(0, 255))
+    assert abs(np.mean(noisy - clean)) > 2.5
+    assert abs(np.mean(natimg.denoise(noisy, sigma) - clean)) < 1
+
+
+def test_a_bayer_mosaic_is_refused(rng):
+    rows, columns = np.indices(COLOUR.shape[:2])
+    mosaic = COLOUR[rows, columns, rows % 2 + columns % 2] + rng.normal(0, 8, rows.shape)
+    for restore in (natimg.denoise, natimg.upscale, lambda image: natimg.deblur(image, 1, 8)):
+        with pytest.raises(ValueError, match="Bayer mosaic"):
+            restore(mosaic)
+    striped = GREY + 20 * (np.arange(160) % 2) + rng.normal(0, 8, GREY.shape)
+    assert natimg.estimate_sigma(striped) > 0
+
+
+@pytest.mark.parametrize(("name", "least"), [("polyu", 1.5), ("w2s", 3)])
+def test_real_noise(name, least, real_data):
+    path = min((real_data / "real-noise" / name).glob("*_mean.*"))
+    (noisy_path,) = set(path.parent.glob(path.name.replace("mean", "*"))) - {path}
+    noisy, mean = (np.asarray(Image.open(each))[:256, :256] for each in (noisy_path, path))
+    assert psnr(natimg.denoise(noisy), 1.0 * mean) > psnr(noisy, 1.0 * mean) + least
 
 
 def test_bad_input():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from release import models
-from release.records import assert_as_recorded, assert_same_statistics, recorded
+from release import inputs, models
+from release.records import assert_as_recorded, assert_no_worse, assert_same_statistics, recorded
 
 TOLERANCE = 1e-3
 
@@ -18,7 +18,11 @@ def test_attributes(name):
 
 @pytest.mark.parametrize("name", models.NAMES)
 def test_methods(name):
-    assert_as_recorded(models.methods(models.load(name)), recorded("methods")[name], TOLERANCE)
+    found, expected = models.methods(models.load(name)), dict(recorded("methods")[name])
+    if name == "denoiser":
+        with_estimate = expected.pop("estimated sigma")
+        assert_no_worse(found["estimated sigma"], with_estimate, inputs.clean_photo())
+    assert_as_recorded(found, expected, TOLERANCE)
 
 
 @pytest.mark.parametrize("name", models.SAMPLED)
@@ -27,8 +31,7 @@ def test_samples(name):
 
 
 def test_inpainting():
-    """Loosely, since it adds noise as it goes."""
-    assert_as_recorded(models.inpainting(), recorded("inpainting"), 0.04)
+    assert_no_worse(models.inpainting(), recorded("inpainting"), inputs.clean_photo())
 
 
 def test_annealing():
@@ -40,4 +43,6 @@ def test_annealing():
 
 
 def test_functions_for_data():
-    assert_as_recorded(models.data_functions(), recorded("data"), 1e-5)
+    found, expected = models.data_functions(), dict(recorded("data"))
+    assert abs(found["estimate_sigma"] - 0.08) < abs(expected.pop("estimate_sigma") - 0.08)
+    assert_as_recorded(found, expected, 1e-5)

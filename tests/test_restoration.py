@@ -37,7 +37,7 @@ def test_units_and_tiles_do_not_matter(rng, monkeypatch):
 @pytest.mark.parametrize("shape", [(3, 40), (20, 20, 2), (20, 20, 4)])
 def test_any_shape_is_smoothed_and_keeps_its_type_and_alpha(shape, rng):
     image = rng.integers(100, 140, shape, np.uint8)
-    result = natimg.denoise(image, 12)
+    result = natimg.denoise(image, 12, alpha=len(shape) == 3)
     assert (result.shape, result.dtype) == (shape, np.uint8)
     assert np.atleast_3d(result)[..., 0].std() < 0.6 * np.atleast_3d(image)[..., 0].std()
     if len(shape) == 3:

@@ -240,6 +240,6 @@ def test_a_mask_means_the_same_everywhere(command, scene, name, pixels):
 
 
 def test_a_mask_that_could_mean_either_is_refused(scene):
-    rubbed_out = np.dstack([np.zeros((48, 64, 3)), ~STROKE])
+    rubbed_out = Image.fromarray(np.uint8(np.dstack([np.zeros((48, 64, 3)), 255 * ~STROKE])))
     with pytest.raises(ValueError, match="could be either"):
         natimg.inpaint(scene, rubbed_out)

@@ -16,8 +16,8 @@ from ._models.pixel_density import PixelDensity as PixelDensity
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
 from ._models.two_layer import TwoLayerModel as TwoLayerModel
 from ._report.page import write_report as write_report
-from ._restoration.denoising import denoise as denoise
-from ._restoration.noise_level import estimate_sigma as estimate_sigma
-from ._restoration.repair import deblur as deblur
-from ._restoration.repair import inpaint as inpaint
-from ._restoration.repair import upscale as upscale
+from ._restoration.functions import deblur as deblur
+from ._restoration.functions import denoise as denoise
+from ._restoration.functions import estimate_sigma as estimate_sigma
+from ._restoration.functions import inpaint as inpaint
+from ._restoration.functions import upscale as upscale

@@ -31,10 +31,13 @@ def as_vectors(patches):
     return patches.reshape(len(patches), -1)[:, 3::6][:, :10] / 255
 
 
+def clean_photo():
+    """A part of the photograph, from 0 to 1."""
+    return photo()[20:60, 40:88] / 255
+
+
 def noisy_photo():
-    """A part of the photograph, from 0 to 1, with noise of deviation 0.08."""
-    clean = photo()[20:60, 40:88] / 255
-    return clean + 0.08 * np.random.RandomState(0).standard_normal(clean.shape)
+    return clean_photo() + 0.08 * np.random.RandomState(0).standard_normal(clean_photo().shape)
 
 
 def holes():

@@ -75,6 +75,14 @@ def _compare(found, expected, tolerance, where):
         assert found == expected, f"{where} is {found!r}, and was {expected!r}"
 
 
+def assert_no_worse(found, expected, clean):
+    """For a restored image whose method has changed: it is as near to `clean` as it was."""
+    found, truth = plain(found), plain(clean)["values"]
+    assert found["array"] == expected["array"]
+    new, old = (np.linalg.norm(np.subtract(each["values"], truth)) for each in (found, expected))
+    assert new < 1.1 * old
+
+
 def assert_same_statistics(found, expected):
     """For random draws: the same form, and means that differ by under five standard errors."""
     assert plain(found["form"]) == expected["form"]

@@ -284,7 +284,17 @@ def _add_restoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", type=_path, metavar="IMAGE")
     parser.add_argument("--out", type=_path, required=True, metavar="FILE")
     parser.add_argument("--prior", type=_path, metavar="MODEL", help="default: deep-denoiser")
+    parser.add_argument(
+        "--sigma",
+        type=_sigma,
+        help="the noise's standard deviation, in the file's own values (25 of 255 is 6425 in 16 "
+        "bits): a number, one a channel as in 18,12,20, or a file with a map; default: estimated",
+    )
     _add_arrays(parser)
+    parser.add_argument("--alpha", action="store_true", help="the last channel is alpha")
+    parser.add_argument(
+        "--nodata", type=float, metavar="VALUE", help="the value of missing pixels, such as nan"
+    )
     doubt = parser.add_argument_group("how sure the result is")
     doubt.add_argument(
         "--spread",
@@ -299,16 +309,10 @@ def _add_restoring(parser: argparse.ArgumentParser) -> None:
 def _add_denoise(denoise: argparse.ArgumentParser) -> None:
     _add_restoring(denoise)
     denoise.add_argument(
-        "--sigma",
-        type=_sigma,
-        help="the noise's standard deviation, in the file's own values (25 of 255 is 6425 in 16 "
-        "bits): a number, one a channel as in 18,12,20, or a file with a map; default: estimated",
-    )
-    denoise.add_argument(
         "--noise",
         choices=["gaussian", "white", "poisson"],
         default="gaussian",
-        help="white never takes texture for correlated noise; poisson is for counts of photons",
+        help="what is known of the noise; poisson is for counts of photons",
     )
     denoise.add_argument("--gain", type=float, help="the file's values for one photon")
     denoise.add_argument("--read-noise", type=float, help="the deviation where there is no light")
@@ -322,7 +326,6 @@ def _add_inpaint(inpaint: argparse.ArgumentParser) -> None:
         required=True,
         help="an image: light, or opaque, where pixels are missing",
     )
-    inpaint.add_argument("--sigma", type=float, default=0, help="of noise in the other pixels")
 
 
 def _add_deblur(deblur: argparse.ArgumentParser) -> None:
@@ -334,15 +337,11 @@ def _add_deblur(deblur: argparse.ArgumentParser) -> None:
         metavar="FILE|WIDTH",
         help="a picture of the blur, or a Gaussian's standard deviation in pixels",
     )
-    deblur.add_argument(
-        "--sigma", type=float, help="of the noise, in the file's own values; default: estimated"
-    )
 
 
 def _add_upscale(upscale: argparse.ArgumentParser) -> None:
     _add_restoring(upscale)
     upscale.add_argument("--factor", type=int, default=2, help="2, 3 or 4; default: 2")
-    upscale.add_argument("--sigma", type=float, default=0, help="of any noise; default: 0")
     upscale.add_argument(
         "--shrunk-by",
         choices=["bicubic", "area"],

@@ -1,12 +1,10 @@
 """natimg denoise, inpaint, deblur and upscale"""
 
-import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -23,169 +21,149 @@ from natimg._data.loading import read_single
 from natimg._data.masks import marked
 from natimg._data.stack import Frames, Notes
 from natimg._models.loading import load_or_pretrained
-from natimg._restoration import repair
-from natimg._restoration.blurred import kernel_of
-from natimg._restoration.denoising import Stated, denoise_bands
-from natimg._restoration.photons import Photons
+from natimg._restoration.kernels import kernel_of
+from natimg._restoration.noise_settings import NoiseSettings
+from natimg._restoration.noisy import check_holes
+from natimg._restoration.planes import enlarged_by_repeating
 from natimg._restoration.shrunk import check_shrinking
 from natimg._restoration.solver import Solve, Solver, drawing, solving
+from natimg._restoration.stacks import Place, Restoration, with_alpha
+from natimg._restoration.tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
 
-_MOST_PLANES = 16  # of a stack, to estimate its noise in
 _MOST_DRAWS = 10_000
-_LEAST_VARIANCE = 5  # of photon noise, for rounding to be small beside what is left of it
-_USUAL = partial(solving, Solver())
-
-Restore = Callable[[Array, Bands, Solve], Array]
-# From some of a stack's pictures, to how each of them is restored.
-Plan = Callable[[Sequence[Array], Bands], Restore]
 
 
 def denoise(arguments: Namespace) -> None:
-    sigma = arguments.sigma
-    if isinstance(sigma, Path):
-        sigma = read_single(sigma, "the map of sigma").pixels[0]
-    stated = Stated(sigma, arguments.noise, arguments.gain, arguments.read_noise)
-    found: list[Any] = []
-
-    def plan(images: Sequence[Array], bands: Bands) -> Restore:
-        noises = stated.noises_in(images, bands)
-        found.extend(noises)
-        _warn_of_rounding(images[0], noises[0])
-        return lambda image, bands, solve: denoise_bands(image, bands, noises, solve)
-
-    _restore(arguments, plan)
-    if stated.kind == "poisson":
-        what = "photon noise of"
-    else:
-        what = "estimated sigma" if sigma is None else "sigma"
-    say(arguments, f"saved {arguments.out} ({what} {_listed(found)})")
+    settings = NoiseSettings(
+        _sigma(arguments), arguments.noise, arguments.gain, arguments.read_noise
+    )
+    _restore(arguments, _read(arguments), Denoising(), settings)
 
 
 def inpaint(arguments: Namespace) -> None:
-    holes = marked(arguments.mask)
-
-    def restore(image: Array, bands: Bands, solve: Solve) -> Array:
-        return repair.inpaint_bands(image, bands, holes, arguments.sigma, solve)
-
-    _restore(arguments, lambda *_: restore, partial(repair.inpainting, sigma=arguments.sigma))
-    say(arguments, f"saved {arguments.out} ({holes.sum():,} pixels filled in)")
+    stacks, holes, sigma = _read(arguments), marked(arguments.mask), _sigma(arguments)
+    for frames in _pictures(stacks):
+        check_holes(holes, frames.pixels.shape[1:])
+    task = Inpainting(holes, denoises=bool(np.any(sigma)))
+    _restore(arguments, stacks, task, NoiseSettings(sigma), f"{holes.sum():,} pixels filled in; ")
 
 
 def deblur(arguments: Namespace) -> None:
-    found: list[Any] = []
-
-    def plan(images: Sequence[Array], bands: Bands) -> Restore:
-        kernel = kernel_of(arguments.kernel, images[0].shape[:2])
-        noises = repair.white_noises(images, bands, arguments.sigma)
-        found.extend(noises)
-        return lambda image, bands, solve: repair.deblur_bands(image, bands, kernel, noises, solve)
-
-    _restore(arguments, plan)
-    what = "estimated sigma" if arguments.sigma is None else "sigma"
-    say(arguments, f"saved {arguments.out} ({what} {_listed(found)})")
+    stacks = _read(arguments)
+    kernel = kernel_of(arguments.kernel, min(frames.pixels.shape[1:3] for frames in stacks))
+    _restore(arguments, stacks, Deblurring(kernel), NoiseSettings(_sigma(arguments)))
 
 
 def upscale(arguments: Namespace) -> None:
-    factor, shrunk_by = arguments.factor, arguments.shrunk_by
-    check_shrinking((1, 1), factor, shrunk_by)
-
-    def restore(image: Array, bands: Bands, solve: Solve) -> Array:
-        return repair.upscale_bands(image, bands, factor, arguments.sigma, shrunk_by, solve)
-
-    _restore(arguments, lambda *_: restore, factor=factor)
-    say(arguments, f"saved {arguments.out} ({factor} times as high and as wide)")
+    stacks, task = _read(arguments), Upscaling(arguments.factor, arguments.shrunk_by)
+    for frames in stacks:
+        check_shrinking(frames.pixels.shape[1:], task.factor, task.shrunk_by)
+    summary = f"{task.factor} times as high and as wide; "
+    _restore(arguments, stacks, task, NoiseSettings(_sigma(arguments)), summary)
 
 
-def _warn_of_rounding(image: Array, noise: Any) -> None:
-    if not isinstance(noise, Photons) or image.dtype.kind == "f":
-        return
-    if noise.gain * image.mean() + noise.intercept < _LEAST_VARIANCE:
-        warnings.warn(
-            "the result is rounded to the file's whole numbers, which at so few counts undoes "
-            "some of the work: convert the file to floats first",
-            stacklevel=1,
-        )
+def _sigma(arguments: Namespace) -> Array | float | None:
+    if isinstance(arguments.sigma, Path):
+        return read_single(arguments.sigma, "the map of sigma").pixels[0]
+    return arguments.sigma
 
 
-def _listed(noises: list[Any]) -> str:
-    return "; ".join(dict.fromkeys(map(str, noises)))
-
-
-def _restore(
-    arguments: Namespace, plan: Plan, solver_for: Callable[[Any], Solve] = _USUAL, factor: int = 1
-) -> None:
-    """Every picture of the file, and their spread if that is asked for."""
+def _read(arguments: Namespace) -> list[Frames]:
+    """What the file holds, with what the options say of it."""
     check_outputs(arguments)
     check_count("--samples", arguments.samples, _MOST_DRAWS, low=2)
     stacks = open_stored(arguments, arguments.image, arguments.axes)
-    results = [_enlarged(frames, factor) for frames in stacks]
+    for number, frames in enumerate(stacks):
+        if arguments.nodata is not None:
+            frames = frames._replace(notes=replace(frames.notes, no_data=arguments.nodata))
+        stacks[number] = with_alpha(frames) if arguments.alpha and _is_picture(frames) else frames
+    return stacks
+
+
+def _is_picture(frames: Frames) -> bool:
+    return frames.bands.colours != "mask"
+
+
+def _pictures(stacks: list[Frames]) -> list[Frames]:
+    return list(filter(_is_picture, stacks))
+
+
+def _restore(
+    arguments: Namespace,
+    stacks: list[Frames],
+    task: Task,
+    settings: NoiseSettings,
+    summary: str = "",
+) -> None:
+    """Every picture of the file, and their spread if that is asked for."""
+    prior = load_or_pretrained(arguments.prior) if arguments.prior else None
+    solve, draw = solving(Solver(), prior), drawing(Solver(), prior, arguments.seed)
+    results = [_enlarged(frames, task.factor) for frames in stacks]
     check_format(arguments.out, results)
-    pictures = [pair for pair in zip(stacks, results) if pair[0].bands.colours != "mask"]
-    spreads = [_blank_spread(result) for _, result in pictures] if arguments.spread else []
+    spreads = [_blank_spread(frames) for frames in _pictures(results) if arguments.spread]
     if spreads:
         check_format(arguments.spread, spreads)
-    prior = load_or_pretrained(arguments.prior) if arguments.prior else None
-    solve, draw = solver_for(prior), drawing(Solver(), prior, arguments.seed)
-    restorers = _planned(plan, [frames for frames, _ in pictures])
-    n_runs = sum(len(frames.pixels) for frames, _ in pictures)
-    n_runs *= 1 + arguments.samples * bool(spreads)
+    restoration = Restoration(task, settings, _pictures(stacks))
+    if restoration.needs_floats or settings.kind == "poisson":
+        results = _as_floats(arguments.out, results, is_required=restoration.needs_floats)
+
+    pictures = _pictures(results)
+    n_runs = len(restoration.noises) * (1 + arguments.samples * bool(spreads))
     with tqdm(total=n_runs, unit="plane", disable=arguments.quiet or n_runs == 1) as bar:
-        for place, ((frames, result), restore) in enumerate(zip(pictures, restorers)):
-            for number in range(len(frames.pixels)):
-                image = _picture(frames, number)
-                if spreads:
-                    draws = _draws(restore, image, frames.bands, draw, arguments.samples, bar)
-                    spreads[place].pixels[number] = _deviation(draws)
-                result.pixels[number] = np.ma.getdata(restore(image, frames.bands, solve))
-                bar.update()
+        for place in sorted(restoration.noises):
+            stack, number = place
+            if spreads:
+                draws = _draws(restoration, place, draw, arguments.samples, bar)
+                spreads[stack].pixels[number] = _deviation(draws)
+            pixels = pictures[stack].pixels
+            pixels[number] = restoration.restored(place, solve, pixels.dtype).data
+            bar.update()
     with Outputs() as outputs:
         write_images(arguments.out, results, outputs)
         if spreads:
             write_images(arguments.spread, spreads, outputs)
-
-
-def _planned(plan: Plan, stacks: list[Frames]) -> list[Restore]:
-    """Pictures of one size and type share a plan, however the file divides them."""
-    layouts = [(each.pixels.shape[1:], each.pixels.dtype, each.bands) for each in stacks]
-    plans = {}
-    for layout in dict.fromkeys(layouts):
-        alike = [frames for frames, own in zip(stacks, layouts) if own == layout]
-        planes = [(frames, number) for frames in alike for number in range(len(frames.pixels))]
-        chosen = np.unique(np.linspace(0, len(planes) - 1, _MOST_PLANES).round().astype(int))
-        plans[layout] = plan([_picture(*planes[index]) for index in chosen], alike[0].bands)
-    return [plans[layout] for layout in layouts]
-
-
-def _picture(frames: Frames, number: int) -> Array:
-    """Masked where it has the value that its file calls "no data"."""
-    image, mark = frames.pixels[number], frames.notes.no_data
-    if image.dtype == bool:
-        image = image.astype(np.uint8)
-    if mark is None:
-        return image
-    with np.errstate(over="ignore"):
-        absent = np.isnan(image) if np.isnan(mark) else image == mark
-    return np.ma.masked_array(image, absent)
+    found = dict.fromkeys(str(noise) for noises in restoration.noises.values() for noise in noises)
+    is_stated = settings.sigma is not None or None not in (settings.gain, settings.read_noise)
+    summary += f"{'sigma' if is_stated else 'estimated sigma'} {'; '.join(found)}"
+    say(arguments, f"saved {arguments.out} ({summary})")
 
 
 def _enlarged(frames: Frames, factor: int) -> Frames:
     if factor == 1:
         return frames
-    check_shrinking(frames.pixels.shape[1:], factor, "area")
-    pixels = frames.pixels.repeat(factor, axis=1).repeat(factor, axis=2)
+    pixels = enlarged_by_repeating(frames.pixels, factor)
     return Frames(pixels, frames.bands, enlarged_notes(frames, factor))
 
 
+def _as_floats(path: Path, stacks: list[Frames], *, is_required: bool) -> list[Frames]:
+    """If the format can hold them."""
+    floats = [
+        frames._replace(pixels=frames.pixels.astype(np.result_type(frames.pixels, np.float32)))
+        if _is_picture(frames)
+        else frames
+        for frames in stacks
+    ]
+    with suppress(ValueError):
+        check_format(path, floats)
+        return floats
+    if is_required:
+        raise ValueError(
+            f"the image has so few levels that rounding would spoil the result, and {path} "
+            "holds only whole numbers: use .tif or .npy"
+        )
+    return stacks
+
+
 def _blank_spread(like: Frames) -> Frames:
-    bands = replace(Bands.usual(like.bands.count), alpha=None)
-    return Frames(np.zeros(like.pixels.shape, np.float32), bands, Notes(array=like.notes.array))
+    pixels = np.zeros(like.pixels.shape, np.result_type(like.pixels, np.float32))
+    return Frames(pixels, Bands.usual(like.bands.count), Notes(array=like.notes.array))
 
 
 def _draws(
-    restore: Restore, image: Array, bands: Bands, draw: Solve, count: int, bar: tqdm
+    restoration: Restoration, place: Place, draw: Solve, count: int, bar: tqdm
 ) -> Iterator[Array]:
     for _ in range(count):
-        yield np.ma.filled(restore(image.astype(float), bands, draw), 0)
+        yield restoration.restored(place, draw, float).filled(0)
         bar.update()
 
 

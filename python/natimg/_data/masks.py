@@ -1,4 +1,4 @@
-"""Which pixels a mask marks, be it an array or a file."""
+"""Which pixels a mask marks, be it in memory or a file."""
 
 import os
 from pathlib import Path
@@ -8,25 +8,24 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.bands import Bands
+from natimg._data.in_memory import as_pixels
 from natimg._data.loading import read_stored
 from natimg._data.luminance import to_luminance
 
-_MOST_LABELS = 16
-
 
 def marked(mask: Any) -> Array:
-    """(height, width) of bool: where a mask is light or, on a transparent layer, opaque."""
+    """(height, width) of bool: where a mask is not black or, on a transparent layer, opaque."""
     if isinstance(mask, str | os.PathLike):
         stacks, _ = read_stored(Path(mask).expanduser())
         (pixels, bands, _), *others = stacks
         if len(pixels) > 1 or any(frames.bands.colours != "mask" for frames in others):
             raise ValueError(f"the mask {mask} holds several images, and must be one")
         return _marked(pixels[0], bands)
-    pixels = np.asarray(mask)
+    pixels, stated_bands = as_pixels(mask)
     if pixels.dtype.kind not in "fiub" or pixels.ndim not in (2, 3) or not pixels.size:
         raise ValueError(f"the mask has shape {pixels.shape} and type {pixels.dtype}: not an image")
-    pixels = np.atleast_3d(pixels)
-    return _marked(pixels, Bands.usual(pixels.shape[2]))
+    pixels = np.atleast_3d(np.asarray(pixels))
+    return _marked(pixels, stated_bands or Bands.usual(pixels.shape[2]))
 
 
 def _marked(pixels: Array, bands: Bands) -> Array:
@@ -49,10 +48,10 @@ def _marked(pixels: Array, bands: Bands) -> Array:
 
 
 def _is_light(values: Array) -> Array:
-    """Above half the lightest, which ignores a JPEG's ripples. Labels such as 1, 2, 3 all mark."""
-    levels = np.unique(values)
-    lightest = levels[-1]
-    are_labels = 2 < len(levels) <= _MOST_LABELS + 1 and levels[0] == 0
-    if are_labels and levels[1] * _MOST_LABELS >= lightest:
-        return values > 0
-    return values > lightest / 2
+    """Every label marks, but not the faint, uneven values of a JPEG's ripples or a soft edge."""
+    is_bright = values > values.max() / 2
+    is_dim = (values > 0) & ~is_bright
+    n_faint = np.sum(values[is_dim] <= values.max() / 8)
+    n_uneven = np.sum(is_dim & (values != np.roll(values, 1, axis=1)))
+    is_soft = min(n_faint, n_uneven) > is_dim.sum() / 2 and len(np.unique(values)) > 3
+    return is_bright if is_soft or values.min() > 0 else values > 0

@@ -1,65 +1,19 @@
 """Pictures that were blurred by a known kernel."""
 
-import os
-from math import ceil
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.fft import irfft2, next_fast_len, rfft2
+from scipy.ndimage import gaussian_filter
 
 import natcore
-from natimg._base.limits import check_positive
 from natimg._base.types import Array
-from natimg._data.loading import read_single
-from natimg._data.luminance import to_luminance
-from natimg._restoration.measurement import Mapped, as_picture, checked_sigma
+from natimg._restoration.kernels import kernel_of
+from natimg._restoration.measurement import Mapped
 
-_GAUSSIAN_REACH = 4  # deviations
-_LEAST_SUM = 1e-6  # of the magnitudes' sum
-
-
-def kernel_of(kernel: Any, sides: tuple[int, ...]) -> Array:
-    """From an array, a file or a Gaussian's width, for an image of those sides. It sums to 1."""
-    if isinstance(kernel, Real):
-        weights = _gaussian(float(kernel), sides)
-    elif isinstance(kernel, str | os.PathLike):
-        weights = _from_file(Path(kernel).expanduser())
-    else:
-        weights = np.asarray(kernel)
-    if weights.dtype.kind not in "fiub" or weights.ndim != 2 or not weights.size:
-        raise ValueError(
-            f"the kernel must be a matrix of numbers, got {weights.dtype} of shape {weights.shape}"
-        )
-    if weights.shape[0] > sides[0] or weights.shape[1] > sides[1]:
-        raise ValueError(f"the kernel, of shape {weights.shape}, is larger than the image, {sides}")
-    if not np.isfinite(weights).all():
-        raise ValueError("the kernel holds NaN or infinite values")
-    weights = weights / (np.abs(weights.astype(float)).max() or 1)
-    if abs(weights.sum(dtype=float)) <= _LEAST_SUM * np.abs(weights).sum():
-        raise ValueError("the kernel sums to zero, so it is no blur: it loses all brightness")
-    return weights / weights.sum(dtype=float)
-
-
-def _gaussian(width: float, sides: tuple[int, ...]) -> Array:
-    check_positive("a Gaussian kernel's width", width)
-    reach = ceil(_GAUSSIAN_REACH * min(width, max(sides)))
-    if 2 * reach + 1 > min(sides):
-        raise ValueError(f"a Gaussian kernel of width {width:g} is larger than the image, {sides}")
-    profile = np.exp(
-        -((np.clip(np.arange(-reach, reach + 1), -40 * width, 40 * width) / width) ** 2) / 2
-    )
-    return np.outer(profile, profile)
-
-
-def _from_file(path: Path) -> Array:
-    pixels, bands, _ = read_single(path, "the kernel")
-    weights = pixels[0, ..., 0] if bands.count == 1 else to_luminance(pixels, bands, "linear")[0]
-    rim = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
-    if rim.min() == weights.max() > weights.min():
-        raise ValueError(f"the kernel {path} is dark on light: invert it, so that black is zero")
-    return weights
+# Near a saturated value: how fast doubt rises with the share of its light that may be a lamp's,
+# the width in which misses are averaged, and the multiple of them that is allowed.
+_SUSPICION, _MISS_BLUR, _ALLOWANCE = 30, 2, 2
 
 
 class Blurred(Mapped):
@@ -75,9 +29,8 @@ class Blurred(Mapped):
 
     _most_iterations = 10
 
-    def __init__(self, image: Any, kernel: Any, sigma: float = 0) -> None:
-        self._observed, self._sigma = as_picture("the image", image), checked_sigma(sigma)
-        self._has_channels = np.ndim(image) == 3
+    def __init__(self, image: Any, kernel: Any, sigma: Any = 0) -> None:
+        self._observe(image, sigma)
         weights = kernel_of(kernel, self._observed.shape[:2]).astype(self._observed.dtype)
         self._reach = tuple(side - 1 for side in weights.shape)
         self._margins = [(side - 1 - side // 2, side // 2) for side in weights.shape]
@@ -101,12 +54,46 @@ class Blurred(Mapped):
         placed = np.pad(observed, [(top, 0), (left, 0), (0, 0)])
         return self._filtered(placed, self._transfer.conj())[:height, :width]
 
-    def _roughly_solved(self, observed: Array, ridge: float) -> Array:
-        """Exactly, for a picture that wraps round."""
+    def _roughly_solved(self, observed: Array, ridge: Array) -> Array:
+        """Exactly, for an even ridge and a picture that wraps round."""
         height, width, _ = observed.shape
-        return self._filtered(observed, 1 / (self._power + ridge))[:height, :width]
+        least, typical_power = ridge.min(), self._power.mean() / 10
+        weights = np.sqrt((least + typical_power) / (ridge + typical_power))
+        solved = self._filtered(weights * observed, 1 / (self._power + least))
+        return weights * solved[:height, :width]
 
-    def _finished(self, picture: Array) -> Array:
+    def _cropped(self, picture: Array) -> Array:
         (top, _), (left, _) = self._margins
         height, width, _ = self._observed.shape
-        return super()._finished(picture)[top : top + height, left : left + width]
+        return picture[top : top + height, left : left + width]
+
+    def _finished(self, picture: Array) -> Array:
+        return self._cropped(super()._finished(picture))
+
+
+class Saturated(Blurred):
+    """A blurred image in which some values only say that the light was at least that bright.
+
+    A lamp may be far brighter than the prior allows, and its light also falls on values nearby.
+    Those are trusted only as far as they have been fitted, which keeps ringing from spreading.
+    """
+
+    def __init__(self, is_saturated: Array, image: Array, kernel: Array, sigma: Array) -> None:
+        super().__init__(image, kernel, sigma)
+        self._is_saturated = is_saturated
+        # For each sharp pixel, the share of its light that falls on saturated values.
+        self._overlap = self._backward(is_saturated.astype(image.dtype))
+        from_lamps = self._forward((self._overlap > 0.5).astype(image.dtype))
+        self._doubt = np.clip(_SUSPICION * from_lamps + is_saturated, 0, 1)
+
+    def _uncertainty(self, miss: Array) -> Array:
+        excess = np.where(self._is_saturated, np.minimum(miss, 0), 0)  # which is no error
+        local_miss = np.sqrt(gaussian_filter((miss - excess) ** 2, _MISS_BLUR, axes=(0, 1)))
+        return (
+            np.hypot(self._deviations, _ALLOWANCE * self._doubt * local_miss) - _SUSPICION * excess
+        )
+
+    def _finished(self, picture: Array) -> Array:
+        white = self._observed.min(axis=(0, 1), where=self._is_saturated, initial=np.inf)
+        sharp = super()._finished(picture)
+        return np.maximum(sharp, white, where=self._cropped(self._overlap) > 0.8, out=sharp)

@@ -9,10 +9,12 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
 
 from natimg._base.limits import check_image_size
 from natimg._base.types import Array
+from natimg._data.in_memory import as_pixels
 
 _LEAST_LEVEL = 0.02  # of the picture's deviation: about one grey level in a photograph
 _LAST_LEVEL = 1.5  # times the deviation of noise that was added after a map
 _TOLERANCE = 1e-3
+_ROUNDING_NOISE = 0.28  # the deviation that rounding to whole numbers leaves
 
 
 def as_picture(name: str, image: Any) -> Array:
@@ -29,10 +31,29 @@ def as_picture(name: str, image: Any) -> Array:
     return np.atleast_3d(pixels).astype(np.result_type(pixels.dtype, np.float32), copy=False)
 
 
-def checked_sigma(sigma: Any) -> float:
-    if np.ndim(sigma) or not 0 <= float(sigma) < np.inf:
-        raise ValueError(f"sigma must be one number, finite and not negative, got {sigma}")
-    return float(sigma)
+def as_deviations(sigma: Any, image: Array) -> Array:
+    """For an image of (height, width, channels), with an axis of 1 where they do not vary."""
+    try:
+        values = np.array(sigma, float)
+    except (TypeError, ValueError):
+        raise ValueError(f"sigma must be numbers, got {sigma!r}") from None
+    if not 0 <= values.min(initial=np.inf) <= values.max(initial=0) < np.inf:
+        shown = f", got {sigma}" if values.size < 5 else ""
+        raise ValueError(f"sigma must be finite and not negative{shown}")
+    if image.dtype.kind != "f" and 0 < values.max() < _ROUNDING_NOISE:
+        raise ValueError(
+            f"sigma is {values.max():g}, which is less than the rounding of this {image.dtype} "
+            "image: give sigma in the image's own units, such as 25.5 for a tenth of 255"
+        )
+    if values.ndim == 2:
+        values = values[..., None]
+    values = values.reshape(1, 1, -1) if values.ndim < 2 else values
+    if values.ndim > 3 or any(n not in (1, own) for n, own in zip(values.shape, image.shape)):
+        raise ValueError(
+            f"sigma must be a number, one for each of {image.shape[2]} channel(s), or a map of "
+            f"{image.shape[0]} x {image.shape[1]}; got shape {np.shape(sigma)}"
+        )
+    return values
 
 
 class Measurement(ABC):
@@ -40,10 +61,18 @@ class Measurement(ABC):
 
     _start: Array  # a first guess
     _has_channels: bool  # in the caller's arrays
+    _observed: Array
+    _deviations: Array  # of the noise in the observed values
     # These were chosen on held-out training images.
     _usual_steps = 8
     _usual_weight = 0.25  # of the prior
     _first_level = 1.8  # of noise, times the picture's deviation
+
+    def _observe(self, image: Any, sigma: Any) -> None:
+        """For a measurement that is itself an image."""
+        image = as_pixels(image)[0]
+        self._observed, self._has_channels = as_picture("the image", image), image.ndim == 3
+        self._deviations = as_deviations(sigma, np.atleast_3d(image)).astype(self._observed.dtype)
 
     @abstractmethod
     def _closest(self, picture: Array, deviation: float) -> Array:
@@ -82,8 +111,6 @@ class Measurement(ABC):
 class Mapped(Measurement):
     """One that is given by its map and that map's transpose, and has white noise."""
 
-    _observed: Array
-    _sigma: float
     _most_iterations = 50
 
     @abstractmethod
@@ -92,14 +119,20 @@ class Mapped(Measurement):
     @abstractmethod
     def _backward(self, observed: Array) -> Array: ...
 
-    def _roughly_solved(self, observed: Array, ridge: float) -> Array:
+    def _roughly_solved(self, observed: Array, ridge: Array) -> Array:
         """A quick stand-in for the inverse of forward(backward(.)) + ridge."""
         return observed
+
+    def _uncertainty(self, miss: Array) -> Array:
+        """The deviation to allow each observed value, given how far the picture misses it."""
+        return self._deviations
 
     def _closest(self, picture: Array, deviation: float) -> Array:
         """By conjugate gradients on the observed values, which stays sound without noise."""
         miss = self._observed - self._forward(picture)
-        ridge = (max(self._sigma, _LEAST_LEVEL * self._spread / 4) / deviation) ** 2
+        ridge = (
+            np.maximum(self._uncertainty(miss), _LEAST_LEVEL * self._spread / 4) / deviation
+        ) ** 2
 
         def covariance(flat: Array) -> Array:
             pulls = flat.reshape(miss.shape)
@@ -116,7 +149,7 @@ class Mapped(Measurement):
         return picture + self._backward(pulls.reshape(miss.shape))
 
     def _level_range(self, last_share: float) -> tuple[float, float]:
-        return self._levels_down_to(_LAST_LEVEL * self._sigma)
+        return self._levels_down_to(_LAST_LEVEL * float(np.median(self._deviations)))
 
     def _finished(self, picture: Array) -> Array:
         """The last denoising has removed some detail that the data are sure of."""
@@ -160,7 +193,9 @@ class Linear(Mapped):
         *,
         start: Any = None,
     ) -> None:
-        self._operator, self._sigma = aslinearoperator(operator), checked_sigma(sigma)
+        if np.ndim(sigma) or not 0 <= sigma < np.inf:
+            raise ValueError(f"sigma must be one number, finite and not negative, got {sigma}")
+        self._operator, self._deviations = aslinearoperator(operator), np.array(sigma, float)
         values = np.ravel(observed)
         if len(shape) not in (2, 3) or self._operator.shape != (values.size, prod(shape)):
             raise ValueError(

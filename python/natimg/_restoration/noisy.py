@@ -6,32 +6,13 @@ import numpy as np
 from scipy.fft import dctn, idctn
 
 from natimg._base.types import Array
+from natimg._data.in_memory import as_pixels
 from natimg._data.masks import marked
-from natimg._restoration.measurement import Measurement, as_picture, checked_sigma
+from natimg._restoration.measurement import Measurement, as_deviations
 from natimg._restoration.planes import filled
 
 _FALL = 0.62  # the least share of one level of noise that the next keeps
 _WIDEST_RANGE = 16  # of the deviations that are told apart
-
-
-def as_deviations(sigma: Any, shape: tuple[int, ...]) -> Array:
-    """For a picture of (height, width, channels), with an axis of 1 where they do not vary."""
-    try:
-        values = np.array(sigma, float)
-    except (TypeError, ValueError):
-        raise ValueError(f"sigma must be numbers, got {sigma!r}") from None
-    if not 0 <= values.min(initial=np.inf) <= values.max(initial=0) < np.inf:
-        shown = f", got {sigma}" if values.size < 5 else ""
-        raise ValueError(f"sigma must be finite and not negative{shown}")
-    if values.ndim == 2:
-        values = values[..., None]
-    values = values.reshape(1, 1, -1) if values.ndim < 2 else values
-    if values.ndim > 3 or any(n not in (1, own) for n, own in zip(values.shape, shape)):
-        raise ValueError(
-            f"sigma must be a number, one for each of {shape[2]} channel(s), or a map of "
-            f"{shape[0]} x {shape[1]}; got shape {np.shape(sigma)}"
-        )
-    return values
 
 
 class Noisy(Measurement):
@@ -46,10 +27,8 @@ class Noisy(Measurement):
     _usual_weight = 0.32  # each step then gets back a little less noise than its level
 
     def __init__(self, image: Any, sigma: Any) -> None:
-        self._start = as_picture("the image", image)
-        self._has_channels = np.ndim(image) == 3
-        self._deviations = as_deviations(sigma, self._start.shape).astype(self._start.dtype)
-        self._observed = self._to_basis(self._start)
+        self._observe(image, sigma)
+        self._start, self._observed = self._observed, self._to_basis(self._observed)
 
     def _to_basis(self, picture: Array) -> Array:
         """That in which the noise's components are independent."""
@@ -117,14 +96,15 @@ class Masked(Noisy):
 
     _usual_steps, _first_level = 30, 0.9
 
-    def __init__(self, image: Any, mask: Any, sigma: float = 0) -> None:
-        holes = self._holes = marked(mask)
-        check_holes(holes, np.shape(image))
+    def __init__(self, image: Any, mask: Any, sigma: Any = 0) -> None:
+        image, holes = as_pixels(image)[0], marked(mask)
+        check_holes(holes, image.shape)
         pixels = np.atleast_3d(image)
-        super().__init__(filled(pixels, np.broadcast_to(holes[..., None], pixels.shape)), 0)
-        self._has_channels = np.ndim(image) == 3
-        self._sigma = checked_sigma(sigma)
-        self._deviations = np.where(holes, np.inf, sigma)[..., None].astype(self._start.dtype)
+        deviations = as_deviations(sigma, pixels)
+        missing = np.broadcast_to(holes[..., None], pixels.shape)
+        super().__init__(filled(np.ma.masked_array(pixels, missing)).reshape(image.shape), 0)
+        self._sigma = float(np.median(deviations))
+        self._deviations = np.where(holes[..., None], np.inf, deviations).astype(self._start.dtype)
 
     def _level_range(self, last_share: float) -> tuple[float, float]:
         return self._levels_down_to(last_share * self._sigma)

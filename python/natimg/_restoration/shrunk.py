@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from natimg._base.limits import check_choice, check_count, check_image_size
 from natimg._base.types import Array
-from natimg._restoration.measurement import Mapped, as_picture, checked_sigma
+from natimg._restoration.measurement import Mapped
 
 Shrinking = Literal["bicubic", "area"]
 _LARGEST_FACTOR = 4
@@ -69,10 +69,9 @@ class Shrunk(Mapped):
     _usual_steps, _first_level = 14, 0.9
 
     def __init__(
-        self, image: Any, factor: int, sigma: float = 0, *, shrunk_by: Shrinking = "bicubic"
+        self, image: Any, factor: int, sigma: Any = 0, *, shrunk_by: Shrinking = "bicubic"
     ) -> None:
-        self._observed, self._sigma = as_picture("the image", image), checked_sigma(sigma)
-        self._has_channels = np.ndim(image) == 3
+        self._observe(image, sigma)
         sides = self._observed.shape[:2]
         check_shrinking(sides, factor, shrunk_by)
         along = (_weights(side, factor, shrunk_by) for side in sides)

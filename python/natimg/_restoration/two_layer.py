@@ -5,7 +5,6 @@ from scipy.ndimage import correlate1d, uniform_filter
 
 import natcore
 from natimg._base.types import Array
-from natimg._data.luminance import opponent_mixing
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._recipes.denoising import contrast
 
@@ -16,9 +15,6 @@ _NOISE_RETURNED, _NOISE_ASSUMED = 0.5, 0.55
 # Passes white noise at its own variance, and little else.
 _FINEST = np.array([1, -2, 1]) / np.sqrt(6)
 _NOISE_WINDOW, _LEAST_VARIANCE = 13, 0.55
-_INPAINTING_LEVELS = (1.5, 0.2)
-# Of each level. The prior has never seen a clean image, and diverges on one.
-_INPAINTING_NOISE = 0.6
 
 
 def denoised(plane: Array, prior: DenoisingPrior, seed: int) -> Array:
@@ -29,21 +25,6 @@ def denoised(plane: Array, prior: DenoisingPrior, seed: int) -> Array:
     again = first + _NOISE_RETURNED * (plane - first)
     first += _step(again, _NOISE_ASSUMED, prior._block(_NOISE_ASSUMED / clean))
     return first / 2
-
-
-def inpainted(
-    picture: Array, holes: Array, prior: DenoisingPrior, n_steps: int, rng: np.random.Generator
-) -> Array:
-    """What `inpaint` gives with such a prior, whose released results must stay as they are."""
-    mixing = opponent_mixing(picture.shape[2])
-    planes = [(picture @ weights).astype(np.float32) for weights in mixing]
-    for plane in planes:
-        if scale := contrast(plane[None]):
-            for level in np.geomspace(*_INPAINTING_LEVELS, n_steps).tolist():
-                noise = rng.standard_normal(plane.shape, np.float32)
-                noisy = plane + _INPAINTING_NOISE * level * scale * noise
-                np.copyto(plane, _step(noisy, level * scale, prior._block(level)), where=holes)
-    return np.stack(planes, axis=-1) @ mixing
 
 
 def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:

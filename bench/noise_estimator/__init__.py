@@ -1,0 +1,1 @@
+"""Trains the network that estimates noise, on simulated noise in a folder's photographs."""

@@ -1,0 +1,82 @@
+"""The kernel of a blur, from an array, a file or a Gaussian's width."""
+
+import os
+from math import ceil
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from natimg._base.limits import check_positive
+from natimg._base.types import Array
+from natimg._data.in_memory import as_pixels
+from natimg._data.loading import read_single
+from natimg._data.luminance import to_luminance
+
+_GAUSSIAN_REACH = 4  # deviations
+_LEAST_SUM = 1e-6  # of the magnitudes' sum
+_LEAST_SIDE_TO_JUDGE = 7
+_HARMLESS_SHARE = 0.02  # of a kernel's sum, for a background
+_LEAST_FALL = 0.03  # of a tail between the rim and the corners, as a share of its whole log fall
+
+
+def kernel_of(kernel: Any, sides: tuple[int, ...]) -> Array:
+    """For an image of those sides. It sums to 1."""
+    if isinstance(kernel, Real):
+        weights = _gaussian(float(kernel), sides)
+    elif isinstance(kernel, str | os.PathLike):
+        weights = _from_file(Path(kernel).expanduser())
+    else:
+        weights = as_pixels(kernel)[0]
+    if weights.dtype.kind not in "fiub" or weights.ndim != 2 or not weights.size:
+        raise ValueError(
+            f"the kernel must be a matrix of numbers, got {weights.dtype} of shape {weights.shape}"
+        )
+    if weights.shape[0] > sides[0] or weights.shape[1] > sides[1]:
+        raise ValueError(f"the kernel, of shape {weights.shape}, is larger than the image, {sides}")
+    if not np.isfinite(weights).all():
+        raise ValueError("the kernel holds NaN or infinite values")
+    weights = weights / (np.abs(weights.astype(float)).max() or 1)
+    if abs(weights.sum(dtype=float)) <= _LEAST_SUM * np.abs(weights).sum():
+        raise ValueError("the kernel sums to zero, so it is no blur: it loses all brightness")
+    weights = weights / weights.sum(dtype=float)
+    _check_no_background(weights)
+    return weights
+
+
+def _gaussian(width: float, sides: tuple[int, ...]) -> Array:
+    check_positive("a Gaussian kernel's width", width)
+    reach = ceil(_GAUSSIAN_REACH * min(width, max(sides)))
+    if 2 * reach + 1 > min(sides):
+        raise ValueError(f"a Gaussian kernel of width {width:g} is larger than the image, {sides}")
+    profile = np.exp(
+        -((np.clip(np.arange(-reach, reach + 1), -40 * width, 40 * width) / width) ** 2) / 2
+    )
+    return np.outer(profile, profile)
+
+
+def _from_file(path: Path) -> Array:
+    pixels, bands, _ = read_single(path, "the kernel")
+    weights = pixels[0, ..., 0] if bands.count == 1 else to_luminance(pixels, bands, "linear")[0]
+    rim = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
+    if rim.min() == weights.max() > weights.min():
+        raise ValueError(f"the kernel {path} is dark on light: invert it, so that black is zero")
+    return weights
+
+
+def _check_no_background(weights: Array) -> None:
+    """A blur's tails keep falling with distance, but a camera's black level stays level."""
+    if min(weights.shape) < _LEAST_SIDE_TO_JUDGE:
+        return
+    rows, columns = np.meshgrid(*(np.linspace(-1, 1, n) for n in weights.shape), indexing="ij")
+    outermost_first = weights.ravel()[np.argsort(-np.hypot(rows, columns), axis=None)]
+    corners, rim, _ = np.split(outermost_first, [weights.size // 12, weights.size // 5])
+    level, inner_level, peak = np.median(corners), np.median(rim), weights.max()
+    if min(level, inner_level) <= 0 or level * weights.size < _HARMLESS_SHARE:
+        return
+    if abs(np.log(inner_level / level)) < _LEAST_FALL * np.log(peak / level):
+        raise ValueError(
+            f"the kernel stands on a level background, {level / peak:.1%} as high as its peak, "
+            "such as a camera's black level: subtract the background first"
+        )

@@ -1,0 +1,86 @@
+"""What the caller states about the noise. The rest is estimated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from natimg._base.limits import check_choice, check_positive
+from natimg._base.types import Array
+from natimg._data.bands import Bands
+from natimg._restoration.measurement import as_deviations
+from natimg._restoration.noise import Noise
+from natimg._restoration.noise_estimator import NOISE_KINDS, NoiseKind, estimated_noise
+from natimg._restoration.planes import groups, is_gray
+
+_FEWEST_TO_JUDGE = 25  # pixels
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    sigma: Any = None
+    kind: NoiseKind = "gaussian"
+    gain: float | None = None
+    read_noise: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("noise", self.kind, NOISE_KINDS)
+        if self.gain is not None:
+            check_positive("gain", self.gain)
+        if self.read_noise is not None and not 0 <= self.read_noise < np.inf:
+            raise ValueError(f"read_noise must be finite and not negative, got {self.read_noise}")
+        if self.kind == "poisson" and self.sigma is not None:
+            raise ValueError("photon noise has no one sigma: give its gain and read noise instead")
+        if self.kind != "poisson" and (self.gain, self.read_noise) != (None, None):
+            raise ValueError('a gain and a read noise go with the noise "poisson"')
+
+    def noises_in(self, images: Sequence[np.ma.MaskedArray], bands: Bands) -> list[Noise | None]:
+        """One for each group of bands, in all the images. It is None if they are too small."""
+        by_group = [[image[..., group] for image in images] for group in groups(bands)]
+        sigma = self.sigma
+        if sigma is None:
+            return [self._estimated(own) for own in by_group]
+        if bands.alpha is not None and np.shape(sigma) == (bands.count - 1,):
+            sigma = np.insert(sigma, bands.alpha, 0)
+        deviations = as_deviations(sigma, images[0])
+        _check_spread(images, float(np.median(deviations)))
+        deviations = np.broadcast_to(deviations, (*deviations.shape[:2], bands.count))
+        return [_stated(deviations[..., group]) for group in groups(bands)]
+
+    def _estimated(self, images: Sequence[np.ma.MaskedArray]) -> Noise | None:
+        gain, read_noise = self.gain, self.read_noise
+        if gain is not None and read_noise is not None:
+            return _of_photons(gain, read_noise)
+        if all(map(is_gray, images)):
+            images = [image[..., :1] for image in images]
+        noise = estimated_noise(images, self.kind, gain)
+        if noise is None or not noise.sigma or read_noise is None:
+            return noise
+        if noise.sigma <= read_noise or noise.brightness <= 0:
+            raise ValueError("no gain fits this image with that read noise: give the gain too")
+        gain = (noise.sigma - read_noise) / noise.brightness * (noise.sigma + read_noise)
+        return _of_photons(gain, read_noise)
+
+
+def _of_photons(gain: float, read_noise: float) -> Noise:
+    return Noise(float(np.hypot(gain, read_noise)), gain, brightness=gain)  # that of one photon
+
+
+def _stated(deviations: Array) -> Noise:
+    largest = float(deviations.max())
+    return Noise(largest, pattern=deviations / largest) if largest else Noise(0)
+
+
+def _check_spread(images: Sequence[np.ma.MaskedArray], sigma: float) -> None:
+    """Refuse noise that would spread the values wider than they are."""
+    known = [image.compressed() for image in images if image.count()]
+    if not known:
+        return
+    low, high = float(min(map(np.min, known))), float(max(map(np.max, known)))
+    least_spread = sigma if known[0].size >= _FEWEST_TO_JUDGE else sigma / 1000
+    if 0 < high - low < least_spread:
+        raise ValueError(
+            f"sigma is {sigma:g}, but the image's values run only from {low:g} to "
+            f"{high:g}: give sigma in the image's own units"
+        )

@@ -1,0 +1,125 @@
+"""Denoising, deblurring, upscaling and inpainting, for one group of an image's bands."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from natimg._base.types import Array
+from natimg._restoration import planes
+from natimg._restoration.blurred import Blurred, Saturated
+from natimg._restoration.clipping import Bounds, bounds_of, unclipped
+from natimg._restoration.holes import regions_of
+from natimg._restoration.noise import Noise
+from natimg._restoration.noisy import Masked
+from natimg._restoration.shrunk import Shrinking, Shrunk, enlarged
+from natimg._restoration.solver import Solve
+
+
+class Task(ABC):
+    """Images are (height, width, channels), and masked where they were not observed."""
+
+    factor: int = 1  # by which the result is larger
+    holes: Array | None = None
+    denoises: bool = True
+    needs_noise = True  # or else it takes an image that is too small for an estimate to have none
+
+    @abstractmethod
+    def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts: ...
+
+    def restored_alpha(self, alpha: np.ma.MaskedArray) -> Array:
+        return planes.filled(alpha)
+
+    def changing(self, no_data: Array, unobserved: Array) -> Array:
+        """Which values of the result are written."""
+        return ~unobserved
+
+
+def _prepared(image: np.ma.MaskedArray, noise: Noise) -> tuple[Array, Bounds]:
+    """The values with stand-ins for those that are missing or clipped, and the clipping levels."""
+    image = image[..., :1] if planes.is_gray(image) else image
+    bounds = bounds_of(image)
+    return unclipped(planes.filled(image), bounds, noise), bounds
+
+
+class Denoising(Task):
+    def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
+        if not noise.sigma:
+            return
+        values, bounds = _prepared(image, noise)
+        values = noise.stabilized(values)
+        for rows, means in planes.restored_strips(
+            values, noise.sigma, lambda picture: solve(noise.measurement(picture))
+        ):
+            yield rows, noise.unstabilized(means).clip(*bounds.levels)
+
+
+@dataclass
+class Deblurring(Task):
+    kernel: Array
+
+    def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
+        values, bounds = _prepared(image, noise)
+        unit = planes.half_range(values)
+        sigma, is_saturated = noise.as_white(values) / unit, values >= bounds.levels[1]
+        blurred = partial(Saturated, is_saturated) if is_saturated.any() else Blurred
+        return planes.restored_strips(
+            values, unit, lambda picture: solve(blurred(picture, self.kernel, sigma))
+        )
+
+
+@dataclass
+class Upscaling(Task):
+    factor: int
+    shrunk_by: Shrinking = "bicubic"
+    needs_noise = False
+
+    def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
+        values, bounds = _prepared(image, noise)
+        unit = planes.half_range(values)
+        picture, center = planes.in_units(values, unit)
+        sigma = noise.as_white(values) / unit
+        large = solve(Shrunk(picture, self.factor, sigma, shrunk_by=self.shrunk_by))
+        yield (), (center + unit * large.astype(float)).clip(*bounds.levels)
+
+    def restored_alpha(self, alpha: np.ma.MaskedArray) -> Array:
+        values = planes.filled(alpha).astype(float)
+        return enlarged(values, self.factor).clip(values.min(), values.max())
+
+    def changing(self, no_data: Array, unobserved: Array) -> Array:
+        """The enlarged alpha reaches into places that were transparent."""
+        return ~planes.enlarged_by_repeating(no_data, self.factor)
+
+
+@dataclass
+class Inpainting(Task):
+    holes: Array
+    denoises: bool
+    needs_noise = False
+
+    def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
+        image, waiting = image.astype(float), self.holes.copy()
+        for region in regions_of(np.ones_like(waiting) if self.denoises else self.holes):
+            seen = image[region.seen]
+            values = self._inpainted(seen, noise, solve)
+            is_own = np.zeros_like(waiting[region.seen])
+            is_own[region.own_within_seen] = waiting[region.own]
+            # The next region continues what this one drew, and so leaves no seam.
+            changing = np.where(is_own[..., None] | self.denoises, values, seen.data)
+            seen.data[:] = changing
+            seen.mask[is_own] = waiting[region.seen][is_own] = False
+            yield region.own, changing[region.own_within_seen]
+
+    def _inpainted(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> Array:
+        gaps = np.ma.getmaskarray(image).any(axis=2)
+        values, bounds = _prepared(image, noise)
+        if gaps.all():
+            return values
+        unit = planes.half_range(values)
+        picture, center = planes.in_units(values, unit)
+        restored = solve(Masked(picture, gaps, noise.as_white(values) / unit))
+        return (center + unit * restored.astype(float)).clip(*bounds.levels)
+
+    def changing(self, no_data: Array, unobserved: Array) -> Array:
+        return self.holes[..., None] | (~unobserved & self.denoises)
