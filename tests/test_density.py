@@ -105,6 +105,11 @@ def test_a_fitted_model_is_kept_and_beats_a_gaussian(two_layer, patches, unseen,
     )
 
 
+def test_chains_that_have_not_mixed_are_not_passed_off_as_samples(model):
+    with pytest.warns(UserWarning, match="have not mixed"):
+        model.sample(8, rng=0, n_steps=8)
+
+
 def test_samples_lie_on_the_support_and_excite_the_model(model, rng):
     samples, report = model.sample(40, rng=0, n_steps=60, diagnostics=True)
     assert_array_equal(samples, model.sample(40, rng=0, n_steps=60))

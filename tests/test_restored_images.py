@@ -150,6 +150,13 @@ def test_valid_pixels_never_become_no_data(mark, task, command):
     assert is_marked[:n_rows].all() and not is_marked[n_rows:].any()
 
 
+def test_noise_is_not_guessed_where_no_patch_is_whole(noisy, rng):
+    riddled = np.ma.masked_array(noisy, rng.random(noisy.shape) < 0.4)
+    with pytest.raises(ValueError, match="too much of it is missing"):
+        natimg.denoise(riddled)
+    assert natimg.denoise(np.ma.masked_array(noisy, True)).mask.all()
+
+
 @pytest.mark.parametrize("mark", [-9999, np.nan])
 def test_the_command_is_told_what_is_missing(mark, noisy, gray, command):
     heights = np.float32(noisy)

@@ -1,6 +1,5 @@
 """natimg sample"""
 
-import warnings
 from argparse import Namespace
 
 import numpy as np
@@ -13,8 +12,6 @@ from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
 from natimg._report.figures import on_sheet
 from natimg._report.rendering import rendered
-
-_MIXED_BELOW = 1.1
 
 
 def sample(arguments: Namespace) -> None:
@@ -39,9 +36,3 @@ def sample(arguments: Namespace) -> None:
             file.write(rendered(on_sheet(plot.images, patches), kind))
     figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}"
     say(arguments, f"saved {arguments.out}: {figures}")
-    if not chains.r_hat < _MIXED_BELOW:
-        warnings.warn(
-            f"the chains have not mixed in {arguments.steps} --steps (R-hat {chains.r_hat:.2f}), "
-            "so these are not fair samples of the model",
-            stacklevel=1,
-        )

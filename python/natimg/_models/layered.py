@@ -31,7 +31,14 @@ from natimg._models.estimator import Estimator
 from natimg._models.sweep import SMALLER, Padding, Sweep, check_not_one_rgb_tensor, check_sliding
 from natimg._recipes.trainer import Trainer, held_out_samples
 from natimg._recipes.whitening import fit_preprocessing
-from natimg._sampling.hmc import Density, Diagnostics, check_chains_fit, density_of, run_chains
+from natimg._sampling.hmc import (
+    Density,
+    Diagnostics,
+    check_chains_fit,
+    density_of,
+    run_chains,
+    warn_if_unmixed,
+)
 from natimg._training.run import Run
 from natimg._training.team import Team
 
@@ -383,6 +390,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         self._check_fitted()
         rng = np.random.default_rng(rng)
         points, report = self._run_chains(density_of(self._energy()), n, n_steps, rng)
+        warn_if_unmixed(report)
         with serial_blas():
             samples = self._shaped(self._preprocessing.to_input(points, rng))
         return (samples, report) if diagnostics else samples

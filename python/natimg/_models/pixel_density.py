@@ -21,7 +21,7 @@ from natimg._models.estimator import Estimator, RandomState
 from natimg._models.layered import LayeredModel, check_layered
 from natimg._models.mixtures import draw_mixture, fit_mixture, mixture_log_density
 from natimg._sampling.annealing import estimate_log_z
-from natimg._sampling.hmc import Density, check_chains_fit, density_of
+from natimg._sampling.hmc import Density, check_chains_fit, density_of, warn_if_unmixed
 from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
 from natimg._training.run import Run
 
@@ -256,6 +256,7 @@ class PixelDensity(Estimator):
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
         points, report = model._run_chains(self._tempered, n, n_steps, rng)
+        warn_if_unmixed(report)
         white = points.astype(np.float64)
         log_norm = np.zeros(n)
         if self.norm_mixture_ is not None:

@@ -11,7 +11,7 @@ from natimg import analysis, plot
 from natimg._base.types import Array
 from natimg._report import colour_and_motion
 from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
-from natimg._sampling.hmc import density_of
+from natimg._sampling.hmc import MIXED_BELOW, density_of
 from natimg._sampling.tail import tempered
 from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain
 from natimg.analysis._summary import Findings, UpperFindings
@@ -25,7 +25,7 @@ _OPTIMAL_IMAGES_A_ROW, _OPTIMAL_IMAGES_A_SHEET = 10, 60
 _MOST_TILES = 1200
 _N_EXAMPLES = 24
 _CEILINGS = (0.9, 0.5)  # quantiles of the data's log density, tried in turn
-_N_MOVES, _MIXED_BELOW = 400, 1.1
+_N_MOVES = 400
 _MOST_BEST_PATCHES = 18  # that a unit's row shows
 _LOBES = (
     "The lobes show the orientations of small gratings that excite or inhibit the unit at "
@@ -306,10 +306,10 @@ def _samples(found: Findings) -> Part:
         ceiling = np.full((1, 2), np.quantile(levels, share))
         density = tempered(density_of(energy), ceiling)
         points, chains = model._run_chains(density, _N_EXAMPLES, _N_MOVES, rng)
-        if chains.r_hat < _MIXED_BELOW:
+        if chains.r_hat < MIXED_BELOW:
             break
     stacks = {"data": found.patches[_examples(found)].reshape(shape)}
-    if chains.r_hat < _MIXED_BELOW:
+    if chains.r_hat < MIXED_BELOW:
         stacks["samples"] = model._preprocessing.to_input(points, rng).reshape(shape)
         verdict = "What the data have and the samples lack, the model has not learned."
     else:
@@ -318,7 +318,7 @@ def _samples(found: Findings) -> Part:
         "samples",
         "Samples beside data",
         f"The density is capped at a level that {1 - share:.0%} of the data exceed, and sampled by "
-        f"Hamiltonian Monte Carlo. R-hat is {chains.r_hat:.2f}, where {_MIXED_BELOW} or less means "
+        f"Hamiltonian Monte Carlo. R-hat is {chains.r_hat:.2f}, where {MIXED_BELOW} or less means "
         f"that the chains agree. {verdict} {_size(found)}",
         side_by_side(stacks),
     )

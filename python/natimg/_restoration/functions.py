@@ -42,8 +42,8 @@ def denoise(
     Parameters
     ----------
     image : array, PIL image, CPU tensor, or a list of them
-        In any units. Three channels are RGB, and any others are restored one by one. Masked
-        values of a `numpy.ma` array stay as they are.
+        In any units. Of three or four channels, the first three are RGB. Others are restored one
+        by one. Masked values of a `numpy.ma` array stay as they are.
     sigma : number, sequence or array, optional
         The standard deviation of white noise, in the image's units: one number, one for each
         channel, or a map of the image's height and width. By default the noise is estimated.
@@ -86,7 +86,7 @@ def estimate_sigma(image: Any, *, axes: str | None = None, alpha: bool = False) 
     0.1
     """
     restoration = Restoration(Denoising(), NoiseSettings(), [_as_frames(image, axes, alpha)])
-    return restoration.noises[0, 0][0].sigma
+    return float(restoration.noises[0, 0][0].sigma)
 
 
 def inpaint(
@@ -187,7 +187,7 @@ def _as_frames(image: Any, axes: str | None, alpha: bool) -> Frames:
     )
     axes = choose_axes(array.shape, array.dtype, Choice(axes=axes, color=may_be_channels))
     lacking = "".join(letter for letter in "nhwc" if letter not in axes)
-    pixels = array.reshape(array.shape + (1,) * len(lacking))
+    pixels: Array = array.reshape(array.shape + (1,) * len(lacking))
     pixels = pixels.transpose([(axes + lacking).index(letter) for letter in "nhwc"])
     check_image_size(*pixels.shape[1:3])
     notes = Notes(array=ArrayForm(None, array.shape, axes, {}))

@@ -11,14 +11,21 @@ from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.luminance import opponent_mixing
 from natimg._restoration.noise import Noise
-from natimg._restoration.noise_features import N_RINGS, RING_SHARES, SIDE, Features, features_of
+from natimg._restoration.noise_features import (
+    N_RINGS,
+    RING_SHARES,
+    SIDE,
+    Features,
+    features_of,
+    sampled_patches,
+)
 
 NoiseKind = Literal["gaussian", "white", "poisson"]
 NOISE_KINDS = get_args(NoiseKind)
 
-# The network's outputs: the logarithms of the noise's deviation, and of its ratio between bright and
-# dark places; the share of the channels' imbalance that is noise; and the logarithm of a factor for
-# each opponent channel and ring.
+# The network's outputs: the logarithms of the noise's deviation, and of its ratio between bright
+# and dark places; the share of the channels' imbalance that is noise; and the logarithm of a factor
+# for each opponent channel and ring.
 LEVEL, TILT, IMBALANCE_SHARE, SPECTRA = 0, 1, 2, slice(3, None)
 # These are added before the logarithms, so that no noise at all can be expressed.
 DEVIATION_OFFSET, VARIANCE_OFFSET = 0.1, 0.05
@@ -27,12 +34,11 @@ DEVIATION_OFFSET, VARIANCE_OFFSET = 0.1, 0.05
 def estimated_noise(
     images: Sequence[np.ma.MaskedArray], kind: NoiseKind, gain: float | None = None
 ) -> Noise | None:
-    """One estimate for (height, width, 1 or 3) images, or None if they are too small."""
-    if min(images[0].shape[:2]) < SIDE:
-        return None
+    """One estimate for (height, width, 1 or 3) images, or None if they have no whole patch."""
     features = features_of(images)
     if features is None:
-        return Noise(0)
+        is_unjudged = any(map(np.ma.count, images)) and not sampled_patches(images, SIDE).size
+        return None if is_unjudged else Noise(0)
     outputs = _network(network_inputs(features, kind)).astype(float)
     n_channels = images[0].shape[2]
     logs = outputs[LEVEL] + outputs[SPECTRA].reshape(RGB, N_RINGS)[:n_channels]

@@ -44,15 +44,14 @@ class Features(NamedTuple):
 
 def features_of(images: Sequence[np.ma.MaskedArray]) -> Features | None:
     """Of (height, width, 1 or 3) images together. None if no whole patch varies."""
-    patches = sampled_patches(images, SIDE, _MOST_PATCHES)
+    patches = sampled_patches(images, SIDE)
     if not patches.size or patches.min() == patches.max():
         return None
     center = np.median(patches[:, :, 0, 0])
     scale = np.abs(patches - center).max()
-    patches = np.float32((patches - center) / scale)
-    wide_patches = np.float32(
-        (sampled_patches(images, 2 * SIDE, _MOST_PATCHES // 3) - center) / scale
-    )
+    wide_patches = sampled_patches(images, 2 * SIDE, _MOST_PATCHES // 3)
+    patches = ((patches - center) / scale).astype(np.float32)
+    wide_patches = ((wide_patches - center) / scale).astype(np.float32)
 
     extremes = patches.min(), patches.max()
     kept = patches[_keeps_its_noise(patches, extremes)]
@@ -103,7 +102,9 @@ def ring_powers(patches: Array) -> Array:
     return powers.reshape(*patches.shape[:2], N_RINGS)
 
 
-def sampled_patches(images: Sequence[np.ma.MaskedArray], side: int, most: int) -> Array:
+def sampled_patches(
+    images: Sequence[np.ma.MaskedArray], side: int, most: int = _MOST_PATCHES
+) -> Array:
     """About `most` patches with no missing value, as (n, channels, side, side)."""
     n_pixels = sum(np.ma.count(image[..., 0]) for image in images)
     step = max(int(np.ceil(np.sqrt(n_pixels / most))), side // 4) | 1  # odd, unlike JPEG's blocks

@@ -36,7 +36,7 @@ class NoiseSettings:
             raise ValueError('a gain and a read noise go with the noise "poisson"')
 
     def noises_in(self, images: Sequence[np.ma.MaskedArray], bands: Bands) -> list[Noise | None]:
-        """One for each group of bands, in all the images. It is None if they are too small."""
+        """One for each group of bands, in all the images. It is None without a whole patch."""
         by_group = [[image[..., group] for image in images] for group in groups(bands)]
         sigma = self.sigma
         if sigma is None:

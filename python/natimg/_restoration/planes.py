@@ -58,7 +58,7 @@ def filled(image: np.ma.MaskedArray) -> Array:
         return image.data
     values = image.data.astype(np.result_type(image.dtype, np.float32))
     for number in range(values.shape[2]):
-        plane, holes = values[..., number], image.mask[..., number]
+        plane, holes = values[..., number], np.ma.getmaskarray(image)[..., number]
         if holes.all():
             plane[:] = 0
         elif holes.any():

@@ -45,7 +45,10 @@ class Restoration:
         check_no_mosaic(images)
         found = settings.noises_in(images, bands)
         if self.task.needs_noise and None in found:
-            raise ValueError("the image is too small to estimate its noise in: give sigma")
+            raise ValueError(
+                "the image is too small to estimate its noise in, or too much of it is missing: "
+                "that needs whole patches of 8 x 8 pixels. Give sigma"
+            )
         noises = [noise or Noise(0) for noise in found]
         for group, noise in zip(planes.groups(bands), noises):
             if self.task.denoises and images[0].dtype.kind != "f" and noise.sigma > _LEAST_NOISE:
@@ -59,7 +62,7 @@ class Restoration:
         pixels, _, notes = self.stacks[place[0]]
         image, mark = np.ma.asarray(pixels[place[1]]), notes.no_data
         if image.dtype == bool:
-            image = image.astype(np.uint8)
+            image = np.ma.asarray(image, np.uint8)
         if mark is None:
             return image
         with np.errstate(over="ignore"):

@@ -99,7 +99,7 @@ class Inpainting(Task):
     needs_noise = False
 
     def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
-        image, waiting = image.astype(float), self.holes.copy()
+        image, waiting = np.ma.array(image, float, copy=True), self.holes.copy()
         for region in regions_of(np.ones_like(waiting) if self.denoises else self.holes):
             seen = image[region.seen]
             values = self._inpainted(seen, noise, solve)
@@ -108,7 +108,7 @@ class Inpainting(Task):
             # The next region continues what this one drew, and so leaves no seam.
             changing = np.where(is_own[..., None] | self.denoises, values, seen.data)
             seen.data[:] = changing
-            seen.mask[is_own] = waiting[region.seen][is_own] = False
+            np.ma.getmaskarray(seen)[is_own] = waiting[region.seen][is_own] = False
             yield region.own, changing[region.own_within_seen]
 
     def _inpainted(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> Array:

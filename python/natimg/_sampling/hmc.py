@@ -1,9 +1,11 @@
 """Hamiltonian Monte Carlo in all of space or on a sphere, with many chains side by side."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 import natcore
 from natimg._base.limits import check_memory
@@ -11,6 +13,7 @@ from natimg._base.types import Array
 from natimg._layers.support import Support
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
+MIXED_BELOW = 1.1  # R-hat
 _N_LEAPFROG = 10
 _TARGET_ACCEPTANCE = 0.7
 
@@ -67,6 +70,16 @@ class Diagnostics(NamedTuple):
     step_size: float
     r_hat: float
     log_density: Array  # (steps, chains)
+
+
+def warn_if_unmixed(chains: Diagnostics) -> None:
+    if not chains.r_hat < MIXED_BELOW:
+        warnings.warn(
+            f"the chains have not mixed (R-hat {chains.r_hat:.2f}), so these are not fair samples "
+            "of the model. More steps may help, unless it has narrow modes",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
 
 
 def check_chains_fit(n_chains: int, support: Support, n_steps: int = 0) -> None:
