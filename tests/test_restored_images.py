@@ -47,6 +47,16 @@ def test_no_channel_of_an_array_is_alpha_unless_the_caller_says_so(n_channels, g
         assert_allclose(np.load("b.npy"), natimg.denoise(noisy, 20, alpha=True))
 
 
+def test_stains_do_not_show_through_each_other_and_colors_help_each_other(scene, gray, rng):
+    stains = np.dstack([gray, gray[::-1], gray[:, ::-1]])
+    noise = rng.normal(0, 20, stains.shape)
+    together, alone = (natimg.denoise(stains + noise, 20, axes=axes) for axes in ("hwc", "hwn"))
+    assert_array_equal(together, alone)
+    colors = 255 * scene
+    together, alone = (natimg.denoise(colors + noise, 20, axes=axes) for axes in ("hwc", "hwn"))
+    assert error(together, colors) < 0.9 * error(alone, colors)
+
+
 @pytest.mark.parametrize("options", ["", "--sigma 4,30"])
 def test_each_declared_channel_has_its_own_noise(options, gray, command, rng):
     noisy = np.float32(gray + rng.normal(0, [[[4]], [[30]]], (2, 2, *gray.shape)))

@@ -122,7 +122,7 @@ def _restore(
         write_images(arguments.out, results, outputs)
         if spreads:
             write_images(arguments.spread, spreads, outputs)
-    found = dict.fromkeys(str(noise) for noises in restoration.noises.values() for noise in noises)
+    found = dict.fromkeys(str(noise) for own in restoration.noises.values() for _, noise in own)
     is_stated = settings.sigma is not None or None not in (settings.gain, settings.read_noise)
     summary += f"{'sigma' if is_stated else 'estimated sigma'} {'; '.join(found)}"
     say(arguments, f"saved {arguments.out} ({summary})")

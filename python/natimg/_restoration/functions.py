@@ -1,5 +1,6 @@
 """The public functions that restore images."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,8 @@ def denoise(
     Parameters
     ----------
     image : array, PIL image, CPU tensor, or a list of them
-        In any units. Of three or four channels, the first three are RGB. Others are restored one
-        by one. Masked values of a `numpy.ma` array stay as they are.
+        In any units. Red, green and blue are restored together, and channels that show different
+        things one by one. Masked values of a `numpy.ma` array stay as they are.
     sigma : number, sequence or array, optional
         The standard deviation of white noise, in the image's units: one number, one for each
         channel, or a map of the image's height and width. By default the noise is estimated.
@@ -85,8 +86,10 @@ def estimate_sigma(image: Any, *, axes: str | None = None, alpha: bool = False) 
     >>> round(natimg.estimate_sigma(noisy), 2)
     0.1
     """
-    restoration = Restoration(Denoising(), NoiseSettings(), [_as_frames(image, axes, alpha)])
-    return float(restoration.noises[0, 0][0].sigma)
+    frames = _as_frames(image, axes, alpha)
+    noises = Restoration(Denoising(), NoiseSettings(), [frames]).noises[0, 0]
+    sigmas = [noise.sigma for group, noise in noises if group.start < frames.bands.n_colours]
+    return math.hypot(*sigmas) / math.sqrt(len(sigmas))
 
 
 def inpaint(

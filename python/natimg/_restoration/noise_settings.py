@@ -12,7 +12,7 @@ from natimg._data.bands import Bands
 from natimg._restoration.measurement import as_deviations
 from natimg._restoration.noise import Noise
 from natimg._restoration.noise_estimator import NOISE_KINDS, NoiseKind, estimated_noise
-from natimg._restoration.planes import groups, is_gray
+from natimg._restoration.planes import is_gray
 
 _FEWEST_TO_JUDGE = 25  # pixels
 
@@ -35,9 +35,11 @@ class NoiseSettings:
         if self.kind != "poisson" and (self.gain, self.read_noise) != (None, None):
             raise ValueError('a gain and a read noise go with the noise "poisson"')
 
-    def noises_in(self, images: Sequence[np.ma.MaskedArray], bands: Bands) -> list[Noise | None]:
+    def noises_in(
+        self, images: Sequence[np.ma.MaskedArray], bands: Bands, groups: list[slice]
+    ) -> list[Noise | None]:
         """One for each group of bands, in all the images. It is None without a whole patch."""
-        by_group = [[image[..., group] for image in images] for group in groups(bands)]
+        by_group = [[image[..., group] for image in images] for group in groups]
         sigma = self.sigma
         if sigma is None:
             return [self._estimated(own) for own in by_group]
@@ -46,7 +48,7 @@ class NoiseSettings:
         deviations = as_deviations(sigma, images[0])
         _check_spread(images, float(np.median(deviations)))
         deviations = np.broadcast_to(deviations, (*deviations.shape[:2], bands.count))
-        return [_stated(deviations[..., group]) for group in groups(bands)]
+        return [_stated(deviations[..., group]) for group in groups]
 
     def _estimated(self, images: Sequence[np.ma.MaskedArray]) -> Noise | None:
         gain, read_noise = self.gain, self.read_noise

@@ -1,6 +1,6 @@
 """Taking an image apart into pictures that a solver can restore, and putting it together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter
@@ -9,6 +9,7 @@ from natimg._base.types import Array
 from natimg._data.bands import Bands
 from natimg._data.geometry import RGB
 from natimg._data.nodata import check_no_marks
+from natimg._restoration.noise_features import sampled_patches
 
 Box = tuple[slice, ...]
 Parts = Iterator[tuple[Box, Array]]  # parts of a picture, and their values in float64
@@ -16,14 +17,29 @@ _FILL_BLUR = 1.5  # pixels
 _STRIP_ROWS = 64
 _FARTHEST = 1e6  # units from the center, beyond which float32 cannot tell one unit from the next
 _INVISIBLE = 0.02  # of the greatest opacity
+_LEAST_CORRELATION = 0.35  # the training photographs have 0.6 or more
 
 
-def groups(bands: Bands) -> list[slice]:
+def groups(images: Sequence[np.ma.MaskedArray], bands: Bands) -> list[slice]:
     """The bands that are restored together: red, green and blue, or one alone. Alpha is in none."""
-    colors = [slice(0, RGB)] if bands.colours == "rgb" else []
+    is_color = bands.colours == "rgb" and _share_detail([image[..., :RGB] for image in images])
+    colors = [slice(0, RGB)] if is_color else []
     first_alone = RGB if colors else 0
     alone = [number for number in range(first_alone, bands.count) if number != bands.alpha]
     return colors + [slice(number, number + 1) for number in alone]
+
+
+def _share_detail(images: Sequence[np.ma.MaskedArray]) -> bool:
+    """A photograph's channels do. Stains need not, and a prior of color would mix them."""
+    patches = sampled_patches(images, 32, 400)
+    if not patches.size:
+        return True
+    detail = patches / (np.abs(patches).max() or 1)
+    detail = detail.reshape(-1, RGB, 4, 8, 4, 8).mean(axis=(3, 5))  # which has little noise
+    detail -= detail.mean(axis=(2, 3), keepdims=True)
+    with np.errstate(invalid="ignore"):  # a blank channel shares nothing
+        correlations = np.nan_to_num(np.corrcoef(detail.swapaxes(0, 1).reshape(RGB, -1)))
+    return bool(correlations[np.triu_indices(RGB, 1)].mean() >= _LEAST_CORRELATION)
 
 
 def is_gray(image: np.ma.MaskedArray) -> bool:

@@ -16,6 +16,7 @@ from natimg._restoration.solver import Solve
 from natimg._restoration.tasks import Task
 
 Place = tuple[int, int]  # the number of a stack, and of an image in it
+GroupNoises = list[tuple[slice, Noise]]  # for each group of bands
 _MOST_IMAGES = 16  # to estimate the noise in
 # Rounding undoes much of the work where there is noise, and nearly all values are this close.
 _FEW_LEVELS, _LEAST_NOISE = 16, 0.2
@@ -26,7 +27,7 @@ class Restoration:
 
     def __init__(self, task: Task, settings: NoiseSettings, stacks: list[Frames]) -> None:
         self.task, self.stacks = task, stacks
-        self.noises: dict[Place, list[Noise]] = {}  # one for each group of bands
+        self.noises: dict[Place, GroupNoises] = {}
         self.needs_floats = False
         alike = defaultdict(list)
         for stack, (pixels, bands, notes) in enumerate(stacks):
@@ -38,19 +39,20 @@ class Restoration:
             own = replace(settings, sigma=settings.sigma[channel]) if is_listed else settings
             self.noises |= dict.fromkeys(places, self._noises_at(places, own))
 
-    def _noises_at(self, places: list[Place], settings: NoiseSettings) -> list[Noise]:
+    def _noises_at(self, places: list[Place], settings: NoiseSettings) -> GroupNoises:
         bands = self.stacks[places[0][0]].bands
         chosen = np.unique(np.linspace(0, len(places) - 1, _MOST_IMAGES).round().astype(int))
         images = [planes.observed(self._image(places[n]), bands, self.task.holes) for n in chosen]
         check_no_mosaic(images)
-        found = settings.noises_in(images, bands)
+        groups = planes.groups(images, bands)
+        found = settings.noises_in(images, bands, groups)
         if self.task.needs_noise and None in found:
             raise ValueError(
                 "the image is too small to estimate its noise in, or too much of it is missing: "
                 "that needs whole patches of 8 x 8 pixels. Give sigma"
             )
-        noises = [noise or Noise(0) for noise in found]
-        for group, noise in zip(planes.groups(bands), noises):
+        noises = [(group, noise or Noise(0)) for group, noise in zip(groups, found)]
+        for group, noise in noises:
             if self.task.denoises and images[0].dtype.kind != "f" and noise.sigma > _LEAST_NOISE:
                 known = np.concatenate([image[..., group].compressed() for image in images])
                 span = known.size and np.quantile(known, 0.99) - known.min()
@@ -76,7 +78,7 @@ class Restoration:
         observed = planes.observed(image, bands, task.holes)
         changing = task.changing(no_data, np.ma.getmaskarray(observed))
         result = planes.enlarged_by_repeating(image.data, task.factor).astype(dtype, copy=False)
-        for group, noise in zip(planes.groups(bands), self.noises[place]):
+        for group, noise in self.noises[place]:
             for box, values in task.restored(observed[..., group], noise, solve):
                 planes.store(
                     values, result[box][..., group], changing[box][..., group], bands.maximum
