@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import skimage.data
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 from scipy.io import loadmat
@@ -14,7 +15,7 @@ import natimg
 import stored_a1db050 as stored
 from natimg import analysis
 
-pytestmark = pytest.mark.filterwarnings("ignore:the input has under")
+pytestmark = pytest.mark.filterwarnings("ignore:much of the input has under")
 
 SHIPPED = ["shipped three-layer", "shipped three-layer-color"]
 STORED = ["three-layer", "three-layer-color", "three-layer-video", "two-layer", "deep"]
@@ -132,3 +133,11 @@ def test_vectors_in_mixed_units_are_tapered_only_near_their_mean():
     faint, usual, strong = model.transform(model.mean_ + offsets)
     assert_allclose(usual, strong, atol=1e-3)
     assert faint.max() < 1e-6 * usual.max()
+
+
+def test_twelve_bits_in_sixteen_are_not_tapered_in_silence():
+    model, photo = natimg.pretrained("three-layer"), skimage.data.camera()
+    with pytest.warns(UserWarning, match="units of training"):
+        model.feature_maps(photo * np.uint16(16), stride=64)
+    with warnings.catch_warnings(action="error"):
+        model.feature_maps(photo * np.uint16(257), stride=64)

@@ -179,3 +179,8 @@ def test_a_batch_may_have_its_channels_second(gray_model, rng):
 def test_a_pil_image_is_not_taken_for_rows_of_samples(picture):
     with pytest.raises(ValueError, match="expected patches"):
         natimg.TwoLayerModel().fit(picture.convert("L"))
+
+
+def test_a_palette_of_grays_is_gray(rng):
+    gray = Image.fromarray(rng.integers(0, 256, (8, 8), np.uint8))
+    assert_array_equal(as_pixels(gray.convert("P"))[0], np.array(gray))

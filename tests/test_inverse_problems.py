@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms
 from scipy.ndimage import binary_dilation, convolve, gaussian_filter
 from scipy.sparse.linalg import LinearOperator
+from scipy.special import j1
 from skimage.restoration import wiener
 
 import natimg
@@ -96,14 +97,27 @@ def test_clipped_lamps_do_not_ring(rng):
     plain, with_lamps = (natimg.deblur(each, SHAKE) for each in (without, clipped))
     assert psnr(with_lamps[far], dim[far]) > psnr(plain[far], dim[far]) - 1
     assert with_lamps[21, 31] >= 255
+    flat_field = 1 + rng.normal(0, 0.01, CLEAN.shape)
+    corrected = natimg.deblur(clipped * flat_field, SHAKE)
+    assert psnr(corrected[far], dim[far]) > psnr(plain[far], dim[far]) - 2
 
 
 def test_a_kernel_on_a_black_level_is_refused_and_long_tails_are_not(rng):
     radii = np.hypot(*np.indices((21, 21)) - 10)
     bead = rng.poisson(100 + 3000 * np.exp(-(radii**2) / 4.5))
-    with pytest.raises(ValueError, match="background"):
-        natimg.deblur(CLEAN, bead)
-    for kernel in (bead - 100, 1 / (1 + radii**2), np.exp(-(radii**2) / 100), np.ones((9, 9))):
+    for kernel in (bead, bead[10:11], np.exp(-(radii**2) / 4.5) - 0.01):
+        with pytest.raises(ValueError, match="background"):
+            natimg.deblur(CLEAN, kernel)
+    with pytest.raises(ValueError, match="dark on light"):
+        natimg.deblur(CLEAN, 1 - (radii < 3))
+    airy = (j1(0.7 * radii + 1e-9) / (radii + 1e-9 / 0.7)) ** 2
+    for kernel in (
+        airy,
+        bead - 100,
+        1 / (1 + radii**2),
+        np.exp(-(radii**2) / 100),
+        np.ones((9, 9)),
+    ):
         assert_allclose(kernel_of(kernel, CLEAN.shape), kernel / kernel.sum())
 
 

@@ -7,7 +7,7 @@ import pytest
 import skimage.data
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter, zoom
 
 import natimg
@@ -159,7 +159,7 @@ def test_the_transform_evens_out_any_gain(gain, rng):
 def test_gain_and_read_noise_are_recovered(peak, gain, read_noise, black, rng):
     light = skimage.data.camera()[..., None] / 255 * peak
     counts = black + gain * rng.poisson(light) + rng.normal(0, read_noise, light.shape)
-    found = estimated_noise([np.ma.asarray(counts)], "poisson")
+    found = estimated_noise(np.ma.asarray(counts), "poisson")
     for photons in (peak / 8, peak * 0.8):
         variance = found.sigma**2 * found.relative_variance(black + gain * photons)
         assert variance == pytest.approx(gain**2 * photons + read_noise**2, rel=0.1)
@@ -177,13 +177,32 @@ def test_counts_are_denoised_as_well_as_inside_an_anscombe_transform(given, rng)
     assert psnr(natimg.denoise(counts * 1.0), light) > psnr(anscombe, light) - 0.3
 
 
-def test_a_stack_has_one_estimate_and_a_progress_bar(command, rng):
-    light = np.array([GREY[:64, :64] / 255 * peak for peak in (5, 20, 80, 300)])
-    tifffile.imwrite("a.tif", np.uint16(10 * rng.poisson(light)), photometric="minisblack")
-    messages = command("denoise a.tif --noise poisson --out b.tif")
-    assert "4/4" in messages and messages.count("gain") == 1
-    assert float(messages.split("gain ")[1].split(")")[0]) == pytest.approx(10, rel=0.1)
-    assert (np.var(tifffile.imread("b.tif") / 10 - light, (1, 2)) < light.mean((1, 2)) / 3).all()
+def test_each_image_of_a_stack_has_its_own_estimate(command, rng):
+    sigmas = np.linspace(5, 30, 5)[:, None, None]
+    noisy = np.float32(GREY[:64, :64] + sigmas * rng.standard_normal((5, 64, 64)))
+    tifffile.imwrite("a.tif", noisy, photometric="minisblack")
+    messages = command("denoise a.tif --out b.tif")
+    assert "5/5" in messages and "sigma from" in messages
+    for result, image, sigma in zip(tifffile.imread("b.tif"), noisy, sigmas.ravel()):
+        told = natimg.denoise(image, sigma)
+        assert psnr(result, GREY[:64, :64]) > psnr(told, GREY[:64, :64]) - 0.3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sparse_counts_keep_their_light(seed):
+    rng = np.random.default_rng(seed)
+    light = gaussian_filter(12.0 * (rng.random((128, 128)) < 0.004), 1.2)
+    counts = np.uint16(rng.poisson(light))
+    result = natimg.denoise(counts)
+    assert result.sum() == pytest.approx(counts.sum(), rel=0.1)
+    assert psnr(result, light) > psnr(counts, light) + 2
+
+
+def test_dim_counts_beside_a_bright_object_are_not_rounded(rng):
+    light = GREY[:96, :96] / GREY.mean() * 0.3
+    light[:24, :24] = 60
+    counts = np.uint16(rng.poisson(light))
+    assert natimg.denoise(counts)[40:].mean() == pytest.approx(counts[40:].mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("options", ["", "--noise poisson"])
@@ -222,6 +241,16 @@ def test_a_cameras_noise_is_removed_better_than_by_any_blur(rng):
 def test_a_clean_photograph_comes_back_nearly_unchanged(name):
     clean = getattr(skimage.data, name)()[:160, :160]
     assert np.mean((natimg.denoise(clean) - 1.0 * clean) ** 2) < 255**2 / 10**3.8
+
+
+def test_lettering_on_white_is_not_taken_for_noise(rng):
+    page = Image.new("L", (160, 160), 255)
+    for top in range(0, 160, 33):
+        ImageDraw.Draw(page).text((2, top), "Natural images", 0, font_size=22)
+    clean = np.array(page)
+    assert np.mean((natimg.denoise(clean) - 1.0 * clean) ** 2) < 255**2 / 10**3.8
+    noisy = np.uint8(np.rint(clean + rng.normal(0, 10, clean.shape)).clip(0, 255))
+    assert psnr(natimg.denoise(noisy), 1.0 * clean) > psnr(noisy, 1.0 * clean) + 2
 
 
 @pytest.mark.parametrize(("sigma", "level"), [(20, 0), (20, 255), (None, 0)])

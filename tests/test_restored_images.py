@@ -1,7 +1,5 @@
 """Channels, stacks, transparency and missing data, through the functions and commands."""
 
-import io
-
 import numpy as np
 import pytest
 import tifffile
@@ -136,14 +134,54 @@ def test_every_label_marks(n_labels, side, rng):
     assert_array_equal(marked(np.where(labels == 1, 1, 255 * (labels > 0))), labels > 0)
 
 
+def test_thin_and_low_labels_mark(tmp_path):
+    labels = np.zeros((64, 64), np.uint8)
+    labels[5:60, [10, 20, 30, 40]] = 1, 2, 3, 30
+    assert_array_equal(marked(labels), labels > 0)
+    tinted = Image.fromarray(labels, "P")
+    tinted.putpalette(np.linspace((68, 1, 84), (253, 231, 37), 256).astype(np.uint8).tobytes())
+    tinted.save(tmp_path / "mask.png")
+    for mask in (tinted, tmp_path / "mask.png"):
+        assert_array_equal(marked(mask), labels > 0)
+
+
 @pytest.mark.parametrize("quality", [50, 75, 95, 100])
-def test_ripples_and_soft_edges_do_not_mark(quality):
+def test_ripples_and_soft_edges_do_not_mark(quality, tmp_path):
     disc = np.hypot(*np.indices((64, 64)) - 30.5) < 11
-    file = io.BytesIO()
-    Image.fromarray(np.uint8(255 * disc)).save(file, "JPEG", quality=quality)
-    assert_array_equal(marked(Image.open(file)), disc)
+    disc[51:54] = True
+    Image.fromarray(np.uint8(255 * disc)).save(tmp_path / "mask.jpg", quality=quality)
+    with Image.open(tmp_path / "mask.jpg") as picture:
+        assert_array_equal(marked(picture), disc)
+    assert_array_equal(marked(tmp_path / "mask.jpg"), disc)
     soft = gaussian_filter(1.0 * disc, 2)
     assert_array_equal(marked(soft), soft > soft.max() / 2)
+
+
+def test_what_a_mask_page_hides_has_no_effect(noisy, command):
+    valid = np.indices(noisy.shape)[1] > 20
+    for name, hidden in (("a", 0), ("b", 255)):
+        with tifffile.TiffWriter(f"{name}.tif") as file:
+            file.write(np.where(valid, noisy, hidden), metadata=None)
+            file.write(valid, subfiletype=4, photometric="mask", metadata=None)
+        command(f"deblur {name}.tif --kernel 1.5 --out {name}2.tif")
+    assert_array_equal(*(tifffile.imread(f"{name}2.tif", key=0)[valid] for name in "ab"))
+
+
+def test_a_weak_band_is_restored_as_if_it_were_alone(scene, rng):
+    noisy = (255 * scene + rng.normal(0, 10, scene.shape)) * [1, 20, 0.05]
+    assert_allclose(natimg.denoise(noisy)[..., 2], natimg.denoise(noisy[..., 2]))
+
+
+def test_the_spread_keeps_the_maps_place_and_its_gaps(noisy, command):
+    heights = np.float32(noisy[:24, :24])
+    heights[:6] = -9999
+    tifffile.imwrite("a.tif", heights, extratags=[(33550, "d", 3, (30, 30, 0), True)])
+    command("denoise a.tif --nodata=-9999 --sigma 10 --out b.tif --spread c.tif --samples 2")
+    with tifffile.TiffFile("b.tif") as result, tifffile.TiffFile("c.tif") as spread:
+        assert result.pages[0].tags[NO_DATA_TAG].value == "-9999"
+        assert spread.pages[0].tags[NO_DATA_TAG].value == "nan"
+        assert spread.pages[0].tags[33550].value == (30, 30, 0)
+        assert_array_equal(np.isnan(spread.asarray()), heights == -9999)
 
 
 @pytest.mark.parametrize("mark", [0, 255])

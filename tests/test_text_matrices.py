@@ -31,7 +31,9 @@ def test_encodings(tmp_path, encoding):
         assert_array_equal(read(tmp_path, header + CLEAN, encoding), MATRIX)
 
 
-@pytest.mark.parametrize("columns", [None, ["a", "b c", "d"]])
+@pytest.mark.parametrize(
+    "columns", [None, ["a", "b c", "d"], [1, 2, 3], [-1, 0, 1], [400, 450, 500]]
+)
 @pytest.mark.parametrize("index", [False, True])
 @pytest.mark.parametrize(
     "options", [{}, {"sep": "\t"}, {"sep": " "}, {"sep": ";", "decimal": ","}, {"quoting": 1}]
@@ -43,7 +45,7 @@ def test_as_pandas_writes_it(tmp_path, columns, index, options):
 
 @pytest.mark.parametrize(("corner", "separator"), [('"",', ","), ("", " ")])
 def test_as_r_writes_it(tmp_path, corner, separator):
-    rows = [f'"{number}",{row}' for number, row in enumerate(CLEAN.split(), 1)]
+    rows = [f'"{number}",{row}' for number, row in zip((4, 9, 11), CLEAN.split())]
     text = "\n".join([f'{corner}"V1","V2","V3"', *rows]).replace(",", separator)
     assert_array_equal(read(tmp_path, text), MATRIX)
 
@@ -61,6 +63,7 @@ def test_as_r_writes_it(tmp_path, corner, separator):
         ('"1,200.5",2\n3,4\n', "line 1: '1,200.5' is not"),
         ("0,1\n0.5,0.25\n", "line 1 could be data or a header"),
         ("0,1,2\n5,4,5\n", "line 1 could be data or a header"),
+        ("1,2,3\n5,4,5\n", "line 1 could be data or a header"),
         ("0,0.5\n1,0.7\n2,0.1\n", "first column.*rows' numbers"),
     ],
 )
@@ -79,3 +82,9 @@ def test_a_kernel_and_vectors_in_text(command, scene, rng):
     for suffix in ("npy", "csv"):
         command(f"fit x.{suffix} --vectors --model two-layer --steps 5 --out {suffix}.npz")
     assert_array_equal(natimg.load("csv.npz").filters_, natimg.load("npy.npz").filters_)
+    command("transform csv.npz x.csv --out y.npy")  # though four columns could be 2 x 2 pixels
+    assert_allclose(np.load("y.npy"), natimg.load("csv.npz").transform(vectors), rtol=1e-5)
+
+
+def test_rows_that_end_as_in_matlab(tmp_path):
+    assert_array_equal(read(tmp_path, CLEAN.replace("\n", ";\n").replace(",", " ")), MATRIX)

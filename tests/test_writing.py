@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 from PIL import Image
 
 import natimg
@@ -201,3 +202,16 @@ def test_a_model_that_could_not_be_loaded_is_not_saved(tiny, tmp_path):
     with pytest.raises(ValueError, match="weights1_ holds NaN"):
         broken.save(tmp_path / "m.npz")
     assert np.isfinite(natimg.load(tmp_path / "m.npz").weights1_).all()
+
+
+def test_a_model_or_an_export_replaces_no_other_arrays(command, rng):
+    np.save("x.npy", rng.laplace(size=(300, 3)))
+    np.savez("mine.npz", notes=np.arange(3))
+    scipy.io.savemat("mine.mat", {"notes": np.arange(3)})
+    fit = "fit x.npy --vectors --model two-layer --steps 5 --out"
+    assert "would be lost" in command(f"{fit} mine.npz", 1)
+    for _ in range(2):
+        command(f"{fit} model.npz")
+        command("export model.npz --out model.mat")
+    assert "would be lost" in command("export model.npz --out mine.mat", 1)
+    assert "notes" in np.load("mine.npz") and "notes" in scipy.io.loadmat("mine.mat")

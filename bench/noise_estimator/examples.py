@@ -4,18 +4,17 @@ import numpy as np
 
 from natimg._restoration import noise_estimator as estimator
 from natimg._restoration.noise_features import N_RINGS, features_of
-from noise_estimator.simulation import example
 
 STATED_SHARE = 0.25  # of examples, in which the kind of noise is given
 
 
-def examples(photographs, count, seed):
+def examples(simulate, photographs, count, seed):
     """(inputs, targets), with a row for each. The targets are logarithms: the level, the tilt,
     three channels' scales, and the spectra. One that means nothing is NaN."""
     rng, rows = np.random.default_rng(seed), []
     while len(rows) < count:
-        found = example(rng, photographs)
-        features = features_of([np.ma.asarray(found.noisy)])
+        found = simulate(rng, photographs)
+        features = features_of(np.ma.asarray(found.noisy))
         if features is not None:
             kind = found.kind if rng.random() < STATED_SHARE else "gaussian"
             rows.append((estimator.network_inputs(features, kind), _targets(found, features)))

@@ -1,5 +1,7 @@
 """Clean pictures of many kinds, from 0 to 255, for the noise estimator to learn from."""
 
+from string import ascii_letters
+
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter
@@ -122,3 +124,41 @@ def _shapes(rng, side):
         else:
             rng.choice([pen.ellipse, pen.rectangle, pen.line])(box, color)
     return np.float32(canvas.resize((side, side), rng.choice([Image.BOX, Image.NEAREST])))
+
+
+def sparse_scene(rng, photographs, n_channels):
+    """A few things on a ground that is exactly flat: lettering, points of light, or a cut-out."""
+    side = int(log_uniform(rng, 40, 260))
+    draw = rng.choice([_lettering, _lettering, _points, _points, _points, _cut_out])
+    picture = draw(rng, photographs, side)
+    return picture @ np.float32(LUMA)[:, None] if n_channels == 1 else picture
+
+
+def _lettering(rng, photographs, side):
+    paper, ink = rng.permutation([255, 0]).tolist() if rng.random() < 0.3 else (255, 0)
+    if rng.random() < 0.3:
+        paper, ink = (tuple(rng.integers(0, 256, 3).tolist()) for _ in range(2))
+    else:
+        paper, ink = (paper,) * 3, (ink,) * 3
+    canvas = Image.new("RGB", (side, side), paper)
+    pen, size = ImageDraw.Draw(canvas), int(log_uniform(rng, 8, 36))
+    for top in range(0, side, int(size * rng.uniform(1.1, 2.5))):
+        words = "".join(rng.choice(list(ascii_letters + " " * 10), rng.integers(3, 50)))
+        pen.text((rng.integers(8), top), words, ink, font_size=size)
+        if rng.random() < 0.1:
+            pen.line(rng.uniform(0, side, 8).tolist(), ink)
+    return np.float32(canvas)
+
+
+def _points(rng, photographs, side):
+    is_lit = rng.random((side, side)) < log_uniform(rng, 5e-4, 0.02)
+    is_lit[side // 2, side // 2] = True
+    strengths = is_lit * rng.uniform(rng.random(), 1, is_lit.shape)
+    light = gaussian_filter(strengths, log_uniform(rng, 0.7, 3))
+    return np.float32(255 * light[..., None] / light.max() * rng.uniform(0.3, 1, 3))
+
+
+def _cut_out(rng, photographs, side):
+    picture = _photograph(rng, photographs, side, 0.15).clip(0, 255)
+    is_shown = _field(rng, len(picture), 2.5) > rng.uniform(0, 1.3)
+    return np.float32(np.where(is_shown[..., None], picture, rng.choice([0, 255])))

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 from natimg._data.luminance import opponent_mixing
 from natimg._restoration.noise_features import N_RINGS, SIDE, ring_powers
-from noise_estimator.scenes import log_uniform, scene
+from noise_estimator.scenes import log_uniform, scene, sparse_scene
 
 SHARES = {"clean": 0.2, "white": 0.25, "photons": 0.17, "camera": 0.38}
 NOISE_REDUCED_SHARE = 0.45  # of the cameras
@@ -39,6 +39,22 @@ def example(rng, photographs):
     found = simulate(rng, np.float32(clean))
     _spoil(rng, found)
     return found
+
+
+def sparse_example(rng, photographs):
+    """Most patches of these are blank or clipped, and so say nothing of the noise."""
+    clean = sparse_scene(rng, photographs, 3 if rng.random() < 0.3 else 1)
+    choice = rng.random()
+    if choice < 0.4:
+        return _clean(rng, clean)
+    if choice < 0.7 or np.median(clean) > 30:
+        found = _white(rng, clean)
+        found.noisy = found.noisy.clip(0, 255) if rng.random() < 0.8 else found.noisy
+        return found
+    light = clean / (clean.max() or 1) * log_uniform(rng, 0.5, 200)
+    light += log_uniform(rng, 0.003, 0.5) * rng.integers(2)
+    counts = np.float64(rng.poisson(light))
+    return Example(light, counts, _flat(clean, 1), lambda x: x.clip(0) + 1e-3, kind="poisson")
 
 
 def _flat(clean, power):

@@ -9,7 +9,7 @@ from natimg._cli.inputs import say
 from natimg._cli.outputs import check_outputs
 from natimg._data.geometry import RGB
 from natimg._export.extras import require
-from natimg._export.matlab import matlab_bytes
+from natimg._export.matlab import holds_other_variables, matlab_bytes
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
 from natimg._models.layered import LayeredModel
@@ -25,6 +25,8 @@ def export(arguments: Namespace) -> None:
     if arguments.layer and writer is not _onnx:
         raise ValueError("--layer is for ONNX: the other files hold every layer")
     check_outputs(arguments)
+    if writer is _matlab and holds_other_variables(arguments.out):
+        raise ValueError(f"{arguments.out} holds other variables, which would be lost")
     model = load_or_pretrained(arguments.model)
     if arguments.color and not isinstance(model, DeepPrior):
         raise ValueError("--color chooses between a deep prior's forms, and this model has but one")

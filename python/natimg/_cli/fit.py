@@ -1,12 +1,14 @@
 """natimg fit"""
 
 import warnings
+import zipfile
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import natcore
+from natimg._base.archive import is_archive
 from natimg._base.files import claiming, remove_partials, with_ending
 from natimg._cli.cluster import join_ranks, share_of_threads
 from natimg._cli.inputs import open_data, open_vectors, say
@@ -35,6 +37,8 @@ def fit(arguments: Namespace) -> None:
     model, out = configured_model(arguments), arguments.out
     if out.suffix.lower() != ".npz" and is_image_file(out):
         raise ValueError(f"{out} is named like an image: give the model a name that ends in .npz")
+    if zipfile.is_zipfile(out) and not is_archive(out):
+        raise ValueError(f"{out} holds other arrays, which would be lost: choose another name")
     share = share_of_threads(comm)
     with ExitStack() as claim, natcore.threads(arguments.threads or share):
         if leads:
@@ -50,6 +54,8 @@ def fit(arguments: Namespace) -> None:
             resume=arguments.resume,
             comm=comm,
         )
+        if arguments.vectors:  # even if their length is a square
+            model.patch_shape_ = None
         if leads:
             model.save(out)
             checkpoint.unlink(missing_ok=True)

@@ -19,7 +19,8 @@ from natimg._data.filetypes.enlarging import enlarged_notes
 from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.loading import read_single
 from natimg._data.masks import marked
-from natimg._data.stack import Frames, Notes
+from natimg._data.nodata import masked_by_page
+from natimg._data.stack import Frames
 from natimg._models.loading import load_or_pretrained
 from natimg._restoration.kernels import kernel_of
 from natimg._restoration.noise_settings import NoiseSettings
@@ -31,6 +32,7 @@ from natimg._restoration.stacks import Place, Restoration, with_alpha
 from natimg._restoration.tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
 
 _MOST_DRAWS = 10_000
+_MOST_LISTED = 4  # estimates of the noise
 
 
 def denoise(arguments: Namespace) -> None:
@@ -88,6 +90,18 @@ def _pictures(stacks: list[Frames]) -> list[Frames]:
     return list(filter(_is_picture, stacks))
 
 
+def _masked_pictures(stacks: list[Frames]) -> list[Frames]:
+    """A TIFF's mask page belongs to the picture before it."""
+    pictures: list[Frames] = []
+    for frames in stacks:
+        if _is_picture(frames):
+            pictures.append(frames)
+        elif pictures and pictures[-1].pixels.shape[1:3] == frames.pixels.shape[1:3]:
+            pixels = masked_by_page(pictures[-1].pixels, frames.pixels)
+            pictures[-1] = pictures[-1]._replace(pixels=pixels)
+    return pictures
+
+
 def _restore(
     arguments: Namespace,
     stacks: list[Frames],
@@ -103,7 +117,7 @@ def _restore(
     spreads = [_blank_spread(frames) for frames in _pictures(results) if arguments.spread]
     if spreads:
         check_format(arguments.spread, spreads)
-    restoration = Restoration(task, settings, _pictures(stacks))
+    restoration = Restoration(task, settings, _masked_pictures(stacks))
     if restoration.needs_floats or settings.kind == "poisson":
         results = _as_floats(arguments.out, results, is_required=restoration.needs_floats)
 
@@ -122,7 +136,11 @@ def _restore(
         write_images(arguments.out, results, outputs)
         if spreads:
             write_images(arguments.spread, spreads, outputs)
-    found = dict.fromkeys(str(noise) for own in restoration.noises.values() for _, noise in own)
+    noises = [noise for own in restoration.noises.values() for _, noise in own]
+    found = list(dict.fromkeys(map(str, noises)))
+    if len(found) > _MOST_LISTED:
+        sigmas = [noise.sigma for noise in noises]
+        found = [f"from {min(sigmas):.4g} to {max(sigmas):.4g}"]
     is_stated = settings.sigma is not None or None not in (settings.gain, settings.read_noise)
     summary += f"{'sigma' if is_stated else 'estimated sigma'} {'; '.join(found)}"
     say(arguments, f"saved {arguments.out} ({summary})")
@@ -156,14 +174,16 @@ def _as_floats(path: Path, stacks: list[Frames], *, is_required: bool) -> list[F
 
 def _blank_spread(like: Frames) -> Frames:
     pixels = np.zeros(like.pixels.shape, np.result_type(like.pixels, np.float32))
-    return Frames(pixels, Bands.usual(like.bands.count), Notes(array=like.notes.array))
+    no_data = None if like.notes.no_data is None else np.nan
+    notes = replace(like.notes, no_data=no_data, profile=None, imagej=None)
+    return Frames(pixels, Bands.usual(like.bands.count), notes)
 
 
 def _draws(
     restoration: Restoration, place: Place, draw: Solve, count: int, bar: tqdm
 ) -> Iterator[Array]:
     for _ in range(count):
-        yield restoration.restored(place, draw, float).filled(0)
+        yield restoration.restored(place, draw, float).filled(np.nan)
         bar.update()
 
 

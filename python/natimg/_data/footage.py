@@ -54,7 +54,7 @@ def footage_of(image: Any, patch: Geometry, reading: Reading) -> Footage:
         footage = footage_in(image, range(len(image)), patch)
         return footage._replace(is_stack=patch.frames == 1 and len(image) > 1)
     array = as_numbers(image)
-    is_gray_stack = patch.channels == 1 and array.ndim == 3 and array.shape[2] > FEW_CHANNELS
+    is_gray_stack = array.ndim == 3 and array.shape[2] > max(FEW_CHANNELS, patch.channels)
     if patch.frames > 1 or array.ndim not in (2, 3) or is_gray_stack:
         return footage_of_array(array, patch)
     return footage_of_array(np.atleast_3d(array)[None], patch)._replace(is_stack=False)

@@ -17,7 +17,10 @@ def as_pixels(image: Any) -> tuple[Array, Bands | None]:
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image)
         mode, stated = true_colors(upright)
-        return np.array(upright.convert(mode)), stated
+        pixels = np.array(upright.convert(mode))
+        if (upright.mode, mode) == ("P", "RGB") and not np.ptp(pixels, axis=2).any():
+            return pixels[..., 0], Bands.usual(1)  # a palette of grays
+        return pixels, stated
     if (torch := sys.modules.get("torch")) and torch.is_tensor(image):
         if image.device.type != "cpu":
             raise ValueError(f"the tensor is on the device {image.device}: pass tensor.cpu()")

@@ -10,16 +10,23 @@ _POSSIBLE_BRIGHTNESS = -999, 1e10
 ADVICE_FOR_SAMPLES = "leave out the samples that hold it"
 
 
+def masked(pixels: Array, mark: float | None) -> np.ma.MaskedArray:
+    """Also wherever they have a file's no-data value."""
+    if mark is None:
+        return np.ma.asarray(pixels)
+    with np.errstate(over="ignore"):
+        values = np.ma.getdata(pixels)
+        return np.ma.masked_array(pixels, np.isnan(values) if np.isnan(mark) else values == mark)
+
+
+def masked_by_page(pixels: Array, mask: Array) -> np.ma.MaskedArray:
+    """Also wherever a TIFF's mask page is zero."""
+    return np.ma.masked_array(pixels, np.broadcast_to(mask == 0, pixels.shape))
+
+
 def read_masked(stack: Stack, mask: Stack | None, index: Array) -> Array:
-    """`stack.read`, masked where it has its file's no-data value, and where `mask` is zero."""
-    pixels, mark = stack.read(index), stack.notes.no_data
-    missing = np.zeros(pixels.shape, bool)
-    if mask is not None:
-        missing |= mask.read(index) == 0
-    if mark is not None:
-        with np.errstate(over="ignore"):
-            missing |= np.isnan(pixels) if np.isnan(mark) else pixels == mark
-    return np.ma.masked_array(pixels, missing)
+    pixels = masked(stack.read(index), stack.notes.no_data)
+    return pixels if mask is None else masked_by_page(pixels, mask.read(index))
 
 
 def check_no_marks(values: Array, advice: str) -> None:

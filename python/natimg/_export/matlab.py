@@ -1,10 +1,12 @@
 """A model's weights as a MATLAB file. docs/pytorch.md lists the names."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import savemat
+from scipy.io import savemat, whosmat
+from scipy.io.matlab import MatReadError
 
 import natcore
 from natimg._base.types import Array
@@ -31,6 +33,16 @@ def matlab_bytes(model: Saved, patch: Geometry | None, derived: dict[str, Any]) 
     as_doubles = {name: _as_double(value) for name, value in variables.items()}
     savemat(content, as_doubles, do_compression=True, oned_as="column")
     return content.getvalue()
+
+
+def holds_other_variables(path: Path) -> bool:
+    """Whether a file is there that is no earlier export."""
+    if not path.exists() or not path.stat().st_size:
+        return False
+    try:
+        return not {"kind", "n_features_in"} <= {name for name, *_ in whosmat(path)}
+    except (MatReadError, NotImplementedError, ValueError):
+        return True
 
 
 def _as_double(value: Any) -> Any:

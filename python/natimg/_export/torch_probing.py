@@ -50,7 +50,7 @@ class ModuleUnits:
             self._graph_outputs = outputs_of_submodules(self.module)
             names = list(self._graph_outputs)
         if layer is not None and layer not in names:
-            listed = ", ".join(names[1:6]) or "it has none"
+            listed = ", ".join(map(repr, names[1:6])) or "it has none"
             raise ValueError(
                 f"for a PyTorch module, layer names a submodule ({listed}); got {layer!r}"
             )

@@ -16,6 +16,7 @@ from natimg._layers.whitening import Whitening
 # Of the training samples' RMS contrast. For photographs that is about half a gray level in 255.
 # More would weaken smooth skies, and less would let one stray gray level through in small patches.
 TAPER_FRACTION = 0.015
+_MOST_FAINT = 0.25  # of the patches that are not flat; in photographs it is about 0.01
 
 
 def taper_contrast(whitening: Whitening) -> float:
@@ -33,10 +34,11 @@ def warn_if_faint(rows: Array, stack: natcore.Stack) -> None:
     if not (settings.get("taper_contrast") and settings["remove_dc"]):
         return
     with np.errstate(over="ignore", invalid="ignore"):
-        contrast = np.sqrt(np.var(rows - rows[:, :1], axis=1, dtype=np.float64).mean())
-    if 0 < contrast < settings["taper_contrast"]:
+        contrasts = np.sqrt(np.var(rows - rows[:, :1], axis=1, dtype=np.float64))
+    varying = contrasts[contrasts > 0]
+    if varying.size and np.mean(varying < settings["taper_contrast"]) > _MOST_FAINT:
         warnings.warn(
-            f"the input has under {TAPER_FRACTION:.1%} of the training patches' contrast, so its "
+            f"much of the input has under {TAPER_FRACTION:.1%} of the training contrast, so its "
             "responses taper toward zero. If it is not nearly blank, give it in the units of "
             "training; uint8 is divided by 255, and uint16 by 65,535",
             stacklevel=3,

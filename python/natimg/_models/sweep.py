@@ -9,6 +9,7 @@ from math import ceil, prod
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import natcore
 from natimg._base.array_file import start_array, write_box
@@ -24,6 +25,7 @@ Pooling = Literal["mean", "max"]
 SMALLER = "choose a larger stride or a higher layer"
 _MOST_INPUTS = 1 << 22  # values in a piece
 _MOST_OUTPUTS = 1 << 23
+_N_JUDGED = 6  # windows along a side, to judge the units by
 _ROWS_TOGETHER = 64  # that the kernel works on
 
 
@@ -154,7 +156,9 @@ class Sweep:
                 f"the result is not finite: pixels that reach {np.abs(pixels).max():g} are beyond "
                 "this model's range. Give them in the units that it was fitted to"
             )
-        warn_if_faint(pixels.reshape(1, -1), self.stack)
+        windows_seen = sliding_window_view(pixels, self._window, (0, 1, 2))[0]
+        down, across = (ceil(count / _N_JUDGED) for count in windows_seen.shape[:2])
+        warn_if_faint(windows_seen[::down, ::across].reshape(-1, self.stack.n_inputs), self.stack)
         self.advance(maps[0].size)
         return maps
 

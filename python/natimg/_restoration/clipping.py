@@ -10,6 +10,7 @@ from natimg._base.types import Array
 from natimg._restoration.noise import Noise
 
 _NEIGHBORHOOD = 3  # pixels: the width of the Gaussian in which clipped values are counted
+_PLATEAU_WIDTH, _MOST_LAMPS, _FEWEST_IN_A_LAMP = 0.07, 0.1, 8  # of the range; of the pixels; pixels
 
 
 class Bounds(NamedTuple):
@@ -31,6 +32,19 @@ def bounds_of(image: np.ma.MaskedArray) -> Bounds:
                 bounds.levels[side, channel] = extreme(known)
                 bounds.steps[side, channel] = abs(float(extreme(others)) - float(extreme(known)))
     return bounds
+
+
+def saturated(values: Array, bounds: Bounds) -> Array:
+    """JPEG or a flat field leaves the values of a clipped lamp only nearly equal. They still pile
+    up in a narrow band at the top of the range."""
+    top = values.max(axis=(0, 1)).astype(float)
+    width = _PLATEAU_WIDTH * (top - values.min(axis=(0, 1)))
+    is_near = values > top - width
+    share = is_near.mean(axis=(0, 1))
+    share_below = np.mean(values > top - 2 * width, axis=(0, 1)) - share
+    is_plateau = (2 * share_below < share) & (share < _MOST_LAMPS)
+    is_plateau &= is_near.sum(axis=(0, 1)) >= _FEWEST_IN_A_LAMP
+    return (is_near & is_plateau) | (values >= bounds.levels[1])
 
 
 def unclipped(values: Array, bounds: Bounds, noise: Noise) -> Array:

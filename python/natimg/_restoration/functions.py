@@ -64,7 +64,7 @@ def denoise(
     Returns
     -------
     An array of the image's shape and type. Whole numbers become float64 where rounding would undo
-    much of the work: for "poisson", and in noisy images whose values span at most 16 levels.
+    much of the work: for "poisson", and in noisy images of about ten levels or a few photons.
 
     Examples
     --------

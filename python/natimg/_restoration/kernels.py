@@ -10,13 +10,15 @@ import numpy as np
 
 from natimg._base.limits import check_positive
 from natimg._base.types import Array
+from natimg._data.bands import Bands
 from natimg._data.in_memory import as_pixels
 from natimg._data.loading import read_single
 from natimg._data.luminance import to_luminance
 
 _GAUSSIAN_REACH = 4  # deviations
 _LEAST_SUM = 1e-6  # of the magnitudes' sum
-_LEAST_SIDE_TO_JUDGE = 7
+_LEAST_SIDE_TO_JUDGE, _FEWEST_TO_JUDGE = 7, 15
+_DARK_RING = 0.3  # of the level
 _HARMLESS_SHARE = 0.02  # of a kernel's sum, for a background
 _LEAST_FALL = 0.03  # of a tail between the rim and the corners, as a share of its whole log fall
 
@@ -26,9 +28,11 @@ def kernel_of(kernel: Any, sides: tuple[int, ...]) -> Array:
     if isinstance(kernel, Real):
         weights = _gaussian(float(kernel), sides)
     elif isinstance(kernel, str | os.PathLike):
-        weights = _from_file(Path(kernel).expanduser())
+        pixels, bands, _ = read_single(Path(kernel).expanduser(), "the kernel")
+        weights = _gray(pixels[0], bands)
     else:
-        weights = as_pixels(kernel)[0]
+        weights, stated = as_pixels(kernel)
+        weights = weights if stated is None else _gray(np.atleast_3d(weights), stated)
     if weights.dtype.kind not in "fiub" or weights.ndim != 2 or not weights.size:
         raise ValueError(
             f"the kernel must be a matrix of numbers, got {weights.dtype} of shape {weights.shape}"
@@ -56,26 +60,27 @@ def _gaussian(width: float, sides: tuple[int, ...]) -> Array:
     return np.outer(profile, profile)
 
 
-def _from_file(path: Path) -> Array:
-    pixels, bands, _ = read_single(path, "the kernel")
-    weights = pixels[0, ..., 0] if bands.count == 1 else to_luminance(pixels, bands, "linear")[0]
-    rim = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
-    if rim.min() == weights.max() > weights.min():
-        raise ValueError(f"the kernel {path} is dark on light: invert it, so that black is zero")
-    return weights
+def _gray(pixels: Array, bands: Bands) -> Array:
+    return pixels[..., 0] if bands.count == 1 else to_luminance(pixels[None], bands, "linear")[0]
 
 
 def _check_no_background(weights: Array) -> None:
     """A blur's tails keep falling with distance, but a camera's black level stays level."""
-    if min(weights.shape) < _LEAST_SIDE_TO_JUDGE:
+    sides = [side for side in weights.shape if side > 1]
+    if weights.size < _FEWEST_TO_JUDGE or min(sides) < _LEAST_SIDE_TO_JUDGE:
         return
     rows, columns = np.meshgrid(*(np.linspace(-1, 1, n) for n in weights.shape), indexing="ij")
     outermost_first = weights.ravel()[np.argsort(-np.hypot(rows, columns), axis=None)]
     corners, rim, _ = np.split(outermost_first, [weights.size // 12, weights.size // 5])
     level, inner_level, peak = np.median(corners), np.median(rim), weights.max()
-    if min(level, inner_level) <= 0 or level * weights.size < _HARMLESS_SHARE:
+    if min(corners.min(), rim.min()) == peak > weights.min():
+        raise ValueError("the kernel is dark on light: invert it, so that black is zero")
+    if level * inner_level <= 0 or abs(level) * weights.size < _HARMLESS_SHARE:
         return
-    if abs(np.log(inner_level / level)) < _LEAST_FALL * np.log(peak / level):
+    is_level = abs(np.log(inner_level / level)) < _LEAST_FALL * np.log(peak / abs(level))
+    outer = outermost_first[: weights.size // 3]
+    has_dark_rings = np.quantile(outer / level, 0.1) < _DARK_RING  # as an Airy pattern does
+    if is_level and not has_dark_rings:
         raise ValueError(
             f"the kernel stands on a level background, {level / peak:.1%} as high as its peak, "
             "such as a camera's black level: subtract the background first"

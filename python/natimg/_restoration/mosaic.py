@@ -1,7 +1,5 @@
 """Recognizing a camera's raw color mosaic, whose pattern a prior would take for noise."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.fft import fft2
 
@@ -11,9 +9,9 @@ _SIDE, _MOST_PATCHES = 16, 400
 _LEAST_PEAK = 30  # times the power at nearby frequencies, in a quarter of the patches
 
 
-def check_no_mosaic(images: Sequence[np.ma.MaskedArray]) -> None:
+def check_no_mosaic(image: np.ma.MaskedArray) -> None:
     """A pattern that repeats every 2 x 2 pixels has peaks of power at the Nyquist frequencies."""
-    patches = sampled_patches(images, _SIDE, _MOST_PATCHES)
+    patches = sampled_patches(image, _SIDE, _MOST_PATCHES)
     if not patches.size or patches.min() == patches.max():
         return
     patches -= patches[..., :1, :1].copy()

@@ -1,6 +1,5 @@
 """Estimating an image's noise, by a small network that has learned from simulated noise."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Literal, get_args
@@ -32,15 +31,15 @@ DEVIATION_OFFSET, VARIANCE_OFFSET = 0.1, 0.05
 
 
 def estimated_noise(
-    images: Sequence[np.ma.MaskedArray], kind: NoiseKind, gain: float | None = None
+    image: np.ma.MaskedArray, kind: NoiseKind, gain: float | None = None
 ) -> Noise | None:
-    """One estimate for (height, width, 1 or 3) images, or None if they have no whole patch."""
-    features = features_of(images)
+    """For an image of (height, width, 1 or 3), or None if it has no whole patch."""
+    features = features_of(image)
     if features is None:
-        is_unjudged = any(map(np.ma.count, images)) and not sampled_patches(images, SIDE).size
+        is_unjudged = image.count() and not sampled_patches(image, SIDE).size
         return None if is_unjudged else Noise(0)
     outputs = _network(network_inputs(features, kind)).astype(float)
-    n_channels = images[0].shape[2]
+    n_channels = image.shape[2]
     logs = outputs[LEVEL] + outputs[SPECTRA].reshape(RGB, N_RINGS)[:n_channels]
     powers = np.maximum(np.exp(logs) - DEVIATION_OFFSET, 0) ** 2
     if kind != "gaussian":

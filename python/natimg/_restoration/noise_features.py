@@ -42,14 +42,14 @@ class Features(NamedTuple):
     bright: float
 
 
-def features_of(images: Sequence[np.ma.MaskedArray]) -> Features | None:
-    """Of (height, width, 1 or 3) images together. None if no whole patch varies."""
-    patches = sampled_patches(images, SIDE)
+def features_of(image: np.ma.MaskedArray) -> Features | None:
+    """Of an image of (height, width, 1 or 3). None if no whole patch varies."""
+    patches = sampled_patches(image, SIDE)
     if not patches.size or patches.min() == patches.max():
         return None
     center = np.median(patches[:, :, 0, 0])
     scale = np.abs(patches - center).max()
-    wide_patches = sampled_patches(images, 2 * SIDE, _MOST_PATCHES // 3)
+    wide_patches = sampled_patches(image, 2 * SIDE, _MOST_PATCHES // 3)
     patches = ((patches - center) / scale).astype(np.float32)
     wide_patches = ((wide_patches - center) / scale).astype(np.float32)
 
@@ -102,21 +102,17 @@ def ring_powers(patches: Array) -> Array:
     return powers.reshape(*patches.shape[:2], N_RINGS)
 
 
-def sampled_patches(
-    images: Sequence[np.ma.MaskedArray], side: int, most: int = _MOST_PATCHES
-) -> Array:
+def sampled_patches(image: np.ma.MaskedArray, side: int, most: int = _MOST_PATCHES) -> Array:
     """About `most` patches with no missing value, as (n, channels, side, side)."""
-    n_pixels = sum(np.ma.count(image[..., 0]) for image in images)
+    if min(image.shape[:2]) < side:
+        return np.empty((0, image.shape[2], side, side))
+    n_pixels = np.ma.count(image[..., 0])
     step = max(int(np.ceil(np.sqrt(n_pixels / most))), side // 4) | 1  # odd, unlike JPEG's blocks
-    found = [np.empty((0, images[0].shape[2], side, side))]
-    for image in images:
-        if min(image.shape[:2]) >= side:
-            windows, gaps = (
-                sliding_window_view(array, (side, side), (0, 1))[::step, ::step]
-                for array in (np.ma.getdata(image), np.ma.getmaskarray(image))
-            )
-            found.append(windows[~gaps.any(axis=(2, 3, 4))])
-    return np.concatenate(found, dtype=np.float64)
+    windows, gaps = (
+        sliding_window_view(array, (side, side), (0, 1))[::step, ::step]
+        for array in (np.ma.getdata(image), np.ma.getmaskarray(image))
+    )
+    return windows[~gaps.any(axis=(2, 3, 4))].astype(np.float64)
 
 
 def _keeps_its_noise(patches: Array, extremes: tuple[float, float]) -> Array:

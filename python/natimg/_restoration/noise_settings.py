@@ -1,6 +1,5 @@
 """What the caller states about the noise. The rest is estimated."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,27 +35,24 @@ class NoiseSettings:
             raise ValueError('a gain and a read noise go with the noise "poisson"')
 
     def noises_in(
-        self, images: Sequence[np.ma.MaskedArray], bands: Bands, groups: list[slice]
+        self, image: np.ma.MaskedArray, bands: Bands, groups: list[slice]
     ) -> list[Noise | None]:
-        """One for each group of bands, in all the images. It is None without a whole patch."""
-        by_group = [[image[..., group] for image in images] for group in groups]
+        """One for each group of bands. It is None where there is no whole patch to judge by."""
         sigma = self.sigma
         if sigma is None:
-            return [self._estimated(own) for own in by_group]
+            return [self._estimated(image[..., group]) for group in groups]
         if bands.alpha is not None and np.shape(sigma) == (bands.count - 1,):
             sigma = np.insert(sigma, bands.alpha, 0)
-        deviations = as_deviations(sigma, images[0])
-        _check_spread(images, float(np.median(deviations)))
+        deviations = as_deviations(sigma, image)
+        _check_spread(image, float(np.median(deviations)))
         deviations = np.broadcast_to(deviations, (*deviations.shape[:2], bands.count))
         return [_stated(deviations[..., group]) for group in groups]
 
-    def _estimated(self, images: Sequence[np.ma.MaskedArray]) -> Noise | None:
+    def _estimated(self, image: np.ma.MaskedArray) -> Noise | None:
         gain, read_noise = self.gain, self.read_noise
         if gain is not None and read_noise is not None:
             return _of_photons(gain, read_noise)
-        if all(map(is_gray, images)):
-            images = [image[..., :1] for image in images]
-        noise = estimated_noise(images, self.kind, gain)
+        noise = estimated_noise(image[..., :1] if is_gray(image) else image, self.kind, gain)
         if noise is None or not noise.sigma or read_noise is None:
             return noise
         if noise.sigma <= read_noise or noise.brightness <= 0:
@@ -74,13 +70,11 @@ def _stated(deviations: Array) -> Noise:
     return Noise(largest, pattern=deviations / largest) if largest else Noise(0)
 
 
-def _check_spread(images: Sequence[np.ma.MaskedArray], sigma: float) -> None:
+def _check_spread(image: np.ma.MaskedArray, sigma: float) -> None:
     """Refuse noise that would spread the values wider than they are."""
-    known = [image.compressed() for image in images if image.count()]
-    if not known:
-        return
-    low, high = float(min(map(np.min, known))), float(max(map(np.max, known)))
-    least_spread = sigma if known[0].size >= _FEWEST_TO_JUDGE else sigma / 1000
+    known = image.compressed()
+    low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
+    least_spread = sigma if known.size >= _FEWEST_TO_JUDGE else sigma / 1000
     if 0 < high - low < least_spread:
         raise ValueError(
             f"sigma is {sigma:g}, but the image's values run only from {low:g} to "

@@ -1,6 +1,6 @@
 """Taking an image apart into pictures that a solver can restore, and putting it together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter
@@ -17,28 +17,32 @@ _FILL_BLUR = 1.5  # pixels
 _STRIP_ROWS = 64
 _FARTHEST = 1e6  # units from the center, beyond which float32 cannot tell one unit from the next
 _INVISIBLE = 0.02  # of the greatest opacity
-_LEAST_CORRELATION = 0.35  # the training photographs have 0.6 or more
+# Between a photograph's channels. The training photographs' correlations are 0.6 or more.
+_LEAST_CORRELATION, _WIDEST_RATIO = 0.35, 6
 
 
-def groups(images: Sequence[np.ma.MaskedArray], bands: Bands) -> list[slice]:
+def groups(image: np.ma.MaskedArray, bands: Bands) -> list[slice]:
     """The bands that are restored together: red, green and blue, or one alone. Alpha is in none."""
-    is_color = bands.colours == "rgb" and _share_detail([image[..., :RGB] for image in images])
+    is_color = bands.colours == "rgb" and _share_detail(image[..., :RGB])
     colors = [slice(0, RGB)] if is_color else []
     first_alone = RGB if colors else 0
     alone = [number for number in range(first_alone, bands.count) if number != bands.alpha]
     return colors + [slice(number, number + 1) for number in alone]
 
 
-def _share_detail(images: Sequence[np.ma.MaskedArray]) -> bool:
+def _share_detail(image: np.ma.MaskedArray) -> bool:
     """A photograph's channels do. Stains need not, and a prior of color would mix them."""
-    patches = sampled_patches(images, 32, 400)
+    patches = sampled_patches(image, 32, 400)
     if not patches.size:
         return True
     detail = patches / (np.abs(patches).max() or 1)
     detail = detail.reshape(-1, RGB, 4, 8, 4, 8).mean(axis=(3, 5))  # which has little noise
     detail -= detail.mean(axis=(2, 3), keepdims=True)
-    with np.errstate(invalid="ignore"):  # a blank channel shares nothing
-        correlations = np.nan_to_num(np.corrcoef(detail.swapaxes(0, 1).reshape(RGB, -1)))
+    covariance = np.cov(detail.swapaxes(0, 1).reshape(RGB, -1))
+    spreads = np.sqrt(np.diag(covariance))
+    if not _WIDEST_RATIO * spreads.min() > spreads.max():
+        return False
+    correlations = covariance / np.outer(spreads, spreads)
     return bool(correlations[np.triu_indices(RGB, 1)].mean() >= _LEAST_CORRELATION)
 
 

@@ -1,12 +1,12 @@
 """Carrying out a task on all the images of a file or an array."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.bands import Bands
+from natimg._data.nodata import masked
 from natimg._data.stack import Frames
 from natimg._restoration import planes
 from natimg._restoration.mosaic import check_no_mosaic
@@ -17,59 +17,53 @@ from natimg._restoration.tasks import Task
 
 Place = tuple[int, int]  # the number of a stack, and of an image in it
 GroupNoises = list[tuple[slice, Noise]]  # for each group of bands
-_MOST_IMAGES = 16  # to estimate the noise in
-# Rounding undoes much of the work where there is noise, and nearly all values are this close.
-_FEW_LEVELS, _LEAST_NOISE = 16, 0.2
+# Rounding undoes much of the work where values are this close, or count this few photons.
+_FEW_LEVELS, _FEW_PHOTONS = 10, 5
+_LEAST_NOISE, _LEAST_GAIN, _MOST_GAIN = 0.2, 0.4, 3  # in levels
 
 
 class Restoration:
-    """Images of one size, type and declared channel share an estimate of their noise."""
+    """Each image has an estimate of its own, since noise changes with depth, time and channel."""
 
     def __init__(self, task: Task, settings: NoiseSettings, stacks: list[Frames]) -> None:
         self.task, self.stacks = task, stacks
         self.noises: dict[Place, GroupNoises] = {}
         self.needs_floats = False
-        alike = defaultdict(list)
+        n_channels = len({channel for frames in stacks for channel in frames.notes.frame_channels})
         for stack, (pixels, bands, notes) in enumerate(stacks):
-            for number, channel in enumerate(notes.frame_channels or [None] * len(pixels)):
-                alike[pixels.shape[1:], pixels.dtype, bands, channel].append((stack, number))
-        n_channels = len({channel for *_, channel in alike})
-        for (*_, channel), places in alike.items():
-            is_listed = channel is not None and np.shape(settings.sigma) == (n_channels,)
-            own = replace(settings, sigma=settings.sigma[channel]) if is_listed else settings
-            self.noises |= dict.fromkeys(places, self._noises_at(places, own))
+            is_listed = notes.frame_channels and bands.count == 1 and np.ndim(settings.sigma) == 1
+            if is_listed and len(settings.sigma) != n_channels:
+                raise ValueError(
+                    f"sigma must be one number, or one for each of {n_channels} channels"
+                )
+            for number in range(len(pixels)):
+                sigma = (
+                    settings.sigma[notes.frame_channels[number]] if is_listed else settings.sigma
+                )
+                place = stack, number
+                self.noises[place] = self._noises_at(place, replace(settings, sigma=sigma))
 
-    def _noises_at(self, places: list[Place], settings: NoiseSettings) -> GroupNoises:
-        bands = self.stacks[places[0][0]].bands
-        chosen = np.unique(np.linspace(0, len(places) - 1, _MOST_IMAGES).round().astype(int))
-        images = [planes.observed(self._image(places[n]), bands, self.task.holes) for n in chosen]
-        check_no_mosaic(images)
-        groups = planes.groups(images, bands)
-        found = settings.noises_in(images, bands, groups)
+    def _noises_at(self, place: Place, settings: NoiseSettings) -> GroupNoises:
+        bands = self.stacks[place[0]].bands
+        image = planes.observed(self._image(place), bands, self.task.holes)
+        check_no_mosaic(image)
+        groups = planes.groups(image, bands)
+        found = settings.noises_in(image, bands, groups)
         if self.task.needs_noise and None in found:
             raise ValueError(
                 "the image is too small to estimate its noise in, or too much of it is missing: "
                 "that needs whole patches of 8 x 8 pixels. Give sigma"
             )
         noises = [(group, noise or Noise(0)) for group, noise in zip(groups, found)]
-        for group, noise in noises:
-            if self.task.denoises and images[0].dtype.kind != "f" and noise.sigma > _LEAST_NOISE:
-                known = np.concatenate([image[..., group].compressed() for image in images])
-                span = known.size and np.quantile(known, 0.99) - known.min()
-                self.needs_floats |= bool(0 < span <= _FEW_LEVELS)
+        if self.task.denoises and image.dtype.kind != "f":
+            self.needs_floats |= any(_has_few_levels(image[..., g], noise) for g, noise in noises)
         return noises
 
     def _image(self, place: Place) -> np.ma.MaskedArray:
         """Masked where it has no data."""
         pixels, _, notes = self.stacks[place[0]]
-        image, mark = np.ma.asarray(pixels[place[1]]), notes.no_data
-        if image.dtype == bool:
-            image = np.ma.asarray(image, np.uint8)
-        if mark is None:
-            return image
-        with np.errstate(over="ignore"):
-            is_marked = np.isnan(image.data) if np.isnan(mark) else image.data == mark
-        return np.ma.masked_array(image, is_marked)
+        image = pixels[place[1]]
+        return masked(image.astype(np.uint8) if image.dtype == bool else image, notes.no_data)
 
     def restored(self, place: Place, solve: Solve, dtype: np.typing.DTypeLike) -> np.ma.MaskedArray:
         """One image. What has no data stays as it is, and is masked."""
@@ -90,6 +84,15 @@ class Restoration:
             _avoid_mark(result, changing, notes.no_data)
         still_missing = planes.enlarged_by_repeating(no_data, task.factor) & ~changing
         return np.ma.masked_array(result, still_missing)
+
+
+def _has_few_levels(image: np.ma.MaskedArray, noise: Noise) -> bool:
+    if noise.sigma <= _LEAST_NOISE or not image.count():
+        return False
+    if _LEAST_GAIN < noise.gain < _MOST_GAIN and (noise.sigma / noise.gain) ** 2 < _FEW_PHOTONS:
+        return True
+    known = image.compressed()
+    return bool(np.ptp(np.quantile(known, [0.05, 0.95])) <= _FEW_LEVELS and np.ptp(known))
 
 
 def with_alpha(frames: Frames) -> Frames:

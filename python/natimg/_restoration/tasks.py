@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from natimg._base.types import Array
 from natimg._restoration import planes
 from natimg._restoration.blurred import Blurred, Saturated
-from natimg._restoration.clipping import Bounds, bounds_of, unclipped
+from natimg._restoration.clipping import Bounds, bounds_of, saturated, unclipped
 from natimg._restoration.holes import regions_of
 from natimg._restoration.noise import Noise
 from natimg._restoration.noisy import Masked
 from natimg._restoration.shrunk import Shrinking, Shrunk, enlarged
 from natimg._restoration.solver import Solve
+
+_FEW_PHOTONS, _LIGHT_BLUR = 0.5, 16  # one over the root of their count; and in pixels
 
 
 class Task(ABC):
@@ -48,11 +51,17 @@ class Denoising(Task):
         if not noise.sigma:
             return
         values, bounds = _prepared(image, noise)
-        values = noise.stabilized(values)
-        for rows, means in planes.restored_strips(
-            values, noise.sigma, lambda picture: solve(noise.measurement(picture))
-        ):
-            yield rows, noise.unstabilized(means).clip(*bounds.levels)
+        strips = planes.restored_strips(
+            noise.stabilized(values), noise.sigma, lambda picture: solve(noise.measurement(picture))
+        )
+        strips = ((rows, noise.unstabilized(means)) for rows, means in strips)
+        if abs(noise.gain) > _FEW_PHOTONS * noise.sigma:
+            # With few photons, any error in the gain shifts the mean, so the data decide that.
+            result = np.concatenate([strip for _, strip in strips])
+            result += gaussian_filter(values - result, _LIGHT_BLUR, axes=(0, 1))
+            strips = (each for each in [((), result)])
+        for rows, strip in strips:
+            yield rows, strip.clip(*bounds.levels)
 
 
 @dataclass
@@ -62,7 +71,7 @@ class Deblurring(Task):
     def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
         values, bounds = _prepared(image, noise)
         unit = planes.half_range(values)
-        sigma, is_saturated = noise.as_white(values) / unit, values >= bounds.levels[1]
+        sigma, is_saturated = noise.as_white(values) / unit, saturated(values, bounds)
         blurred = partial(Saturated, is_saturated) if is_saturated.any() else Blurred
         return planes.restored_strips(
             values, unit, lambda picture: solve(blurred(picture, self.kernel, sigma))

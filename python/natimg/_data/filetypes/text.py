@@ -40,9 +40,11 @@ def _split(content: bytes) -> Rows:
     """Empty lines, comments and empty cells at the end of a line are left out."""
     text = content.decode(json.detect_encoding(content), errors="replace")
     lines = {n: line for n, line in enumerate(text.splitlines(), 1) if not _SKIPPED.match(line)}
-    last_line = next(reversed(lines.values()), "").strip()
+    last_line = next(reversed(lines.values()), "").strip().rstrip(";")
     separator = next((mark for mark in _SEPARATORS if mark in last_line), " ")
-    trimmed = (line.rstrip(separator + " ") for line in lines.values())
+    trimmed = (
+        line.lstrip("\t" * (separator != "\t")).rstrip(separator + "; ") for line in lines.values()
+    )
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
     return {n: [cell.strip() for cell in cells] for n, cells in zip(lines, reader) if any(cells)}
 
@@ -55,16 +57,18 @@ def _without_labels(rows: Rows) -> Rows:
     if not rows:
         raise ValueError("it holds no numbers")
     first, *others = rows.values()
-    # pandas numbers the columns that have no names, and writes no float as a whole number.
-    if not header and others and _is_count(first if first[0] else first[1:], start=0):
+    # Columns may be headed by their numbers, offsets or wavelengths, in even steps.
+    if not header and others and _is_evenly_spaced(first if first[0] else first[1:]):
         has_whole_numbers = any(cell.isdigit() for cells in others for cell in cells[1:])
-        if first[0] and (len(first) < 3 or has_whole_numbers):
+        if not first[0] or (len(first) > 2 and not has_whole_numbers):
+            header = rows.pop(min(rows))
+        elif _is_count(first, start=0) or (len(first) > 2 and _is_count(first, start=1)):
             raise ValueError(f"line {min(rows)} could be data or a header: give the columns names")
-        header = rows.pop(min(rows))
     column = [cells[0] for cells in rows.values()]
     is_numbered = len(column) > 2 and (_is_count(column, start=0) or _is_count(column, start=1))
     # The row names have an empty heading from pandas, and may have none from R.
-    if header[:1] == [""] or (is_numbered and len(header) == len(rows[min(rows)]) - 1 > 1):
+    lacks_a_heading = len(header) == len(rows[min(rows)]) - 1 > 1
+    if header[:1] == [""] or (lacks_a_heading and all(map(str.isdigit, column))):
         return {line: cells[1:] for line, cells in rows.items()}
     if is_numbered:
         raise ValueError("the first column may be the rows' numbers: delete it, or write 1 as 1.0")
@@ -73,3 +77,10 @@ def _without_labels(rows: Rows) -> Rows:
 
 def _is_count(cells: list[str], start: int) -> bool:
     return len(cells) > 1 and cells == [str(start + step) for step in range(len(cells))]
+
+
+def _is_evenly_spaced(cells: list[str]) -> bool:
+    if not all(cell.removeprefix("-").isdecimal() for cell in cells):
+        return False
+    steps = set(np.diff(list(map(int, cells))).tolist())
+    return _is_count(cells, start=0) or (len(cells) > 2 and len(steps) == 1 and steps != {0})

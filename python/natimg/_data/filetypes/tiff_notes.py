@@ -16,7 +16,7 @@ _PROFILE, _NO_DATA = 34675, 42113
 _DESCRIPTION = 270  # ImageJ, OME and tifffile keep their axes and spacing here
 _CARRIED = (
     *(271, 272, 285, 306, 315, 33432),  # camera, page name, date, artist and copyright
-    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844, _NO_DATA),  # GeoTIFF and GDAL
+    *(33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844),  # GeoTIFF and GDAL
 )
 _RESOLUTION = ("XResolution", "YResolution")
 _UNITS_AN_INCH = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
@@ -73,7 +73,11 @@ def adds_notes(page: Any, first: Any) -> bool:
     """Whether a page says something that the first of its run does not."""
     if page.parent.is_imagej:  # whose pages must be written in one piece
         return False
-    own = [tag for tag in (_DESCRIPTION, _PROFILE, *_RESOLUTION, *_CARRIED) if tag in page.tags]
+    own = [
+        tag
+        for tag in (_DESCRIPTION, _PROFILE, *_RESOLUTION, *_CARRIED, _NO_DATA)
+        if tag in page.tags
+    ]
     agree = all(np.array_equal(page.tags.valueof(tag), first.tags.valueof(tag)) for tag in own)
     return page.is_shaped or not agree  # a shaped page starts a series
 
@@ -92,6 +96,8 @@ def write_tiff(file: BinaryIO, stacks: list[Frames]) -> None:
             options.pop("byteorder", None)
             imagej_tags = tifffile.imagej_metadata_tag(notes.imagej or {}, tiff.tiff.byteorder)
             options["extratags"] = [*options.get("extratags", []), *imagej_tags]
+            if notes.no_data is not None:
+                options["extratags"].append((_NO_DATA, "s", 0, f"{notes.no_data:.17g}", False))
             options["iccprofile"] = notes.profile or None
             if ome.is_ome(options.get("description", b"")):
                 options["description"] = ome.retyped(options["description"], page_types)

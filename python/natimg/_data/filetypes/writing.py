@@ -68,10 +68,11 @@ def check_format(path: Path, stacks: list[Frames]) -> None:
     n_images = sum(len(frames.pixels) for frames in pictures)
     for pixels, bands, notes in pictures:
         if (kind.one_image and n_images > 1) or not _holds(kind, pixels, bands):
-            no_alpha = ", none of them alpha" if bands.further and bands.alpha is None else ""
+            alpha = ", none of them alpha" if bands.further and bands.alpha is None else ""
+            alpha += ", with alpha" * (bands.alpha is not None)
             raise ValueError(
                 f"{path} cannot hold {n_images} image(s) with {bands.count} channel(s) of "
-                f"{pixels.dtype.name}{no_alpha}: use .tif or .npy"
+                f"{pixels.dtype.name}{alpha}: use .tif or .npy"
             )
         if kind.dtypes and notes.profile and not _keeps_profile(kind, bands):
             warnings.warn(f"{path} cannot hold the colour profile; .tif can", stacklevel=2)
