@@ -104,8 +104,9 @@ def test_clipped_lamps_do_not_ring(rng):
 
 def test_a_kernel_on_a_black_level_is_refused_and_long_tails_are_not(rng):
     radii = np.hypot(*np.indices((21, 21)) - 10)
-    bead = rng.poisson(100 + 3000 * np.exp(-(radii**2) / 4.5))
-    for kernel in (bead, bead[10:11], np.exp(-(radii**2) / 4.5) - 0.01):
+    spot = np.exp(-(radii**2) / 4.5)
+    bead = rng.poisson(100 + 3000 * spot)
+    for kernel in (bead, spot[10:11] + 0.03, spot - 0.01):
         with pytest.raises(ValueError, match="background"):
             natimg.deblur(CLEAN, kernel)
     with pytest.raises(ValueError, match="dark on light"):

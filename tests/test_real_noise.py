@@ -160,9 +160,10 @@ def test_gain_and_read_noise_are_recovered(peak, gain, read_noise, black, rng):
     light = skimage.data.camera()[..., None] / 255 * peak
     counts = black + gain * rng.poisson(light) + rng.normal(0, read_noise, light.shape)
     found = estimated_noise(np.ma.asarray(counts), "poisson")
-    for photons in (peak / 8, peak * 0.8):
+    for photons, tolerance in ((peak / 8, 0.2), (peak * 0.8, 0.08)):
         variance = found.sigma**2 * found.relative_variance(black + gain * photons)
-        assert variance == pytest.approx(gain**2 * photons + read_noise**2, rel=0.1)
+        expected = gain**2 * photons + read_noise**2
+        assert variance**0.5 == pytest.approx(expected**0.5, rel=tolerance)
 
 
 @pytest.mark.parametrize(

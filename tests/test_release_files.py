@@ -42,7 +42,7 @@ def test_pickles(name, tmp_path):
     assert_as_recorded(models.attributes(model, expected.keys() - {"settings"}), expected, 1e-4)
     model.save(tmp_path / "saved.npz")
     for each in (model, natimg.load(tmp_path / "saved.npz")):
-        assert_as_recorded(models.methods(each), recorded("methods")[name], 1e-3)
+        models.assert_methods_as_recorded(name, each)
 
 
 @pytest.mark.parametrize("name", models.EXPORTED)

@@ -6,8 +6,6 @@ import pytest
 from release import inputs, models
 from release.records import assert_as_recorded, assert_no_worse, assert_same_statistics, recorded
 
-TOLERANCE = 1e-3
-
 
 @pytest.mark.parametrize("name", models.NAMES)
 def test_attributes(name):
@@ -18,11 +16,7 @@ def test_attributes(name):
 
 @pytest.mark.parametrize("name", models.NAMES)
 def test_methods(name):
-    found, expected = models.methods(models.load(name)), dict(recorded("methods")[name])
-    if name == "denoiser":
-        with_estimate = expected.pop("estimated sigma")
-        assert_no_worse(found["estimated sigma"], with_estimate, inputs.clean_photo())
-    assert_as_recorded(found, expected, TOLERANCE)
+    models.assert_methods_as_recorded(name, models.load(name))
 
 
 @pytest.mark.parametrize("name", models.SAMPLED)

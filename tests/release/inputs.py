@@ -40,5 +40,9 @@ def noisy_photo():
     return clean_photo() + 0.08 * np.random.RandomState(0).standard_normal(clean_photo().shape)
 
 
+def in_three_channels(image):
+    return np.dstack([image, image[::-1], image[:, ::-1]]).astype(np.float32)
+
+
 def holes():
     return np.random.RandomState(1).random_sample(noisy_photo().shape) < 0.2

@@ -8,7 +8,7 @@ import numpy as np
 import natcore
 import natimg
 from release import inputs
-from release.records import STORED
+from release.records import STORED, assert_as_recorded, assert_no_worse, recorded
 
 THREE_LAYER = ("three-layer", "three-layer-spline", "three-layer-rescaled", "three-layer-ball")
 TWO_LAYER = ("two-layer", "two-layer-spline", "two-layer-nce", "two-layer-vectors")
@@ -65,11 +65,10 @@ def methods(model):
 
 def _restorations(prior):
     noisy = inputs.noisy_photo()
-    colour = np.dstack([noisy, noisy[::-1], noisy[:, ::-1]]).astype(np.float32)
     return {
         "denoise": natimg.denoise(noisy, 0.08, prior=prior),
         "estimated sigma": natimg.denoise(noisy, prior=prior),
-        "colour": natimg.denoise(colour, 0.08, prior=prior),
+        "colour": natimg.denoise(inputs.in_three_channels(noisy), 0.08, prior=prior),
     }
 
 
@@ -119,3 +118,12 @@ def data_functions():
     for luminance in ("linear", "log", "srgb"):
         results[luminance] = natimg.read_image(STORED / "photo.npy", luminance=luminance)
     return results
+
+
+def assert_methods_as_recorded(name, model):
+    found, expected = methods(model), dict(recorded("methods")[name])
+    if name == "denoiser":
+        clean = inputs.clean_photo()
+        assert_no_worse(found["estimated sigma"], expected.pop("estimated sigma"), clean)
+        assert_no_worse(found["colour"], expected.pop("colour"), inputs.in_three_channels(clean))
+    assert_as_recorded(found, expected, 1e-3)

@@ -66,6 +66,9 @@ def _gray(pixels: Array, bands: Bands) -> Array:
 
 def _check_no_background(weights: Array) -> None:
     """A blur's tails keep falling with distance, but a camera's black level stays level."""
+    edges = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
+    if edges.min() == weights.max() > weights.min():
+        raise ValueError("the kernel is dark on light: invert it, so that black is zero")
     sides = [side for side in weights.shape if side > 1]
     if weights.size < _FEWEST_TO_JUDGE or min(sides) < _LEAST_SIDE_TO_JUDGE:
         return
@@ -73,8 +76,6 @@ def _check_no_background(weights: Array) -> None:
     outermost_first = weights.ravel()[np.argsort(-np.hypot(rows, columns), axis=None)]
     corners, rim, _ = np.split(outermost_first, [weights.size // 12, weights.size // 5])
     level, inner_level, peak = np.median(corners), np.median(rim), weights.max()
-    if min(corners.min(), rim.min()) == peak > weights.min():
-        raise ValueError("the kernel is dark on light: invert it, so that black is zero")
     if level * inner_level <= 0 or abs(level) * weights.size < _HARMLESS_SHARE:
         return
     is_level = abs(np.log(inner_level / level)) < _LEAST_FALL * np.log(peak / abs(level))
