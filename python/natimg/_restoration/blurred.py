@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.fft import irfft2, next_fast_len, rfft2
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 
 import natcore
 from natimg._base.types import Array
@@ -14,6 +14,7 @@ from natimg._restoration.measurement import Mapped
 # Near a saturated value: how fast doubt rises with the share of its light that may be a lamp's,
 # the width in which misses are averaged, and the multiple of them that is allowed.
 _SUSPICION, _MISS_BLUR, _ALLOWANCE = 30, 2, 2
+_NEAR_SIDE, _NEAR_ERROR = 15, 0.017  # pixels; of the range
 
 
 class Blurred(Mapped):
@@ -81,6 +82,9 @@ class Saturated(Blurred):
     def __init__(self, is_saturated: Array, image: Array, kernel: Array, sigma: Array) -> None:
         super().__init__(image, kernel, sigma)
         self._is_saturated = is_saturated
+        # JPEG's errors are largest in the blocks that hold a lamp's edge.
+        is_near = maximum_filter(is_saturated, _NEAR_SIDE, axes=(0, 1))
+        self._deviations = np.maximum(self._deviations, is_near * (_NEAR_ERROR * np.ptp(image)))
         # For each sharp pixel, the share of its light that falls on saturated values.
         self._overlap = self._backward(is_saturated.astype(image.dtype))
         from_lamps = self._forward((self._overlap > 0.5).astype(image.dtype))

@@ -67,7 +67,7 @@ def _gray(pixels: Array, bands: Bands) -> Array:
 def _check_no_background(weights: Array) -> None:
     """A blur's tails keep falling with distance, but a camera's black level stays level."""
     edges = np.concatenate([weights[[0, -1]].ravel(), weights[:, [0, -1]].ravel()])
-    if edges.min() == weights.max() > weights.min():
+    if weights.max() - edges.min() < _HARMLESS_SHARE * np.ptp(weights):
         raise ValueError("the kernel is dark on light: invert it, so that black is zero")
     sides = [side for side in weights.shape if side > 1]
     if weights.size < _FEWEST_TO_JUDGE or min(sides) < _LEAST_SIDE_TO_JUDGE:

@@ -33,6 +33,7 @@ class Noise:
     pattern: Array = field(default_factory=lambda: np.ones((1, 1, 1)))
     mixing: Array = field(default_factory=lambda: np.eye(1))
     spectra: Array = field(default_factory=lambda: np.ones((1, N_RINGS)))
+    is_estimated: bool = False
 
     def __str__(self) -> str:
         deviations = self.deviations(len(self.mixing) * self.pattern.shape[2])

@@ -58,7 +58,8 @@ def estimated_noise(
     else:  # the estimate is kept for the dark places, where an error matters most
         rise = features.median - features.dark
         sigma *= np.sqrt(max(1 - slope * rise, 0) + (gain / sigma) * (rise / sigma))
-    return Noise(sigma, gain, features.median, mixing=mixing, spectra=np.sqrt(powers / variance))
+    spectra = np.sqrt(powers / variance)
+    return Noise(sigma, gain, features.median, mixing=mixing, spectra=spectra, is_estimated=True)
 
 
 def network_inputs(features: Features, kind: NoiseKind) -> Array:

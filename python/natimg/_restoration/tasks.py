@@ -71,10 +71,14 @@ class Deblurring(Task):
     def restored(self, image: np.ma.MaskedArray, noise: Noise, solve: Solve) -> planes.Parts:
         values, bounds = _prepared(image, noise)
         unit = planes.half_range(values)
-        sigma, is_saturated = noise.as_white(values) / unit, saturated(values, bounds)
+        sigma, is_saturated = noise.as_white(values), saturated(values, bounds)
+        if noise.is_estimated and image.dtype.kind != "f":
+            # Fine JPEG errs by about a level in detail, which the smooth places do not show. Too
+            # low a sigma rings, and too high a one costs little.
+            sigma = np.maximum(sigma, 1)
         blurred = partial(Saturated, is_saturated) if is_saturated.any() else Blurred
         return planes.restored_strips(
-            values, unit, lambda picture: solve(blurred(picture, self.kernel, sigma))
+            values, unit, lambda picture: solve(blurred(picture, self.kernel, sigma / unit))
         )
 
 
