@@ -14,7 +14,7 @@ Phi = Literal["threshold", "root", "log", "spline", "scaled threshold"]
 # In the order of natcore_phi, with the coefficients that each unit has. A spline has any number.
 PHI_WIDTHS = {"threshold": 1, "root": 0, "log": 1, "spline": None, "scaled threshold": 2}
 PHI_NAMES = tuple(PHI_WIDTHS)
-MAX_KNOTS = 32
+MAX_KNOTS = 128
 MAX_LAYERS = 64
 MAX_ARRAYS = 6
 MAX_SETTINGS = 8
@@ -58,8 +58,11 @@ class Term:
     "scaled threshold" ``a * softplus(4 * (t + b)) / 4``         b, a
     "root"             ``-exp(t / 2)``                           none
     "log"              ``-a * t``                                a
-    "spline"           cubic spline, knots `knot_spacing` apart  up to 32 slopes
+    "spline"           cubic spline, knots `knot_spacing` apart  1 to 128 slopes
     ================== ========================================= ===============
+
+    A spline is zero at `first_knot`, has its other knots above that, and is straight beyond both
+    ends. The time that it takes grows with the number of slopes.
 
     Examples
     --------
@@ -72,6 +75,7 @@ class Term:
     coefficients: Array
     _: KW_ONLY
     knot_spacing: float = 1.0
+    first_knot: float = 0.0
 
     def __post_init__(self) -> None:
         if self.phi not in PHI_NAMES:
@@ -81,6 +85,10 @@ class Term:
         fewest = int(self.phi == "spline")
         if not fewest <= coefficients.shape[1] <= MAX_KNOTS or not self.knot_spacing > 0:
             raise ValueError(f"a spline has 1 to {MAX_KNOTS} slopes and a positive knot_spacing")
+        if not np.isfinite(self.first_knot) or (self.first_knot and self.phi != "spline"):
+            raise ValueError(
+                f"first_knot must be finite, and 0 unless phi is 'spline'; got {self.first_knot}"
+            )
         object.__setattr__(self, COEFFICIENTS, coefficients)
 
 
@@ -284,13 +292,13 @@ class Stack:
 
     def to_bytes(self) -> bytes:
         """The form that ``natcore_stack_view`` reads in C."""
-        start = exported_start(2, len(self.layers), self) + struct.pack("<d", self.constant)
+        start = exported_start(3, len(self.layers), self) + struct.pack("<d", self.constant)
         headers = map(_exported_header, self.layers)
         return b"".join([start, *headers, *map(little_endian, self._arrays())])
 
 
 def exported_start(version: int, count: int, stack: Stack) -> bytes:
-    """The first bytes of either version of an exported file. Minor version 1 adds the taper."""
+    """The first bytes of an exported file. Minor version 1 adds the taper."""
     is_double = stack.dtype == np.float64
     minor_version = 1 if stack.layers[0].settings.get("taper_contrast") else 0
     return struct.pack("<8s4i", b"NATCORE", version, is_double, count, minor_version)
@@ -303,10 +311,10 @@ def _exported_header(layer: Layer) -> bytes:
             shapes[index] = np.atleast_2d(array).shape
     settings = np.zeros(MAX_SETTINGS)
     settings[: len(layer.settings)] = list(layer.settings.values())
-    term_fields, knot_spacing = (False, 0, 0), 1.0
+    term_fields, knots = (False, 0, 0), (1.0, 0.0)
     if layer.term is not None:
         term_fields = True, PHI_NAMES.index(layer.term.phi), layer.term.coefficients.shape[1]
-        knot_spacing = layer.term.knot_spacing
+        knots = layer.term.knot_spacing, layer.term.first_knot
     return b"".join(
         [
             struct.pack(f"{NAME_SIZE}s{NAME_SIZE}s", layer.kind.encode(), layer.name.encode()),
@@ -314,6 +322,6 @@ def _exported_header(layer: Layer) -> bytes:
             struct.pack("<3i", *term_fields),
             little_endian(shapes),
             little_endian(settings),
-            struct.pack("<d", knot_spacing),
+            struct.pack("<2d", *knots),
         ]
     )

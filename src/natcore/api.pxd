@@ -87,7 +87,7 @@ cdef extern from "natcore.h" nogil:
         int is_present, n_coefficients
         natcore_phi phi
         const void *coefficients
-        double knot_spacing
+        double knot_spacing, first_knot
 
     ctypedef struct natcore_stack_layer:
         char kind[NATCORE_NAME_SIZE]

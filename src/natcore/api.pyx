@@ -127,6 +127,7 @@ cdef int view_layer(layer, dtype, natcore_stack_layer *view) except -1:
         view.term.coefficients = coefficients.values
         view.term.n_coefficients = coefficients.n_columns
         view.term.knot_spacing = layer.term.knot_spacing
+        view.term.first_knot = layer.term.first_knot
     return 0
 
 

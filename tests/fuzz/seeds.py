@@ -24,7 +24,8 @@ def small_stack(dtype=np.float64):
     for kind, (phi, width) in zip(KINDS.values(), cycle(PHI_WIDTHS.items())):
         layer = kind.start(x, 5, rng)
         coefficients = rng.random((layer.n_outputs, 3 if width is None else width), dtype)
-        term = natcore.Term(phi, coefficients, knot_spacing=0.7)
+        first_knot = -0.4 if phi == "spline" else 0.0
+        term = natcore.Term(phi, coefficients, knot_spacing=0.7, first_knot=first_knot)
         layers.append(replace(layer, name=kind.name, term=term))
         x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
     return natcore.Stack(layers, constant=-1.5)

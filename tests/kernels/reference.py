@@ -34,6 +34,7 @@ def phi(block, t, order=0):
         scale = 1 if block.phi == "threshold" else c[:, 1]
         return scale * [np.logaddexp(0, z) / 4, expit(z), 4 * expit(z) * expit(-z)][order]
     assert block.phi == "spline", f"the reference has no {block.phi!r}"
+    t = t - getattr(block, "first_knot", 0)  # a Block has none
     margin = 40  # of knots at each end, past which the curve is straight
     slopes = np.pad(c, ((0, 0), (margin, margin)), mode="edge")
     knots = (np.arange(slopes.shape[1] + 3) - margin - 1) * block.knot_spacing

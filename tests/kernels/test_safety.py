@@ -36,7 +36,7 @@ def gradient():
         (lambda: natcore.Gain(np.ones((2, 3)), np.ones((3, 3))), "diagonal"),
         (lambda: natcore.Block(np.ones((0, 3)), None, "root", np.ones((0, 0))), "sides"),
         (lambda: natcore.Block(np.ones((2, 3)), None, "log", np.ones((3, 1))), "coefficients"),
-        (lambda: natcore.Block(np.ones((2, 3)), None, "spline", np.ones((2, 33))), "32"),
+        (lambda: natcore.Block(np.ones((2, 3)), None, "spline", np.ones((2, 129))), "128"),
         (lambda: natcore.nce(BLOCK, X, NOISE, 5, index=[1000]), "outside"),
         (lambda: natcore.nce(BLOCK, X, NOISE, 5, index=[-1]), "outside"),
         (lambda: natcore.nce(BLOCK, X[:0], NOISE, 5), "no samples"),

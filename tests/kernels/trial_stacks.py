@@ -17,6 +17,7 @@ N_HIDDEN = 4
 N_START_SAMPLES = 300
 N_SLOPES = 5
 KNOT_SPACING = 0.7
+FIRST_KNOT = -1.1
 PERTURBATION = 0.2
 
 
@@ -67,7 +68,8 @@ def perturbed(layer, rng):
 def random_term(phi, n_units, rng):
     width = N_SLOPES if PHI_WIDTHS[phi] is None else PHI_WIDTHS[phi]
     coefficients = rng.normal(-0.2, 0.3, (n_units, width))
-    return natcore.Term(phi, coefficients, knot_spacing=KNOT_SPACING)
+    first_knot = FIRST_KNOT if phi == "spline" else 0.0
+    return natcore.Term(phi, coefficients, knot_spacing=KNOT_SPACING, first_knot=first_knot)
 
 
 def random_stack(starts, sizes=SIZES, phis=None, n_inputs=N_INPUTS):

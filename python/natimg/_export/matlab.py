@@ -71,6 +71,7 @@ def _of_stack(stack: natcore.Stack) -> dict[str, Any]:
         members = {"kind": layer.kind, **layer.parameters, **layer.fixed, **layer.settings}
         if layer.term is not None:
             members |= {"phi": layer.term.phi, "knot_spacing": layer.term.knot_spacing}
+            members["first_knot"] = layer.term.first_knot
         if below is not None and below.kind == Window.name:
             members |= _as_convolution(layer.learned["weights"], int(below.settings["side"]))
         variables |= {f"{name}_{key}": own for key, own in members.items() if own is not None}

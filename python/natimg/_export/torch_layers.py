@@ -45,6 +45,7 @@ class TorchLayer(nn.Module):
         self.settings = {name: float(value) for name, value in layer.settings.items()}
         self.phi = None if layer.term is None else layer.term.phi
         self.knot_spacing = 1.0 if layer.term is None else float(layer.term.knot_spacing)
+        self.first_knot = 0.0 if layer.term is None else float(layer.term.first_knot)
         for key, array in layer.parameters.items():
             self.register_parameter(key, nn.Parameter(torch.tensor(array)))
         for key, fixed in layer.fixed.items():
@@ -136,6 +137,7 @@ def _threshold(layer: TorchLayer, t: Tensor) -> Tensor:
 
 def _spline(layer: TorchLayer, t: Tensor) -> Tensor:
     slopes, spacing = layer.coefficients, layer.knot_spacing
+    t = t - layer.first_knot
     value = slopes[:, 0] * t
     for knot in range(1, slopes.shape[1]):
         past = t / spacing - knot

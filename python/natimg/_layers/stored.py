@@ -37,8 +37,15 @@ def _outline(layer: natcore.Layer) -> dict[str, Any]:
         "learned": list(layer.learned),
         "fixed": {key: array is not None for key, array in layer.fixed.items()},
         "settings": settings,
-        "term": None if term is None else {"phi": term.phi, "knot_spacing": term.knot_spacing},
+        "term": None if term is None else _outline_of_term(term),
     }
+
+
+def _outline_of_term(term: natcore.Term) -> dict[str, Any]:
+    outline = {"phi": term.phi, "knot_spacing": term.knot_spacing}
+    if term.first_knot:
+        outline["first_knot"] = float(term.first_knot)
+    return outline
 
 
 def stack_from_arrays(arrays: Mapping[str, Array]) -> natcore.Stack:
@@ -56,7 +63,8 @@ def _layer(outline: dict[str, Any], arrays: Mapping[str, Array], position: int) 
     term = None
     if outline["term"] is not None:
         phi, spacing = outline["term"]["phi"], outline["term"]["knot_spacing"]
-        term = natcore.Term(phi, array("coefficients"), knot_spacing=spacing)
+        first_knot = outline["term"].get("first_knot", 0.0)
+        term = natcore.Term(phi, array("coefficients"), knot_spacing=spacing, first_knot=first_knot)
     return natcore.Layer(
         outline["kind"],
         outline["n_inputs"],

@@ -461,7 +461,7 @@ def _state_of(stack: natcore.Stack) -> list[Any]:
         state += [layer.kind, layer.name, dict(layer.settings)]
         state += [*layer.parameters.values(), *layer.fixed.values()]
         if layer.term is not None:
-            state += [layer.term.phi, layer.term.knot_spacing]
+            state += [layer.term.phi, layer.term.knot_spacing, layer.term.first_knot]
     return state
 
 

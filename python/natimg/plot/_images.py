@@ -108,7 +108,7 @@ def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
     for number, ax in enumerate(others, start=2):
         term = layer_named(energy, f"y{number}").term
         assert term is not None
-        t = np.linspace(0, _reach(term), 120)
+        t = np.linspace(term.first_knot, _reach(term), 120)
         values = curves(term, t)
         chart(ax, xlabel=f"output y{number}", ylabel="term in log p (nats)")
         ax.plot(t, values.T, color=BLUE, alpha=0.2, linewidth=0.7)
@@ -120,7 +120,7 @@ def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
 def _reach(term: natcore.Term) -> float:
     """An output up to which the curves show their shape."""
     if term.phi == "spline":
-        return term.knot_spacing * term.coefficients.shape[1]
+        return term.first_knot + term.knot_spacing * term.coefficients.shape[1]
     if term.phi.endswith("threshold"):
         high_threshold = -np.quantile(term.coefficients[:, 0], 0.1)
         return 2 + max(float(high_threshold), 0)

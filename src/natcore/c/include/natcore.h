@@ -79,13 +79,13 @@ int natcore_gabor_grid(const natcore_network *network, natcore_layer layer,
 
 /* ---- Densities ---- */
 
-#define NATCORE_MAX_KNOTS 32
+#define NATCORE_MAX_KNOTS 128
 
 typedef enum {
     NATCORE_THRESHOLD,       /* softplus(4 (t + b)) / 4; one coefficient b a unit */
     NATCORE_ROOT,            /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
     NATCORE_LOG,             /* -a t; one coefficient a */
-    NATCORE_SPLINE,          /* cubic spline through 0; its coefficients are slopes between knots */
+    NATCORE_SPLINE,          /* cubic spline; its coefficients are the slopes between knots */
     NATCORE_SCALED_THRESHOLD /* a softplus(4 (t + b)) / 4; coefficients b and a */
 } natcore_phi;
 
@@ -201,12 +201,13 @@ typedef struct {
     int n_rows, n_columns;
 } natcore_array;
 
-/* A layer's share of log p: the sum of phi over its outputs. */
+/* A layer's share of log p: the sum of phi over its outputs. A spline is zero at first_knot, has
+ * its other knots knot_spacing apart above that, and is straight beyond both ends. */
 typedef struct {
     int is_present, n_coefficients;
     natcore_phi phi;
     const void *coefficients; /* [n_outputs][n_coefficients] */
-    double knot_spacing;
+    double knot_spacing, first_knot;
 } natcore_term;
 
 /* kind       output                    learned arrays  fixed arrays              settings

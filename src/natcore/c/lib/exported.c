@@ -1,10 +1,10 @@
-/* Reads exported models. Network.to_bytes writes version 1, and Stack.to_bytes version 2. */
+/* Reads exported models. Network.to_bytes writes version 1, and Stack.to_bytes version 3. */
 #include <string.h>
 
 #include "natcore.h"
 #include "shorthands.h"
 
-enum { MAX_SIZE = 1 << 20, NETWORK_VERSION = 1, STACK_VERSION = 2 };
+enum { MAX_SIZE = 1 << 20, NETWORK_VERSION = 1, FIRST_KNOT_VERSION = 3, NEWEST_VERSION = 3 };
 
 typedef struct {
     int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean;
@@ -12,7 +12,7 @@ typedef struct {
     double radius;
 } gain_header;
 
-/* Both versions start so. The count is of pools in a network, and of layers in a stack. */
+/* All versions start so. The count is of pools in a network, and of layers in a stack. */
 typedef struct {
     char magic[8];
     int32_t version, dtype, count;
@@ -26,6 +26,7 @@ typedef struct {
     int32_t shapes[NATCORE_MAX_ARRAYS][2];
     double settings[NATCORE_MAX_SETTINGS];
     double knot_spacing;
+    double first_knot; /* from version 3 */
 } layer_header;
 
 typedef struct {
@@ -93,16 +94,17 @@ int natcore_network_view(const void *bytes, size_t size, natcore_network *networ
 }
 
 /* A layer with the sizes of its arrays, but not yet their values. */
-static natcore_stack_layer next_layer(cursor *at) {
-    layer_header h;
-    read_next(at, &h, sizeof h);
+static natcore_stack_layer next_layer(cursor *at, int version) {
+    layer_header h = {0};
+    read_next(at, &h, version < FIRST_KNOT_VERSION ? offsetof(layer_header, first_knot) : sizeof h);
     natcore_stack_layer layer = {.n_inputs = h.n_inputs,
                                  .n_outputs = h.n_outputs,
                                  .n_learned = h.n_learned,
                                  .term = {.is_present = h.has_term,
                                           .phi = h.phi,
                                           .n_coefficients = h.n_coefficients,
-                                          .knot_spacing = h.knot_spacing}};
+                                          .knot_spacing = h.knot_spacing,
+                                          .first_knot = h.first_knot}};
     memcpy(layer.kind, h.kind, NATCORE_NAME_SIZE - 1);
     memcpy(layer.name, h.name, NATCORE_NAME_SIZE - 1);
     memcpy(layer.settings, h.settings, sizeof h.settings);
@@ -136,13 +138,13 @@ int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack) {
     file_header header;
     cursor at = open_file(bytes, size, &header);
     if (header.version == NETWORK_VERSION) return view_network_as_stack(bytes, size, stack);
-    if (header.version != STACK_VERSION || header.count < 1 || header.count > NATCORE_MAX_LAYERS)
-        return NATCORE_INVALID;
+    if (header.version < 1 || header.version > NEWEST_VERSION) return NATCORE_INVALID;
+    if (header.count < 1 || header.count > NATCORE_MAX_LAYERS) return NATCORE_INVALID;
     stack->dtype = header.dtype;
     stack->n_layers = header.count;
     stack->n_fixed = 0;
     read_next(&at, &stack->constant, sizeof stack->constant);
-    for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(&at);
+    for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(&at, header.version);
     for (int i = 0; i < stack->n_layers; i++) point_to_values(&at, &stack->layers[i]);
     if (at.broken || at.left) return NATCORE_INVALID;
     return check_layers(stack);

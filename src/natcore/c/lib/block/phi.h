@@ -24,7 +24,8 @@ static int is_sound_term(const natcore_term *term) {
         case NATCORE_SCALED_THRESHOLD:
             return n == 2;
         case NATCORE_SPLINE:
-            return n >= 1 && n <= NATCORE_MAX_KNOTS && term->knot_spacing > 0;
+            return n >= 1 && n <= NATCORE_MAX_KNOTS && term->knot_spacing > 0 &&
+                   __builtin_isfinite(term->first_knot);
     }
     return 0;
 }
@@ -64,7 +65,7 @@ INLINE curve rounded_ramp(vec s) {
 INLINE curve spline_at(const natcore_term *term, const real *slopes, vec t) {
     const real spacing = term->knot_spacing;
     const real density = 1 / spacing;
-    vec s = t * density;
+    vec s = (t - (real)term->first_knot) * density;
     curve sum = {.value = slopes[0] * s, .first = splat(slopes[0])};
     for (int k = 1; k < term->n_coefficients; k++) {
         const real bend = slopes[k] - slopes[k - 1];
@@ -117,8 +118,9 @@ INLINE void pull_coefficients(const natcore_term *term, int unit, vec t, curve a
     const real spacing = term->knot_spacing;
     const real density = 1 / spacing;
     const int n_slopes = term->n_coefficients;
-    vec s = t * density;
-    vec previous = pull.value * t + pull.first;
+    const vec from_first_knot = t - (real)term->first_knot;
+    vec s = from_first_knot * density;
+    vec previous = pull.value * from_first_knot + pull.first;
     for (int k = 1; k < n_slopes; k++) {
         s -= 1;
         curve ramp = rounded_ramp(s);
