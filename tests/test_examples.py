@@ -1,4 +1,3 @@
-import importlib
 import io
 import os
 import re
@@ -7,7 +6,6 @@ import struct
 import subprocess
 import sys
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +17,12 @@ from PIL import Image
 import natcore
 import natimg
 import stored_a1db050 as stored
-from fuzz.seeds import small_network, small_stack
+from fuzz.seeds import EARLIER_EXPORTS, small_stack
+from release.models import EXPORTED
+from release.records import STORED, recorded
 
 ROOT = Path(__file__).parents[1]
 CONSUMERS = ROOT / "tests/consumers"
-NATCORE_INVALID = -2
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -158,6 +157,27 @@ def test_c_reads_the_exports_of_a1db050(c_project):
         assert_allclose(np.loadtxt(printed.splitlines()), recorded[f"{name}/transform"], atol=2e-3)
 
 
+def recorded_samples(count):
+    """Those for which stored/release/c-program.json.gz has each layer's outputs."""
+    state, values = 1, []
+    for _ in range(count):
+        state = (state * 1664525 + 1013904223) % 2**32
+        values.append(state / 2**32)
+    return np.array(values)
+
+
+@pytest.mark.parametrize("name", EXPORTED)
+def test_c_reads_every_layer_of_version_1(c_project, name):
+    model, expected = natimg.load(STORED / f"{name}.npz"), recorded("c-program")[name]
+    samples = recorded_samples(70 * model.n_features_in_)
+    samples.astype(model.weights1_.dtype).tofile(c_project / "samples")
+    printed = run(c_project, "build/exported", "layers", STORED / f"{name}.network", "samples")
+    found = dict(line.split(":") for line in printed.splitlines())
+    assert found.keys() == expected.keys() & {"y1", "y2", "drive3", "y3"}
+    for layer, numbers in found.items():
+        assert_allclose(np.array(numbers.split(), float), expected[layer], 1e-4, 1e-4)
+
+
 @pytest.mark.parametrize("name", ["three-layer", "two-layer", "deep"])
 def test_c_tapers_faint_patches(c_project, name):
     model = natimg.load(stored.FOLDER / f"{name}.npz")
@@ -170,10 +190,20 @@ def test_c_tapers_faint_patches(c_project, name):
 
 
 def test_c_refuses_damaged_files_or_runs_them_safely(c_project):
-    network = small_network()
-    for each in (network, replace(network, layer3=None), small_stack(), small_stack(np.float32)):
-        (c_project / "model").write_bytes(each.to_bytes())
+    newest = [small_stack(dtype).to_bytes() for dtype in (np.float32, np.float64)]
+    for content in [*newest, *(path.read_bytes() for path in EARLIER_EXPORTS)]:
+        (c_project / "model").write_bytes(content)
         run(c_project, c_project / "build/exported", "damage", "model")
+
+
+def test_c_refuses_a_later_version(c_project):
+    content = bytearray(small_stack(np.float32).to_bytes())
+    content[8] += 1
+    (c_project / "model").write_bytes(content)
+    refused = subprocess.run(
+        ["build/exported", "show", "model"], cwd=c_project, capture_output=True
+    )
+    assert refused.returncode == 1 and b"refused" in refused.stderr
 
 
 def test_c_refuses_a_network_that_has_no_inputs(c_project):
@@ -209,82 +239,10 @@ def test_embedding_in_cython(model, model_file, unseen, tmp_path):
     np.save(tmp_path / "build/x.npy", x)
     script = f"""import natimg, numpy as np, strongest
 model, x = natimg.load({str(model_file)!r}), np.load("x.npy")
-np.save("y.npy", strongest.strongest_pools(model.to_network(), x))
+np.save("y.npy", strongest.strongest_pools(model.to_stack(), x))
+assert (strongest.strongest_pools(model.to_network(), x) == np.load("y.npy")).all()
 print(strongest.least_likely(model.to_stack(), x))"""
     printed = run(tmp_path / "build", sys.executable, "-c", script)
     y2 = natcore.forward(model.to_network(), x, "y2")
     assert_array_equal(np.load(tmp_path / "build/y.npy"), y2.argmax(axis=1))
     assert int(printed) == natcore.log_density(model.to_stack(), x).argmin()
-
-
-@pytest.fixture(scope="module")
-def shorthands(tmp_path_factory):
-    """consumers/shorthands.pyx, built as the Cython example is."""
-    folder = tmp_path_factory.mktemp("shorthands")
-    recipe = (ROOT / "examples/embed_cython/meson.build").read_text()
-    (folder / "meson.build").write_text(recipe.replace("strongest", "shorthands"))
-    shutil.copy(CONSUMERS / "shorthands.pyx", folder)
-    run(folder, "meson", "setup", "build", "--buildtype=plain")
-    run(folder, "meson", "compile", "-C", "build")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder / "build")
-        return importlib.import_module("shorthands")
-
-
-def assert_fills(function, arguments, *expected):
-    """The function takes an array for each expected result, after its other arguments."""
-    results = [np.full(np.shape(each), np.nan) for each in expected]
-    assert function(*arguments, *results) == 0
-    for result, each in zip(results, expected):
-        assert_array_equal(result, each)
-
-
-def test_the_shorthands_on_a_network(shorthands, rng):
-    network, x = small_network(), rng.random((70, 9))
-    axis = np.array([0.5, 2])
-    grid = dict.fromkeys(["rows", "columns", "orientations", "phases"], axis)
-    y1 = natcore.gain_control(network.layer1, x)
-    assert_fills(shorthands.gain_control, [network.layer1, x], y1)
-    for code, name in enumerate(["y1", "y2", "drive3", "y3"]):
-        assert_fills(shorthands.forward, [network, code, x], natcore.forward(network, x, name))
-        tuning = natcore.gabor_grid(network, (3, 3), frequency=0.2, sigma=1.5, layer=name, **grid)
-        assert_fills(shorthands.gabor_grid, [network, code, 3, 0.2, 1.5, axis], tuning)
-    for refused, code in [(network, 4), (network, -1), (replace(network, layer3=None), 3)]:
-        assert shorthands.forward(refused, code, x, np.empty_like(x)) == NATCORE_INVALID
-
-
-def test_the_shorthands_taper_faint_patches(shorthands, rng):
-    plain, x = small_network(), rng.random((70, 9))
-    network = replace(plain, layer1=replace(plain.layer1, taper_contrast=2))
-    faint = natcore.forward(network, x, "y2")
-    assert faint.max() < 0.01 * natcore.forward(plain, x, "y2").max()
-    assert_fills(shorthands.forward, [network, 1, x], faint)
-
-
-@pytest.mark.parametrize("has_pooling", [True, False])
-def test_the_shorthands_on_a_block(shorthands, has_pooling, rng):
-    pooling, n_units = (rng.random((4, 6)), 4) if has_pooling else (None, 6)
-    slopes = rng.normal(size=(n_units, 3))
-    block = natcore.Block(rng.normal(size=(6, 9)), pooling, "spline", slopes, -1, knot_spacing=0.7)
-    x, noise = rng.normal(size=(2, 70, 9))
-    pull = rng.normal(size=(70, n_units))
-    evaluated = natcore.activations(block, x), *natcore.score(block, x, pull)
-    assert_fills(shorthands.evaluate, [block, x, pull], *evaluated)
-    sums = np.zeros_like(x)
-    assert shorthands.image_score(block, x, 3, sums) == 0
-    assert_array_equal(sums, natcore.image_score(block, x))
-
-    result, gradient = np.empty(3), np.empty(block.size)
-    loss = natcore.nce(block, x, natcore.Noise(), noise_samples=noise)
-    assert shorthands.nce(block, x, noise, result, gradient) == 0
-    assert (result[0], result[1:].mean()) == (loss.value, loss.error)
-    assert_array_equal(gradient, loss.gradient)
-
-    for code, form in enumerate(["euclidean", "spherical", "denoising"]):
-        sigma, draws = 0.3, natcore.Noise(seed=7, first=100)
-        arguments = [block, x, code, sigma, draws.seed, draws.first]
-        if has_pooling:
-            loss = natcore.score_matching(block, x, form, sigma=sigma, noise=draws)
-            assert_fills(shorthands.score_matching, arguments, [loss.value], loss.gradient)
-        else:
-            assert shorthands.score_matching(*arguments, result, gradient) == NATCORE_INVALID

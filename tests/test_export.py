@@ -72,7 +72,7 @@ def test_matlab_gets_a_prior_as_convolutions(command, tmp_path):
 
 def test_the_network_file(command, model, model_file, tmp_path):
     command(f"export {model_file} --out m.natcore")
-    assert (tmp_path / "m.natcore").read_bytes() == model.to_network().to_bytes()
+    assert (tmp_path / "m.natcore").read_bytes() == model.to_stack().to_bytes()
     command("export deep-denoiser --color --out m.natcore")
     stack = natimg.pretrained("deep-denoiser").color_stack_
     assert (tmp_path / "m.natcore").read_bytes() == stack.to_bytes()

@@ -45,7 +45,3 @@ def test_flags_stay_and_new_ones_are_optional(command):
         for part in ("count", "default") if is_widened else ("count", "default", "number"):
             assert now[part] == was[part], name
     assert not any(added["required"] for added in new.values())
-
-
-def test_compiled_cython_modules_find_their_functions():
-    assert RECORDED["cython"].items() <= signatures.cython_functions().items()

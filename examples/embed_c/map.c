@@ -1,6 +1,6 @@
 /* map MODEL SIDE PICTURE UNIT > map.pgm: draw one top-layer unit's responses over a picture.
  * MODEL comes from model.export(), and has patches of SIDE x SIDE. PICTURE is a binary PGM of
- * 8 bits, or for a colour model a PPM, with no comments. The strongest response is drawn white. */
+ * 8 bits, or for a color model a PPM, with no comments. The strongest response is drawn white. */
 #include "common.h"
 
 enum { WHITE = 255 };

@@ -4,24 +4,29 @@
 from cython.parallel cimport prange
 
 cimport natcore.api as natcore_api
-from natcore.api cimport (
-    ALL_THREADS, NATCORE_FLOAT32, NATCORE_Y2, SERIAL, natcore_network, natcore_stack,
-)
+from natcore.api cimport ALL_THREADS, NATCORE_FLOAT32, SERIAL, natcore_stack
 
 import numpy as np
 
 
-def strongest_pools(network, const float[:, ::1] patches):
-    """The most active second-layer unit for each row. `network` is from ``model.to_network()``."""
-    cdef natcore_network view = natcore_api.view_network(network)
-    if view.layer1.dtype != NATCORE_FLOAT32 or patches.shape[1] != view.layer1.n_inputs:
-        raise ValueError(f"expected a float32 network and rows of {view.layer1.n_inputs} pixels")
+cdef check_patches(const natcore_stack *view, const float[:, ::1] patches):
+    """The kernels trust the sizes that they are given."""
+    if view.dtype != NATCORE_FLOAT32 or patches.shape[1] != view.layers[0].n_inputs:
+        raise ValueError(f"expected a float32 stack and rows of {view.layers[0].n_inputs} pixels")
+
+
+def strongest_pools(stack, const float[:, ::1] patches):
+    """The most active second-layer unit for each row. `stack` is from ``model.to_stack()``."""
+    cdef natcore_stack view
+    natcore_api.view_stack(stack, &view)
+    check_patches(&view, patches)
+    view.n_layers = stack.position("y2") + 1
     cdef Py_ssize_t start, n = patches.shape[0]
-    cdef float[:, ::1] y2 = np.empty((n, view.n_pools), np.float32)
+    cdef float[:, ::1] y2 = np.empty((n, view.layers[view.n_layers - 1].n_outputs), np.float32)
     cdef int failures = 0
     for start in prange(0, n, 256, nogil=True):
-        failures += natcore_api.forward(
-            &view, NATCORE_Y2, &patches[start, 0], min(256, n - start), &y2[start, 0], SERIAL
+        failures += natcore_api.stack_evaluate(
+            &view, &patches[start, 0], min(256, n - start), NULL, &y2[start, 0], NULL, NULL, SERIAL
         ) != 0
     if failures:
         raise MemoryError
@@ -32,8 +37,7 @@ def least_likely(stack, const float[:, ::1] patches):
     """The row that any model finds least likely. `stack` is from ``model.to_stack()``."""
     cdef natcore_stack view
     natcore_api.view_stack(stack, &view)
-    if view.dtype != NATCORE_FLOAT32 or patches.shape[1] != view.layers[0].n_inputs:
-        raise ValueError(f"expected a float32 stack and rows of {view.layers[0].n_inputs} pixels")
+    check_patches(&view, patches)
     cdef Py_ssize_t n = patches.shape[0]
     cdef float[::1] log_p = np.empty(n, np.float32)
     cdef int status

@@ -17,7 +17,7 @@ The examples in natcore's docstrings all go on from these lines:
 
 from pathlib import Path
 
-from natcore import _binding  # noqa: F401  (it must come before the kernels)
+from natcore import _affinity  # noqa: F401  (it must come before the kernels)
 from natcore._bfloat16 import Bfloat16
 from natcore._kernels import (
     activations,

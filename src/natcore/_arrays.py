@@ -32,7 +32,3 @@ def checked(name: str, array: ArrayLike, dtype: DTypeLike, *shape: int | None) -
         wanted = ", ".join("any" if n is None else str(n) for n in shape)
         raise ValueError(f"{name} must have shape ({wanted}), got {array.shape}")
     return array.view()
-
-
-def little_endian(array: Array) -> bytes:
-    return array.astype(array.dtype.newbyteorder("<")).tobytes()

@@ -15,8 +15,7 @@ import numpy as np
 
 from natcore._arrays import MAX_SIZE, checked, float_type
 from natcore._bfloat16 import Bfloat16
-from natcore._stack import Stack
-from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise
+from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise, as_stack
 from natcore._threads import requested
 
 FORMS = ("euclidean", "spherical", "denoising")
@@ -67,27 +66,20 @@ cdef gradient_array(stack, gradient):
     return writable("gradient", gradient, stack.dtype, (stack.size,))
 
 
-cdef as_stack(model, shorthand, natcore_stack *view):
-    """`model` as a Stack of vectors, which `view` is pointed at."""
-    if isinstance(model, shorthand):
-        model = model._stack
-    elif not isinstance(model, Stack):
-        raise TypeError(
-            f"expected a natcore.{shorthand.__name__} or Stack, got {type(model).__name__}"
-        )
-    elif any(layer.kind == "window" for layer in model.layers):
+cdef view_for_vectors(model, short_form, natcore_stack *view):
+    """Point `view` at a model whose samples are vectors, and return its Stack."""
+    stack = as_stack(model, short_form)
+    if any(layer.kind == "window" for layer in stack.layers):
         raise ValueError("a stack with windows takes whole images: see evaluate_images")
-    api.view_stack(model, view)
-    return model
+    api.view_stack(stack, view)
+    return stack
 
 
-cdef as_stack_up_to(network, layer, natcore_stack *view):
+cdef view_up_to(model, layer, natcore_stack *view):
     """The same, with `view` stopping at the layer that has this name."""
-    if isinstance(network, Network):
-        layer = "y3" if layer is None else layer
-        if network.layer3 is None and layer in ("drive3", "y3"):
-            raise ValueError("this network has no third layer")
-    stack = as_stack(network, Network, view)
+    if isinstance(model, Network) and model.layer3 is None and layer in (None, "drive3", "y3"):
+        raise ValueError("this network has no third layer")
+    stack = view_for_vectors(model, Network, view)
     if layer is not None:
         view.n_layers = stack.position(layer) + 1
     return stack
@@ -170,7 +162,7 @@ def gain_control(gain, x):
     True
     """
     cdef natcore_stack view
-    stack = as_stack(gain, Gain, &view)
+    stack = view_for_vectors(gain, Gain, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
@@ -185,7 +177,7 @@ def forward(network, x, layer=None):
     True
     """
     cdef natcore_stack view
-    stack = as_stack_up_to(network, layer, &view)
+    stack = view_up_to(network, layer, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
@@ -205,7 +197,7 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
     (1, 2, 3, 1, 4)
     """
     cdef natcore_stack view
-    stack = as_stack_up_to(network, layer, &view)
+    stack = view_up_to(network, layer, &view)
     height, width = shape
     if height < 1 or height * width != stack.n_inputs:
         raise ValueError(f"shape must have {stack.n_inputs} pixels, got {shape}")
@@ -240,7 +232,7 @@ def activations(block, x):
     (100, 4)
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
 
@@ -253,7 +245,7 @@ def log_density(block, x):
     True
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
 
 
@@ -270,7 +262,7 @@ def score(block, x, pull=None):
     ((100,), (100, 9))
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     results = evaluate(&view, stack.dtype, x, pull, ["log_p", "score"])
     return results["log_p"], results["score"]
 
@@ -318,7 +310,7 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     True
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     cdef Samples given, positive = Samples("data", data, index, stack.dtype, stack.n_inputs)
     cdef natcore_samples negative = natcore_samples(NULL, NULL, 0, 0)
     if (n_noise is None) == (noise_samples is None):
@@ -370,7 +362,7 @@ def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None,
     True
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
     cdef natcore_jitter jitter = view_jitter(noise, sigma, n_draws, bfloat16, thinning)
     gradient = gradient_array(stack, gradient)
@@ -425,7 +417,7 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
     True
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     cdef int side = image_side or 0
     cdef natcore_score_options options = natcore_score_options(
         <natcore_score_form>position("form", form, FORMS), sigma or 0, noise.seed, noise.first,
@@ -465,7 +457,7 @@ def mean_log_density(block, data, *, index=None, gradient=True):
     True
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
     gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)

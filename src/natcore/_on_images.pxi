@@ -32,7 +32,7 @@ def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None
     (4, 1, 18, 28)
     """
     cdef natcore_stack view
-    stack = as_stack_up_to(network, layer, &view)
+    stack = view_up_to(network, layer, &view)
     frames = checked("frames", frames, stack.dtype, None, None, None, None)
     *sides, n_channels = frames.shape
     fits = len(window) == 3 and all(0 < own <= side for own, side in zip(window, sides))
@@ -70,7 +70,7 @@ def image_score(block, image):
     (20, 30)
     """
     cdef natcore_stack view
-    stack = as_stack(block, Block, &view)
+    stack = view_for_vectors(block, Block, &view)
     image = checked("image", image, stack.dtype, None, None)
     cdef int size = round(stack.n_inputs ** 0.5), height = image.shape[0], width = image.shape[1]
     if size * size != stack.n_inputs or min(height, width) < size:

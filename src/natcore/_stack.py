@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from natcore._arrays import Array, checked, dense, float_type, little_endian
+from natcore._arrays import Array, checked, dense, float_type
 
 Phi = Literal["threshold", "root", "log", "spline", "scaled threshold"]
 # In the order of natcore_phi, with the coefficients that each unit has. A spline has any number.
@@ -19,6 +19,7 @@ MAX_LAYERS = 64
 MAX_ARRAYS = 6
 MAX_SETTINGS = 8
 NAME_SIZE = 16
+EXPORT_VERSION = 3
 COEFFICIENTS = "coefficients"
 
 
@@ -292,16 +293,15 @@ class Stack:
 
     def to_bytes(self) -> bytes:
         """The form that ``natcore_stack_view`` reads in C."""
-        start = exported_start(3, len(self.layers), self) + struct.pack("<d", self.constant)
+        is_double, minor_version = self.dtype == np.float64, 0
+        counts = EXPORT_VERSION, is_double, len(self.layers), minor_version
+        start = struct.pack("<8s4id", b"NATCORE", *counts, self.constant)
         headers = map(_exported_header, self.layers)
-        return b"".join([start, *headers, *map(little_endian, self._arrays())])
+        return b"".join([start, *headers, *map(_little_endian, self._arrays())])
 
 
-def exported_start(version: int, count: int, stack: Stack) -> bytes:
-    """The first bytes of an exported file. Minor version 1 adds the taper."""
-    is_double = stack.dtype == np.float64
-    minor_version = 1 if stack.layers[0].settings.get("taper_contrast") else 0
-    return struct.pack("<8s4i", b"NATCORE", version, is_double, count, minor_version)
+def _little_endian(array: Array) -> bytes:
+    return array.astype(array.dtype.newbyteorder("<")).tobytes()
 
 
 def _exported_header(layer: Layer) -> bytes:
@@ -320,8 +320,8 @@ def _exported_header(layer: Layer) -> bytes:
             struct.pack(f"{NAME_SIZE}s{NAME_SIZE}s", layer.kind.encode(), layer.name.encode()),
             struct.pack("<3i", layer.n_inputs, layer.n_outputs, len(layer.learned)),
             struct.pack("<3i", *term_fields),
-            little_endian(shapes),
-            little_endian(settings),
+            _little_endian(shapes),
+            _little_endian(settings),
             struct.pack("<2d", *knots),
         ]
     )

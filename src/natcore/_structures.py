@@ -3,7 +3,6 @@
 Each class checks its shapes once, and copies only where it must.
 """
 
-import struct
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from natcore._arrays import MAX_SIZE, Array, checked, float_type, little_endian
-from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term, exported_start
+from natcore._arrays import MAX_SIZE, Array, checked, float_type
+from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term
 
 
 def _settle(owner: object, name: str, dtype: DTypeLike, *shape: int | None) -> None:
@@ -156,37 +155,9 @@ class Network:
             ]
         return Stack(layers)
 
-    @property
-    def _float32_taper_contrast(self) -> float:
-        """As a ``natcore_network`` and its file hold it."""
-        single, contrast = np.finfo(np.float32), self.layer1.taper_contrast
-        if contrast and not float(single.tiny) <= contrast <= float(single.max):
-            raise ValueError(
-                f"in C a network holds taper_contrast as float32, which {contrast:g} does not fit: "
-                "use the model's to_stack() instead"
-            )
-        return contrast
-
     def to_bytes(self) -> bytes:
-        """The form that ``natcore_stack_view`` and ``natcore_network_view`` read in C."""
-
-        def header(gain: Gain | None, taper_contrast: float = 0.0) -> bytes:
-            if gain is None:
-                return bytes(32)
-            n_outputs, n_inputs = gain.projection.shape
-            n_norm = 0 if gain.norm_factor is None else len(gain.norm_factor)
-            flags = bool(gain.remove_dc), gain.mean is not None
-            settings = taper_contrast, gain.radius
-            return struct.pack("<5ifd", n_inputs, n_outputs, n_norm, *flags, *settings)
-
-        def matrices(gain: Gain | None) -> list[Array | None]:
-            return [] if gain is None else [gain.mean, gain.projection, gain.norm_factor]
-
-        arrays = [*matrices(self.layer1), self.pooling, *matrices(self.layer3)]
-        start = exported_start(1, len(self.pooling), self._stack)
-        gains = header(self.layer1, self._float32_taper_contrast), header(self.layer3)
-        values = [little_endian(array) for array in arrays if array is not None]
-        return b"".join([start, *gains, *values])
+        """The exported file of its stack, which ``natcore_stack_view`` reads in C."""
+        return self._stack.to_bytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,6 +221,16 @@ class Block:
             stack.constant,
             knot_spacing=self.knot_spacing,
         )
+
+
+def as_stack(model: Any, *short_forms: type[Gain | Network | Block]) -> Stack:
+    """The model itself, or the stack that one of these short forms stands for and keeps alive."""
+    if isinstance(model, short_forms):
+        return model._stack
+    if not isinstance(model, Stack):
+        names = ", ".join(form.__name__ for form in short_forms)
+        raise TypeError(f"expected a natcore.{names} or Stack, got {type(model).__name__}")
+    return model
 
 
 @dataclass(frozen=True)

@@ -13,25 +13,9 @@ cdef extern from "natcore.h" nogil:
     enum: NATCORE_MAX_LAYERS, NATCORE_MAX_ARRAYS, NATCORE_MAX_SETTINGS, NATCORE_NAME_SIZE
     enum: NATCORE_MAX_DRAWS
     ctypedef enum natcore_dtype: NATCORE_FLOAT32, NATCORE_FLOAT64
-    ctypedef enum natcore_layer: NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3
     ctypedef enum natcore_phi:
         NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE, NATCORE_SCALED_THRESHOLD
     ctypedef enum natcore_score_form: NATCORE_EUCLIDEAN, NATCORE_SPHERICAL, NATCORE_DENOISING
-
-    ctypedef struct natcore_gain:
-        natcore_dtype dtype
-        int n_inputs, n_outputs, n_norm, remove_dc
-        const void *mean
-        const void *projection
-        const void *norm_factor
-        double radius
-
-    ctypedef struct natcore_network:
-        natcore_gain layer1
-        int n_pools
-        float taper_contrast
-        const void *pooling
-        natcore_gain layer3
 
     ctypedef struct natcore_gabors:
         int height, width
@@ -41,15 +25,6 @@ cdef extern from "natcore.h" nogil:
         const double *columns
         const double *orientations
         const double *phases
-
-    ctypedef struct natcore_block:
-        natcore_dtype dtype
-        int n_inputs, n_filters, n_units, n_coefficients
-        natcore_phi phi
-        const void *filters
-        const void *pooling
-        const void *coefficients
-        double knot_spacing, constant
 
     ctypedef struct natcore_noise:
         int n_hidden
@@ -124,30 +99,12 @@ cdef enum:
     ALL_THREADS = 0
     SERIAL = 1
 
-# Views of a natcore.Gain, Network, Block or Stack, valid while it lives. These need the GIL.
-cdef natcore_gain view_gain(object gain) except *
-cdef natcore_network view_network(object network) except *
-cdef natcore_block view_block(object block) except *
-cdef int view_stack(object stack, natcore_stack *view) except -1
+# Point `view` at a natcore.Stack, Gain, Network or Block, and return it. It is valid while that
+# object lives. This needs the GIL.
+cdef natcore_stack *view_stack(object model, natcore_stack *view) except NULL
 
-cdef int gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
-                      int n_threads) noexcept nogil
-cdef int forward(const natcore_network *network, natcore_layer layer, const void *x, int64_t n,
-                 void *out, int n_threads) noexcept nogil
-cdef int gabor_grid(const natcore_network *network, natcore_layer layer,
-                    const natcore_gabors *gabors, void *out, int n_threads) noexcept nogil
-cdef int evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull, void *t,
-                  void *log_p, void *score, int n_threads) noexcept nogil
-cdef int image_score(const natcore_block *block, const void *image, int height, int width, int size,
-                     void *out, int n_threads) noexcept nogil
 cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
                     void *out, int n_threads) noexcept nogil
-cdef int nce(const natcore_block *block, const natcore_samples *data, const natcore_samples *noise,
-             const natcore_nce_options *options, double *result, void *gradient,
-             int n_threads) noexcept nogil
-cdef int score_matching(const natcore_block *block, const natcore_samples *data,
-                        const natcore_score_options *options, double *loss, void *gradient,
-                        int n_threads) noexcept nogil
 cdef int ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
                   const natcore_samples *data, int bfloat16, void *out,
                   int n_threads) noexcept nogil

@@ -1,5 +1,7 @@
-/* exported show MODEL     print the layers' names, then log p of some fixed samples
- * exported damage MODEL   cut and alter the file in many ways, and run whatever is accepted */
+/* exported show MODEL             print the layers' names, then log p of some fixed samples
+ * exported layers MODEL SAMPLES   print each layer's outputs for raw samples of the model's type
+ * exported damage MODEL           cut and alter the file in many ways, and run whatever is accepted
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +53,25 @@ static void show(const char *bytes, size_t size) {
     for (int i = 0; i < N_SAMPLES; i++) printf("\n%.17g", log_p[i]);
 }
 
+static void show_layers(const char *bytes, size_t size, const void *x, size_t x_size) {
+    natcore_stack stack;
+    require(!natcore_stack_view(bytes, size, &stack), "a sound file was refused", 0);
+    const int is_double = stack.dtype == NATCORE_FLOAT64;
+    const size_t item_size = is_double ? sizeof(double) : sizeof(float);
+    const size_t n = x_size / item_size / stack.layers[0].n_inputs;
+    for (; stack.n_layers > 0; stack.n_layers--) {
+        const natcore_stack_layer *last = &stack.layers[stack.n_layers - 1];
+        void *out = malloc(n * last->n_outputs * item_size);
+        const int status = natcore_stack_evaluate(&stack, x, n, NULL, out, NULL, NULL, SERIAL);
+        require(!status, "a sound file did not run", 0);
+        printf("%s:", last->name);
+        for (size_t i = 0; i < n * last->n_outputs; i++)
+            printf(" %.17g", is_double ? ((double *)out)[i] : ((float *)out)[i]);
+        printf("\n");
+        free(out);
+    }
+}
+
 static int is_accepted(const char *bytes, size_t size, size_t at) {
     natcore_stack stack;
     double log_p[N_SAMPLES];
@@ -82,16 +103,27 @@ static void damage(char *bytes, size_t size) {
     require(natcore_stack_view(bytes + shift, size, &stack), "a misaligned file was accepted", 0);
 }
 
-int main(int argc, char **argv) {
-    FILE *file = argc == 3 ? fopen(argv[2], "rb") : NULL;
+static char *read_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rb");
     require(file != NULL, "there is no file", 0);
     char *bytes = calloc(MOST_BYTES + sizeof(double), 1);
-    const size_t size = fread(bytes, 1, MOST_BYTES, file);
+    *size = fread(bytes, 1, MOST_BYTES, file);
     fclose(file);
+    return bytes;
+}
+
+int main(int argc, char **argv) {
+    require(argc >= 3, "there are too few arguments", 0);
+    size_t size, samples_size = 0;
+    char *bytes = read_file(argv[2], &size);
+    char *samples = argc > 3 ? read_file(argv[3], &samples_size) : NULL;
     if (!strcmp(argv[1], "show"))
         show(bytes, size);
+    else if (!strcmp(argv[1], "layers"))
+        show_layers(bytes, size, samples, samples_size);
     else
         damage(bytes, size);
+    free(samples);
     free(bytes);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* For libFuzzer, by `make fuzz`: both readers get any bytes, and whatever they accept is run. */
+/* For libFuzzer, by `make fuzz`: the reader gets any bytes, and whatever it accepts is run. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,32 +49,14 @@ static void run_on_an_image(const natcore_stack *stack) {
     free(score);
 }
 
-static void read_as_stack(const void *bytes, size_t size) {
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     natcore_stack stack;
-    if (natcore_stack_view(bytes, size, &stack)) return;
-    for (int i = 0; i < stack.n_layers; i++)
-        if (stack.layers[i].n_inputs > MOST_UNITS || stack.layers[i].n_outputs > MOST_UNITS) return;
+    if (natcore_stack_view(bytes, size, &stack)) return 0;
+    for (int i = 0; i < stack.n_layers; i++) {
+        const natcore_stack_layer *layer = &stack.layers[i];
+        if (layer->n_inputs > MOST_UNITS || layer->n_outputs > MOST_UNITS) return 0;
+    }
     run_on_samples(&stack);
     run_on_an_image(&stack);
-}
-
-static void read_as_network(const void *bytes, size_t size) {
-    natcore_network network;
-    if (natcore_network_view(bytes, size, &network)) return;
-    const natcore_dtype dtype = network.layer1.dtype;
-    const int n_outputs[] = {network.layer1.n_outputs, network.n_pools, network.layer3.n_outputs,
-                             network.layer3.n_outputs};
-    void *x = numbers(dtype, (size_t)N_SAMPLES * network.layer1.n_inputs);
-    for (natcore_layer layer = NATCORE_Y1; layer <= NATCORE_Y3; layer++) {
-        void *out = numbers(dtype, (size_t)N_SAMPLES * n_outputs[layer]);
-        natcore_forward(&network, layer, x, N_SAMPLES, out, SERIAL);
-        free(out);
-    }
-    free(x);
-}
-
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    read_as_stack(bytes, size);
-    read_as_network(bytes, size);
     return 0;
 }

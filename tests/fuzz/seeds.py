@@ -15,6 +15,14 @@ from natimg._layers.pool import pool
 from natimg._layers.rectify import rectify
 from natimg._layers.window import window
 
+STORED = Path(__file__).parents[1] / "stored"
+# Version 1 with two layers and with three, and version 2.
+EARLIER_EXPORTS = [
+    STORED / "release/two-layer-vectors.network",
+    STORED / "a1db050/three-layer.natcore",
+    STORED / "a1db050/deep-learned.natcore",
+]
+
 
 def small_stack(dtype=np.float64):
     """Every kind of layer and every phi."""
@@ -29,14 +37,6 @@ def small_stack(dtype=np.float64):
         layers.append(replace(layer, name=kind.name, term=term))
         x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
     return natcore.Stack(layers, constant=-1.5)
-
-
-def small_network():
-    """For patches of 3 x 3."""
-    draw = np.random.default_rng(0).random
-    first = natcore.Gain.from_whitening(draw((5, 9)), draw((8, 9)), remove_dc=True)
-    third = natcore.Gain.from_whitening(draw((3, 4)) - 0.5, draw((4, 4)), mean=draw(4))
-    return natcore.Network(first, draw((4, 5)), third)
 
 
 def small_prior():
@@ -57,8 +57,9 @@ def small_prior():
 
 
 if __name__ == "__main__":
-    network, single = small_network(), small_stack(np.float32)
-    seeds = [network, replace(network, layer3=None), small_stack(), single, small_prior()]
-    seeds += [natcore.Stack([layer]) for layer in single.layers]
+    single = small_stack(np.float32)
+    stacks = [small_stack(), single, small_prior()]
+    stacks += [natcore.Stack([layer]) for layer in single.layers]
+    seeds = [stack.to_bytes() for stack in stacks] + [path.read_bytes() for path in EARLIER_EXPORTS]
     for number, seed in enumerate(seeds):
-        Path(sys.argv[1], f"seed-{number}").write_bytes(seed.to_bytes())
+        Path(sys.argv[1], f"seed-{number}").write_bytes(seed)

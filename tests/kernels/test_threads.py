@@ -1,18 +1,16 @@
 """How many threads there are, and that they work in any process."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import natcore
 
 pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or natcore.build_info().threads < 2 or not shutil.which("cc"),
-    reason="this needs Linux, two processors and a compiler",
+    sys.platform != "linux" or natcore.build_info().threads < 2,
+    reason="this needs Linux and two processors",
 )
 PRINT_THREADS = "import natcore; print(natcore.build_info().threads)"
 CALL_A_KERNEL = """
@@ -50,33 +48,15 @@ def test_pythons_threads_are_not_bound_to_the_first_place():
     assert int(python(script, OMP_PROC_BIND="true")) == len(os.sched_getaffinity(0))
 
 
-@pytest.mark.parametrize(
-    ("groups", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "150000 100000"}, 2),
-        ("0::/", {"cpu.max": "max 100000"}, 0),
-        ("0::/job/step", {"job/cpu.max": "300000 100000", "job/step/cpu.max": "max 100000"}, 3),
-        (
-            "5:memory:/docker/1\n4:cpu,cpuacct:/docker/1",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "50000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-            1,
-        ),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 0),
-    ],
-)
-def test_a_containers_quota(tmp_path, groups, files, expected):
-    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    contents["proc/self/cgroup"] = groups
-    contents["main.c"] = (
-        '#include "processors.c"\n'
-        'int main(int n, char **words) { printf("%d", natcore_processor_quota(words[1])); }'
-    )
-    for name, text in contents.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    sources = Path(natcore.get_subproject(), "lib")
-    subprocess.run(["cc", "-I", sources, "main.c", "-o", "quota"], cwd=tmp_path, check=True)
-    assert int(subprocess.check_output([tmp_path / "quota", tmp_path])) == expected
+def test_the_default_is_within_what_loky_counts():
+    """It knows a container's quota, for which its own variable stands in here."""
+    assert python(PRINT_THREADS, LOKY_MAX_CPU_COUNT="1") == "1"
+    assert python(PRINT_THREADS, LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="3") == "3"
+
+
+def test_loky_is_not_needed():
+    script = f"import sys; sys.modules['loky'] = None; {PRINT_THREADS}"
+    assert int(python(script, LOKY_MAX_CPU_COUNT="1")) >= 2
 
 
 def test_a_child_of_a_parent_that_used_openmp_before_we_were_imported():

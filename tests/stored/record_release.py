@@ -25,7 +25,7 @@ import natimg
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from release import analyses, c_program, checkpoints, commands, inputs, kernels, models, signatures
+from release import analyses, checkpoints, commands, inputs, kernels, models, signatures
 from release.records import STORED, record
 
 COMMON = {"random_state": 0, "verbose": False}
@@ -110,10 +110,8 @@ def record_checkpoint(name, fit):
     np.savez_compressed(STORED / f"{name}.unbroken.npz", **weights)
 
 
-def record_interfaces(folder):
+def record_interfaces():
     shutil.copy(Path(natcore.get_include()) / "natcore.h", STORED)
-    program = c_program.build(folder)
-    record("c-program", {name: c_program.results(program, name) for name in models.EXPORTED})
     record(
         "signatures",
         {
@@ -139,7 +137,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         calls = {**commands.CALLS, "sample": commands.sample}
         record("commands", {name: call(Path(folder)) for name, call in calls.items()})
-        record_interfaces(Path(folder))
+    record_interfaces()
 
 
 if __name__ == "__main__":

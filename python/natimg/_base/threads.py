@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 import natcore
-from natcore._binding import unbind_thread
+from natcore._affinity import unbind_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

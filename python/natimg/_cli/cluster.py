@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import natcore
-from natcore._binding import processors
+from natcore._affinity import processors
 
 
 def join_ranks() -> Any:

@@ -67,4 +67,4 @@ def _network(model: Any, arguments: Namespace) -> bytes:
         return model._form(_channels(arguments)).to_bytes()
     if isinstance(model, DenoisingPrior):
         return model._stack_at(USUAL_LEVEL).to_bytes()
-    return inner_model(model).to_network().to_bytes()
+    return inner_model(model).to_stack().to_bytes()

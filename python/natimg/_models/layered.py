@@ -449,8 +449,8 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return model
 
     def export(self, path: PathLike) -> None:
-        """Write `to_network` as the flat file that `natcore_stack_view` reads in C."""
-        content = self.to_network().to_bytes()
+        """Write `to_stack` as the flat file that `natcore_stack_view` reads in C."""
+        content = self.to_stack().to_bytes()
         with replacing(path) as file:
             file.write(content)
 

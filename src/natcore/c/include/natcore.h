@@ -2,15 +2,14 @@
  *
  * Memory   Arrays are dense and row-major, hold the type that `dtype` names, and belong to the
  *          caller. Sizes are trusted. Each thread keeps its own scratch until it exits.
- * Threads  `n_threads` is a count, or 0 for OpenMP's if the user set that, and otherwise as many
- *          as the affinity mask and the container's quota allow. With 1 the work stays on the
+ * Threads  `n_threads` is a count, or 0 for natcore_default_threads(). With 1 the work stays on the
  *          calling thread. Any function may be called from several threads at once. A forked child
  *          runs on one thread. The floating-point mode is left as it was found.
  * Results  The same arguments and instruction set give the same bits, at any thread count. exp and
  *          log are within a few units in the last place; subnormal numbers count as zero.
  * Status   Functions return NATCORE_OK or a negative natcore_status.
- * Models   A natcore_stack, near the end, is any list of layers. natcore_gain, natcore_network and
- *          natcore_block are short ways to write the stacks of the two papers.
+ * Models   A natcore_stack is a list of layers. Read one from an exported file with
+ *          natcore_stack_view, or fill it in yourself.
  */
 #ifndef NATCORE_H
 #define NATCORE_H
@@ -25,61 +24,19 @@ extern "C" {
 typedef enum { NATCORE_OK = 0, NATCORE_NO_MEMORY = -1, NATCORE_INVALID = -2 } natcore_status;
 typedef enum { NATCORE_FLOAT32, NATCORE_FLOAT64 } natcore_dtype;
 
-/* ---- The forward pass ---- */
+/* ---- Stacks of layers ---- */
 
-/* With v = x - (x's own average, if remove_dc) - mean:
- *     output = projection v * radius / |norm_factor v|,   or zero where that norm is zero.
- * With remove_dc, each row of both matrices must sum to zero. */
-typedef struct {
-    natcore_dtype dtype;
-    int n_inputs, n_outputs;
-    int n_norm; /* 0 leaves the output unscaled */
-    int remove_dc;
-    const void *mean;        /* [n_inputs] or NULL */
-    const void *projection;  /* [n_outputs][n_inputs] */
-    const void *norm_factor; /* [n_norm][n_inputs], zero below the diagonal */
-    double radius;
-} natcore_gain;
-
-/* y1 = layer1(x),  y2 = ln(1 + pooling y1^2),  drive3 = layer3(y2),  y3 = max(drive3, 0).
- * Where all of y1 is zero, as for a blank patch, so are the others.
- * Outputs go to that zero smoothly below taper_contrast, as in a natcore_stack. */
-typedef struct {
-    natcore_gain layer1;
-    int n_pools;
-    float taper_contrast; /* 0 for none; a float, so that it fits in the padding after n_pools */
-    const void *pooling;  /* [n_pools][layer1.n_outputs] */
-    natcore_gain layer3;  /* n_outputs is 0 in a two-layer model */
-} natcore_network;
-
-typedef enum { NATCORE_Y1, NATCORE_Y2, NATCORE_DRIVE3, NATCORE_Y3 } natcore_layer;
-
-/* Point `network` into an exported model, which must be 8-byte aligned and outlive it. */
-int natcore_network_view(const void *bytes, size_t size, natcore_network *network);
-
-/* x is [n][n_inputs]; out is [n][n_outputs], or [n][units of the layer]. */
-int natcore_gain_control(const natcore_gain *gain, const void *x, int64_t n, void *out,
-                         int n_threads);
-int natcore_forward(const natcore_network *network, natcore_layer layer, const void *x, int64_t n,
-                    void *out, int n_threads);
-
-/* Round Gabor stimuli of one frequency. At distance (r, c) from the centre, rows running down:
- *     exp(-(r^2 + c^2) / (2 sigma^2)) cos(2 pi frequency (r cos o + c sin o) + phase)
- * Orientation o = 0 has horizontal stripes, and turns anticlockwise. Angles are in radians. */
-typedef struct {
-    int height, width;
-    double frequency, sigma;
-    int n_rows, n_columns, n_orientations, n_phases;
-    const double *rows, *columns, *orientations, *phases;
-} natcore_gabors;
-
-/* out is [n_rows][n_columns][n_orientations][n_phases][units]. layer1.mean must be NULL. */
-int natcore_gabor_grid(const natcore_network *network, natcore_layer layer,
-                       const natcore_gabors *gabors, void *out, int n_threads);
-
-/* ---- Densities ---- */
-
+#define NATCORE_MAX_LAYERS 64
+#define NATCORE_MAX_ARRAYS 6
+#define NATCORE_MAX_SETTINGS 8
+#define NATCORE_NAME_SIZE 16
 #define NATCORE_MAX_KNOTS 128
+
+/* A vector is one row. An array that is absent has no rows. */
+typedef struct {
+    const void *values;
+    int n_rows, n_columns;
+} natcore_array;
 
 typedef enum {
     NATCORE_THRESHOLD,       /* softplus(4 (t + b)) / 4; one coefficient b a unit */
@@ -88,118 +45,6 @@ typedef enum {
     NATCORE_SPLINE,          /* cubic spline; its coefficients are the slopes between knots */
     NATCORE_SCALED_THRESHOLD /* a softplus(4 (t + b)) / 4; coefficients b and a */
 } natcore_phi;
-
-/* log p(x) = constant + sum over units of phi(t), where y = filters x and t = ln(1 + pooling y^2),
- * or t = max(y, 0) if pooling is NULL (n_units then equals n_filters).
- * A gradient is one array that holds, in order: filters, pooling, coefficients, constant. */
-typedef struct {
-    natcore_dtype dtype;
-    int n_inputs, n_filters, n_units, n_coefficients;
-    natcore_phi phi;
-    const void *filters;      /* [n_filters][n_inputs] */
-    const void *pooling;      /* [n_units][n_filters], not negative, or NULL */
-    const void *coefficients; /* [n_units][n_coefficients] */
-    double knot_spacing, constant;
-} natcore_block;
-
-/* Any of the outputs may be NULL: t [n][n_units], log_p [n], score [n][n_inputs]. The score is the
- * gradient in x of log p, plus that of sum(pull * t) if pull [n][n_units] is not NULL. */
-int natcore_evaluate(const natcore_block *block, const void *x, int64_t n, const void *pull,
-                     void *t, void *log_p, void *score, int n_threads);
-
-/* Add the scores of all size x size patches into out, where they lie. Both images are
- * [height][width], and n_inputs is size * size. */
-int natcore_image_score(const natcore_block *block, const void *image, int height, int width,
-                        int size, void *out, int n_threads);
-
-/* Points uniform on a sphere of the given radius, less its last n_hidden coordinates (2 gives the
- * uniform ball), or standard normal if the radius is 0. Sample i depends on seed and first + i. */
-typedef struct {
-    int n_hidden;
-    double radius;
-    uint64_t seed, first;
-} natcore_noise;
-
-int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
-                       void *out, int n_threads);
-
-/* ---- Training ---- */
-
-/* n samples: the rows of `values` that `index` lists, or the first n if it is NULL. */
-typedef struct {
-    const void *values;
-    const int64_t *index;
-    int64_t n;
-    int bfloat16; /* values hold bfloat16 in place of the block's type */
-} natcore_samples;
-
-typedef struct {
-    natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
-    int bfloat16;        /* bfloat16 products, for float32 blocks, if natcore_has_bfloat16() */
-    double thinning;     /* a sample whose residual r is below this enters the filter and pooling
-                            gradients with probability r / thinning, reweighted; 0 is exact.
-                            A quartet enters the filters' gradient whole or not at all */
-    int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
-                            its coordinates changed. All four have the noise's distribution, and
-                            are nearly independent for filters that are spread over the quarters */
-} natcore_nce_options;
-
-/* Noise-contrastive estimation. result gets the logistic loss summed over data and noise and
- * divided by the number of data, then the error rates on data and on noise at equal odds.
- * gradient may be NULL. */
-int natcore_nce(const natcore_block *block, const natcore_samples *data,
-                const natcore_samples *noise, const natcore_nce_options *options, double result[3],
-                void *gradient, int n_threads);
-
-typedef enum {
-    NATCORE_EUCLIDEAN, /* mean of |score|^2 / 2 + trace of the Hessian */
-    NATCORE_SPHERICAL, /* the same along the sphere on which each sample lies */
-    NATCORE_DENOISING  /* mean of |score(x + sigma e) + e / sigma|^2 / 2, e standard normal */
-} natcore_score_form;
-
-typedef struct {
-    natcore_score_form form;
-    double sigma;
-    uint64_t seed, first; /* of e, as in natcore_noise */
-    int bfloat16;         /* as for NCE; used by the denoising form alone */
-    int image_side;       /* if not 0, denoising samples are square images of this side, up to 1024.
-                             Their log p is the sum over all their patches, and the loss covers the
-                             pixels that lie in the full number of patches */
-} natcore_score_options;
-
-/* Exact score matching, for blocks with pooling. gradient may be NULL. */
-int natcore_score_matching(const natcore_block *block, const natcore_samples *data,
-                           const natcore_score_options *options, double *loss, void *gradient,
-                           int n_threads);
-
-/* FastICA's sums over samples, with y = filters x: out gets tanh(y) x' [n_filters][n_inputs], then
- * 1 - tanh(y)^2 [n_filters]. */
-int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                     const natcore_samples *data, int bfloat16, void *out, int n_threads);
-
-typedef struct {
-    double step_size, beta1, beta2, epsilon;
-    int64_t step; /* from 1 */
-    double lower; /* bound on the result, or -INFINITY */
-} natcore_adam_options;
-
-/* One Adam step, in place, on arrays of n numbers. */
-int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
-                 const void *gradient, void *first_moment, void *second_moment, void *parameters,
-                 int n_threads);
-
-/* ---- Stacks of layers ---- */
-
-#define NATCORE_MAX_LAYERS 64
-#define NATCORE_MAX_ARRAYS 6
-#define NATCORE_MAX_SETTINGS 8
-#define NATCORE_NAME_SIZE 16
-
-/* A vector is one row. An array that is absent has no rows. */
-typedef struct {
-    const void *values;
-    int n_rows, n_columns;
-} natcore_array;
 
 /* A layer's share of log p: the sum of phi over its outputs. A spline is zero at first_knot, has
  * its other knots knot_spacing apart above that, and is straight beyond both ends. */
@@ -213,14 +58,17 @@ typedef struct {
 /* kind       output                    learned arrays  fixed arrays              settings
  * linear     W x                       W
  * pool       ln(1 + V x^2)             V
- * gain       as natcore_gain                           projection, norm_factor,  radius,
- *                                                      mean                      remove_dc,
+ * gain       radius P v / |F v|                        P, F, mean                radius,
+ *                                                                                remove_dc,
  *                                                                                taper_contrast
  * rectify    max(x, 0), with a corner                                            h
  *            rounded from 0 to h
  * normalise  x / sqrt(s^2 + U x^2)     U, s
  * window     see natcore_images                                                  side, stride
- */
+ *
+ * In a gain, v = x - (x's own average, if remove_dc) - mean, and the output is zero where |F v| is.
+ * F is zero below its diagonal; if it is absent, the output is P v. The mean may be absent too.
+ * With remove_dc, each row of P and F must sum to zero. */
 typedef struct {
     char kind[NATCORE_NAME_SIZE];
     char name[NATCORE_NAME_SIZE]; /* of its output, such as "y2"; it may be empty */
@@ -252,21 +100,29 @@ int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack);
 /* How many layers, from the first, are of a known kind and have arrays of the right shapes. */
 int natcore_stack_count_sound(const natcore_stack *stack);
 
-/* These are as for a block or a network. `out` and `pull` belong to the last layer. A grid of
- * Gabors needs a first layer of gain control. The exact forms of score matching need a linear
- * layer and then a pool, which has the only term. */
-int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
-                           void *out, void *log_p, void *score, int n_threads);
+/* ---- Outputs and densities ---- */
+
+/* x is [n][inputs]. Any of the results may be NULL: the last layer's `out` [n][units], log_p [n],
+ * and score [n][inputs]. The score is the gradient in x of log p, plus that of
+ * sum(grad_output * out) if grad_output [n][units] is not NULL. */
+int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
+                           const void *grad_output, void *out, void *log_p, void *score,
+                           int n_threads);
+
+/* Round Gabor stimuli of one frequency. At distance (r, c) from the centre, rows running down:
+ *     exp(-(r^2 + c^2) / (2 sigma^2)) cos(2 pi frequency (r cos o + c sin o) + phase)
+ * Orientation o = 0 has horizontal stripes, and turns anticlockwise. Angles are in radians. */
+typedef struct {
+    int height, width;
+    double frequency, sigma;
+    int n_rows, n_columns, n_orientations, n_phases;
+    const double *rows, *columns, *orientations, *phases;
+} natcore_gabors;
+
+/* out is [n_rows][n_columns][n_orientations][n_phases][units]. The first layer must be a gain that
+ * has no mean. */
 int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
                              int n_threads);
-int natcore_stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
-                              int size, void *out, int n_threads);
-int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
-                      const natcore_samples *noise, const natcore_nce_options *options,
-                      double result[3], void *gradient, int n_threads);
-int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
-                                 const natcore_score_options *options, double *loss, void *gradient,
-                                 int n_threads);
 
 /* Windows that slide over an image of [n_frames][height][width][n_channels], a frame at a time.
  * Each is a sample of [window_frames][window_height][window_width][n_channels]. With windows of one
@@ -286,6 +142,13 @@ typedef struct {
  * usual size, and no more threads are used than fit in 200 MB. */
 int natcore_stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
                                const void *image, void *out, int n_threads);
+
+/* Add the scores of all size x size patches into out, where they lie. Both images are
+ * [height][width], and the stack has size * size inputs. */
+int natcore_stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
+                              int size, void *out, int n_threads);
+
+/* ---- Convolutional stacks ---- */
 
 /* Whole images, [n][height][width][the stack's inputs], for a convolutional stack.
  *
@@ -311,6 +174,67 @@ int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_imag
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
                                const void *targets, int bfloat16, double *loss, void *gradient,
                                int n_threads);
+
+/* ---- Training ---- */
+
+/* Points uniform on a sphere of the given radius, less its last n_hidden coordinates (2 gives the
+ * uniform ball), or standard normal if the radius is 0. Sample i depends on seed and first + i. */
+typedef struct {
+    int n_hidden;
+    double radius;
+    uint64_t seed, first;
+} natcore_noise;
+
+int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
+                       void *out, int n_threads);
+
+/* n samples: the rows of `values` that `index` lists, or the first n if it is NULL. */
+typedef struct {
+    const void *values;
+    const int64_t *index;
+    int64_t n;
+    int bfloat16; /* values hold bfloat16 in place of the stack's type */
+} natcore_samples;
+
+typedef struct {
+    natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
+    int bfloat16;        /* bfloat16 products, for float32 stacks, if natcore_has_bfloat16() */
+    double thinning;     /* a sample whose residual r is below this enters the filter and pooling
+                            gradients with probability r / thinning, reweighted; 0 is exact.
+                            A quartet enters the filters' gradient whole or not at all */
+    int quartets;        /* each drawn noise sample counts four times, with the signs of quarters of
+                            its coordinates changed. All four have the noise's distribution, and
+                            are nearly independent for filters that are spread over the quarters */
+} natcore_nce_options;
+
+/* Noise-contrastive estimation. result gets the logistic loss summed over data and noise and
+ * divided by the number of data, then the error rates on data and on noise at equal odds.
+ * gradient may be NULL. */
+int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
+                      const natcore_samples *noise, const natcore_nce_options *options,
+                      double result[3], void *gradient, int n_threads);
+
+typedef enum {
+    NATCORE_EUCLIDEAN, /* mean of |score|^2 / 2 + trace of the Hessian */
+    NATCORE_SPHERICAL, /* the same along the sphere on which each sample lies */
+    NATCORE_DENOISING  /* mean of |score(x + sigma e) + e / sigma|^2 / 2, e standard normal */
+} natcore_score_form;
+
+typedef struct {
+    natcore_score_form form;
+    double sigma;
+    uint64_t seed, first; /* of e, as in natcore_noise */
+    int bfloat16;         /* as for NCE; used by the denoising form alone */
+    int image_side;       /* if not 0, denoising samples are square images of this side, up to 1024.
+                             Their log p is the sum over all their patches, and the loss covers the
+                             pixels that lie in the full number of patches */
+} natcore_score_options;
+
+/* The first two forms are exact, and need a linear layer and then a pool, which has the only term.
+ * gradient may be NULL. */
+int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
+                                 const natcore_score_options *options, double *loss, void *gradient,
+                                 int n_threads);
 
 #define NATCORE_MAX_DRAWS 64
 
@@ -344,13 +268,36 @@ int natcore_stack_denoising(const natcore_stack *stack, const natcore_samples *d
 int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
                              void *gradient, int n_threads);
 
+/* FastICA's sums over samples, with y = filters x: out gets tanh(y) x' [n_filters][n_inputs], then
+ * 1 - tanh(y)^2 [n_filters]. */
+int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
+                     const natcore_samples *data, int bfloat16, void *out, int n_threads);
+
+typedef struct {
+    double step_size, beta1, beta2, epsilon;
+    int64_t step; /* from 1 */
+    double lower; /* bound on the result, or -INFINITY */
+} natcore_adam_options;
+
+/* One Adam step, in place, on arrays of n numbers. */
+int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
+                 const void *gradient, void *first_moment, void *second_moment, void *parameters,
+                 int n_threads);
+
 /* ---- The build ---- */
 
 /* "avx512", "avx2", "neon" or "portable": the best that the processor has, up to $NATCORE_ISA. */
 const char *natcore_isa(void);
 int natcore_has_bfloat16(void);
 int natcore_has_openmp(void);
+
+/* OpenMP's number of threads if the user set that, and otherwise as many as the affinity mask,
+ * OMP_PLACES and the limit below allow. */
 int natcore_default_threads(void);
+
+/* Give the number of processors that a container's quota pays for; 0, as at the start, is no limit.
+ * Call it before any thread uses the library. */
+void natcore_limit_default_threads(int n_processors);
 
 #ifdef __cplusplus
 }

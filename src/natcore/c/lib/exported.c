@@ -1,18 +1,12 @@
-/* Reads exported models. Network.to_bytes writes version 1, and Stack.to_bytes version 3. */
+/* Reads exported models of every version. docs/embedding.md describes the newest, which
+ * Stack.to_bytes writes. */
 #include <string.h>
 
 #include "natcore.h"
-#include "shorthands.h"
 
-enum { MAX_SIZE = 1 << 20, NETWORK_VERSION = 1, FIRST_KNOT_VERSION = 3, NEWEST_VERSION = 3 };
+enum { MAX_SIZE = 1 << 20, FIRST_KNOT_VERSION = 3, NEWEST_VERSION = 3 };
 
-typedef struct {
-    int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean;
-    float taper_contrast; /* from minor version 1; 0 before */
-    double radius;
-} gain_header;
-
-/* All versions start so. The count is of pools in a network, and of layers in a stack. */
+/* All versions start so. The count is of layers, or in version 1 of pools. */
 typedef struct {
     char magic[8];
     int32_t version, dtype, count;
@@ -65,34 +59,6 @@ static cursor open_file(const void *bytes, size_t size, file_header *header) {
     return at;
 }
 
-static natcore_gain next_gain(cursor *at, const gain_header *h, natcore_dtype dtype) {
-    natcore_gain gain = {.dtype = dtype,
-                         .n_inputs = h->n_inputs,
-                         .n_outputs = h->n_outputs,
-                         .n_norm = h->n_norm,
-                         .remove_dc = h->remove_dc,
-                         .radius = h->radius};
-    gain.mean = next_matrix(at, h->has_mean != 0, h->n_inputs);
-    gain.projection = next_matrix(at, h->n_outputs, h->n_inputs);
-    gain.norm_factor = next_matrix(at, h->n_norm, h->n_inputs);
-    return gain;
-}
-
-int natcore_network_view(const void *bytes, size_t size, natcore_network *network) {
-    file_header header;
-    gain_header layer1, layer3;
-    cursor at = open_file(bytes, size, &header);
-    read_next(&at, &layer1, sizeof layer1);
-    read_next(&at, &layer3, sizeof layer3);
-    if (at.broken || header.version != NETWORK_VERSION) return NATCORE_INVALID;
-    network->layer1 = next_gain(&at, &layer1, header.dtype);
-    network->n_pools = header.count;
-    network->taper_contrast = layer1.taper_contrast;
-    network->pooling = next_matrix(&at, header.count, layer1.n_outputs);
-    network->layer3 = next_gain(&at, &layer3, header.dtype);
-    return at.broken || at.left ? NATCORE_INVALID : NATCORE_OK;
-}
-
 /* A layer with the sizes of its arrays, but not yet their values. */
 static natcore_stack_layer next_layer(cursor *at, int version) {
     layer_header h = {0};
@@ -121,31 +87,67 @@ static void point_to_values(cursor *at, natcore_stack_layer *layer) {
     layer->term.coefficients = next_matrix(at, layer->n_outputs, layer->term.n_coefficients);
 }
 
-static int check_layers(const natcore_stack *stack) {
-    return natcore_stack_count_sound(stack) == stack->n_layers ? NATCORE_OK : NATCORE_INVALID;
+static void read_layers(cursor *at, const file_header *header, natcore_stack *stack) {
+    if (header->count < 1 || header->count > NATCORE_MAX_LAYERS) at->broken = 1;
+    stack->n_layers = at->broken ? 0 : header->count;
+    read_next(at, &stack->constant, sizeof stack->constant);
+    for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(at, header->version);
+    for (int i = 0; i < stack->n_layers; i++) point_to_values(at, &stack->layers[i]);
 }
 
-static int view_network_as_stack(const void *bytes, size_t size, natcore_stack *stack) {
-    natcore_network network;
-    const int status = natcore_network_view(bytes, size, &network);
-    if (status) return status;
-    const natcore_layer last = network.layer3.n_outputs ? NATCORE_Y3 : NATCORE_Y2;
-    if (natcore_stack_of_network(&network, last, stack)) return NATCORE_INVALID;
-    return check_layers(stack);
+/* ---- Version 1: a gain and a pool, and then perhaps a gain and a rectifier, with no terms ---- */
+
+typedef struct {
+    int32_t n_inputs, n_outputs, n_norm, remove_dc, has_mean;
+    float taper_contrast; /* from minor version 1; 0 before */
+    double radius;
+} gain_header;
+
+static natcore_array next_array(cursor *at, int32_t n_rows, int32_t n_columns) {
+    return (natcore_array){next_matrix(at, n_rows, n_columns), n_rows, n_columns};
+}
+
+static natcore_stack_layer next_gain(cursor *at, const gain_header *h, const char *name) {
+    const natcore_array mean = next_array(at, h->has_mean != 0, h->n_inputs);
+    const natcore_array projection = next_array(at, h->n_outputs, h->n_inputs);
+    const natcore_array norm_factor = next_array(at, h->n_norm, h->n_inputs);
+    natcore_stack_layer layer = {.kind = "gain",
+                                 .n_inputs = h->n_inputs,
+                                 .n_outputs = h->n_outputs,
+                                 .arrays = {projection, norm_factor, mean},
+                                 .settings = {h->radius, h->remove_dc, h->taper_contrast}};
+    strcpy(layer.name, name);
+    return layer;
+}
+
+static void read_version_1(cursor *at, int32_t n_pools, natcore_stack *stack) {
+    gain_header first, third;
+    read_next(at, &first, sizeof first);
+    read_next(at, &third, sizeof third);
+    stack->n_layers = third.n_outputs ? 4 : 2;
+    stack->constant = 0;
+    stack->layers[0] = next_gain(at, &first, "y1");
+    stack->layers[1] = (natcore_stack_layer){.kind = "pool",
+                                             .name = "y2",
+                                             .n_inputs = first.n_outputs,
+                                             .n_outputs = n_pools,
+                                             .n_learned = 1,
+                                             .arrays = {next_array(at, n_pools, first.n_outputs)}};
+    stack->layers[2] = next_gain(at, &third, "drive3");
+    stack->layers[3] = (natcore_stack_layer){
+        .kind = "rectify", .name = "y3", .n_inputs = third.n_outputs, .n_outputs = third.n_outputs};
 }
 
 int natcore_stack_view(const void *bytes, size_t size, natcore_stack *stack) {
     file_header header;
     cursor at = open_file(bytes, size, &header);
-    if (header.version == NETWORK_VERSION) return view_network_as_stack(bytes, size, stack);
-    if (header.version < 1 || header.version > NEWEST_VERSION) return NATCORE_INVALID;
-    if (header.count < 1 || header.count > NATCORE_MAX_LAYERS) return NATCORE_INVALID;
+    if (at.broken || header.version < 1 || header.version > NEWEST_VERSION) return NATCORE_INVALID;
     stack->dtype = header.dtype;
-    stack->n_layers = header.count;
     stack->n_fixed = 0;
-    read_next(&at, &stack->constant, sizeof stack->constant);
-    for (int i = 0; i < stack->n_layers; i++) stack->layers[i] = next_layer(&at, header.version);
-    for (int i = 0; i < stack->n_layers; i++) point_to_values(&at, &stack->layers[i]);
+    if (header.version == 1)
+        read_version_1(&at, header.count, stack);
+    else
+        read_layers(&at, &header, stack);
     if (at.broken || at.left) return NATCORE_INVALID;
-    return check_layers(stack);
+    return natcore_stack_count_sound(stack) == stack->n_layers ? NATCORE_OK : NATCORE_INVALID;
 }

@@ -11,7 +11,6 @@
 #include "aligned.h"
 #include "crew.h"
 #include "natcore.h"
-#include "processors.h"
 
 enum { MAX_WORKER_BYTES = 16384, SHARED = NATCORE_MAX_SHARES };
 
@@ -157,11 +156,3 @@ int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threa
         for (int share = 0; share < n_workers; share++) drop_scratch(kept, share);
     return NATCORE_OK;
 }
-
-int natcore_default_threads(void) { return natcore_is_forked() ? 1 : natcore_usable_threads(); }
-
-#ifdef _OPENMP
-int natcore_has_openmp(void) { return 1; }
-#else
-int natcore_has_openmp(void) { return 0; }
-#endif

@@ -1,4 +1,4 @@
-/* Fixed gain control, as in natcore_gain: out = radius P v / |F v|, with v the centred input.
+/* Fixed gain control, as in natcore.h: out = radius P v / |F v|, with v the centred input.
  * docs/mathematics.md derives the other passes, in which w is F v / |F v|. */
 #pragma once
 #include "layer.h"

@@ -1,7 +1,8 @@
-"""Living with OMP_PROC_BIND, under which OpenMP ties the thread that loads it to one place.
+"""Which processors this process may use, and how many.
 
+Under OMP_PROC_BIND, which clusters often set, OpenMP ties the thread that loads it to one place.
 Threads that start later inherit that one place, and so does a second copy of OpenMP that loads
-later, such as ours after scikit-learn's.
+later, such as ours after scikit-learn's. Every kernel would then run on one processor.
 """
 
 import ctypes
@@ -42,5 +43,15 @@ def _processors_of_places() -> set[int]:
     return found
 
 
-# Here, because it must happen before the kernels load their OpenMP.
+def _count_processors() -> int:
+    """As many as a container's quota allows; or 0, for no limit, if loky is not installed."""
+    try:
+        from loky import cpu_count
+    except ImportError:
+        return 0
+    return cpu_count()
+
+
+# Both must happen before the kernels load their OpenMP, which may bind this thread again.
 unbind_thread()
+N_PROCESSORS = _count_processors()
