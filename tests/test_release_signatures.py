@@ -9,6 +9,8 @@ RECORDED = recorded("signatures")
 # For a Network, None means "y3", as it did. For a Stack, which is newer, it is the last layer.
 for function in ("natcore.forward", "natcore.gabor_grid"):
     RECORDED["python"][function][-1][2] = "None"
+# Its third parameter has a new name. The former one is still a keyword: see test_forward.py.
+RECORDED["python"]["natcore.score"][2][0] = "grad_output"
 # These reach as good a model sooner. The release's checkpoints go on with the values they have.
 FASTER = {
     "noise_ratio": "1.5",

@@ -20,7 +20,8 @@ def strongest_pools(stack, const float[:, ::1] patches):
     cdef natcore_stack view
     natcore_api.view_stack(stack, &view)
     check_patches(&view, patches)
-    view.n_layers = stack.position("y2") + 1
+    names = [view.layers[i].name for i in range(view.n_layers)]
+    view.n_layers = names.index(b"y2") + 1
     cdef Py_ssize_t start, n = patches.shape[0]
     cdef float[:, ::1] y2 = np.empty((n, view.layers[view.n_layers - 1].n_outputs), np.float32)
     cdef int failures = 0

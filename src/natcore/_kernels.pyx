@@ -133,22 +133,22 @@ def build_info():
     )
 
 
-cdef evaluate(const natcore_stack *view, dtype, x, pull, wanted):
+cdef evaluate(const natcore_stack *view, dtype, x, grad_output, wanted):
     """Those of "outputs", "log_p" and "score" that are wanted, by name."""
     x = checked("x", x, dtype, None, view.layers[0].n_inputs)
-    if pull is not None:
-        pull = checked("pull", pull, dtype, len(x), count_outputs(view))
+    if grad_output is not None:
+        grad_output = checked("grad_output", grad_output, dtype, len(x), count_outputs(view))
     shapes = {"outputs": (len(x), count_outputs(view)), "log_p": len(x), "score": x.shape}
     results = {name: np.empty(shapes[name], dtype) for name in wanted}
     cdef void *source = start_of(x)
-    cdef void *pulls = start_of(pull)
+    cdef void *grads = start_of(grad_output)
     cdef void *outputs = start_of(results.get("outputs"))
     cdef void *log_p = start_of(results.get("log_p"))
     cdef void *scores = start_of(results.get("score"))
     cdef int64_t n = len(x)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.stack_evaluate(view, source, n, pulls, outputs, log_p, scores, n_threads)
+        status = api.stack_evaluate(view, source, n, grads, outputs, log_p, scores, n_threads)
     check(status)
     return results
 
@@ -185,9 +185,9 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
                layer=None):
     """Responses to round Gabor stimuli, as (rows, columns, orientations, phases, units).
 
-    At (r, c) pixels from its centre, rows running down, a stimulus in an image of `shape` is
+    At (r, c) pixels from its center, rows running down, a stimulus in an image of `shape` is
     ``exp(-(r**2 + c**2) / (2 * sigma**2)) * cos(2 * pi * frequency * (r * cos(o) + c * sin(o))
-    + phase)``. Angles are in radians: o = 0 has horizontal stripes, and o turns anticlockwise.
+    + phase)``. Angles are in radians: o = 0 has horizontal stripes, and o turns counterclockwise.
     `layer` is as in `forward`.
 
     Examples
@@ -249,10 +249,10 @@ def log_density(block, x):
     return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
 
 
-def score(block, x, pull=None):
+def score(block, x, grad_output=None, *, pull=None):
     """``log p`` of each row of `x`, and its gradient in that row.
 
-    With `pull`, (samples, units), the gradient is that of ``log p + sum(pull * t)``, which lets a
+    With `grad_output`, (samples, units), the gradient is that of ``log p + sum(grad_output * t)``, which lets a
     later layer's gradient pass through the block or stack.
 
     Examples
@@ -263,7 +263,10 @@ def score(block, x, pull=None):
     """
     cdef natcore_stack view
     stack = view_for_vectors(block, Block, &view)
-    results = evaluate(&view, stack.dtype, x, pull, ["log_p", "score"])
+    if pull is not None and grad_output is not None:
+        raise TypeError("pull is the former name of grad_output, so give only one of them")
+    grad_output = grad_output if pull is None else pull
+    results = evaluate(&view, stack.dtype, x, grad_output, ["log_p", "score"])
     return results["log_p"], results["score"]
 
 
@@ -480,13 +483,13 @@ def ica_sums(filters, data, *, bfloat16=False):
     filters = checked("filters", filters, float_type(filters), None, None)
     cdef Samples samples = Samples("data", data, None, filters.dtype, filters.shape[1])
     cdef natcore_dtype code = type_code(filters.dtype)
-    cdef int n = filters.shape[0], d = filters.shape[1], paired = bool(bfloat16)
+    cdef int n = filters.shape[0], d = filters.shape[1], in_bfloat16 = bool(bfloat16)
     out = np.empty(filters.size + n, filters.dtype)
     cdef void *source = start_of(filters)
     cdef void *target = start_of(out)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.ica_sums(code, source, n, d, &samples.view, paired, target, n_threads)
+        status = api.ica_sums(code, source, n, d, &samples.view, in_bfloat16, target, n_threads)
     check(status)
     return out[:-n].reshape(n, d), out[-n:]
 

@@ -151,10 +151,10 @@ def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
     targets = checked("targets", targets, stack.dtype, *images.shape)
     gradient = gradient_array(stack, gradient)
     cdef void *wanted = start_of(targets)
-    cdef void *slopes = start_of(gradient)
+    cdef void *target = start_of(gradient)
     cdef double loss
-    cdef int status, paired = bool(bfloat16), n_threads = requested.get()
+    cdef int status, in_bfloat16 = bool(bfloat16), n_threads = requested.get()
     with nogil:
-        status = api.stack_match_images(&view, &seen, wanted, paired, &loss, slopes, n_threads)
+        status = api.stack_match_images(&view, &seen, wanted, in_bfloat16, &loss, target, n_threads)
     check(status)
     return Loss(loss, gradient)

@@ -1,7 +1,7 @@
 """A model as a list of layers. natcore.h describes each kind of layer."""
 
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -182,14 +182,6 @@ def _as_weights(key: str, array: ArrayLike | None) -> Array | None:
     return array
 
 
-class Part(NamedTuple):
-    """Where one learned array lies in a flat vector of parameters."""
-
-    position: int  # of its layer
-    key: str
-    place: slice
-
-
 @dataclass(frozen=True, eq=False)
 class Stack:
     """Layers that each take the output of the one before. ``log p`` is `constant` plus their terms.
@@ -265,21 +257,6 @@ class Stack:
         """The number of parameters, which is the length of a gradient."""
         return 1 + sum(array.size for layer in self.layers for array in layer.parameters.values())
 
-    def _parts(self) -> Iterator[Part]:
-        start = 0
-        for position, layer in enumerate(self.layers):
-            for key, array in layer.parameters.items():
-                yield Part(position, key, slice(start, start + array.size))
-                start += array.size
-
-    def _with_parameters(self, new: Callable[[Part, Array], Array]) -> list[Layer]:
-        layers = list(self.layers)
-        for part in self._parts():
-            layer = layers[part.position]
-            array = new(part, layer.parameters[part.key])
-            layers[part.position] = layer.with_parameters(**{part.key: array})
-        return layers
-
     def flatten(self) -> Array:
         """Each layer's parameters and then the constant, in one new array, as in a gradient."""
         arrays = [array.ravel() for layer in self.layers for array in layer.parameters.values()]
@@ -288,7 +265,13 @@ class Stack:
     def unflatten(self, flat: ArrayLike) -> "Stack":
         """A stack like this one whose parameters are views of `flat`, which may be a gradient."""
         values = checked("flat", flat, self.dtype, self.size)
-        layers = self._with_parameters(lambda part, old: values[part.place].reshape(old.shape))
+        layers, start = [], 0
+        for layer in self.layers:
+            views = {}
+            for key, old in layer.parameters.items():
+                views[key] = values[start : start + old.size].reshape(old.shape)
+                start += old.size
+            layers.append(layer.with_parameters(**views) if views else layer)
         return replace(self, layers=layers, constant=float(values[-1]))
 
     def to_bytes(self) -> bytes:

@@ -14,7 +14,7 @@ from natcore._arrays import MAX_SIZE, Array, checked, float_type
 from natcore._stack import PHI_WIDTHS, Layer, Phi, Stack, Term
 
 
-def _settle(owner: object, name: str, dtype: DTypeLike, *shape: int | None) -> None:
+def _check_field(owner: object, name: str, dtype: DTypeLike, *shape: int | None) -> None:
     if (array := getattr(owner, name)) is None:
         return
     array = checked(name, array, dtype, *shape)
@@ -52,9 +52,9 @@ class Gain:
 
     def __post_init__(self) -> None:
         dtype = float_type(self.projection)
-        _settle(self, "projection", dtype, None, None)
-        _settle(self, "norm_factor", dtype, None, self.projection.shape[1])
-        _settle(self, "mean", dtype, self.projection.shape[1])
+        _check_field(self, "projection", dtype, None, None)
+        _check_field(self, "norm_factor", dtype, None, self.projection.shape[1])
+        _check_field(self, "mean", dtype, self.projection.shape[1])
         if self.norm_factor is not None and np.tril(self.norm_factor, -1).any():
             raise ValueError("norm_factor must be zero below its diagonal")
         if not 0 <= self.taper_contrast < np.inf:
@@ -136,7 +136,7 @@ class Network:
 
     def __post_init__(self) -> None:
         first = self.layer1.projection
-        _settle(self, "pooling", first.dtype, None, len(first))
+        _check_field(self, "pooling", first.dtype, None, len(first))
         if self.layer3 is not None:
             third = self.layer3.projection
             if third.dtype != first.dtype or third.shape[1] != len(self.pooling):
@@ -183,10 +183,10 @@ class Block:
 
     def __post_init__(self) -> None:
         dtype = float_type(self.filters)
-        _settle(self, "filters", dtype, None, None)
-        _settle(self, "pooling", dtype, None, len(self.filters))
+        _check_field(self, "filters", dtype, None, None)
+        _check_field(self, "pooling", dtype, None, len(self.filters))
         n_units = len(self.filters if self.pooling is None else self.pooling)
-        _settle(self, "coefficients", dtype, n_units, PHI_WIDTHS.get(self.phi))
+        _check_field(self, "coefficients", dtype, n_units, PHI_WIDTHS.get(self.phi))
         self._term()  # which checks the rest
 
     def _term(self) -> Term:

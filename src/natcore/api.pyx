@@ -89,10 +89,10 @@ cdef natcore_stack *view_stack(object model, natcore_stack *view) except NULL:
     view.constant = stack.constant
     for i in range(view.n_layers):
         view_layer(stack.layers[i], stack.dtype, &view.layers[i])
-    cdef int n_sound = natcore_stack_count_sound(view)
-    if n_sound < view.n_layers:
+    cdef int n_valid = natcore_stack_count_sound(view)
+    if n_valid < view.n_layers:
         raise ValueError(
-            f"layers[{n_sound}] is no {stack.layers[n_sound].kind!r} layer that natcore knows: "
+            f"layers[{n_valid}] is no {stack.layers[n_valid].kind!r} layer that natcore knows: "
             "check its sizes, its settings and the shapes of its arrays"
         )
     return view
@@ -116,9 +116,9 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
                         n_threads)
 
 
-cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
+cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *grad_output,
                         void *out, void *log_p, void *score, int n_threads) noexcept nogil:
-    return natcore_stack_evaluate(stack, x, n, pull, out, log_p, score, n_threads)
+    return natcore_stack_evaluate(stack, x, n, grad_output, out, log_p, score, n_threads)
 
 
 cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,

@@ -47,15 +47,15 @@ static int find_log_p(const natcore_stack *stack, double log_p[N_SAMPLES]) {
 static void show(const char *bytes, size_t size) {
     natcore_stack stack;
     double log_p[N_SAMPLES];
-    require(!natcore_stack_view(bytes, size, &stack), "a sound file was refused", 0);
-    require(!find_log_p(&stack, log_p), "a sound file did not run", 0);
+    require(!natcore_stack_view(bytes, size, &stack), "a valid file was refused", 0);
+    require(!find_log_p(&stack, log_p), "a valid file did not run", 0);
     for (int i = 0; i < stack.n_layers; i++) printf("%s ", stack.layers[i].name);
     for (int i = 0; i < N_SAMPLES; i++) printf("\n%.17g", log_p[i]);
 }
 
 static void show_layers(const char *bytes, size_t size, const void *x, size_t x_size) {
     natcore_stack stack;
-    require(!natcore_stack_view(bytes, size, &stack), "a sound file was refused", 0);
+    require(!natcore_stack_view(bytes, size, &stack), "a valid file was refused", 0);
     const int is_double = stack.dtype == NATCORE_FLOAT64;
     const size_t item_size = is_double ? sizeof(double) : sizeof(float);
     const size_t n = x_size / item_size / stack.layers[0].n_inputs;
@@ -63,7 +63,7 @@ static void show_layers(const char *bytes, size_t size, const void *x, size_t x_
         const natcore_stack_layer *last = &stack.layers[stack.n_layers - 1];
         void *out = malloc(n * last->n_outputs * item_size);
         const int status = natcore_stack_evaluate(&stack, x, n, NULL, out, NULL, NULL, SERIAL);
-        require(!status, "a sound file did not run", 0);
+        require(!status, "a valid file did not run", 0);
         printf("%s:", last->name);
         for (size_t i = 0; i < n * last->n_outputs; i++)
             printf(" %.17g", is_double ? ((double *)out)[i] : ((float *)out)[i]);

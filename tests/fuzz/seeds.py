@@ -1,4 +1,4 @@
-"""Sound files for the fuzzer to start from. Usage: python seeds.py FOLDER"""
+"""Valid files for the fuzzer to start from. Usage: python seeds.py FOLDER"""
 
 import sys
 from dataclasses import replace

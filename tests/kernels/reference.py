@@ -18,8 +18,8 @@ def random_block(rng, d, n_filters, n_units, phi="threshold", density=1.0, dtype
     )
     filters = (rng.standard_normal((n_filters, d)) / np.sqrt(d)).astype(dtype)
     block = natcore.Block(filters, pooling, phi, coefficients, knot_spacing=0.7)
-    centre = np.median(log_density(block, rng.standard_normal((20, d))))
-    return natcore.Block(filters, pooling, phi, coefficients, -centre, knot_spacing=0.7)
+    center = np.median(log_density(block, rng.standard_normal((20, d))))
+    return natcore.Block(filters, pooling, phi, coefficients, -center, knot_spacing=0.7)
 
 
 def phi(block, t, order=0):
@@ -60,8 +60,8 @@ def activation_gradients(block, x):
     return 2 * (block.pooling * y[:, None]) @ w * np.exp(-activations(block, x))[:, :, None]
 
 
-def score(block, x, pull=0):
-    slope = phi(block, activations(block, x), 1) + pull
+def score(block, x, grad_output=0):
+    slope = phi(block, activations(block, x), 1) + grad_output
     return np.einsum("nh,nhd->nd", slope, activation_gradients(block, x))
 
 
@@ -105,11 +105,11 @@ def gain_control(x, whitening, kept, mean=0):
 def random_network(rng, pixels, kept, n1, n2, n3, dtype=np.float64):
     """A network, and a function that gives all its layers by the unfolded formulas."""
 
-    def centred(rows, columns):
+    def centered(rows, columns):
         matrix = rng.standard_normal((rows, columns))
         return matrix - matrix.mean(1, keepdims=True)
 
-    white1, white2 = centred(pixels - 1, pixels), centred(n2 - 1, n2)
+    white1, white2 = centered(pixels - 1, pixels), centered(n2 - 1, n2)
     w1, w3 = rng.standard_normal((n1, kept)) / np.sqrt(kept), rng.standard_normal((n3, n2 - 1))
     w2, mean = rng.random((n2, n1)) * (rng.random((n2, n1)) < 0.15), rng.standard_normal(n2)
     fold = natcore.Gain.from_whitening

@@ -15,11 +15,11 @@ def centered(x, mean, remove_dc):
 
 
 def gain(x, projection, norm_factor, mean, radius, remove_dc, taper_contrast):
-    centred = centered(x, mean, remove_dc)
+    centered_x = centered(x, mean, remove_dc)
     if norm_factor is None:
-        return centred @ projection.T
-    norms = np.linalg.norm(centred @ norm_factor.T, axis=1, keepdims=True)
-    return radius * centred @ projection.T / np.where(norms > 0, norms, np.inf)
+        return centered_x @ projection.T
+    norms = np.linalg.norm(centered_x @ norm_factor.T, axis=1, keepdims=True)
+    return radius * centered_x @ projection.T / np.where(norms > 0, norms, np.inf)
 
 
 def linear(x, weights):

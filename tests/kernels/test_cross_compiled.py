@@ -124,8 +124,8 @@ def test_image_score(dtype):
 
 def test_gabor_stimulus(dtype):
     stack = random_stack(["gain that removes the average", "pool"], n_inputs=N_INPUTS)
-    gabor = {"centre": 2.5, "orientation": 0.4, "phase": 1.0, "frequency": 0.2, "sigma": 2.0}
-    r, c = np.indices((7, 7)) - gabor["centre"]
+    gabor = {"center": 2.5, "orientation": 0.4, "phase": 1.0, "frequency": 0.2, "sigma": 2.0}
+    r, c = np.indices((7, 7)) - gabor["center"]
     across = r * np.cos(gabor["orientation"]) + c * np.sin(gabor["orientation"])
     window = np.exp(-(r**2 + c**2) / (2 * gabor["sigma"] ** 2))
     stimulus = window * np.cos(2 * np.pi * gabor["frequency"] * across + gabor["phase"])

@@ -64,10 +64,12 @@ def test_gabor_grid_matches_explicit_stimuli(layer, dtype, sigma):
 def test_density_and_score(phi, n_units, density, dtype):
     rng = np.random.default_rng(3)
     block = reference.random_block(rng, 19, 35, n_units, phi, density, dtype)
-    x, pull = rng.standard_normal((131, 19)), rng.standard_normal((131, n_units or 35))
+    x, grad_output = rng.standard_normal((131, 19)), rng.standard_normal((131, n_units or 35))
     assert_close(natcore.activations(block, x), reference.activations(block, x))
     assert_close(natcore.log_density(block, x), reference.log_density(block, x))
-    assert_close(natcore.score(block, x, pull)[1], reference.score(block, x, pull))
+    for keyword in ("grad_output", "pull"):
+        found = natcore.score(block, x, **{keyword: grad_output})[1]
+        assert_close(found, reference.score(block, x, grad_output))
     numeric = reference.finite_differences(lambda v: reference.log_density(block, v[None])[0], x[0])
     assert_close(natcore.score(block, x)[1][0], numeric, 1e-4)
 

@@ -77,14 +77,14 @@ def test_scores(start, place, dtype):
     assert_array_equal(log_p, natcore.log_density(stack, X))
     assert_close(score, expected, tolerance)
 
-    pull = samples(len(X), stack.n_outputs)
+    grad_output = samples(len(X), stack.n_outputs)
 
-    def pulled(rows):
+    def weighted_outputs(rows):
         top = reference_layers.outputs(stack, rows)[-1]
-        return np.vecdot(top, np.resize(pull, top.shape))
+        return np.vecdot(top, np.resize(grad_output, top.shape))
 
-    expected += reference_layers.gradient_in_rows(pulled, X)
-    assert_close(natcore.score(stack, X, pull)[1], expected, tolerance)
+    expected += reference_layers.gradient_in_rows(weighted_outputs, X)
+    assert_close(natcore.score(stack, X, grad_output)[1], expected, tolerance)
 
     image = samples(7, 17)
     expected = reference_layers.image_score(stack, image[None])[0]

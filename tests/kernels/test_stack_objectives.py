@@ -119,7 +119,7 @@ def test_error_rates():
 
 
 @pytest.mark.parametrize("domain", ["own sphere", "sphere"])
-def test_samples_at_the_centre_and_the_rim_of_a_sphere(domain):
+def test_samples_at_the_center_and_the_rim_of_a_sphere(domain):
     """Rounding may put a sample just outside."""
     stack, noise = stack_of_all(), noise_for(domain, N_INPUTS)
     x = np.zeros((3, N_INPUTS))

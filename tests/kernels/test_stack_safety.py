@@ -130,7 +130,7 @@ def test_nan_stays_in_its_own_sample_and_its_own_call(start):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
-def test_normalising_with_no_semisaturation(name):
+def test_normalizing_with_no_semisaturation(name):
     """The zeros that pad a block of samples must not become 0 / 0."""
     filters, layer, pools = random_stack(["linear", "normalise", "pool"]).layers
     layer = layer.with_parameters(semisaturation=np.zeros(layer.n_inputs))

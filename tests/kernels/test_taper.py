@@ -67,19 +67,21 @@ def test_log_p_and_the_objectives_do_not_see_it(first):
 
 @each_type
 @pytest.mark.parametrize("has_mean", [False, True])
-def test_a_pull_on_the_outputs_passes_through_it(dtype, has_mean):
+def test_a_gradient_from_above_passes_through_it(dtype, has_mean):
     stack = tapered_stack(AVERAGE_REMOVED, contrast=1)
     first, *rest = stack.layers
     mean = np.linspace(0, 0.3, 9) if has_mean else None
     stack = replace(stack, layers=[replace(first, fixed=first.fixed | {"mean": mean}), *rest])
-    x, pull = X[20:] / CONTRAST, 10 * samples(len(X) - 20, stack.n_outputs)
+    x, grad_output = X[20:] / CONTRAST, 10 * samples(len(X) - 20, stack.n_outputs)
 
-    def pulled(rows):
+    def weighted_outputs(rows):
         top = reference_layers.tapered_outputs(stack, rows)
-        return np.vecdot(top, np.resize(pull, top.shape))
+        return np.vecdot(top, np.resize(grad_output, top.shape))
 
-    expected = reference_layers.score(stack, x) + reference_layers.gradient_in_rows(pulled, x)
-    found = natcore.score(as_type(stack, dtype), x, pull)[1]
+    expected = reference_layers.score(stack, x) + reference_layers.gradient_in_rows(
+        weighted_outputs, x
+    )
+    found = natcore.score(as_type(stack, dtype), x, grad_output)[1]
     assert_close(found, expected, 1e-7 if dtype == np.float64 else None)
 
 

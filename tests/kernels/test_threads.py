@@ -74,7 +74,7 @@ os.wait()
     assert python(script) == "36000.0"
 
 
-def test_helpers_end_with_the_thread_that_they_helped():
+def test_a_pool_ends_with_the_thread_that_it_served():
     script = f"""
 import os, threading, time
 import natcore, numpy

@@ -16,7 +16,7 @@ from natimg._layers.window import field_margin, field_side, window
 STEP = 1e-6
 # A window's side and stride, or a kind and its size, and then any term.
 PLANS = {
-    "one storey": [(3, 1), ("linear", 5), ("pool", 3, "spline")],
+    "one stage": [(3, 1), ("linear", 5), ("pool", 3, "spline")],
     "as the prior": [
         *[(4, 2), ("linear", 6), ("pool", 5, "spline")],
         *[(3, 1), ("linear", 17), ("rectify", 0, "log")],
@@ -42,6 +42,15 @@ def stack_of(plan, n_channels=1):
         layers.append(replace(layer, term=term))
         n_features = layer.n_outputs
     return natcore.Stack(layers, 1.5)
+
+
+def parameter_slices(stack):
+    """For each learned array, its layer's position and where it lies in a gradient."""
+    start = 0
+    for position, layer in enumerate(stack.layers):
+        for array in layer.parameters.values():
+            yield position, slice(start, start + array.size)
+            start += array.size
 
 
 def windows(maps, side, stride, mode):
@@ -99,7 +108,7 @@ def test_the_gradient_of_the_loss(plan, shape):
 
     found, flat = natcore.match_images(stack, images, targets), stack.flatten()
     assert found.value == pytest.approx(loss(flat))
-    for place in [*(part.place for part in stack._parts()), slice(-1, None)]:
+    for place in [*(place for _, place in parameter_slices(stack)), slice(-1, None)]:
         direction = np.zeros_like(flat)
         direction[place] = 1e-7 * rng.standard_normal(len(flat[place]))
         change = (loss(flat + direction) - loss(flat - direction)) / 2
@@ -111,8 +120,8 @@ def test_fixed_layers_get_zero_and_change_no_other(n_fixed):
     stack = stack_of("as the prior")
     images, targets = np.random.default_rng(3).standard_normal((2, 2, 14, 15, 1))
     expected = natcore.match_images(stack, images, targets).gradient
-    for part in stack._parts():
-        expected[part.place] *= part.position >= n_fixed
+    for position, place in parameter_slices(stack):
+        expected[place] *= position >= n_fixed
     stale = np.full(stack.size, np.nan)
     natcore.match_images(replace(stack, n_fixed=n_fixed), images, targets, gradient=stale)
     assert_allclose(stale, expected, atol=1e-12)
@@ -171,6 +180,6 @@ def test_refusals():
         with pytest.raises(ValueError, match=message):
             call()
     for stride in (0, 1.5, 5, np.nan):
-        unsound = replace(first, settings={"side": 4, "stride": stride})
+        invalid = replace(first, settings={"side": 4, "stride": stride})
         with pytest.raises(ValueError, match="is no 'window' layer"):
-            natcore.evaluate_images(natcore.Stack([unsound, *rest]), images)
+            natcore.evaluate_images(natcore.Stack([invalid, *rest]), images)

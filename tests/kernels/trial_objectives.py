@@ -15,8 +15,8 @@ from natimg._layers.stacks import parameters_of
 SIGMA = 0.6
 FIRST = 10
 STEP = 1e-6
-LEDGER = Path(natcore.get_subproject(), "lib/sums/ledger.h").read_text()
-ROUND_SLOTS = int(re.search(r"ROUND_SLOTS = (\d+)", LEDGER)[1])  # more samples take two rounds
+HEADER = Path(natcore.get_subproject(), "lib/sums/accumulator.h").read_text()
+ROUND_SLOTS = int(re.search(r"ROUND_SLOTS = (\d+)", HEADER)[1])  # more samples take two rounds
 
 
 def noise_for(domain, n_inputs, seed=6):

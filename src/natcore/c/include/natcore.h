@@ -109,9 +109,9 @@ int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
                            const void *grad_output, void *out, void *log_p, void *score,
                            int n_threads);
 
-/* Round Gabor stimuli of one frequency. At distance (r, c) from the centre, rows running down:
+/* Round Gabor stimuli of one frequency. At distance (r, c) from the center, rows running down:
  *     exp(-(r^2 + c^2) / (2 sigma^2)) cos(2 pi frequency (r cos o + c sin o) + phase)
- * Orientation o = 0 has horizontal stripes, and turns anticlockwise. Angles are in radians. */
+ * Orientation o = 0 has horizontal stripes, and turns counterclockwise. Angles are in radians. */
 typedef struct {
     int height, width;
     double frequency, sigma;

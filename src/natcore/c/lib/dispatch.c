@@ -61,10 +61,10 @@ static const kernel_table *kernels(natcore_dtype dtype) {
 }
 
 int natcore_stack_count_sound(const natcore_stack *stack) {
-    return kernels(stack->dtype)->count_sound(stack);
+    return kernels(stack->dtype)->count_valid(stack);
 }
 
-static int has_sound_layers(const natcore_stack *stack) {
+static int has_valid_layers(const natcore_stack *stack) {
     return stack->n_layers > 0 && stack->n_fixed >= 0 &&
            natcore_stack_count_sound(stack) == stack->n_layers;
 }
@@ -74,36 +74,37 @@ static int is_kind(const natcore_stack *stack, int layer, const char *kind) {
 }
 
 /* For samples that are vectors. */
-static int is_sound(const natcore_stack *stack) {
-    if (!has_sound_layers(stack)) return 0;
+static int is_valid(const natcore_stack *stack) {
+    if (!has_valid_layers(stack)) return 0;
     for (int i = 0; i < stack->n_layers; i++)
         if (is_kind(stack, i, "window")) return 0;
     return 1;
 }
 
-static int can_see(const natcore_stack *stack, const natcore_images *images) {
-    if (!has_sound_layers(stack) || !is_kind(stack, 0, "window")) return 0;
+static int can_take_images(const natcore_stack *stack, const natcore_images *images) {
+    if (!has_valid_layers(stack) || !is_kind(stack, 0, "window")) return 0;
     for (int i = 0; i < stack->n_layers; i++)
         if (is_kind(stack, i, "window") && !is_kind(stack, i + 1, "linear")) return 0;
     return images->values && images->n > 0 && images->height > 0 && images->width > 0;
 }
 
-static int can_learn(const natcore_stack *stack, const natcore_samples *data) {
-    return is_sound(stack) && data->values && data->n > 0;
+static int can_take_samples(const natcore_stack *stack, const natcore_samples *data) {
+    return is_valid(stack) && data->values && data->n > 0;
 }
 
-static int is_sound_jitter(const natcore_jitter *jitter) {
+static int is_valid_jitter(const natcore_jitter *jitter) {
     return jitter->sigma > 0 && jitter->noise.n_hidden >= 0 && jitter->noise.radius >= 0 &&
            jitter->n_draws > 0 && jitter->n_draws <= NATCORE_MAX_DRAWS;
 }
 
-int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *pull,
-                           void *out, void *log_p, void *score, int n_threads) {
-    if (!is_sound(stack)) return NATCORE_INVALID;
-    return kernels(stack->dtype)->evaluate(stack, x, n, pull, out, log_p, score, n_threads);
+int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
+                           const void *grad_output, void *out, void *log_p, void *score,
+                           int n_threads) {
+    if (!is_valid(stack)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->evaluate(stack, x, n, grad_output, out, log_p, score, n_threads);
 }
 
-static int are_sound_windows(const natcore_windows *w, int n_inputs) {
+static int are_valid_windows(const natcore_windows *w, int n_inputs) {
     const int fits = w->window_frames >= 1 && w->window_frames <= w->n_frames &&
                      w->window_height >= 1 && w->window_height <= w->height &&
                      w->window_width >= 1 && w->window_width <= w->width;
@@ -114,14 +115,14 @@ static int are_sound_windows(const natcore_windows *w, int n_inputs) {
 
 int natcore_stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
                                const void *image, void *out, int n_threads) {
-    if (!is_sound(stack) || !are_sound_windows(windows, stack->layers[0].n_inputs))
+    if (!is_valid(stack) || !are_valid_windows(windows, stack->layers[0].n_inputs))
         return NATCORE_INVALID;
     return kernels(stack->dtype)->feature_maps(stack, windows, image, out, n_threads);
 }
 
 int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
                              int n_threads) {
-    if (!is_sound(stack) || !(gabors->sigma > 0) || gabors->height < 1 ||
+    if (!is_valid(stack) || !(gabors->sigma > 0) || gabors->height < 1 ||
         (int64_t)gabors->height * gabors->width != stack->layers[0].n_inputs)
         return NATCORE_INVALID;
     return kernels(stack->dtype)->gabor_grid(stack, gabors, out, n_threads);
@@ -129,7 +130,7 @@ int natcore_stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *g
 
 int natcore_stack_image_score(const natcore_stack *stack, const void *image, int height, int width,
                               int size, void *out, int n_threads) {
-    if (!is_sound(stack) || size < 1 || (int64_t)size * size != stack->layers[0].n_inputs ||
+    if (!is_valid(stack) || size < 1 || (int64_t)size * size != stack->layers[0].n_inputs ||
         height < size || width < size)
         return NATCORE_INVALID;
     return kernels(stack->dtype)->image_score(stack, image, height, width, size, out, n_threads);
@@ -137,14 +138,14 @@ int natcore_stack_image_score(const natcore_stack *stack, const void *image, int
 
 int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_images *images,
                                   void *out, double *log_p, void *score, int n_threads) {
-    if (!can_see(stack, images)) return NATCORE_INVALID;
+    if (!can_take_images(stack, images)) return NATCORE_INVALID;
     return kernels(stack->dtype)->evaluate_images(stack, images, out, log_p, score, n_threads);
 }
 
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
                                const void *targets, int bfloat16, double *loss, void *gradient,
                                int n_threads) {
-    if (!can_see(stack, images) || !targets) return NATCORE_INVALID;
+    if (!can_take_images(stack, images) || !targets) return NATCORE_INVALID;
     return kernels(stack->dtype)
         ->match_images(stack, images, targets, bfloat16, loss, gradient, n_threads);
 }
@@ -152,7 +153,7 @@ int natcore_stack_match_images(const natcore_stack *stack, const natcore_images 
 int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
                       const natcore_samples *noise, const natcore_nce_options *options,
                       double result[3], void *gradient, int n_threads) {
-    if (!can_learn(stack, data) || noise->n < 1 || options->noise.n_hidden < 0)
+    if (!can_take_samples(stack, data) || noise->n < 1 || options->noise.n_hidden < 0)
         return NATCORE_INVALID;
     return kernels(stack->dtype)->nce(stack, data, noise, options, result, gradient, n_threads);
 }
@@ -160,14 +161,14 @@ int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
 int natcore_stack_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
                                   const natcore_jitter *jitter, double result[2], void *gradient,
                                   int n_threads) {
-    if (!can_learn(stack, data) || !is_sound_jitter(jitter)) return NATCORE_INVALID;
+    if (!can_take_samples(stack, data) || !is_valid_jitter(jitter)) return NATCORE_INVALID;
     return kernels(stack->dtype)->conditional_nce(stack, data, jitter, result, gradient, n_threads);
 }
 
 int natcore_stack_denoising(const natcore_stack *stack, const natcore_samples *data,
                             const natcore_jitter *jitter, double *loss, void *gradient,
                             int n_threads) {
-    if (!can_learn(stack, data) || !is_sound_jitter(jitter)) return NATCORE_INVALID;
+    if (!can_take_samples(stack, data) || !is_valid_jitter(jitter)) return NATCORE_INVALID;
     return kernels(stack->dtype)->denoising(stack, data, jitter, loss, gradient, n_threads);
 }
 
@@ -181,7 +182,7 @@ static int can_denoise_images(const natcore_stack *stack, const natcore_score_op
 int natcore_stack_score_matching(const natcore_stack *stack, const natcore_samples *data,
                                  const natcore_score_options *options, double *loss, void *gradient,
                                  int n_threads) {
-    if (!can_learn(stack, data)) return NATCORE_INVALID;
+    if (!can_take_samples(stack, data)) return NATCORE_INVALID;
     const kernel_table *table = kernels(stack->dtype);
     if (options->image_side) {
         if (!can_denoise_images(stack, options)) return NATCORE_INVALID;
@@ -198,7 +199,7 @@ int natcore_stack_score_matching(const natcore_stack *stack, const natcore_sampl
 
 int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
                              void *gradient, int n_threads) {
-    if (!can_learn(stack, data)) return NATCORE_INVALID;
+    if (!can_take_samples(stack, data)) return NATCORE_INVALID;
     return kernels(stack->dtype)->mean_log_p(stack, data, mean, gradient, n_threads);
 }
 

@@ -1,6 +1,6 @@
 /* Compiled once for each instruction set and type: see meson.build. Includes run down this list:
  *     jobs/    what is spread over threads
- *     stack/   walking a list of layers
+ *     stack/   running a list of layers
  *     layers/  one file for each kind of layer
  *     sums/    sums over samples, in a fixed order
  *     block/   work on one block of samples
@@ -23,7 +23,7 @@
 #include "jobs/noise.h"
 
 const kernel_table KERNELS = {
-    .count_sound = count_sound_layers,
+    .count_valid = count_valid_layers,
     .evaluate = run_evaluate,
     .feature_maps = run_feature_maps,
     .gabor_grid = run_gabor_grid,

@@ -3,7 +3,7 @@
 #include "natcore.h"
 
 typedef struct {
-    __typeof__(natcore_stack_count_sound) *count_sound;
+    __typeof__(natcore_stack_count_sound) *count_valid;
     __typeof__(natcore_stack_evaluate) *evaluate;
     __typeof__(natcore_stack_feature_maps) *feature_maps;
     __typeof__(natcore_stack_gabor_grid) *gabor_grid;

@@ -52,7 +52,7 @@ endforeach
 
 natcore_dep = declare_dependency(
   link_with: static_library('natcore',
-    'crew.c', 'dispatch.c', 'exported.c', 'parallel.c', 'processors.c',
+    'dispatch.c', 'exported.c', 'parallel.c', 'processors.c', 'thread_pool.c',
     objects: variants,
     c_args: bfloat16_flags,
     include_directories: natcore_include,

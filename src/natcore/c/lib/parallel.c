@@ -9,8 +9,8 @@
 #endif
 
 #include "aligned.h"
-#include "crew.h"
 #include "natcore.h"
+#include "thread_pool.h"
 
 enum { MAX_WORKER_BYTES = 16384, SHARED = NATCORE_MAX_SHARES };
 
@@ -112,10 +112,10 @@ typedef struct {
     int64_t n_items;
     scratch *kept;
     atomic_llong next_item;
-} team;
+} running_job;
 
 static void work_share(void *context, int share) {
-    team *t = context;
+    running_job *t = context;
     const job *steps = t->steps;
     int64_t item = t->next_item++;
     if (item >= t->n_items) return;
@@ -138,10 +138,10 @@ int natcore_count_workers(int n_threads) {
 int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threads) {
     if (n_items < 1) return NATCORE_OK;
     _Alignas(CACHE_LINE) char trial_worker[MAX_WORKER_BYTES];
-    _Alignas(CACHE_LINE) char trial_record[MAX_RECORD_BYTES];
+    _Alignas(CACHE_LINE) char trial_state[MAX_STATE_BYTES];
     if (steps->worker_size > sizeof trial_worker) return NATCORE_INVALID;
     memset(trial_worker, 0, steps->worker_size);
-    arena measure = {.trial_record = trial_record};
+    arena measure = {.trial_state = trial_state};
     take_bytes(&measure, steps->worker_size + 1);
     if (steps->plan) steps->plan(task, trial_worker, &measure);
 
@@ -150,7 +150,7 @@ int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threa
     scratch *kept = scratch_for(0, n_workers, measure.used);
     if (!kept) return NATCORE_NO_MEMORY;
 
-    team t = {.steps = steps, .task = task, .n_items = n_items, .kept = kept};
+    running_job t = {.steps = steps, .task = task, .n_items = n_items, .kept = kept};
     natcore_run_shares(work_share, &t, n_workers);
     if (measure.used > MAX_KEPT_BYTES)
         for (int share = 0; share < n_workers; share++) drop_scratch(kept, share);

@@ -4,12 +4,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { CACHE_LINE = 64, MAX_RECORD_BYTES = 512 };
+enum { CACHE_LINE = 64, MAX_STATE_BYTES = 512 };
 
 typedef struct {
     char *base; /* NULL while measuring */
     size_t used;
-    void *trial_record;
+    void *trial_state;
 } arena;
 
 static inline void *take_bytes(arena *memory, size_t size) {
@@ -20,9 +20,9 @@ static inline void *take_bytes(arena *memory, size_t size) {
 #define TAKE(memory, type, count) ((type *)take_bytes(memory, sizeof(type) * (size_t)(count)))
 
 /* A structure that may be filled in even while measuring, though it then lasts only to the next. */
-static inline void *take_record(arena *memory) {
-    void *record = take_bytes(memory, MAX_RECORD_BYTES);
-    return record ? record : memory->trial_record;
+static inline void *take_state(arena *memory) {
+    void *state = take_bytes(memory, MAX_STATE_BYTES);
+    return state ? state : memory->trial_state;
 }
 
 /* Only `work` is required. */

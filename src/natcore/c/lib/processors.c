@@ -1,8 +1,8 @@
 /* How many processors this process can keep busy. */
 #include <stdlib.h>
 
-#include "crew.h"
 #include "natcore.h"
+#include "thread_pool.h"
 
 static int quota;
 

@@ -71,7 +71,7 @@ static void from_spectrum(const fourier_plan *plan, real *panel) {
 }
 
 /* to = sign i from, for one line. */
-INLINE void turn_a_quarter(const real *from, real sign, real *to) {
+INLINE void times_i(const real *from, real sign, real *to) {
     EACH_VECTOR (l, HALF_BLOCK) {
         AT(to + l) = -sign * AT(from + l + HALF_BLOCK);
         AT(to + l + HALF_BLOCK) = sign * AT(from + l);

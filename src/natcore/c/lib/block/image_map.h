@@ -66,11 +66,11 @@ typedef struct {
     int is_mirrored; /* beyond the edges; if not, the map is zero there */
     int n_down, n_across;
     int n_values; /* in a window's vector, which may have one more than it covers */
-} lattice;
+} window_layout;
 
 enum { OUTSIDE = -1 };
 
-INLINE int locate(const lattice *l, int index, int length) {
+INLINE int locate(const window_layout *l, int index, int length) {
     if (index >= 0 && index < length) return index;
     if (!l->is_mirrored) return OUTSIDE;
     const int period = MAX(1, 2 * (length - 1));
@@ -92,7 +92,7 @@ INLINE void move_run(real *in_map, real *in_window, int n, int outwards) {
     AT(in_map + i) += CHOOSE(lane < (real)(n - i), (vec)AT(in_window + i), splat(0));
 }
 
-INLINE void move_window(const lattice *l, const image_map *m, int64_t place, real *window,
+INLINE void move_window(const window_layout *l, const image_map *m, int64_t place, real *window,
                         int outwards) {
     const int n = m->n_features;
     const int64_t window_row = place / l->n_across;
@@ -108,23 +108,23 @@ INLINE void move_window(const lattice *l, const image_map *m, int64_t place, rea
             move_run(corner + r * row_step, window + r * side * n, side * n, outwards);
         return;
     }
-    const int places_a_run = is_within ? l->side : 1;
+    const int places_per_run = is_within ? l->side : 1;
     for (int r = 0; r < l->side; r++) {
         const int row = locate(l, top + r, m->height);
-        for (int c = 0; c < l->side; c += places_a_run) {
+        for (int c = 0; c < l->side; c += places_per_run) {
             const int column = locate(l, left + c, m->width);
             real *run = window + (r * l->side + c) * n;
             if (row != OUTSIDE && column != OUTSIDE)
-                move_run(map_row(m, first_row + row) + (ptrdiff_t)column * n, run, places_a_run * n,
-                         outwards);
+                move_run(map_row(m, first_row + row) + (ptrdiff_t)column * n, run,
+                         places_per_run * n, outwards);
             else if (!outwards)
-                clear(run, places_a_run * n);
+                clear(run, places_per_run * n);
         }
     }
 }
 
 /* Copy windows into rows. Each ends in `last`, if its vector has room for that. */
-static void gather_windows(const lattice *l, const image_map *m, piece part, real last,
+static void gather_windows(const window_layout *l, const image_map *m, piece part, real last,
                            real *rows) {
     const int n_covered = l->side * l->side * m->n_features;
     for (int i = 0; i < part.count; i++) {
@@ -136,7 +136,7 @@ static void gather_windows(const lattice *l, const image_map *m, piece part, rea
     clear_spare_rows(part, l->n_values, rows);
 }
 
-static void add_windows(const lattice *l, const image_map *m, piece part, real *rows) {
+static void add_windows(const window_layout *l, const image_map *m, piece part, real *rows) {
     for (int i = 0; i < part.count; i++)
         move_window(l, m, part.first + i, rows + i * row_stride(l->n_values), 1);
 }

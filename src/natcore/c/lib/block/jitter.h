@@ -8,7 +8,7 @@ typedef struct {
     real inverse_square[BLOCK]; /* of its sphere's radius, or 0 */
     real hidden_squares[BLOCK]; /* of that score's hidden coordinates */
     real weight[BLOCK];         /* which measures a score as if on the noise's sphere */
-} copy_notes;
+} copy_geometry;
 
 INLINE double row_product(const real *a, const real *b, int n) {
     vec sum = splat(0);
@@ -18,7 +18,7 @@ INLINE double row_product(const real *a, const real *b, int n) {
 
 /* `noisy` arrives holding e, and `sign` is that of this half of the pair. */
 static void jitter_on_sphere(const natcore_jitter *jitter, uint64_t number, real sign, int n,
-                             const real *x, real *noisy, real *target, copy_notes *notes,
+                             const real *x, real *noisy, real *target, copy_geometry *geometry,
                              int lane) {
     const natcore_noise *noise = &jitter->noise;
     const double visible_square = row_product(x, x, n);
@@ -54,10 +54,10 @@ static void jitter_on_sphere(const natcore_jitter *jitter, uint64_t number, real
         AT(target + i) = (real)steepness * (AT(x + i) - (real)cosine * AT(noisy + i));
     const double hidden_along = hidden - cosine * shrink * along;
     const double hidden_across_square = cosine * cosine * shrink * shrink * across_square;
-    notes->hidden_squares[lane] =
+    geometry->hidden_squares[lane] =
         steepness * steepness * (hidden_along * hidden_along + hidden_across_square);
-    notes->inverse_square[lane] = inverse_square;
-    notes->weight[lane] = square / (noise->radius * noise->radius);
+    geometry->inverse_square[lane] = inverse_square;
+    geometry->weight[lane] = square / (noise->radius * noise->radius);
 }
 
 static void jitter_in_space(real sigma, int n, const real *x, real *noisy, real *target) {
@@ -70,13 +70,13 @@ static void jitter_in_space(real sigma, int n, const real *x, real *noisy, real 
 
 /* One copy of each row of x. `targets` gets the jitter's score; it and `notes` may both be NULL. */
 static void jitter_rows(const natcore_jitter *jitter, piece part, int draw, int n, const real *x,
-                        real *copies, real *targets, copy_notes *notes) {
+                        real *copies, real *targets, copy_geometry *geometry) {
     const natcore_noise normal = {.seed = jitter->noise.seed, .first = jitter->noise.first};
     const int n_pairs = (jitter->n_draws + 1) / 2;
     const real sign = draw % 2 ? -1 : 1;
-    if (notes) {
-        *notes = (copy_notes){0};
-        mark_present(part.count, notes->weight);
+    if (geometry) {
+        *geometry = (copy_geometry){0};
+        mark_present(part.count, geometry->weight);
     }
     for (int i = 0; i < part.count; i++) {
         const int64_t number = (part.first + i) * n_pairs + draw / 2;
@@ -84,7 +84,7 @@ static void jitter_rows(const natcore_jitter *jitter, piece part, int draw, int 
         real *target = targets ? targets + at : NULL;
         draw_sample(&normal, number, n, copies + at);
         if (jitter->noise.radius)
-            jitter_on_sphere(jitter, number, sign, n, x + at, copies + at, target, notes, i);
+            jitter_on_sphere(jitter, number, sign, n, x + at, copies + at, target, geometry, i);
         else
             jitter_in_space(sign * jitter->sigma, n, x + at, copies + at, target);
     }

@@ -12,7 +12,7 @@ typedef struct {
     vec unscaled; /* the value of a curve that was scaled, before that */
 } curve;
 
-static int is_sound_term(const natcore_term *term) {
+static int is_valid_term(const natcore_term *term) {
     const int n = term->n_coefficients;
     if (!term->is_present) return 1;
     switch (term->phi) {
@@ -68,13 +68,13 @@ INLINE curve spline_at(const natcore_term *term, const real *slopes, vec t) {
     vec s = (t - (real)term->first_knot) * density;
     curve sum = {.value = slopes[0] * s, .first = splat(slopes[0])};
     for (int k = 1; k < term->n_coefficients; k++) {
-        const real bend = slopes[k] - slopes[k - 1];
+        const real slope_change = slopes[k] - slopes[k - 1];
         s -= 1;
         curve ramp = rounded_ramp(s);
-        sum.value += bend * ramp.value;
-        sum.first += bend * ramp.first;
-        sum.second += bend * ramp.second;
-        sum.third += bend * ramp.third;
+        sum.value += slope_change * ramp.value;
+        sum.first += slope_change * ramp.first;
+        sum.second += slope_change * ramp.second;
+        sum.third += slope_change * ramp.third;
     }
     sum.value *= spacing;
     sum.second *= density;
@@ -94,25 +94,25 @@ INLINE curve phi_at(const natcore_term *term, int unit, vec t) {
     return term->phi == NATCORE_THRESHOLD ? threshold : scaled(threshold, own[1]);
 }
 
-/* How a loss changes with a curve's value, first and second derivative, as `pull` has them. */
-INLINE vec pulled(curve pull, vec value, vec first, vec second) {
-    return pull.value * value + pull.first * first + pull.second * second;
+/* How a loss changes with a curve's value, first and second derivative, as `grad` has them. */
+INLINE vec chain_rule(curve grad, vec value, vec first, vec second) {
+    return grad.value * value + grad.first * first + grad.second * second;
 }
 
 /* Add that loss's derivative in each of a unit's coefficients to the lines that start at `sums`.
- * `at` is phi at t; its value is not read, nor any derivative that `pull` has no use for. */
-INLINE void pull_coefficients(const natcore_term *term, int unit, vec t, curve at, curve pull,
-                              real *sums) {
+ * `at` is phi at t; its value is not read, nor any derivative that `grad` has no use for. */
+INLINE void add_coefficient_grads(const natcore_term *term, int unit, vec t, curve at, curve grad,
+                                  real *sums) {
     if (term->phi == NATCORE_ROOT) return;
     if (term->phi == NATCORE_LOG) {
-        AT(sums) -= pull.value * t + pull.first;
+        AT(sums) -= grad.value * t + grad.first;
         return;
     }
     if (term->phi != NATCORE_SPLINE) {
-        AT(sums) += pulled(pull, at.first, at.second, at.third);
+        AT(sums) += chain_rule(grad, at.first, at.second, at.third);
         if (term->phi == NATCORE_THRESHOLD) return;
         curve plain = threshold_at(t + coefficients_of(term, unit)[0]);
-        AT(LINE(sums, 1)) += pulled(pull, plain.value, plain.first, plain.second);
+        AT(LINE(sums, 1)) += chain_rule(grad, plain.value, plain.first, plain.second);
         return;
     }
     const real spacing = term->knot_spacing;
@@ -120,11 +120,11 @@ INLINE void pull_coefficients(const natcore_term *term, int unit, vec t, curve a
     const int n_slopes = term->n_coefficients;
     const vec from_first_knot = t - (real)term->first_knot;
     vec s = from_first_knot * density;
-    vec previous = pull.value * from_first_knot + pull.first;
+    vec previous = grad.value * from_first_knot + grad.first;
     for (int k = 1; k < n_slopes; k++) {
         s -= 1;
         curve ramp = rounded_ramp(s);
-        vec next = pulled(pull, spacing * ramp.value, ramp.first, density * ramp.second);
+        vec next = chain_rule(grad, spacing * ramp.value, ramp.first, density * ramp.second);
         AT(LINE(sums, k - 1)) += previous - next;
         previous = next;
     }

@@ -68,7 +68,7 @@ static void pool(const pooling *given, const real *by_filter, int width, real *b
 }
 
 /* by_filter = V' by_unit */
-static void spread(const pooling *given, const real *by_unit, int width, real *by_filter) {
+static void pool_transposed(const pooling *given, const real *by_unit, int width, real *by_filter) {
     const pooling v = *given;
     if (v.is_dense) {
         gemm(panel_product(transposed(v.weights), by_unit, width, by_filter));

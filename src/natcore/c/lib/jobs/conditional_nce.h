@@ -18,7 +18,7 @@ typedef struct {
 static void conditional_plan(const void *task, void *worker, arena *memory) {
     const objective_task *t = task;
     conditional_worker *w = worker;
-    plan_objective(t, &w->base, (walk_needs){0}, memory);
+    plan_objective(t, &w->base, (executor_needs){0}, memory);
     w->copy_rows = take_rows(memory, inputs_of(t->stack));
 }
 
@@ -33,19 +33,19 @@ static void conditional_work(const void *task, void *worker, int64_t item) {
     real data_log_p[BLOCK];
     residuals of_data = {0};
     mark_present(part.count, present);
-    find_log_p(&w->walk, part, w->rows);
-    copy(w->walk.log_p, part.width, data_log_p);
+    find_log_p(&w->exec, part, w->rows);
+    copy(w->exec.log_p, part.width, data_log_p);
 
     for (int draw = 0; draw < jitter->n_draws; draw++) {
         residuals of_copy = {0};
         jitter_rows(jitter, part, draw, inputs_of(t->stack), w->rows, copy_rows, NULL, NULL);
-        find_log_p(&w->walk, part, copy_rows);
+        find_log_p(&w->exec, part, copy_rows);
         EACH_VECTOR (l, part.width) {
             const vec here = AT(present + l);
-            const vec excess = AT(w->walk.log_p + l) - AT(data_log_p + l);
+            const vec excess = AT(w->exec.log_p + l) - AT(data_log_p + l);
             const logistic f = logistic_at(excess);
-            tally(w, CONDITIONAL_LOSS, l, here * f.softplus);
-            tally(w, CONDITIONAL_ERRORS, l, CHOOSE(excess < 0, splat(0), here));
+            add_metric(w, CONDITIONAL_LOSS, l, here * f.softplus);
+            add_metric(w, CONDITIONAL_ERRORS, l, CHOOSE(excess < 0, splat(0), here));
             AT(of_copy.exact + l) = here * f.sigmoid;
             AT(of_data.exact + l) -= here * f.sigmoid;
         }
@@ -54,15 +54,15 @@ static void conditional_work(const void *task, void *worker, int64_t item) {
         thin(&of_copy, part.count, jitter->thinning, seed, first_draw, jitter->n_draws);
         /* The data lose just what the copies gain, so that the two cancel where they are alike. */
         for (int i = 0; i < part.count; i++) of_data.thinned[i] -= of_copy.thinned[i];
-        walk_backward(&w->walk);
-        learn(&w->walk, &w->desk, &of_copy);
+        backward_pass(&w->exec);
+        accumulate(&w->exec, &w->writer, &of_copy);
     }
     if (t->gradient.is_wanted) {
-        find_log_p(&w->walk, part, w->rows);
-        walk_backward(&w->walk);
-        learn(&w->walk, &w->desk, &of_data);
+        find_log_p(&w->exec, part, w->rows);
+        backward_pass(&w->exec);
+        accumulate(&w->exec, &w->writer, &of_data);
     }
-    end_piece(&w->desk);
+    end_piece(&w->writer);
 }
 
 static int run_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
@@ -74,16 +74,15 @@ static int run_conditional_nce(const natcore_stack *stack, const natcore_samples
                                                  .work = conditional_work}};
     const double n_copies = (double)data->n * jitter->n_draws;
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
-                                   .n_turns = jitter->n_draws + 1,
+                                   .n_products = jitter->n_draws + 1,
                                    .divisor = n_copies / 2,
                                    .bfloat16 = jitter->bfloat16};
     conditional_task task;
-    double tallies[N_TALLIES] = {0};
+    double metrics[N_METRICS] = {0};
     task.jitter = jitter;
-    open_objective(&task.base, stack, data, sizes, gradient);
-    const int status =
-        sum_over_samples(&steps, &task, &task.base.gradient.books, tallies, n_threads);
-    result[CONDITIONAL_LOSS] = tallies[CONDITIONAL_LOSS] / sizes.divisor;
-    result[CONDITIONAL_ERRORS] = tallies[CONDITIONAL_ERRORS] / n_copies;
+    init_objective(&task.base, stack, data, sizes, gradient);
+    const int status = sum_over_samples(&steps, &task, &task.base.gradient.acc, metrics, n_threads);
+    result[CONDITIONAL_LOSS] = metrics[CONDITIONAL_LOSS] / sizes.divisor;
+    result[CONDITIONAL_ERRORS] = metrics[CONDITIONAL_ERRORS] / n_copies;
     return status;
 }

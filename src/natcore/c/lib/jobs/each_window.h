@@ -1,4 +1,4 @@
-/* Feature maps the plain way: each window is copied out, and walks the stack as a sample. */
+/* Feature maps the plain way: each window is copied out, and runs through the stack as a sample. */
 #pragma once
 #include "../block/windows.h"
 #include "../stack/taper.h"
@@ -11,7 +11,7 @@ typedef struct {
 
 /* Windows wait until there are enough to fill a panel. */
 typedef struct {
-    walker walk;
+    executor exec;
     real *rows;
     int n_waiting;
     window_place waiting[BLOCK];
@@ -20,14 +20,14 @@ typedef struct {
 static void window_plan(const void *task, void *worker, arena *memory) {
     const maps_task *t = task;
     window_worker *w = worker;
-    plan_walker(&w->walk, t->stack, (walk_needs){0}, memory);
+    plan_executor(&w->exec, t->stack, (executor_needs){0}, memory);
     w->rows = take_rows(memory, inputs_of(t->stack));
     w->n_waiting = 0;
 }
 
 static void window_prepare(const void *task, void *worker) {
     (void)task;
-    prepare_walker(&((window_worker *)worker)->walk);
+    prepare_executor(&((window_worker *)worker)->exec);
 }
 
 static void respond_to_waiting(const maps_task *t, window_worker *w) {
@@ -40,11 +40,11 @@ static void respond_to_waiting(const maps_task *t, window_worker *w) {
         outputs[i] = window_output(&t->grid, w->waiting[i]);
     }
     clear_spare_rows(part, n_inputs, w->rows);
-    take_up_rows(&w->walk, part, w->rows);
-    walk_forward(&w->walk);
-    taper_outputs(&w->walk);
+    load_rows(&w->exec, part, w->rows);
+    forward_pass(&w->exec);
+    taper_outputs(&w->exec);
     for (int unit = 0; unit < outputs_of(t->stack); unit++) {
-        const real *line = LINE(top(&w->walk)->value, unit);
+        const real *line = LINE(top(&w->exec)->value, unit);
         for (int i = 0; i < part.count; i++) outputs[i][unit * t->grid.sizes.unit_step] = line[i];
     }
     w->n_waiting = 0;

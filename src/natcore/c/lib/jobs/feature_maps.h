@@ -6,28 +6,30 @@
 #define MAPS_MEMORY 200e6 /* bytes, for the spectra and all threads' scratch */
 
 enum {
-    WIDTHS_A_TRANSFORM = 4, /* at most; longer ones save little, and outgrow the cache */
-    COST_OF_A_STAGE = 3     /* of a transform, for each number, in a product's multiplications */
+    WIDTHS_PER_TRANSFORM = 4, /* at most; longer ones save little, and outgrow the cache */
+    COST_PER_FFT_STAGE = 3    /* of a transform, for each number, in a product's multiplications */
 };
 
 static double cost_of_each_window(const tiles_task *t) {
     const gain_weights g = t->filters.weights;
     const double n_inputs = g.projection.n_columns;
     const double n_norm = g.norm_factor.n_rows;
-    const double a_window = n_inputs * (g.projection.n_rows + n_norm) - n_norm * n_norm / 2;
-    return a_window * count_windows(&t->maps.grid);
+    const double per_window = n_inputs * (g.projection.n_rows + n_norm) - n_norm * n_norm / 2;
+    return per_window * count_windows(&t->maps.grid);
 }
 
 /* Finding the filters' spectra costs about as much as one more tile. */
 static double cost_of_tiles(const tiles_task *t) {
     const filter_spectra *f = &t->filters;
-    const double transform = COST_OF_A_STAGE * log2(t->length);
-    double a_number = 2 * transform * f->n_tracks;
+    const double transform = COST_PER_FFT_STAGE * log2(t->length);
+    double per_number = 2 * transform * f->n_scanlines;
     for (int number = 0; number < f->n_banks; number++) {
         const filter_bank bank = bank_numbered(f, number);
-        a_number += bank.filters.n_rows * (2 * (f->n_tracks - bank.first_track) + transform);
+        per_number +=
+            bank.filters.n_rows * (2 * (f->n_scanlines - bank.first_scanline) + transform);
     }
-    return a_number * t->length * BLOCK * (count_window_tiles(&t->maps.grid, t->tile_columns) + 1);
+    return per_number * t->length * BLOCK *
+           (count_window_tiles(&t->maps.grid, t->tile_columns) + 1);
 }
 
 static void set_length(tiles_task *t, int length) {
@@ -43,8 +45,8 @@ static size_t measure_spectra(tiles_task *t) {
 
 /* How many threads the memory allows. */
 static int count_affordable(tiles_task *t) {
-    _Alignas(CACHE_LINE) char record[MAX_RECORD_BYTES];
-    arena trial = {.trial_record = record};
+    _Alignas(CACHE_LINE) char state[MAX_STATE_BYTES];
+    arena trial = {.trial_state = state};
     tile_worker worker;
     tile_plan(t, &worker, &trial);
     return MAX(0, (MAPS_MEMORY - measure_spectra(t)) / trial.used);
@@ -58,7 +60,7 @@ static int choose_length(tiles_task *t) {
     int best = 0;
     for (int length = 2; length <= LONGEST_TRANSFORM; length *= 2) {
         if (length <= sizes->window_width) continue;
-        if (length / 2 >= WIDTHS_A_TRANSFORM * sizes->window_width) break;
+        if (length / 2 >= WIDTHS_PER_TRANSFORM * sizes->window_width) break;
         set_length(t, length);
         const double cost = cost_of_tiles(t);
         if (cost < least_cost && count_affordable(t)) {

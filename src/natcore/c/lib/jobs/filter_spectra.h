@@ -1,8 +1,8 @@
 /* The spectra, along a window's width, of a gain's filters: its projection and its norm's factor.
  *
- * A filter has a "track" for each frame, row and channel, which runs along the window's width.
+ * A filter has a "scanline" for each frame, row and channel, which runs along the window's width.
  * Filters are kept in banks. For each frequency up to the middle one, a bank is a matrix with a row
- * for each filter and two columns for each track: its sums against a cosine and a sine. */
+ * for each filter and two columns for each scanline: its sums against a cosine and a sine. */
 #pragma once
 #include "../block/fourier.h"
 #include "../layers/gain.h"
@@ -11,7 +11,7 @@ enum { BANK_SIZE = 48 }; /* whole vectors, and whole tiles of a product */
 
 typedef struct {
     gain_weights weights;
-    int width, n_channels, n_tracks;
+    int width, n_channels, n_scanlines;
     int n_projecting, n_banks; /* the projection's banks come first */
     fourier_plan fourier;
     real *values;
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     matrix filters;
     int first_filter;
-    int first_track; /* the factor is triangular, so earlier ones are zero */
+    int first_scanline; /* the factor is triangular, so earlier ones are zero */
     int is_projecting;
 } filter_bank;
 
@@ -30,7 +30,7 @@ static void describe_spectra(filter_spectra *f, const natcore_stack_layer *gain,
     f->weights = gain_weights_of(gain);
     f->width = sizes->window_width;
     f->n_channels = sizes->n_channels;
-    f->n_tracks = gain->n_inputs / f->width;
+    f->n_scanlines = gain->n_inputs / f->width;
     f->n_projecting = count_parts(f->weights.projection.n_rows, BANK_SIZE);
     f->n_banks = f->n_projecting + count_parts(f->weights.norm_factor.n_rows, BANK_SIZE);
 }
@@ -42,7 +42,7 @@ static filter_bank bank_numbered(const filter_spectra *f, int number) {
     const int n_zero_rows = is_projecting ? 0 : first / (f->width * f->n_channels);
     return (filter_bank){.filters = rows_of(all, first, MIN(first + BANK_SIZE, all.n_rows)),
                          .first_filter = first,
-                         .first_track = n_zero_rows * f->n_channels,
+                         .first_scanline = n_zero_rows * f->n_channels,
                          .is_projecting = is_projecting};
 }
 
@@ -50,12 +50,12 @@ INLINE int count_frequencies(int length) { return length / 2 + 1; }
 
 /* The room for one bank. */
 INLINE ptrdiff_t bank_values(const filter_spectra *f, int length) {
-    return (ptrdiff_t)count_frequencies(length) * 2 * f->n_tracks * BANK_SIZE;
+    return (ptrdiff_t)count_frequencies(length) * 2 * f->n_scanlines * BANK_SIZE;
 }
 
 static matrix bank_at_frequency(const filter_spectra *f, int number, int frequency) {
     const filter_bank bank = bank_numbered(f, number);
-    const ptrdiff_t n_columns = 2 * (f->n_tracks - bank.first_track);
+    const ptrdiff_t n_columns = 2 * (f->n_scanlines - bank.first_scanline);
     const real *start = f->values + number * bank_values(f, f->fourier.length);
     const real *values = start + frequency * n_columns * BANK_SIZE;
     return transposed(padded_matrix(values, n_columns, bank.filters.n_rows, BANK_SIZE));
@@ -63,7 +63,7 @@ static matrix bank_at_frequency(const filter_spectra *f, int number, int frequen
 
 typedef struct {
     real *waves[2]; /* cosines and sines, [frequency][column] */
-    real *track;    /* [column][filter] */
+    real *scanline; /* [column][filter] */
 } spectra_worker;
 
 static void spectra_plan(const void *task, void *worker, arena *memory) {
@@ -71,7 +71,7 @@ static void spectra_plan(const void *task, void *worker, arena *memory) {
     spectra_worker *w = worker;
     for (int part = 0; part < 2; part++)
         w->waves[part] = TAKE(memory, real, count_frequencies(f->fourier.length) * f->width);
-    w->track = TAKE(memory, real, f->width * BANK_SIZE);
+    w->scanline = TAKE(memory, real, f->width * BANK_SIZE);
 }
 
 /* They are divided by the length, which the way back multiplies by. */
@@ -87,10 +87,10 @@ static void spectra_prepare(const void *task, void *worker) {
         }
 }
 
-/* Copy one track of each filter, and return their sum of squares. */
-static double read_track(const filter_spectra *f, matrix filters, int track, real *to) {
-    const int row = track / f->n_channels;
-    const int channel = track % f->n_channels;
+/* Copy one scanline of each filter, and return their sum of squares. */
+static double read_scanline(const filter_spectra *f, matrix filters, int scanline, real *to) {
+    const int row = scanline / f->n_channels;
+    const int channel = scanline % f->n_channels;
     double energy = 0;
     clear(to, f->width * BANK_SIZE);
     for (int filter = 0; filter < filters.n_rows; filter++) {
@@ -113,11 +113,11 @@ static void spectra_work(const void *task, void *worker, int64_t number) {
     const int n_frequencies = count_frequencies(f->fourier.length);
     real *column = (real *)lowest.values;
     double energy = 0;
-    for (int track = bank.first_track; track < f->n_tracks; track++) {
-        energy += read_track(f, bank.filters, track, w->track);
+    for (int scanline = bank.first_scanline; scanline < f->n_scanlines; scanline++) {
+        energy += read_scanline(f, bank.filters, scanline, w->scanline);
         for (int part = 0; part < 2; part++) {
             gemm((product){.a = dense_matrix(w->waves[part], n_frequencies, f->width),
-                           .b = w->track,
+                           .b = w->scanline,
                            .b_step = BANK_SIZE,
                            .c = column,
                            .c_step = lowest.n_columns * BANK_SIZE,

@@ -5,12 +5,12 @@
 typedef struct {
     matrix filters;
     const natcore_samples *data;
-    ledger books;
-    int account, slope_line;
+    accumulator acc;
+    int matrix_index, slope_line;
 } ica_task;
 
 typedef struct {
-    desk desk;
+    accumulator_writer writer;
     linear_map filters;
     real *rows, *x, *y;
 } ica_worker;
@@ -18,8 +18,8 @@ typedef struct {
 static void ica_plan(const void *task, void *worker, arena *memory) {
     const ica_task *t = task;
     ica_worker *w = worker;
-    plan_desk(&w->desk, &t->books, memory);
-    w->filters = plan_linear_map(t->filters, t->books.paired, memory);
+    plan_writer(&w->writer, &t->acc, memory);
+    w->filters = plan_linear_map(t->filters, t->acc.paired, memory);
     w->rows = take_rows(memory, t->filters.n_columns);
     w->x = take_panel(memory, t->filters.n_columns);
     w->y = take_panel(memory, t->filters.n_rows);
@@ -33,10 +33,10 @@ static void ica_prepare(const void *task, void *worker) {
 static void ica_work(const void *task, void *worker, int64_t item) {
     const ica_task *t = task;
     ica_worker *w = worker;
-    begin_piece(&w->desk, item);
-    const piece part = piece_of(t->data->n, w->desk.first, t->books.piece_size);
+    begin_piece(&w->writer, item);
+    const piece part = piece_of(t->data->n, w->writer.first, t->acc.piece_size);
     real *y = w->y;
-    real *slopes = LINE(w->desk.lines, t->slope_line);
+    real *slopes = LINE(w->writer.lines, t->slope_line);
     real present[BLOCK];
     mark_present(part.count, present);
     read_rows(t->data, part, t->filters.n_columns, w->rows);
@@ -47,9 +47,9 @@ static void ica_work(const void *task, void *worker, int64_t item) {
         AT(y + i) = tanh_y;
         AT(slopes + i) = AT(present + i % BLOCK) * (1 - tanh_y * tanh_y);
     }
-    enter_outer(&w->desk, t->account, (factor){.panel = y}, (factor){.rows = w->rows}, present,
-                part.width);
-    end_piece(&w->desk);
+    write_outer_product(&w->writer, t->matrix_index, (factor){.panel = y},
+                        (factor){.rows = w->rows}, present, part.width);
+    end_piece(&w->writer);
 }
 
 static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
@@ -61,9 +61,9 @@ static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters,
                                                  .work = ica_work}};
     ica_task task = {.filters = dense_matrix(filters, n_filters, n_inputs), .data = data};
     real *slopes = (real *)out + (ptrdiff_t)n_filters * n_inputs;
-    double tallies[N_TALLIES];
-    open_ledger(&task.books, count_blocks(data->n), 1, 1, use_pairs(bfloat16));
-    task.account = open_account(&task.books, n_filters, n_inputs, out);
-    task.slope_line = open_lines(&task.books, n_filters, slopes);
-    return sum_over_samples(&steps, &task, &task.books, tallies, n_threads);
+    double metrics[N_METRICS];
+    init_accumulator(&task.acc, count_blocks(data->n), 1, 1, use_pairs(bfloat16));
+    task.matrix_index = add_matrix(&task.acc, n_filters, n_inputs, out);
+    task.slope_line = add_lines(&task.acc, n_filters, slopes);
+    return sum_over_samples(&steps, &task, &task.acc, metrics, n_threads);
 }

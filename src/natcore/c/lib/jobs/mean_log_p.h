@@ -3,7 +3,7 @@
 #include "../stack/objective.h"
 
 static void mean_plan(const void *task, void *worker, arena *memory) {
-    plan_objective(task, worker, (walk_needs){0}, memory);
+    plan_objective(task, worker, (executor_needs){0}, memory);
 }
 
 static void mean_work(const void *task, void *worker, int64_t item) {
@@ -13,13 +13,13 @@ static void mean_work(const void *task, void *worker, int64_t item) {
     residuals r;
     mark_present(part.count, r.exact);
     mark_present(part.count, r.thinned);
-    find_log_p(&w->walk, part, w->rows);
-    EACH_VECTOR (l, part.width) tally(w, 0, l, AT(r.exact + l) * AT(w->walk.log_p + l));
+    find_log_p(&w->exec, part, w->rows);
+    EACH_VECTOR (l, part.width) add_metric(w, 0, l, AT(r.exact + l) * AT(w->exec.log_p + l));
     if (t->gradient.is_wanted) {
-        walk_backward(&w->walk);
-        learn(&w->walk, &w->desk, &r);
+        backward_pass(&w->exec);
+        accumulate(&w->exec, &w->writer, &r);
     }
-    end_piece(&w->desk);
+    end_piece(&w->writer);
 }
 
 static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
@@ -29,11 +29,11 @@ static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *dat
                                                  .prepare = prepare_objective,
                                                  .work = mean_work}};
     const objective_sizes sizes = {
-        .n_blocks = count_blocks(data->n), .n_turns = 1, .divisor = data->n};
+        .n_blocks = count_blocks(data->n), .n_products = 1, .divisor = data->n};
     objective_task task;
-    double tallies[N_TALLIES] = {0};
-    open_objective(&task, stack, data, sizes, gradient);
-    const int status = sum_over_samples(&steps, &task, &task.gradient.books, tallies, n_threads);
-    *mean = tallies[0] / sizes.divisor;
+    double metrics[N_METRICS] = {0};
+    init_objective(&task, stack, data, sizes, gradient);
+    const int status = sum_over_samples(&steps, &task, &task.gradient.acc, metrics, n_threads);
+    *mean = metrics[0] / sizes.divisor;
     return status;
 }

@@ -21,7 +21,7 @@ typedef struct {
 static void nce_plan(const void *task, void *worker, arena *memory) {
     const nce_task *t = task;
     nce_worker *w = worker;
-    plan_objective(&t->base, &w->base, (walk_needs){0}, memory);
+    plan_objective(&t->base, &w->base, (executor_needs){0}, memory);
     if (t->in_quartets) w->quartet = plan_quartet(t->base.stack->layers[0].n_outputs, memory);
 }
 
@@ -30,49 +30,50 @@ INLINE uint64_t thinning_seed(const nce_task *t) {
     return mix_bits(t->options->noise.seed, t->options->noise.first);
 }
 
-/* Tally the loss of the first `count` samples, and find its derivative in their log p. */
-static void classify(const nce_task *t, objective_worker *w, int is_noise, int count, int turn,
+/* Add up the loss of the first `count` samples, and find its derivative in their log p. */
+static void classify(const nce_task *t, objective_worker *w, int is_noise, int count, int member,
                      residuals *r) {
     const natcore_nce_options *options = t->options;
     const real sign = is_noise ? 1 : -1;
     const real log_ratio = log((double)t->noise->n / t->base.data->n);
-    const real *x = bottom(&w->walk)->value;
+    const real *x = bottom(&w->exec)->value;
     mark_present(count, r->exact);
-    EACH_VECTOR (l, w->walk.width) {
+    EACH_VECTOR (l, w->exec.width) {
         const vec here = AT(r->exact + l);
-        vec logit = AT(w->walk.log_p + l);
+        vec logit = AT(w->exec.log_p + l);
         if (options->noise.radius == 0)
             logit += inner_products(x, x, inputs_of(t->base.stack), l) / 2;
         const logistic f = logistic_at(sign * (logit - log_ratio));
-        tally(w, NCE_LOSS, l, here * f.softplus);
-        tally(w, NCE_DATA_ERRORS + is_noise, l, CHOOSE(sign * logit < 0, splat(0), here));
+        add_metric(w, NCE_LOSS, l, here * f.softplus);
+        add_metric(w, NCE_DATA_ERRORS + is_noise, l, CHOOSE(sign * logit < 0, splat(0), here));
         AT(r->exact + l) = here * sign * f.sigmoid;
     }
-    thin(r, count, options->thinning, thinning_seed(t), w->desk.first * QUARTERS + turn, QUARTERS);
+    thin(r, count, options->thinning, thinning_seed(t), w->writer.first * QUARTERS + member,
+         QUARTERS);
 }
 
 static void nce_singly(const nce_task *t, objective_worker *w, int is_noise, piece part) {
     residuals r;
-    find_log_p(&w->walk, part, w->rows);
+    find_log_p(&w->exec, part, w->rows);
     classify(t, w, is_noise, part.count, 0, &r);
     if (!t->base.gradient.is_wanted) return;
-    walk_backward(&w->walk);
-    learn(&w->walk, &w->desk, &r);
+    backward_pass(&w->exec);
+    accumulate(&w->exec, &w->writer, &r);
 }
 
 /* A block of draws stands for four blocks of samples, of which the last ones may not be wanted. */
-static int count_in_turn(const nce_task *t, piece part, int turn) {
+static int count_wanted(const nce_task *t, piece part, int member) {
     const int64_t block = part.first / BLOCK;
-    const int64_t first = (QUARTERS * block + turn) * BLOCK + part.first % BLOCK;
+    const int64_t first = (QUARTERS * block + member) * BLOCK + part.first % BLOCK;
     return piece_of(t->noise->n, first, part.count).count;
 }
 
 /* A quartet enters the filters' gradient whole, so it is thinned by the norm of its residuals. */
-static void weigh_quartets(const nce_task *t, const desk *d, const real squares[BLOCK], int count,
-                           real weights[BLOCK]) {
+static void weigh_quartets(const nce_task *t, const accumulator_writer *writer,
+                           const real squares[BLOCK], int count, real weights[BLOCK]) {
     residuals norms;
     EACH_VECTOR (l, BLOCK) AT(norms.exact + l) = square_root(AT(squares + l));
-    thin(&norms, count, t->options->thinning, ~thinning_seed(t), d->first, 1);
+    thin(&norms, count, t->options->thinning, ~thinning_seed(t), writer->first, 1);
     for (int i = 0; i < BLOCK; i++)
         weights[i] = norms.exact[i] == 0 ? 0 : norms.thinned[i] / norms.exact[i];
 }
@@ -80,40 +81,40 @@ static void weigh_quartets(const nce_task *t, const desk *d, const real squares[
 static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     objective_worker *w = &worker->base;
     const quartet *q = &worker->quartet;
-    const layer *filters = &w->walk.layers[0];
-    const int filters_learn = w->walk.first_learned == 0;
-    const real *pull = filters->out->pull;
+    const layer *filters = &w->exec.layers[0];
+    const int filters_accumulate = w->exec.first_learned == 0;
+    const real *grad = filters->out->grad;
     real *own_panel = filters->out->value;
     real squared_residuals[BLOCK] = {0};
     residuals r;
-    take_up_rows(&w->walk, part, w->rows);
-    filter_quartet(q, &((linear_record *)filters->own)->forwards, filters->in->value, part.width);
-    for (int turn = 0; turn < QUARTERS; turn++) {
-        real *panel = q->panels[turn];
+    load_rows(&w->exec, part, w->rows);
+    filter_quartet(q, &((linear_state *)filters->state)->forwards, filters->in->value, part.width);
+    for (int member = 0; member < QUARTERS; member++) {
+        real *panel = q->panels[member];
         filters->out->value = panel;
-        forward_from_second(&w->walk);
-        sum_terms(&w->walk);
-        classify(t, w, 1, count_in_turn(t, part, turn), turn, &r);
+        forward_from_second(&w->exec);
+        sum_terms(&w->exec);
+        classify(t, w, 1, count_wanted(t, part, member), member, &r);
         if (!t->base.gradient.is_wanted) continue;
-        walk_backward(&w->walk);
-        learn_from(&w->walk, &w->desk, &r, 1);
-        if (!filters_learn) continue;
+        backward_pass(&w->exec);
+        accumulate_from(&w->exec, &w->writer, &r, 1);
+        if (!filters_accumulate) continue;
         EACH_VECTOR (l, part.width) AT(squared_residuals + l) += AT(r.exact + l) * AT(r.exact + l);
         for (int i = 0; i < q->n_filters; i++)
             EACH_VECTOR (l, part.width)
-                AT(LINE(panel, i) + l) = AT(LINE(pull, i) + l) * AT(r.exact + l);
+                AT(LINE(panel, i) + l) = AT(LINE(grad, i) + l) * AT(r.exact + l);
     }
     filters->out->value = own_panel;
-    if (!filters_learn) return;
+    if (!filters_accumulate) return;
 
     real weights[BLOCK];
-    weigh_quartets(t, &w->desk, squared_residuals, part.count, weights);
+    weigh_quartets(t, &w->writer, squared_residuals, part.count, weights);
     hadamard(q, part.width);
     for (int quarter = 0; quarter < QUARTERS; quarter++) {
-        const factor pulls = {.panel = q->panels[quarter]};
+        const factor grads = {.panel = q->panels[quarter]};
         const factor draws = {.rows = w->rows};
-        enter_columns(&w->desk, filters->account, FIRST_QUARTER + quarter, pulls, draws, weights,
-                      part.width);
+        write_outer_columns(&w->writer, filters->matrix_index, FIRST_QUARTER + quarter, grads,
+                            draws, weights, part.width);
     }
 }
 
@@ -131,22 +132,22 @@ static void read_noise(const nce_task *t, piece part, real *rows) {
 static void nce_work(const void *task, void *worker, int64_t item) {
     const nce_task *t = task;
     objective_worker *w = worker;
-    const int size = t->base.gradient.books.piece_size;
+    const int size = t->base.gradient.acc.piece_size;
     const int64_t data_start = count_blocks(t->n_drawn) * BLOCK;
-    begin_piece(&w->desk, item);
-    if (w->desk.first >= data_start) {
-        const piece part = piece_of(t->base.data->n, w->desk.first - data_start, size);
+    begin_piece(&w->writer, item);
+    if (w->writer.first >= data_start) {
+        const piece part = piece_of(t->base.data->n, w->writer.first - data_start, size);
         read_rows(t->base.data, part, inputs_of(t->base.stack), w->rows);
         nce_singly(t, w, 0, part);
     } else {
-        const piece part = piece_of(t->n_drawn, w->desk.first, size);
+        const piece part = piece_of(t->n_drawn, w->writer.first, size);
         read_noise(t, part, w->rows);
         if (t->in_quartets)
             nce_in_quartets(t, worker, part);
         else
             nce_singly(t, w, 1, part);
     }
-    end_piece(&w->desk);
+    end_piece(&w->writer);
 }
 
 static int64_t count_quartet_draws(int64_t n_noise) {
@@ -168,17 +169,17 @@ static int run_nce(const natcore_stack *stack, const natcore_samples *data,
         options->quartets && !noise->values && kind_of(&stack->layers[0]) == &linear_kind;
     task.n_drawn = task.in_quartets ? count_quartet_draws(noise->n) : noise->n;
     const objective_sizes sizes = {.n_blocks = count_blocks(task.n_drawn) + count_blocks(data->n),
-                                   .n_turns = task.in_quartets ? QUARTERS : 1,
+                                   .n_products = task.in_quartets ? QUARTERS : 1,
                                    .divisor = data->n,
                                    .bfloat16 = options->bfloat16};
-    open_objective(&task.base, stack, data, sizes, gradient);
-    ledger *books = &task.base.gradient.books;
-    if (gradient && stack->n_fixed == 0) books->accounts[0].in_quarters = task.in_quartets;
+    init_objective(&task.base, stack, data, sizes, gradient);
+    accumulator *acc = &task.base.gradient.acc;
+    if (gradient && stack->n_fixed == 0) acc->matrices[0].in_quarters = task.in_quartets;
 
-    double tallies[N_TALLIES] = {0};
-    const int status = sum_over_samples(&steps, &task, books, tallies, n_threads);
-    result[NCE_LOSS] = tallies[NCE_LOSS] / data->n;
-    result[NCE_DATA_ERRORS] = tallies[NCE_DATA_ERRORS] / data->n;
-    result[NCE_NOISE_ERRORS] = tallies[NCE_NOISE_ERRORS] / noise->n;
+    double metrics[N_METRICS] = {0};
+    const int status = sum_over_samples(&steps, &task, acc, metrics, n_threads);
+    result[NCE_LOSS] = metrics[NCE_LOSS] / data->n;
+    result[NCE_DATA_ERRORS] = metrics[NCE_DATA_ERRORS] / data->n;
+    result[NCE_NOISE_ERRORS] = metrics[NCE_NOISE_ERRORS] / noise->n;
     return status;
 }

@@ -23,8 +23,8 @@ typedef struct {
 
 typedef struct {
     window_worker plain;
-    real *signal;    /* a panel: one track of the tile */
-    real *spectra;   /* for each frequency, a panel with two lines for each track */
+    real *signal;    /* a panel: one scanline of the tile */
+    real *spectra;   /* for each frequency, a panel with two lines for each scanline */
     real *responses; /* a panel for each filter of a bank */
     real *squares;   /* a panel, with a line for each column of windows */
     real *strengths; /* the same as [row][column] */
@@ -68,7 +68,7 @@ INLINE ptrdiff_t response_step(const tiles_task *t) {
     return t->length * BLOCK + CACHE_LINE / sizeof(real);
 }
 INLINE ptrdiff_t output_row_step(const tiles_task *t) { return round_up(t->tile_columns, LANES); }
-INLINE ptrdiff_t spectrum_step(const tiles_task *t) { return 2 * t->filters.n_tracks * BLOCK; }
+INLINE ptrdiff_t spectrum_step(const tiles_task *t) { return 2 * t->filters.n_scanlines * BLOCK; }
 
 static void tile_plan(const void *task, void *worker, arena *memory) {
     const tiles_task *t = task;
@@ -109,36 +109,36 @@ static tile_range range_of_tile(const tiles_task *t, tile at) {
     return (tile_range){.offset = offset, .amplitude = MAX(high - offset, offset - low)};
 }
 
-static void read_signal(const tiles_task *t, tile at, int track, real offset, real *signal) {
+static void read_signal(const tiles_task *t, tile at, int scanline, real offset, real *signal) {
     const window_grid *grid = &t->maps.grid;
     const int n_channels = grid->sizes.n_channels;
-    const int frame = track / n_channels / grid->sizes.window_height;
-    const int row = track / n_channels % grid->sizes.window_height;
+    const int frame = scanline / n_channels / grid->sizes.window_height;
+    const int row = scanline / n_channels % grid->sizes.window_height;
     const int n_pixels = pixels_across(grid, at);
     clear(signal, t->length * BLOCK);
     for (int lane = 0; lane < at.n_rows; lane++) {
         const int image_row = lane * grid->sizes.row_stride + row;
-        const real *pixels = window_line(grid, at.corner, frame, image_row) + track % n_channels;
+        const real *pixels = window_line(grid, at.corner, frame, image_row) + scanline % n_channels;
         for (int i = 0; i < n_pixels; i++) LINE(signal, i)[lane] = pixels[i * n_channels] - offset;
     }
 }
 
-/* Each track's spectrum Z meets the filters' cosine sums, and i Z their sine sums. Past the middle
- * frequency, those are the sums of its mirror image, and the sine's sign changes. */
+/* Each scanline's spectrum Z meets the filters' cosine sums, and i Z their sine sums. Past the
+ * middle frequency, those are the sums of its mirror image, and the sine's sign changes. */
 static void transform_tile(const tiles_task *t, tile_worker *w, tile at, real offset) {
     const fourier_plan *fourier = &t->filters.fourier;
     const double taper_contrast = t->filters.weights.taper_contrast;
     const int n_pixels = pixels_across(&t->maps.grid, at);
     clear_window_moments(w->moments, n_pixels);
-    for (int track = 0; track < t->filters.n_tracks; track++) {
-        read_signal(t, at, track, offset, w->signal);
+    for (int scanline = 0; scanline < t->filters.n_scanlines; scanline++) {
+        read_signal(t, at, scanline, offset, w->signal);
         if (taper_contrast) add_window_moments(w->moments, w->signal, n_pixels, 1 / taper_contrast);
         to_spectrum(fourier, w->signal);
         for (int frequency = 0; frequency < t->length; frequency++) {
             const real *z = LINE(w->signal, fourier->line_of[frequency]);
             real *panel = w->spectra + frequency * spectrum_step(t);
-            copy(z, BLOCK, LINE(panel, 2 * track));
-            turn_a_quarter(z, frequency <= t->length / 2 ? 1 : -1, LINE(panel, 2 * track + 1));
+            copy(z, BLOCK, LINE(panel, 2 * scanline));
+            times_i(z, frequency <= t->length / 2 ? 1 : -1, LINE(panel, 2 * scanline + 1));
         }
     }
 }
@@ -154,13 +154,13 @@ static void find_tile_energies(const tiles_task *t, tile_worker *w, tile at) {
     transpose(w->squares, BLOCK, at.n_columns, BLOCK, w->energies, output_row_step(t));
 }
 
-static void multiply_spectra(const tiles_task *t, tile_worker *w, int number, int first_track) {
+static void multiply_spectra(const tiles_task *t, tile_worker *w, int number, int first_scanline) {
     for (int frequency = 0; frequency < count_frequencies(t->length); frequency++) {
         const int both[2] = {frequency, (t->length - frequency) % t->length};
         for (int i = 0; i < (both[0] == both[1] ? 1 : 2); i++) {
             const real *panel = w->spectra + both[i] * spectrum_step(t);
             gemm((product){.a = bank_at_frequency(&t->filters, number, frequency),
-                           .b = LINE(panel, 2 * first_track),
+                           .b = LINE(panel, 2 * first_scanline),
                            .b_step = BLOCK,
                            .c = LINE(w->responses, t->filters.fourier.line_of[both[i]]),
                            .c_step = response_step(t),
@@ -177,7 +177,7 @@ INLINE int measures_strength(const filter_spectra *f, filter_bank bank) {
 static void convolve_bank(const tiles_task *t, tile_worker *w, tile at, int number) {
     const filter_bank bank = bank_numbered(&t->filters, number);
     const int stride = t->maps.grid.sizes.column_stride;
-    multiply_spectra(t, w, number, bank.first_track);
+    multiply_spectra(t, w, number, bank.first_scanline);
     for (int filter = 0; filter < bank.filters.n_rows; filter++) {
         real *response = w->responses + filter * response_step(t);
         from_spectrum(&t->filters.fourier, response);
@@ -198,7 +198,7 @@ static void convolve_bank(const tiles_task *t, tile_worker *w, tile at, int numb
 static void finish_piece(const tiles_task *t, tile_worker *w, tile at, int row, piece part) {
     const gain_weights g = t->filters.weights;
     const ptrdiff_t start = row * output_row_step(t) + part.first;
-    walker *walk = &w->plain.walk;
+    executor *exec = &w->plain.exec;
     real scale[BLOCK];
     EACH_VECTOR (l, part.width) {
         const vec inverse = inverse_root(AT(w->strengths + start + l));
@@ -206,16 +206,16 @@ static void finish_piece(const tiles_task *t, tile_worker *w, tile at, int row, 
     }
     for (int filter = 0; filter < g.projection.n_rows; filter++) {
         const real *products = w->outputs + filter * BLOCK * output_row_step(t) + start;
-        real *line = LINE(walk->layers[0].out->value, filter);
+        real *line = LINE(exec->layers[0].out->value, filter);
         EACH_VECTOR (l, part.width) AT(line + l) = AT(products + l) * AT(scale + l);
     }
-    take_up(walk, part);
-    forward_from_second(walk);
-    if (is_tapered(walk)) apply_taper(walk, w->energies + start, top(walk)->value);
+    set_piece(exec, part);
+    forward_from_second(exec);
+    if (is_tapered(exec)) apply_taper(exec, w->energies + start, top(exec)->value);
     real *maps = window_output(&t->maps.grid, at.corner);
     maps += row * t->maps.grid.sizes.row_step + part.first;
     for (int unit = 0; unit < outputs_of(t->maps.stack); unit++)
-        copy(LINE(top(walk)->value, unit), part.count, maps + unit * t->maps.grid.sizes.unit_step);
+        copy(LINE(top(exec)->value, unit), part.count, maps + unit * t->maps.grid.sizes.unit_step);
 }
 
 static void redo_faint_windows(const tiles_task *t, tile_worker *w, tile at, double amplitude) {
@@ -239,7 +239,7 @@ static void tile_work(const void *task, void *worker, int64_t item) {
     const tile at = tile_numbered(t, item);
     const tile_range range = range_of_tile(t, at);
     transform_tile(t, w, at, range.offset);
-    if (is_tapered(&w->plain.walk)) find_tile_energies(t, w, at);
+    if (is_tapered(&w->plain.exec)) find_tile_energies(t, w, at);
     clear(w->squares, output_row_step(t) * BLOCK);
     for (int bank = 0; bank < t->filters.n_banks; bank++) convolve_bank(t, w, at, bank);
     transpose(w->squares, BLOCK, at.n_columns, BLOCK, w->strengths, output_row_step(t));

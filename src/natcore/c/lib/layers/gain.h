@@ -1,4 +1,4 @@
-/* Fixed gain control, as in natcore.h: out = radius P v / |F v|, with v the centred input.
+/* Fixed gain control, as in natcore.h: out = radius P v / |F v|, with v the centered input.
  * docs/mathematics.md derives the other passes, in which w is F v / |F v|. */
 #pragma once
 #include "layer.h"
@@ -19,49 +19,49 @@ typedef struct {
 
 typedef struct {
     gain_weights weights;
-    real *centred;
-    real *units;                    /* one line: what each centred sample was multiplied by */
+    real *centered;
+    real *units;                    /* one line: what each centered sample was multiplied by */
     real *white, *white_tangent;    /* w */
     real *inverse_norm;             /* one line: 1 / |F v| */
     real *growth;                   /* one line: the norm's tangent, over the norm */
-    real *output_part, *white_part; /* of a pull, on its way through P' and F' */
-} gain_record;
-CHECK_RECORD(gain_record);
+    real *output_part, *white_part; /* of a grad, on its way through P' and F' */
+} gain_state;
+CHECK_STATE(gain_state);
 
-static int gain_is_sound(const natcore_stack_layer *given) {
-    const natcore_array norm_factor = given->arrays[GAIN_NORM_FACTOR];
-    const natcore_array mean = given->arrays[GAIN_MEAN];
-    return has_shape(given->arrays[GAIN_PROJECTION], given->n_outputs, given->n_inputs) &&
+static int gain_is_valid(const natcore_stack_layer *spec) {
+    const natcore_array norm_factor = spec->arrays[GAIN_NORM_FACTOR];
+    const natcore_array mean = spec->arrays[GAIN_MEAN];
+    return has_shape(spec->arrays[GAIN_PROJECTION], spec->n_outputs, spec->n_inputs) &&
            (!norm_factor.n_rows ||
-            has_shape(norm_factor, MAX(norm_factor.n_rows, 1), given->n_inputs)) &&
-           (!mean.n_rows || has_shape(mean, 1, given->n_inputs)) &&
-           given->settings[GAIN_TAPER_CONTRAST] >= 0;
+            has_shape(norm_factor, MAX(norm_factor.n_rows, 1), spec->n_inputs)) &&
+           (!mean.n_rows || has_shape(mean, 1, spec->n_inputs)) &&
+           spec->settings[GAIN_TAPER_CONTRAST] >= 0;
 }
 
-static gain_weights gain_weights_of(const natcore_stack_layer *given) {
-    const natcore_array norm_factor = given->arrays[GAIN_NORM_FACTOR];
-    const natcore_array mean = given->arrays[GAIN_MEAN];
-    const int n_norm = MIN(norm_factor.n_rows, given->n_inputs); /* further rows are all zero */
-    return (gain_weights){.projection = matrix_of(given->arrays[GAIN_PROJECTION]),
-                          .norm_factor = dense_matrix(norm_factor.values, n_norm, given->n_inputs),
+static gain_weights gain_weights_of(const natcore_stack_layer *spec) {
+    const natcore_array norm_factor = spec->arrays[GAIN_NORM_FACTOR];
+    const natcore_array mean = spec->arrays[GAIN_MEAN];
+    const int n_norm = MIN(norm_factor.n_rows, spec->n_inputs); /* further rows are all zero */
+    return (gain_weights){.projection = matrix_of(spec->arrays[GAIN_PROJECTION]),
+                          .norm_factor = dense_matrix(norm_factor.values, n_norm, spec->n_inputs),
                           .mean = mean.n_rows ? mean.values : NULL,
-                          .radius = given->settings[GAIN_RADIUS],
-                          .taper_contrast = given->settings[GAIN_TAPER_CONTRAST],
-                          .remove_dc = given->settings[GAIN_REMOVE_DC] != 0};
+                          .radius = spec->settings[GAIN_RADIUS],
+                          .taper_contrast = spec->settings[GAIN_TAPER_CONTRAST],
+                          .remove_dc = spec->settings[GAIN_REMOVE_DC] != 0};
 }
 
 static void gain_plan(layer *self, arena *memory) {
-    gain_record *own = self->own;
-    own->weights = gain_weights_of(self->given);
-    const int n_norm = own->weights.norm_factor.n_rows;
-    own->centred = take_panel(memory, self->n_inputs);
-    own->units = TAKE(memory, real, BLOCK);
-    own->white = take_panel(memory, n_norm);
-    own->inverse_norm = TAKE(memory, real, BLOCK);
-    own->growth = TAKE(memory, real, BLOCK);
-    own->white_tangent = take_panel_if(self->runs_tangent, memory, n_norm);
-    own->output_part = take_panel_if(self->runs_backward, memory, self->n_outputs);
-    own->white_part = take_panel_if(self->runs_backward, memory, n_norm);
+    gain_state *state = self->state;
+    state->weights = gain_weights_of(self->spec);
+    const int n_norm = state->weights.norm_factor.n_rows;
+    state->centered = take_panel(memory, self->n_inputs);
+    state->units = TAKE(memory, real, BLOCK);
+    state->white = take_panel(memory, n_norm);
+    state->inverse_norm = TAKE(memory, real, BLOCK);
+    state->growth = TAKE(memory, real, BLOCK);
+    state->white_tangent = take_panel_if(self->runs_tangent, memory, n_norm);
+    state->output_part = take_panel_if(self->runs_backward, memory, self->n_outputs);
+    state->white_part = take_panel_if(self->runs_backward, memory, n_norm);
 }
 
 /* The power of two that brings a magnitude to about 1. Multiplying by it is exact. */
@@ -92,9 +92,9 @@ static real unit_of_factor(const gain_weights *g) {
     return largest > 0 ? unit_for(splat(largest))[0] : 1;
 }
 
-/* Centre one vector of samples, and return the unit that they are now in. Where the norm will be
+/* Center one vector of samples, and return the unit that they are now in. Where the norm will be
  * divided out, they are brought to a size whose squares can neither overflow nor vanish. */
-static vec centre(gain_weights g, const real *x, real *centred) {
+static vec center(gain_weights g, const real *x, real *centered) {
     const int n = g.projection.n_columns;
     const vec unit = g.norm_factor.n_rows ? unit_of_samples(&g, x) : splat(1);
     vec first = splat(0);
@@ -107,7 +107,7 @@ static vec centre(gain_weights g, const real *x, real *centred) {
     }
     for (int i = 0; i < n; i++) {
         vec value = AT(LINE(x, i)) * unit - first - offset;
-        AT(LINE(centred, i)) = g.mean ? value - g.mean[i] * unit : value;
+        AT(LINE(centered, i)) = g.mean ? value - g.mean[i] * unit : value;
     }
     return unit;
 }
@@ -138,108 +138,109 @@ INLINE void scale_samples(real *panel, int features, int lane, vec scale) {
 }
 
 static void gain_forward(const layer *self, int width) {
-    const gain_record own = *(gain_record *)self->own;
-    const gain_weights g = own.weights;
+    const gain_state state = *(gain_state *)self->state;
+    const gain_weights g = state.weights;
     const int n_norm = g.norm_factor.n_rows;
     real *out = self->out->value;
-    EACH_VECTOR (l, width) AT(own.units + l) = centre(g, self->in->value + l, own.centred + l);
-    gemm(panel_product(g.projection, own.centred, width, out));
+    EACH_VECTOR (l, width) AT(state.units + l) = center(g, self->in->value + l, state.centered + l);
+    gemm(panel_product(g.projection, state.centered, width, out));
     if (!n_norm) return;
 
-    apply_factor(g.norm_factor, own.centred, width, own.white);
+    apply_factor(g.norm_factor, state.centered, width, state.white);
     const real factor_unit = unit_of_factor(&g);
     EACH_VECTOR (l, width) {
         vec squares = splat(0);
         for (int i = 0; i < n_norm; i++) {
-            vec white = AT(LINE(own.white, i) + l) * factor_unit;
+            vec white = AT(LINE(state.white, i) + l) * factor_unit;
             squares += white * white;
         }
         const vec inverse = inverse_root(squares) * factor_unit;
-        AT(own.inverse_norm + l) = inverse * AT(own.units + l);
+        AT(state.inverse_norm + l) = inverse * AT(state.units + l);
         scale_samples(out, self->n_outputs, l, g.radius * inverse);
-        if (self->runs_backward || self->runs_tangent) scale_samples(own.white, n_norm, l, inverse);
+        if (self->runs_backward || self->runs_tangent)
+            scale_samples(state.white, n_norm, l, inverse);
     }
 }
 
 /* to = P' output_part + F' white_part */
-static void gather_pull(const gain_record *own, int width, real *to) {
-    gemm(panel_product(transposed(own->weights.projection), own->output_part, width, to));
-    add_factor_transposed(own->weights.norm_factor, own->white_part, width, to);
+static void backward_through_matrices(const gain_state *state, int width, real *to) {
+    gemm(panel_product(transposed(state->weights.projection), state->output_part, width, to));
+    add_factor_transposed(state->weights.norm_factor, state->white_part, width, to);
 }
 
-/* Centring needs no pass of its own: where it removes the average, P and F are blind to that. */
+/* Centering needs no pass of its own: where it removes the average, P and F are blind to that. */
 static void gain_backward(const layer *self, int width) {
-    const gain_record own = *(gain_record *)self->own;
-    const int n_norm = own.weights.norm_factor.n_rows;
-    const junction out = *self->out;
+    const gain_state state = *(gain_state *)self->state;
+    const int n_norm = state.weights.norm_factor.n_rows;
+    const buffers out = *self->out;
     if (!n_norm) {
-        gemm(panel_product(transposed(own.weights.projection), out.pull, width, self->in->pull));
+        gemm(panel_product(transposed(state.weights.projection), out.grad, width, self->in->grad));
         return;
     }
     EACH_VECTOR (l, width) {
-        const vec inverse = AT(own.inverse_norm + l);
-        const vec scale = own.weights.radius * inverse;
-        const vec along = inner_products(out.pull, out.value, self->n_outputs, l);
+        const vec inverse = AT(state.inverse_norm + l);
+        const vec scale = state.weights.radius * inverse;
+        const vec along = inner_products(out.grad, out.value, self->n_outputs, l);
         for (int i = 0; i < self->n_outputs; i++)
-            AT(LINE(own.output_part, i) + l) = scale * AT(LINE(out.pull, i) + l);
+            AT(LINE(state.output_part, i) + l) = scale * AT(LINE(out.grad, i) + l);
         for (int i = 0; i < n_norm; i++)
-            AT(LINE(own.white_part, i) + l) = -inverse * along * AT(LINE(own.white, i) + l);
+            AT(LINE(state.white_part, i) + l) = -inverse * along * AT(LINE(state.white, i) + l);
     }
-    gather_pull(&own, width, self->in->pull);
+    backward_through_matrices(&state, width, self->in->grad);
 }
 
 static void gain_tangent(const layer *self, int width) {
-    const gain_record own = *(gain_record *)self->own;
-    const int n_norm = own.weights.norm_factor.n_rows;
-    const junction out = *self->out;
-    gemm(panel_product(own.weights.projection, self->in->tangent, width, out.tangent));
+    const gain_state state = *(gain_state *)self->state;
+    const int n_norm = state.weights.norm_factor.n_rows;
+    const buffers out = *self->out;
+    gemm(panel_product(state.weights.projection, self->in->tangent, width, out.tangent));
     if (!n_norm) return;
-    apply_factor(own.weights.norm_factor, self->in->tangent, width, own.white_tangent);
+    apply_factor(state.weights.norm_factor, self->in->tangent, width, state.white_tangent);
     EACH_VECTOR (l, width) {
-        const vec inverse = AT(own.inverse_norm + l);
-        const vec scale = own.weights.radius * inverse;
-        const vec growth = inverse * inner_products(own.white, own.white_tangent, n_norm, l);
-        AT(own.growth + l) = growth;
+        const vec inverse = AT(state.inverse_norm + l);
+        const vec scale = state.weights.radius * inverse;
+        const vec growth = inverse * inner_products(state.white, state.white_tangent, n_norm, l);
+        AT(state.growth + l) = growth;
         for (ptrdiff_t i = l; i < (ptrdiff_t)self->n_outputs * BLOCK; i += BLOCK)
             AT(out.tangent + i) = scale * AT(out.tangent + i) - growth * AT(out.value + i);
         for (ptrdiff_t i = l; i < (ptrdiff_t)n_norm * BLOCK; i += BLOCK)
-            AT(own.white_tangent + i) =
-                inverse * AT(own.white_tangent + i) - growth * AT(own.white + i);
+            AT(state.white_tangent + i) =
+                inverse * AT(state.white_tangent + i) - growth * AT(state.white + i);
     }
 }
 
 static void gain_backward_tangent(const layer *self, int width) {
-    const gain_record own = *(gain_record *)self->own;
-    const int n_norm = own.weights.norm_factor.n_rows;
+    const gain_state state = *(gain_state *)self->state;
+    const int n_norm = state.weights.norm_factor.n_rows;
     const int n = self->n_outputs;
-    const junction out = *self->out;
+    const buffers out = *self->out;
     if (!n_norm) {
-        const matrix back = transposed(own.weights.projection);
-        gemm(panel_product(back, out.pull_tangent, width, self->in->pull_tangent));
+        const matrix back = transposed(state.weights.projection);
+        gemm(panel_product(back, out.grad_tangent, width, self->in->grad_tangent));
         return;
     }
     EACH_VECTOR (l, width) {
-        const vec inverse = AT(own.inverse_norm + l);
-        const vec scale = own.weights.radius * inverse;
-        const vec growth = AT(own.growth + l);
-        const vec along = inner_products(out.pull, out.value, n, l);
-        const vec along_tangent = inner_products(out.pull_tangent, out.value, n, l) +
-                                  inner_products(out.pull, out.tangent, n, l);
+        const vec inverse = AT(state.inverse_norm + l);
+        const vec scale = state.weights.radius * inverse;
+        const vec growth = AT(state.growth + l);
+        const vec along = inner_products(out.grad, out.value, n, l);
+        const vec along_tangent = inner_products(out.grad_tangent, out.value, n, l) +
+                                  inner_products(out.grad, out.tangent, n, l);
         const vec of_white = -inverse * (along_tangent - growth * along);
         const vec of_white_tangent = -inverse * along;
         for (ptrdiff_t i = l; i < (ptrdiff_t)n * BLOCK; i += BLOCK)
-            AT(own.output_part + i) =
-                scale * (AT(out.pull_tangent + i) - growth * AT(out.pull + i));
+            AT(state.output_part + i) =
+                scale * (AT(out.grad_tangent + i) - growth * AT(out.grad + i));
         for (ptrdiff_t i = l; i < (ptrdiff_t)n_norm * BLOCK; i += BLOCK)
-            AT(own.white_part + i) =
-                of_white * AT(own.white + i) + of_white_tangent * AT(own.white_tangent + i);
+            AT(state.white_part + i) =
+                of_white * AT(state.white + i) + of_white_tangent * AT(state.white_tangent + i);
     }
-    gather_pull(&own, width, self->in->pull_tangent);
+    backward_through_matrices(&state, width, self->in->grad_tangent);
 }
 
 static const layer_kind gain_kind = {
     .name = "gain",
-    .is_sound = gain_is_sound,
+    .is_valid = gain_is_valid,
     .plan = gain_plan,
     .forward = gain_forward,
     .backward = gain_backward,

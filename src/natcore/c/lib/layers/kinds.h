@@ -2,18 +2,18 @@
 #pragma once
 #include "gain.h"
 #include "linear.h"
-#include "normalise.h"
+#include "normalize.h"
 #include "pool.h"
 #include "rectify.h"
 #include "window.h"
 
 static const layer_kind *const all_kinds[] = {
-    &gain_kind, &linear_kind, &normalise_kind, &pool_kind, &rectify_kind, &window_kind,
+    &gain_kind, &linear_kind, &normalize_kind, &pool_kind, &rectify_kind, &window_kind,
 };
 
 /* NULL if it is unknown. */
-static const layer_kind *kind_of(const natcore_stack_layer *given) {
+static const layer_kind *kind_of(const natcore_stack_layer *spec) {
     for (size_t i = 0; i < sizeof all_kinds / sizeof *all_kinds; i++)
-        if (!strncmp(given->kind, all_kinds[i]->name, NATCORE_NAME_SIZE)) return all_kinds[i];
+        if (!strncmp(spec->kind, all_kinds[i]->name, NATCORE_NAME_SIZE)) return all_kinds[i];
     return NULL;
 }

@@ -3,11 +3,11 @@
 #pragma once
 #include "layer.h"
 
-static int rectify_is_sound(const natcore_stack_layer *given) {
-    return given->n_outputs == given->n_inputs && given->settings[0] >= 0;
+static int rectify_is_valid(const natcore_stack_layer *spec) {
+    return spec->n_outputs == spec->n_inputs && spec->settings[0] >= 0;
 }
 
-INLINE real softness_of(const layer *self) { return self->given->settings[0]; }
+INLINE real softness_of(const layer *self) { return self->spec->settings[0]; }
 
 INLINE vec rectifier_slope(vec x, real softness) {
     if (softness == 0) return CHOOSE(x > 0, splat(1), splat(0));
@@ -16,8 +16,8 @@ INLINE vec rectifier_slope(vec x, real softness) {
 
 static void rectify_forward(const layer *self, int width) {
     const real softness = softness_of(self);
-    const junction in = *self->in;
-    const junction out = *self->out;
+    const buffers in = *self->in;
+    const buffers out = *self->out;
     EACH_ENTRY (i, self->n_outputs, width) {
         vec x = AT(in.value + i);
         vec slope = rectifier_slope(x, softness);
@@ -33,7 +33,7 @@ static void times_slope(const layer *self, const real *from, int width, real *to
 }
 
 static void rectify_backward(const layer *self, int width) {
-    times_slope(self, self->out->pull, width, self->in->pull);
+    times_slope(self, self->out->grad, width, self->in->grad);
 }
 
 static void rectify_tangent(const layer *self, int width) {
@@ -42,20 +42,20 @@ static void rectify_tangent(const layer *self, int width) {
 
 static void rectify_backward_tangent(const layer *self, int width) {
     const real softness = softness_of(self);
-    const junction in = *self->in;
-    const junction out = *self->out;
-    times_slope(self, out.pull_tangent, width, in.pull_tangent);
+    const buffers in = *self->in;
+    const buffers out = *self->out;
+    times_slope(self, out.grad_tangent, width, in.grad_tangent);
     if (softness == 0) return;
     EACH_ENTRY (i, self->n_outputs, width) {
         vec x = AT(in.value + i);
-        vec bend = CHOOSE((x > 0) & (x < softness), splat(1 / softness), splat(0));
-        AT(in.pull_tangent + i) += bend * AT(in.tangent + i) * AT(out.pull + i);
+        vec curvature = CHOOSE((x > 0) & (x < softness), splat(1 / softness), splat(0));
+        AT(in.grad_tangent + i) += curvature * AT(in.tangent + i) * AT(out.grad + i);
     }
 }
 
 static const layer_kind rectify_kind = {
     .name = "rectify",
-    .is_sound = rectify_is_sound,
+    .is_valid = rectify_is_valid,
     .forward = rectify_forward,
     .backward = rectify_backward,
     .tangent = rectify_tangent,

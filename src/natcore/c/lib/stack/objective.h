@@ -2,7 +2,7 @@
  * objective's own task or worker. */
 #pragma once
 #include "../sums/rounds.h"
-#include "walker.h"
+#include "executor.h"
 
 typedef struct {
     const natcore_stack *stack;
@@ -11,58 +11,58 @@ typedef struct {
 } objective_task;
 
 typedef struct {
-    walker walk;
-    desk desk;
+    executor exec;
+    accumulator_writer writer;
     real *rows; /* of the input */
 } objective_worker;
 
 /* How the work is cut up, and what the sums are divided by. */
 typedef struct {
     int64_t n_blocks;
-    int n_turns;
+    int n_products;
     double divisor;
     int bfloat16;
 } objective_sizes;
 
-static void open_objective(objective_task *t, const natcore_stack *stack,
+static void init_objective(objective_task *t, const natcore_stack *stack,
                            const natcore_samples *data, objective_sizes sizes, real *gradient) {
-    const int n_turns = gradient ? sizes.n_turns : 1;
+    const int n_products = gradient ? sizes.n_products : 1;
     const int paired = use_pairs(sizes.bfloat16);
     t->stack = stack;
     t->data = data;
-    open_ledger(&t->gradient.books, sizes.n_blocks, n_turns, 1 / sizes.divisor, paired);
-    open_gradient(&t->gradient, stack, gradient);
+    init_accumulator(&t->gradient.acc, sizes.n_blocks, n_products, 1 / sizes.divisor, paired);
+    init_gradient(&t->gradient, stack, gradient);
 }
 
-static void plan_objective(const objective_task *t, objective_worker *w, walk_needs needs,
+static void plan_objective(const objective_task *t, objective_worker *w, executor_needs needs,
                            arena *memory) {
     needs.terms = 1;
-    needs.paired = t->gradient.books.paired;
+    needs.paired = t->gradient.acc.paired;
     needs.gradient = &t->gradient;
-    plan_walker(&w->walk, t->stack, needs, memory);
-    plan_desk(&w->desk, &t->gradient.books, memory);
+    plan_executor(&w->exec, t->stack, needs, memory);
+    plan_writer(&w->writer, &t->gradient.acc, memory);
     w->rows = take_rows(memory, inputs_of(t->stack));
 }
 
 static void prepare_objective(const void *task, void *worker) {
     (void)task;
-    prepare_walker(&((objective_worker *)worker)->walk);
+    prepare_executor(&((objective_worker *)worker)->exec);
 }
 
 /* Begin an item, in a job whose blocks are those of the data, and read its rows. */
 static piece begin_data(const objective_task *t, objective_worker *w, int64_t item) {
-    begin_piece(&w->desk, item);
-    const piece part = piece_of(t->data->n, w->desk.first, t->gradient.books.piece_size);
+    begin_piece(&w->writer, item);
+    const piece part = piece_of(t->data->n, w->writer.first, t->gradient.acc.piece_size);
     read_rows(t->data, part, inputs_of(t->stack), w->rows);
     return part;
 }
 
-static void find_log_p(walker *walk, piece part, const real *rows) {
-    take_up_rows(walk, part, rows);
-    walk_forward(walk);
-    sum_terms(walk);
+static void find_log_p(executor *exec, piece part, const real *rows) {
+    load_rows(exec, part, rows);
+    forward_pass(exec);
+    sum_terms(exec);
 }
 
-INLINE void tally(objective_worker *w, int which, int lane, vec amount) {
-    AT(LINE(w->desk.lines, which) + lane) += amount;
+INLINE void add_metric(objective_worker *w, int which, int lane, vec amount) {
+    AT(LINE(w->writer.lines, which) + lane) += amount;
 }

@@ -3,16 +3,16 @@
 #include "../block/phi.h"
 #include "../layers/layer.h"
 
-/* The walk keeps a panel of phi's slope at each output. A scaled threshold has a second half, with
- * its value for a gain of 1, which is the derivative in that gain and too costly to find twice. */
+/* The executor keeps a panel of phi's slope at each output. A scaled threshold has a second half,
+ * with its value for a gain of 1, which is the derivative in that gain and costly to find twice. */
 INLINE int count_slope_lines(const layer *self) {
-    const int is_scaled = self->given->term.phi == NATCORE_SCALED_THRESHOLD;
+    const int is_scaled = self->spec->term.phi == NATCORE_SCALED_THRESHOLD;
     return (1 + is_scaled) * self->n_outputs;
 }
 
 /* Add the term to log_p, unless that is NULL, and fill in its slopes. */
 INLINE void apply_term(const layer *self, int width, real *log_p, real *slope) {
-    const natcore_term term = self->given->term;
+    const natcore_term term = self->spec->term;
     const real *t = self->out->value;
     const int n_units = self->n_outputs;
     for (int unit = 0; unit < n_units; unit++)
@@ -26,36 +26,36 @@ INLINE void apply_term(const layer *self, int width, real *log_p, real *slope) {
         }
 }
 
-static void learn_term(const layer *self, const real *slope, const real residual[BLOCK], int width,
-                       real *lines) {
-    const natcore_term term = self->given->term;
+static void accumulate_term(const layer *self, const real *slope, const real residual[BLOCK],
+                            int width, real *lines) {
+    const natcore_term term = self->spec->term;
     const real *t = self->out->value;
     const int n_units = self->n_outputs;
     for (int unit = 0; unit < n_units && term.n_coefficients; unit++)
         EACH_VECTOR (l, width) {
             const curve at = {.first = (vec)AT(LINE(slope, unit) + l)};
-            const curve pull = {.value = (vec)AT(residual + l)};
+            const curve grad = {.value = (vec)AT(residual + l)};
             real *sums = LINE(lines, unit * term.n_coefficients) + l;
             if (term.phi == NATCORE_SCALED_THRESHOLD) {
-                AT(sums) += pull.value * at.first;
-                AT(LINE(sums, 1)) += pull.value * AT(LINE(slope, n_units + unit) + l);
+                AT(sums) += grad.value * at.first;
+                AT(LINE(sums, 1)) += grad.value * AT(LINE(slope, n_units + unit) + l);
             } else {
-                pull_coefficients(&term, unit, AT(LINE(t, unit) + l), at, pull, sums);
+                add_coefficient_grads(&term, unit, AT(LINE(t, unit) + l), at, grad, sums);
             }
         }
 }
 
-/* Add the term's part of the pull's tangent, and enter its coefficients' share in `lines`. */
-static void learn_term_tangent(const layer *self, int width, real *lines) {
-    const natcore_term term = self->given->term;
-    const junction out = *self->out;
+/* Add the term's part of the grad's tangent, and write its coefficients' share to `lines`. */
+static void accumulate_term_tangent(const layer *self, int width, real *lines) {
+    const natcore_term term = self->spec->term;
+    const buffers out = *self->out;
     for (int unit = 0; unit < self->n_outputs; unit++)
         EACH_VECTOR (l, width) {
             const ptrdiff_t i = (ptrdiff_t)unit * BLOCK + l;
             const curve at = {.second = phi_at(&term, unit, AT(out.value + i)).second};
-            const curve pull = {.first = (vec)AT(out.tangent + i)};
+            const curve grad = {.first = (vec)AT(out.tangent + i)};
             real *sums = LINE(lines, unit * term.n_coefficients) + l;
-            AT(out.pull_tangent + i) += at.second * pull.first;
-            pull_coefficients(&term, unit, AT(out.value + i), at, pull, sums);
+            AT(out.grad_tangent + i) += at.second * grad.first;
+            add_coefficient_grads(&term, unit, AT(out.value + i), at, grad, sums);
         }
 }

@@ -1,27 +1,27 @@
 /* The gradient of the costly part of the Hessian's trace: the sum over samples and units h of
- * 4 bend q, where q = p' G p, p = V_h * y and G = W W', with bend and y held fixed.
+ * 4 phi2 q, where q = p' G p, p = V_h * y and G = W W', with phi2 and y held fixed.
  *
- * It follows from each unit's moments, the sum of bend y y' over samples. Only the rows of its k
+ * It follows from each unit's moments, the sum of phi2 y y' over samples. Only the rows of its k
  * non-zero weights are needed, so a unit costs k n_filters a sample, and the gradient still reaches
  * its zero weights. Units are cut into groups by the problem alone, and each group has its sums. */
 #pragma once
-#include "ledger.h"
+#include "accumulator.h"
 
 #define FULL_SHARE 0.7 /* of weights that are not zero, past which a unit is treated as full */
-enum { MOST_GROUPS = 64, WEIGHTS_A_GROUP = 24, MOST_GROUP_VALUES = 1 << 26 };
+enum { MOST_GROUPS = 64, WEIGHTS_PER_GROUP = 24, MOST_GROUP_VALUES = 1 << 26 };
 enum { MOMENT_STRIP = 2 * TILE_ROWS, FEWEST_MOMENT_ROWS = 8 * TILE_ROWS };
 
 /* Matrices that have a column for each filter have rows `step` apart. */
 typedef struct {
     matrix filters, pooling;
-    const ledger *books;
+    const accumulator *acc;
     int n_groups;
     ptrdiff_t step;
     real *padded_filters, *filters_across; /* W and W' */
     real *weights;                         /* V */
     real *gram;
 
-    real *y, *bends; /* the round's, as [block][line][BLOCK] */
+    real *y, *phi2; /* the round's, as [block][line][BLOCK] */
     real *y_rows;
     int64_t n_samples;
 
@@ -29,7 +29,7 @@ typedef struct {
     real *half_sums; /* [group][filter][step]: the gradient in G is their sum, plus its transpose */
     char *is_touched; /* [group][filter]: rows that are not, count as zero */
     real *half_sum;
-    const double *diagonal_pulls; /* more of the gradient in G */
+    const double *diagonal_grads; /* more of the gradient in G */
     real *filter_gradient;
 } moments;
 
@@ -41,13 +41,13 @@ INLINE int count_non_zero(const real *values, int n) {
 
 INLINE int is_full(int n_weights, int n_filters) { return n_weights > FULL_SHARE * n_filters; }
 
-static void open_moments(moments *m, matrix filters, matrix pooling, const ledger *books,
+static void init_moments(moments *m, matrix filters, matrix pooling, const accumulator *acc,
                          int64_t n_samples) {
     const int n = filters.n_rows;
     const int n_weights = count_non_zero(pooling.values, pooling.n_rows * n);
     const int by_memory = MOST_GROUP_VALUES / ((int64_t)n * n);
-    const int by_work = MIN(n_weights / WEIGHTS_A_GROUP, pooling.n_rows);
-    *m = (moments){.filters = filters, .pooling = pooling, .books = books, .n_samples = n_samples};
+    const int by_work = MIN(n_weights / WEIGHTS_PER_GROUP, pooling.n_rows);
+    *m = (moments){.filters = filters, .pooling = pooling, .acc = acc, .n_samples = n_samples};
     m->n_groups = MAX(1, MIN(MOST_GROUPS, MIN(by_memory, by_work)));
     m->step = row_stride(n);
 }
@@ -55,14 +55,14 @@ static void open_moments(moments *m, matrix filters, matrix pooling, const ledge
 static void plan_moments(moments *m, int has_gradient, arena *memory) {
     const size_t n = m->filters.n_rows;
     const size_t n_units = m->pooling.n_rows;
-    const size_t n_places = (size_t)m->books->most_blocks * BLOCK;
+    const size_t n_places = (size_t)m->acc->most_blocks * BLOCK;
     m->padded_filters = TAKE(memory, real, round_up(n, LANES) * row_stride(m->filters.n_columns));
     m->filters_across = TAKE(memory, real, round_up(m->filters.n_columns, LANES) * m->step);
     m->gram = TAKE(memory, real, n * m->step);
     if (!has_gradient) return;
     m->weights = TAKE(memory, real, n_units * m->step);
     m->y = TAKE(memory, real, n_places * n);
-    m->bends = TAKE(memory, real, n_places * n_units);
+    m->phi2 = TAKE(memory, real, n_places * n_units);
     m->y_rows = TAKE(memory, real, n_places * m->step);
     m->weight_sums = TAKE(memory, real, n_units * m->step);
     m->half_sums = TAKE(memory, real, m->n_groups * n * m->step);
@@ -122,8 +122,8 @@ typedef struct {
 typedef struct {
     int n_rows, most_rows;
     moment_row *rows;
-    real *bent; /* bend y, for a strip of rows */
-    real *sums; /* [row][step] */
+    real *weighted; /* phi2 y, for a strip of rows */
+    real *sums;     /* [row][step] */
 } moments_worker;
 
 static void moments_plan(const void *task, void *worker, arena *memory) {
@@ -131,7 +131,7 @@ static void moments_plan(const void *task, void *worker, arena *memory) {
     moments_worker *w = worker;
     w->most_rows = MAX(m->filters.n_rows, FEWEST_MOMENT_ROWS);
     w->rows = TAKE(memory, moment_row, w->most_rows);
-    w->bent = take_panel(memory, MOMENT_STRIP);
+    w->weighted = take_panel(memory, MOMENT_STRIP);
     w->sums = TAKE(memory, real, w->most_rows * m->step);
 }
 
@@ -140,21 +140,21 @@ INLINE int row_length(const moments *m, moment_row row) {
 }
 
 static void add_block_moments(const moments *m, moments_worker *w, ptrdiff_t block) {
-    const int count = MIN(BLOCK, m->n_samples - (m->books->round_start + block) * BLOCK);
+    const int count = MIN(BLOCK, m->n_samples - (m->acc->round_start + block) * BLOCK);
     const real *all_y = LINE(m->y, block * m->filters.n_rows);
-    const real *bends = LINE(m->bends, block * m->pooling.n_rows);
-    real *bent = w->bent;
+    const real *phi2 = LINE(m->phi2, block * m->pooling.n_rows);
+    real *weighted = w->weighted;
     for (int first = 0; first < w->n_rows; first += MOMENT_STRIP) {
         const int height = MIN(MOMENT_STRIP, w->n_rows - first);
         int width = 0;
         for (int i = 0; i < height; i++) {
             const moment_row row = w->rows[first + i];
-            const real *bend = LINE(bends, row.unit);
+            const real *unit_phi2 = LINE(phi2, row.unit);
             const real *y = LINE(all_y, row.filter);
-            EACH_VECTOR (l, BLOCK) AT(LINE(bent, i) + l) = AT(bend + l) * AT(y + l);
+            EACH_VECTOR (l, BLOCK) AT(LINE(weighted, i) + l) = AT(unit_phi2 + l) * AT(y + l);
             width = MAX(width, row_length(m, row));
         }
-        gemm((product){.a = padded_matrix(bent, height, count, BLOCK),
+        gemm((product){.a = padded_matrix(weighted, height, count, BLOCK),
                        .b = m->y_rows + block * BLOCK * m->step,
                        .b_step = m->step,
                        .c = w->sums + first * m->step,
@@ -190,7 +190,7 @@ static void use_moment_row(const moments *m, int group, moment_row row, real *su
 }
 
 static void use_waiting_rows(const moments *m, moments_worker *w, int group) {
-    for (int block = 0; block < m->books->round_blocks; block++) add_block_moments(m, w, block);
+    for (int block = 0; block < m->acc->round_blocks; block++) add_block_moments(m, w, block);
     for (int i = 0; i < w->n_rows; i++) use_moment_row(m, group, w->rows[i], w->sums + i * m->step);
     w->n_rows = 0;
 }
@@ -229,7 +229,7 @@ static void join_groups_work(const void *task, void *worker, int64_t item) {
     for (int row = strip.from; row < strip.to; row++) {
         real *total = m->half_sum + row * m->step;
         clear(total, m->step);
-        total[row] = m->diagonal_pulls[row] / 2;
+        total[row] = m->diagonal_grads[row] / 2;
         for (ptrdiff_t own_row = row; own_row < (ptrdiff_t)m->n_groups * n; own_row += n) {
             const real *part = m->half_sums + own_row * m->step;
             if (m->is_touched[own_row])
@@ -239,14 +239,14 @@ static void join_groups_work(const void *task, void *worker, int64_t item) {
 }
 
 typedef struct {
-    real *gram_pulls, *filter_pulls;
+    real *gram_grads, *filter_grads;
 } filters_worker;
 
 static void to_filters_plan(const void *task, void *worker, arena *memory) {
     const moments *m = task;
     filters_worker *w = worker;
-    w->gram_pulls = TAKE(memory, real, MOMENT_STRIP * m->filters.n_rows);
-    w->filter_pulls = TAKE(memory, real, MOMENT_STRIP * row_stride(m->filters.n_columns));
+    w->gram_grads = TAKE(memory, real, MOMENT_STRIP * m->filters.n_rows);
+    w->filter_grads = TAKE(memory, real, MOMENT_STRIP * row_stride(m->filters.n_columns));
 }
 
 /* The gradient in W is twice that in G, times W. */
@@ -257,37 +257,37 @@ static void to_filters_work(const void *task, void *worker, int64_t item) {
     const int height = strip.to - strip.from;
     const int n = m->filters.n_rows;
     const int d = m->filters.n_columns;
-    const real scale = 2 * m->books->scale;
+    const real scale = 2 * m->acc->scale;
     for (int i = 0; i < height; i++) {
         const real *row = m->half_sum + (strip.from + i) * m->step;
         const real *column = m->half_sum + strip.from + i;
         for (int j = 0; j < n; j++)
-            w->gram_pulls[i * n + j] = scale * (row[j] + column[j * m->step]);
+            w->gram_grads[i * n + j] = scale * (row[j] + column[j * m->step]);
     }
-    gemm((product){.a = dense_matrix(w->gram_pulls, height, n),
+    gemm((product){.a = dense_matrix(w->gram_grads, height, n),
                    .b = m->padded_filters,
                    .b_step = row_stride(d),
-                   .c = w->filter_pulls,
+                   .c = w->filter_grads,
                    .c_step = row_stride(d),
                    .width = d});
     for (int i = 0; i < height; i++) {
         real *result = m->filter_gradient + (ptrdiff_t)(strip.from + i) * d;
-        for (int j = 0; j < d; j++) result[j] += w->filter_pulls[i * row_stride(d) + j];
+        for (int j = 0; j < d; j++) result[j] += w->filter_grads[i * row_stride(d) + j];
     }
 }
 
 /* Add all that was gathered to the two gradients. */
-static int finish_moments(moments *m, const double *diagonal_pulls, real *filter_gradient,
+static int finish_moments(moments *m, const double *diagonal_grads, real *filter_gradient,
                           real *pooling_gradient, int n_threads) {
     static const job join_groups = {.work = join_groups_work};
     static const job to_filters = {
         .worker_size = sizeof(filters_worker), .plan = to_filters_plan, .work = to_filters_work};
     const int n = m->filters.n_rows;
-    const real scale = m->books->scale;
+    const real scale = m->acc->scale;
     for (ptrdiff_t unit = 0; unit < m->pooling.n_rows; unit++)
         for (int i = 0; i < n; i++)
             pooling_gradient[unit * n + i] += scale * m->weight_sums[unit * m->step + i];
-    m->diagonal_pulls = diagonal_pulls;
+    m->diagonal_grads = diagonal_grads;
     m->filter_gradient = filter_gradient;
     const int status = run_on_strips(&join_groups, m, n_threads);
     return status ? status : run_on_strips(&to_filters, m, n_threads);

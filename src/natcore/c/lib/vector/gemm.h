@@ -64,7 +64,7 @@ typedef struct {
     ptrdiff_t b_step, c_step; /* between rows */
     int width;                /* of B and C, which is rounded up to whole vectors */
     int add;                  /* to what C holds */
-    int paired; /* each number of A and B is two bfloat16 that are neighbours in the sum */
+    int paired; /* each number of A and B is two bfloat16 that are neighbors in the sum */
 } product;
 
 /* A short last tile repeats A's last row, which spares a kernel for each height. */
@@ -140,7 +140,7 @@ INLINE vec pair_up(vec even, vec odd) {
     return (vec)(low | high);
 }
 
-/* Pair neighbours along a row of n numbers. `to` needs room for whole vectors. */
+/* Pair neighbors along a row of n numbers. `to` needs room for whole vectors. */
 static BFLOAT16 void pair_along(const real *from, int n, real *to) {
     for (int i = 0; i < n; i += 2 * LANES) {
         uint32_t mask = n - i >= 32 ? ~0u : (1u << (n - i)) - 1;

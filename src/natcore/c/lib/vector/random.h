@@ -87,7 +87,7 @@ static void draw_sample(const natcore_noise *noise, int64_t number, int n, real 
     for (int i = 0; i < n; i += LANES) AT(out + i) *= scale;
 }
 
-/* Two numbers to one that looks random, by SplitMix64's finaliser. */
+/* Two numbers to one that looks random, by SplitMix64's finalizer. */
 static inline uint64_t mix_bits(uint64_t seed, uint64_t sample) {
     uint64_t z = seed * 0xd1342543de82ef95 + (sample + 1) * 0x9e3779b97f4a7c15;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;

@@ -1,47 +1,47 @@
-/* Adding up a round of the ledger, in tiles of each account and in runs of lines.
+/* Adding up a round of the accumulator, in tiles of each matrix and in runs of lines.
  * Every number is summed in the order of the slots, so the tiles may have any shape. */
 #pragma once
-#include "ledger.h"
+#include "accumulator.h"
 
-enum { QUEUE_DEPTH = 96, PACK_LOOK_AHEAD = 4, LINES_AN_ITEM = 128 };
-enum { MOST_TILE_SIDE = 360, LEAST_TILE_SIDE = 48, PLENTY_A_THREAD = 3 };
+enum { QUEUE_DEPTH = 96, PACK_LOOK_AHEAD = 4, LINES_PER_ITEM = 128 };
+enum { MOST_TILE_SIDE = 360, LEAST_TILE_SIDE = 48, ENOUGH_PER_THREAD = 3 };
 _Static_assert(MOST_TILE_SIDE % TILE_ROWS == 0, "a band could outgrow its scratch");
 
-/* An account's rows are cut into bands, and each section of its columns into strips. */
+/* A matrix's rows are cut into bands, and each section of its columns into strips. */
 typedef struct {
     int n_bands, n_strips;
 } tiling;
 
 typedef struct {
-    const ledger *books;
-    tiling tilings[MAX_ACCOUNTS];
-    int first_tile[MAX_ACCOUNTS + 1];
-} settle_task;
+    const accumulator *acc;
+    tiling tilings[MAX_MATRICES];
+    int first_tile[MAX_MATRICES + 1];
+} reduce_task;
 
 typedef struct {
     real *left, *right; /* [QUEUE_DEPTH][step] */
     real *total;
     int *slots;
-} settle_worker;
+} reduce_worker;
 
 /* No strip straddles two quarters. */
-INLINE int count_sections(const account *a) { return a->in_quarters ? QUARTERS : 1; }
+INLINE int count_sections(const matrix_sum *a) { return a->in_quarters ? QUARTERS : 1; }
 
-INLINE span section_of(const account *a, int section) {
+INLINE span section_of(const matrix_sum *a, int section) {
     return span_of(a, a->in_quarters ? FIRST_QUARTER + section : ALL_COLUMNS);
 }
 
-INLINE int count_tiles(const account *a, tiling t) {
+INLINE int count_tiles(const matrix_sum *a, tiling t) {
     return t.n_bands * count_sections(a) * t.n_strips;
 }
 
 /* Each tile fetches its own share of every slot, which is slow. So tiles are as few and as square
  * as they can be, if every thread is to get the same number. */
-static tiling choose_tiling(const account *a, int n_workers) {
+static tiling choose_tiling(const matrix_sum *a, int n_workers) {
     const int n_columns = section_of(a, 0).to;
     tiling t = {.n_bands = count_parts(a->n_rows, MOST_TILE_SIDE),
                 .n_strips = count_parts(n_columns, MOST_TILE_SIDE)};
-    while (count_tiles(a, t) % n_workers && count_tiles(a, t) < PLENTY_A_THREAD * n_workers) {
+    while (count_tiles(a, t) % n_workers && count_tiles(a, t) < ENOUGH_PER_THREAD * n_workers) {
         const int height = a->n_rows / t.n_bands;
         const int width = n_columns / t.n_strips;
         if (MAX(height, width) < LEAST_TILE_SIDE) break;
@@ -61,14 +61,14 @@ INLINE span part_of(span whole, int part, int n_parts, int unit) {
     return (span){.from = MIN(from, whole.to), .to = MIN(to, whole.to)};
 }
 
-static void settle_plan(const void *task, void *worker, arena *memory) {
-    const settle_task *t = task;
+static void reduce_plan(const void *task, void *worker, arena *memory) {
+    const reduce_task *t = task;
     const ptrdiff_t step = row_stride(MOST_TILE_SIDE);
-    settle_worker *w = worker;
+    reduce_worker *w = worker;
     w->left = TAKE(memory, real, QUEUE_DEPTH * step);
     w->right = TAKE(memory, real, QUEUE_DEPTH * step);
     w->total = TAKE(memory, real, MOST_TILE_SIDE * step);
-    w->slots = TAKE(memory, int, t->books->most_blocks * BLOCK * t->books->n_turns);
+    w->slots = TAKE(memory, int, t->acc->most_blocks * BLOCK * t->acc->n_products);
 }
 
 /* Copy a span of some slots' rows side by side, and return how many rows that makes. */
@@ -97,17 +97,17 @@ static int pack(const real *rows, int features, span part, const int *slots, int
     return n_packed;
 }
 
-static void settle_tile(const ledger *books, const account *a, settle_worker *w, int section,
+static void reduce_tile(const accumulator *acc, const matrix_sum *a, reduce_worker *w, int section,
                         span rows, span columns) {
     const int height = rows.to - rows.from;
     const int width = columns.to - columns.from;
     if (!height || !width) return;
     int n_used = 0;
-    for (int slot = 0; slot < books->round_blocks * BLOCK * books->n_turns; slot++) {
+    for (int slot = 0; slot < acc->round_blocks * BLOCK * acc->n_products; slot++) {
         w->slots[n_used] = slot;
         n_used += a->columns[slot] == ALL_COLUMNS || a->columns[slot] == FIRST_QUARTER + section;
     }
-    const int paired = books->paired;
+    const int paired = acc->paired;
     const int batch = QUEUE_DEPTH * (1 + paired);
     const ptrdiff_t step = row_stride(width);
     if (!n_used) clear(w->total, height * step);
@@ -126,43 +126,43 @@ static void settle_tile(const ledger *books, const account *a, settle_worker *w,
                        .paired = paired});
     }
     /* Scaling is a step of its own, so that it cannot fuse with the sum in some places only. */
-    const real scale = books->scale;
+    const real scale = acc->scale;
     for (int i = 0; i < height; i++) {
         real *total = w->total + i * step;
         real *result = a->result + (ptrdiff_t)(rows.from + i) * a->n_columns + columns.from;
         for (int j = 0; j < width; j += LANES) AT(total + j) *= scale;
-        if (books->round_start == 0)
+        if (acc->round_start == 0)
             copy(total, width, result);
         else
             for (int j = 0; j < width; j++) result[j] += total[j];
     }
 }
 
-static void settle_lines(const ledger *books, int first) {
-    for (int line = first; line < MIN(first + LINES_AN_ITEM, books->n_lines); line++) {
+static void reduce_lines(const accumulator *acc, int first) {
+    for (int line = first; line < MIN(first + LINES_PER_ITEM, acc->n_lines); line++) {
         vec sum = splat(0);
-        for (ptrdiff_t block = 0; block < books->round_blocks; block++) {
-            const real *places = LINE(books->lines, block * books->n_lines + line);
+        for (ptrdiff_t block = 0; block < acc->round_blocks; block++) {
+            const real *places = LINE(acc->lines, block * acc->n_lines + line);
             vec of_block = splat(0);
             EACH_VECTOR (l, BLOCK) of_block += AT(places + l);
             sum += of_block;
         }
-        if (books->round_start == 0) books->totals[line] = 0;
-        books->totals[line] += sum_lanes(sum);
+        if (acc->round_start == 0) acc->totals[line] = 0;
+        acc->totals[line] += sum_lanes(sum);
     }
 }
 
-static void settle_work(const void *task, void *worker, int64_t item) {
-    const settle_task *t = task;
-    const ledger *books = t->books;
-    const int n_tiles = t->first_tile[books->n_accounts];
+static void reduce_work(const void *task, void *worker, int64_t item) {
+    const reduce_task *t = task;
+    const accumulator *acc = t->acc;
+    const int n_tiles = t->first_tile[acc->n_matrices];
     if (item >= n_tiles) {
-        settle_lines(books, (item - n_tiles) * LINES_AN_ITEM);
+        reduce_lines(acc, (item - n_tiles) * LINES_PER_ITEM);
         return;
     }
     int number = 0;
     while (item >= t->first_tile[number + 1]) number++;
-    const account *a = &books->accounts[number];
+    const matrix_sum *a = &acc->matrices[number];
     const int tile = item - t->first_tile[number];
     const int n_bands = t->tilings[number].n_bands;
     const int n_strips = t->tilings[number].n_strips;
@@ -171,20 +171,20 @@ static void settle_work(const void *task, void *worker, int64_t item) {
     const span rows = part_of(all_rows, tile % n_bands, n_bands, TILE_ROWS);
     const span columns = part_of(section_of(a, section), tile / n_bands % n_strips, n_strips,
                                  CACHE_LINE / sizeof(real));
-    settle_tile(books, a, worker, section, rows, columns);
+    reduce_tile(acc, a, worker, section, rows, columns);
 }
 
-static int settle_round(const ledger *books, int n_threads) {
+static int reduce_round(const accumulator *acc, int n_threads) {
     static const job steps = {
-        .worker_size = sizeof(settle_worker), .plan = settle_plan, .work = settle_work};
+        .worker_size = sizeof(reduce_worker), .plan = reduce_plan, .work = reduce_work};
     const int n_workers = natcore_count_workers(n_threads);
-    settle_task task = {.books = books};
-    for (int i = 0; i < books->n_accounts; i++) {
-        const account *a = &books->accounts[i];
+    reduce_task task = {.acc = acc};
+    for (int i = 0; i < acc->n_matrices; i++) {
+        const matrix_sum *a = &acc->matrices[i];
         task.tilings[i] = choose_tiling(a, n_workers);
         task.first_tile[i + 1] = task.first_tile[i] + count_tiles(a, task.tilings[i]);
     }
-    const int n_tiles = task.first_tile[books->n_accounts];
-    const int n_items = n_tiles + count_parts(books->n_lines, LINES_AN_ITEM);
+    const int n_tiles = task.first_tile[acc->n_matrices];
+    const int n_items = n_tiles + count_parts(acc->n_lines, LINES_PER_ITEM);
     return natcore_run(&steps, &task, n_items, n_threads);
 }
