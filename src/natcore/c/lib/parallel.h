@@ -25,13 +25,15 @@ static inline void *take_state(arena *memory) {
     return state ? state : memory->trial_state;
 }
 
+typedef void work_function(const void *task, void *worker, int64_t item);
+
 /* Only `work` is required. */
 typedef struct {
     size_t worker_size;
     /* Runs twice, first to measure, so it must not touch what it takes. */
     void (*plan)(const void *task, void *worker, arena *memory);
     void (*prepare)(const void *task, void *worker);
-    void (*work)(const void *task, void *worker, int64_t item);
+    work_function *work;
 } job;
 
 int natcore_run(const job *steps, const void *task, int64_t n_items, int n_threads);

@@ -39,9 +39,15 @@ static void fill_map(const real *dense, const image_map *m) {
         copy(dense + row * map_row_size(m), map_row_size(m), map_row(m, row));
 }
 
-static void empty_map(const image_map *m, real *dense) {
-    for (int64_t row = 0; row < count_map_rows(m); row++)
-        copy(map_row(m, row), map_row_size(m), dense + row * map_row_size(m));
+/* Copy the map into a dense array, or add it to what that holds. */
+static void read_map(const image_map *m, int adds, real *dense) {
+    for (int64_t row = 0; row < count_map_rows(m); row++, dense += map_row_size(m)) {
+        const real *values = map_row(m, row);
+        if (adds)
+            for (ptrdiff_t i = 0; i < map_row_size(m); i++) dense[i] += values[i];
+        else
+            copy(values, map_row_size(m), dense);
+    }
 }
 
 /* Places are numbered in reading order, on through all the images. */

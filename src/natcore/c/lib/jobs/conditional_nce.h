@@ -6,11 +6,6 @@
 enum { CONDITIONAL_LOSS, CONDITIONAL_ERRORS };
 
 typedef struct {
-    objective_task base;
-    const natcore_jitter *jitter;
-} conditional_task;
-
-typedef struct {
     objective_worker base;
     real *copy_rows;
 } conditional_worker;
@@ -24,7 +19,7 @@ static void conditional_plan(const void *task, void *worker, arena *memory) {
 
 static void conditional_work(const void *task, void *worker, int64_t item) {
     const objective_task *t = task;
-    const natcore_jitter *jitter = ((const conditional_task *)task)->jitter;
+    const natcore_jitter *jitter = ((const jitter_task *)task)->jitter;
     objective_worker *w = worker;
     real *copy_rows = ((conditional_worker *)worker)->copy_rows;
     const piece part = begin_data(t, w, item);
@@ -70,14 +65,14 @@ static int run_conditional_nce(const natcore_stack *stack, const natcore_samples
                                int n_threads) {
     static const summing_job steps = {.pieces = {.worker_size = sizeof(conditional_worker),
                                                  .plan = conditional_plan,
-                                                 .prepare = prepare_objective,
+                                                 .prepare = prepare_executor,
                                                  .work = conditional_work}};
     const double n_copies = (double)data->n * jitter->n_draws;
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = jitter->n_draws + 1,
                                    .divisor = n_copies / 2,
                                    .bfloat16 = jitter->bfloat16};
-    conditional_task task;
+    jitter_task task;
     double metrics[N_METRICS] = {0};
     task.jitter = jitter;
     init_objective(&task.base, stack, data, sizes, gradient);

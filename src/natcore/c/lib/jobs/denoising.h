@@ -7,11 +7,6 @@
 enum { PRODUCTS_PER_TANGENT = 2 };
 
 typedef struct {
-    objective_task base;
-    const natcore_jitter *jitter;
-} denoising_task;
-
-typedef struct {
     objective_worker base;
     real *copy_rows, *target_rows;
 } denoising_worker;
@@ -44,7 +39,7 @@ static void find_error(objective_worker *w, const copy_geometry *geometry) {
 
 static void denoising_work(const void *task, void *worker, int64_t item) {
     const objective_task *t = task;
-    const natcore_jitter *jitter = ((const denoising_task *)task)->jitter;
+    const natcore_jitter *jitter = ((const jitter_task *)task)->jitter;
     const denoising_worker *own = worker;
     objective_worker *w = worker;
     const int n = inputs_of(t->stack);
@@ -66,13 +61,13 @@ static int run_denoising(const natcore_stack *stack, const natcore_samples *data
                          int n_threads) {
     static const summing_job steps = {.pieces = {.worker_size = sizeof(denoising_worker),
                                                  .plan = denoising_plan,
-                                                 .prepare = prepare_objective,
+                                                 .prepare = prepare_executor,
                                                  .work = denoising_work}};
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = PRODUCTS_PER_TANGENT * jitter->n_draws,
                                    .divisor = (double)data->n * jitter->n_draws,
                                    .bfloat16 = jitter->bfloat16};
-    denoising_task task;
+    jitter_task task;
     double metrics[N_METRICS] = {0};
     task.jitter = jitter;
     init_objective(&task.base, stack, data, sizes, gradient);

@@ -25,11 +25,6 @@ static void window_plan(const void *task, void *worker, arena *memory) {
     w->n_waiting = 0;
 }
 
-static void window_prepare(const void *task, void *worker) {
-    (void)task;
-    prepare_executor(&((window_worker *)worker)->exec);
-}
-
 static void respond_to_waiting(const maps_task *t, window_worker *w) {
     if (!w->n_waiting) return;
     const int n_inputs = inputs_of(t->stack);
@@ -66,7 +61,7 @@ static void window_work(const void *task, void *worker, int64_t item) {
 static int run_each_window(maps_task task, int n_threads) {
     static const job steps = {.worker_size = sizeof(window_worker),
                               .plan = window_plan,
-                              .prepare = window_prepare,
+                              .prepare = prepare_executor,
                               .work = window_work};
     const int64_t n = count_windows(&task.grid);
     task.piece_size = choose_piece_size(n, TILE_VECTORS * LANES, n_threads);

@@ -22,11 +22,6 @@ static void evaluate_plan(const void *task, void *worker, arena *memory) {
     w->rows = take_rows(memory, MAX(inputs_of(t->stack), outputs_of(t->stack)));
 }
 
-static void evaluate_prepare(const void *task, void *worker) {
-    (void)task;
-    prepare_executor(&((evaluate_worker *)worker)->exec);
-}
-
 static void write_density(const evaluate_task *t, executor *exec, piece part, real *rows) {
     const int n_outputs = outputs_of(t->stack);
     sum_terms(exec);
@@ -63,7 +58,7 @@ static int run_evaluate(const natcore_stack *stack, const void *x, int64_t n,
                         int n_threads) {
     static const job steps = {.worker_size = sizeof(evaluate_worker),
                               .plan = evaluate_plan,
-                              .prepare = evaluate_prepare,
+                              .prepare = prepare_executor,
                               .work = evaluate_work};
     const evaluate_task task = {
         .stack = stack,

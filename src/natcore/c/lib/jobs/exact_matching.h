@@ -257,7 +257,7 @@ static int run_exact_matching(const natcore_stack *stack, const natcore_samples 
                               int n_threads) {
     static const summing_job steps = {.pieces = {.worker_size = sizeof(exact_worker),
                                                  .plan = exact_plan,
-                                                 .prepare = prepare_objective,
+                                                 .prepare = prepare_executor,
                                                  .work = exact_work},
                                       .plan_shared = exact_plan_shared,
                                       .before = exact_before,

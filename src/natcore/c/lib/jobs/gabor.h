@@ -55,13 +55,6 @@ static void gabor_plan(const void *task, void *worker, arena *memory) {
     w->sums = TAKE(memory, gabor_sums, centers * BLOCK);
 }
 
-static void gabor_prepare(const void *task, void *worker) {
-    (void)task;
-    executor *exec = &((gabor_worker *)worker)->exec;
-    prepare_executor(exec);
-    set_piece(exec, (piece){.count = BLOCK, .width = BLOCK});
-}
-
 INLINE complex_number complex_product(complex_number a, complex_number b) {
     return (complex_number){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
@@ -232,6 +225,7 @@ static void gabor_work(const void *task, void *worker, int64_t item) {
     const matrix filters = t->gain.projection;
     const int64_t first_lane = item / t->n_column_groups * BLOCK;
     const int first_center = item % t->n_column_groups * GABOR_COLUMNS;
+    set_piece(&w->exec, (piece){.count = BLOCK, .width = BLOCK});
     fill_factors(t, w, first_lane, first_center);
     for (ptrdiff_t i = 0; i < filters.n_rows; i++)
         respond(g, w, filters.values + i * filters.row_step, 0, w->y + i * COMPLEX,
@@ -250,7 +244,7 @@ static int run_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabo
                           int n_threads) {
     static const job steps = {.worker_size = sizeof(gabor_worker),
                               .plan = gabor_plan,
-                              .prepare = gabor_prepare,
+                              .prepare = prepare_executor,
                               .work = gabor_work};
     if (kind_of(&stack->layers[0]) != &gain_kind) return NATCORE_INVALID;
     const gain_weights gain = gain_weights_of(&stack->layers[0]);

@@ -26,7 +26,7 @@ static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *dat
                           void *gradient, int n_threads) {
     static const summing_job steps = {.pieces = {.worker_size = sizeof(objective_worker),
                                                  .plan = mean_plan,
-                                                 .prepare = prepare_objective,
+                                                 .prepare = prepare_executor,
                                                  .work = mean_work}};
     const objective_sizes sizes = {
         .n_blocks = count_blocks(data->n), .n_products = 1, .divisor = data->n};

@@ -160,7 +160,7 @@ static int run_nce(const natcore_stack *stack, const natcore_samples *data,
                    double result[3], void *gradient, int n_threads) {
     static const summing_job steps = {.pieces = {.worker_size = sizeof(nce_worker),
                                                  .plan = nce_plan,
-                                                 .prepare = prepare_objective,
+                                                 .prepare = prepare_executor,
                                                  .work = nce_work}};
     nce_task task;
     task.noise = noise;

@@ -251,7 +251,7 @@ static void tile_work(const void *task, void *worker, int64_t item) {
 
 static const job tile_steps = {.worker_size = sizeof(tile_worker),
                                .plan = tile_plan,
-                               .prepare = window_prepare,
+                               .prepare = prepare_executor,
                                .work = tile_work};
 
 /* The spectra's memory must have been taken. */

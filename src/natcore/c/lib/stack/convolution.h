@@ -145,6 +145,18 @@ static void stage_plan(const void *task, void *worker, arena *memory) {
     w->output_rows = take_rows(memory, outputs_of(&t->layers));
 }
 
+static job stage_job(work_function *work) {
+    return (job){.worker_size = sizeof(stage_worker),
+                 .plan = stage_plan,
+                 .prepare = prepare_executor,
+                 .work = work};
+}
+
+static int run_in_blocks(work_function *work, const stage_task *task, int n_threads) {
+    const job steps = stage_job(work);
+    return natcore_run(&steps, task, count_blocks(task->stage->n_places), n_threads);
+}
+
 /* The piece's first lane in a stage's saved panels. */
 INLINE real *saved_lanes(const executor *exec, real *kept, piece part) {
     return LINE(kept, part.first / BLOCK * exec->layers[0].n_outputs) + part.first % BLOCK;
@@ -236,11 +248,13 @@ INLINE piece block_of_band(const stage_task *t, int64_t item, int64_t block) {
     return piece_of(t->stage->n_places, (band * blocks_per_band(t->stage) + block) * BLOCK, BLOCK);
 }
 
-static int run_in_bands(const job *steps, stage_task *task, const image_map *below, int n_threads) {
+static int run_in_bands(work_function *work, stage_task *task, const image_map *below,
+                        int n_threads) {
+    const job steps = stage_job(work);
     const conv_stage *s = task->stage;
     const int64_t n_bands = count_parts(count_blocks(s->n_places), blocks_per_band(s));
     int status = clear_map(below, n_threads);
     for (task->parity = 0; task->parity < 2 && !status; task->parity++)
-        status = natcore_run(steps, task, (n_bands + 1 - task->parity) / 2, n_threads);
+        status = natcore_run(&steps, task, (n_bands + 1 - task->parity) / 2, n_threads);
     return status;
 }

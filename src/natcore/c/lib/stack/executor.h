@@ -100,7 +100,10 @@ static void plan_executor(executor *exec, const natcore_stack *stack, executor_n
     }
 }
 
-static void prepare_executor(executor *exec) {
+/* A job's `prepare`, for any worker whose first member is an executor. */
+static void prepare_executor(const void *task, void *worker) {
+    (void)task;
+    executor *exec = worker;
     for (int i = 0; i < exec->n_layers; i++)
         if (exec->layers[i].kind->prepare) exec->layers[i].kind->prepare(&exec->layers[i]);
 }

@@ -10,6 +10,12 @@ typedef struct {
     stack_gradient gradient;
 } objective_task;
 
+/* For the objectives that make noisy copies of their data. */
+typedef struct {
+    objective_task base;
+    const natcore_jitter *jitter;
+} jitter_task;
+
 typedef struct {
     executor exec;
     accumulator_writer writer;
@@ -42,11 +48,6 @@ static void plan_objective(const objective_task *t, objective_worker *w, executo
     plan_executor(&w->exec, t->stack, needs, memory);
     plan_writer(&w->writer, &t->gradient.acc, memory);
     w->rows = take_rows(memory, inputs_of(t->stack));
-}
-
-static void prepare_objective(const void *task, void *worker) {
-    (void)task;
-    prepare_executor(&((objective_worker *)worker)->exec);
 }
 
 /* Begin an item, in a job whose blocks are those of the data, and read its rows. */

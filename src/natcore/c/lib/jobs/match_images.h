@@ -2,7 +2,7 @@
  * tangent, which passes up through the stages; the gradient follows on the way down again. */
 #pragma once
 #include "denoising.h"
-#include "image_score.h"
+#include "evaluate_images.h"
 
 enum { BLOCKS_PER_ROUND = 8 }; /* windows are long, and more of them outgrow the cache */
 
@@ -27,13 +27,9 @@ static void tangent_stage_work(const void *task, void *worker, int64_t block) {
 }
 
 static int tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
-    static const job steps = {.worker_size = sizeof(stage_worker),
-                              .plan = stage_plan,
-                              .prepare = prepare_objective,
-                              .work = tangent_stage_work};
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.tangents = 1});
-    return natcore_run(&steps, &task, count_blocks(s->n_places), n_threads);
+    return run_in_blocks(tangent_stage_work, &task, n_threads);
 }
 
 /* The filters' gradient needs their windows only as rows. */
@@ -85,14 +81,10 @@ static void backward_tangent_stage_work(const void *task, void *worker, int64_t 
 }
 
 static int backward_tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
-    static const job steps = {.worker_size = sizeof(stage_worker),
-                              .plan = stage_plan,
-                              .prepare = prepare_objective,
-                              .work = backward_tangent_stage_work};
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.score = 1});
     task.layers.n_layers = 1;
-    return run_in_bands(&steps, &task, &s->below.grad_tangent, n_threads);
+    return run_in_bands(backward_tangent_stage_work, &task, &s->below.grad_tangent, n_threads);
 }
 
 /* Each stage has its own accumulator. They take turns in the memory that the maps leave. */
@@ -110,10 +102,7 @@ static void init_accumulating(stage_task *task, const conv_network *t, const con
 
 static int accumulate_from_errors(const conv_network *t, real *gradient, arena spare,
                                   int n_threads) {
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(stage_worker),
-                                                 .plan = stage_plan,
-                                                 .prepare = prepare_objective,
-                                                 .work = stage_accumulate_work}};
+    const summing_job steps = {.pieces = stage_job(stage_accumulate_work)};
     int status = NATCORE_OK;
     for (const conv_stage *s = t->stages; s < top_stage(t) && !status; s++)
         status = tangent_stage(t, s, n_threads);
@@ -170,7 +159,10 @@ static double find_errors(const map_buffers *images, int border) {
 /* The lowest map holds the noisy images, and their targets as its tangent. */
 static int match_image_scores(const conv_network *t, int border, double *loss, real *gradient,
                               arena spare, int n_threads) {
-    const int status = find_image_scores(t, n_threads);
+    int status = NATCORE_OK;
+    for (const conv_stage *s = t->stages; s < top_stage(t) && !status; s++)
+        status = forward_stage(t, s, s[1].below.value, NULL, n_threads);
+    if (!status) status = backward_stages(t, n_threads);
     if (status) return status;
     *loss = find_errors(&t->stages[0].below, border);
     return gradient ? accumulate_from_errors(t, gradient, spare, n_threads) : NATCORE_OK;

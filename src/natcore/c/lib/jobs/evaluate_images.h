@@ -23,15 +23,11 @@ static void forward_stage_work(const void *task, void *worker, int64_t block) {
 
 static int forward_stage(const conv_network *t, const conv_stage *s, image_map outputs, real *log_p,
                          int n_threads) {
-    static const job steps = {.worker_size = sizeof(stage_worker),
-                              .plan = stage_plan,
-                              .prepare = prepare_objective,
-                              .work = forward_stage_work};
     forward_stage_task task;
     init_stage_task(&task.base, t, s, (executor_needs){.terms = log_p != NULL});
     task.outputs = outputs;
     task.log_p = log_p;
-    return natcore_run(&steps, &task, count_blocks(s->n_places), n_threads);
+    return run_in_blocks(forward_stage_work, &task.base, n_threads);
 }
 
 static void backward_stage_work(const void *task, void *worker, int64_t item) {
@@ -46,25 +42,13 @@ static void backward_stage_work(const void *task, void *worker, int64_t item) {
 
 /* After the forward pass of every stage but the top. */
 static int backward_stages(const conv_network *t, int n_threads) {
-    static const job steps = {.worker_size = sizeof(stage_worker),
-                              .plan = stage_plan,
-                              .prepare = prepare_objective,
-                              .work = backward_stage_work};
     int status = NATCORE_OK;
     for (int i = t->n_stages - 1; i >= 0 && !status; i--) {
         stage_task task;
         init_stage_task(&task, t, &t->stages[i], (executor_needs){.terms = 1, .score = 1});
-        status = run_in_bands(&steps, &task, &t->stages[i].below.grad, n_threads);
+        status = run_in_bands(backward_stage_work, &task, &t->stages[i].below.grad, n_threads);
     }
     return status;
-}
-
-/* From the images, which are the lowest map's values, to its grad. */
-static int find_image_scores(const conv_network *t, int n_threads) {
-    int status = NATCORE_OK;
-    for (const conv_stage *s = t->stages; s < top_stage(t) && !status; s++)
-        status = forward_stage(t, s, s[1].below.value, NULL, n_threads);
-    return status ? status : backward_stages(t, n_threads);
 }
 
 /* What is asked of some images; any of the three may be NULL. */
@@ -72,6 +56,7 @@ typedef struct {
     conv_network network;
     real *out, *score;
     double *log_p;
+    int adds_score; /* to what `score` holds */
     image_map top_outputs;
     real *log_p_of_places;
 } image_request;
@@ -83,61 +68,49 @@ static void plan_request(image_request *r, arena *memory) {
     if (r->log_p) r->log_p_of_places = TAKE(memory, real, r->network.stages[0].n_places);
 }
 
-/* If it succeeds, the shared memory must be returned. */
-static int allocate_request(image_request *r, const void *images) {
-    arena measure = {0};
-    plan_request(r, &measure);
-    arena memory = {.base = natcore_borrow_shared(measure.used)};
-    if (!memory.base) return NATCORE_NO_MEMORY;
-    plan_request(r, &memory);
-    fill_map(images, &r->network.stages[0].below.value);
-    return NATCORE_OK;
-}
-
 static void add_up_log_p(const image_request *r, const conv_stage *s) {
     const int64_t places_per_image = s->n_places / s->below.value.n_images;
     for (int64_t place = 0; place < s->n_places; place++)
         r->log_p[place / places_per_image] += r->log_p_of_places[place];
 }
 
-static int run_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
-                               double *log_p, void *score, int n_threads) {
-    image_request r = {.out = out, .log_p = log_p, .score = score};
-    const conv_network *t = &r.network;
-    cut_at_windows(&r.network, stack, images);
-    int status = allocate_request(&r, images->values);
-    if (status) return status;
+static int evaluate_network(image_request *r, const real *images, int n_threads) {
+    const conv_network *t = &r->network;
+    arena measure = {0};
+    plan_request(r, &measure);
+    arena memory = {.base = natcore_borrow_shared(measure.used)};
+    if (!memory.base) return NATCORE_NO_MEMORY;
+    plan_request(r, &memory);
+
     const unsigned mode = natcore_enter_float_mode();
-    for (int64_t image = 0; log_p && image < images->n; image++) log_p[image] = stack->constant;
+    int status = NATCORE_OK;
+    fill_map(images, &t->stages[0].below.value);
     for (const conv_stage *s = t->stages; s <= top_stage(t) && !status; s++) {
-        const image_map outputs = s < top_stage(t) ? s[1].below.value : r.top_outputs;
-        if (outputs.values || log_p)
-            status = forward_stage(t, s, outputs, r.log_p_of_places, n_threads);
-        if (log_p && !status) add_up_log_p(&r, s);
+        const image_map outputs = s < top_stage(t) ? s[1].below.value : r->top_outputs;
+        if (outputs.values || r->log_p)
+            status = forward_stage(t, s, outputs, r->log_p_of_places, n_threads);
+        if (r->log_p && !status) add_up_log_p(r, s);
     }
-    if (score && !status) status = backward_stages(t, n_threads);
-    if (score && !status) empty_map(&t->stages[0].below.grad, score);
-    if (out && !status) empty_map(&r.top_outputs, out);
+    if (r->score && !status) status = backward_stages(t, n_threads);
+    if (r->score && !status) read_map(&t->stages[0].below.grad, r->adds_score, r->score);
+    if (r->out && !status) read_map(&r->top_outputs, 0, r->out);
     natcore_leave_float_mode(mode);
     natcore_return_shared();
     return status;
 }
 
+static int run_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
+                               double *log_p, void *score, int n_threads) {
+    image_request r = {.out = out, .log_p = log_p, .score = score};
+    cut_at_windows(&r.network, stack, images);
+    for (int64_t image = 0; log_p && image < images->n; image++) log_p[image] = stack->constant;
+    return evaluate_network(&r, images->values, n_threads);
+}
+
 static int run_image_score(const natcore_stack *stack, const void *image, int height, int width,
                            int size, void *out, int n_threads) {
     (void)size;
-    image_request r = {.score = out};
+    image_request r = {.score = out, .adds_score = 1};
     over_all_patches(&r.network, stack, 1, height, width);
-    int status = allocate_request(&r, image);
-    if (status) return status;
-    const unsigned mode = natcore_enter_float_mode();
-    status = find_image_scores(&r.network, n_threads);
-    for (ptrdiff_t row = 0; row < height && !status; row++) {
-        const real *grads = map_row(&r.network.stages[0].below.grad, row);
-        for (int column = 0; column < width; column++)
-            r.score[row * width + column] += grads[column];
-    }
-    natcore_leave_float_mode(mode);
-    natcore_return_shared();
-    return status;
+    return evaluate_network(&r, image, n_threads);
 }
