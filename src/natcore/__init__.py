@@ -78,7 +78,12 @@ __all__ = [
 
 
 def get_subproject() -> str:
-    """The folder of the C library, to copy or link into a meson project's ``subprojects/``.
+    """The folder of the C library.
+
+    Returns
+    -------
+    str
+        A path to copy or link into a meson project's ``subprojects/``.
 
     Examples
     --------
@@ -91,6 +96,11 @@ def get_subproject() -> str:
 
 def get_include() -> str:
     """The folder that holds ``natcore.h``.
+
+    Returns
+    -------
+    str
+        A path for the C compiler's include path.
 
     Examples
     --------

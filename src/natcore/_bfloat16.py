@@ -7,7 +7,12 @@ from natcore._arrays import Array
 
 
 class Bfloat16:
-    """Training samples in half the memory: `bits` holds the top halves of their float32 forms.
+    """Training samples in half the memory, which any objective takes as its data.
+
+    Parameters
+    ----------
+    bits : uint16 ndarray of shape (n_samples, n_inputs)
+        The top halves of the samples' float32 forms, as `encode` gives them.
 
     Examples
     --------

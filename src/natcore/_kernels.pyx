@@ -122,6 +122,11 @@ cdef class Samples:
 def build_info():
     """The instruction set in use, what it and the build offer, and the current thread count.
 
+    Returns
+    -------
+    BuildInfo
+        A named tuple of `isa`, whether there are `bfloat16` products and `openmp`, and `threads`.
+
     Examples
     --------
     >>> natcore.build_info().isa in ("avx512", "avx2", "neon", "portable")
@@ -156,6 +161,15 @@ cdef evaluate(const natcore_stack *view, dtype, x, grad_output, wanted):
 def gain_control(gain, x):
     """Apply a `Gain` to the rows of `x`. A row with no direction gives zeros.
 
+    Parameters
+    ----------
+    gain : Gain or Stack
+    x : array_like of shape (n_samples, n_inputs)
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_outputs)
+
     Examples
     --------
     >>> np.allclose(natcore.gain_control(natcore.Gain(filters), x), x @ filters.T)
@@ -167,9 +181,19 @@ def gain_control(gain, x):
 
 
 def forward(network, x, layer=None):
-    """One layer's outputs for the rows of `x`: by default a `Stack`'s last, or a `Network`'s "y3".
+    """One layer's outputs for the rows of `x`.
 
-    A network's other layers are "y1", "y2", and "drive3", which is "y3" before it is rectified.
+    Parameters
+    ----------
+    network : Stack or Network
+    x : array_like of shape (n_samples, n_inputs)
+    layer : str, optional
+        The name of an output; by default a `Stack`'s last, or a `Network`'s "y3". A network's
+        others are "y1", "y2", and "drive3", which is "y3" before it is rectified.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_units)
 
     Examples
     --------
@@ -183,12 +207,30 @@ def forward(network, x, layer=None):
 
 def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations, phases,
                layer=None):
-    """Responses to round Gabor stimuli, as (rows, columns, orientations, phases, units).
+    """Responses to a grid of round Gabor stimuli, which are never built.
 
-    At (r, c) pixels from its center, rows running down, a stimulus in an image of `shape` is
+    At (r, c) pixels from its center, rows running down, a stimulus is
     ``exp(-(r**2 + c**2) / (2 * sigma**2)) * cos(2 * pi * frequency * (r * cos(o) + c * sin(o))
-    + phase)``. Angles are in radians: o = 0 has horizontal stripes, and o turns counterclockwise.
-    `layer` is as in `forward`.
+    + phase)``.
+
+    Parameters
+    ----------
+    network : Stack or Network
+        Its first layer must be a gain that subtracts no mean image.
+    shape : (int, int)
+        The height and width of a stimulus.
+    frequency, sigma : float
+        In cycles per pixel, and in pixels.
+    rows, columns : array_like
+        The stimuli's centers.
+    orientations, phases : array_like
+        In radians. Orientation o = 0 has horizontal stripes, and o turns counterclockwise.
+    layer : str, optional
+        As in `forward`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_columns, n_orientations, n_phases, n_units)
 
     Examples
     --------
@@ -224,7 +266,16 @@ def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations,
 
 
 def activations(block, x):
-    """The outputs `t` of a block's units, or of a stack's last layer, as (samples, units).
+    """The outputs `t` of a block's units, or of a stack's last layer.
+
+    Parameters
+    ----------
+    block : Stack or Block
+    x : array_like of shape (n_samples, n_inputs)
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_units)
 
     Examples
     --------
@@ -237,7 +288,16 @@ def activations(block, x):
 
 
 def log_density(block, x):
-    """``log p`` of each row of `x`, under a `Block` or a `Stack`.
+    """``log p`` of each row of `x`: the model's constant plus all its terms.
+
+    Parameters
+    ----------
+    block : Stack or Block
+    x : array_like of shape (n_samples, n_inputs)
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
 
     Examples
     --------
@@ -252,8 +312,20 @@ def log_density(block, x):
 def score(block, x, grad_output=None, *, pull=None):
     """``log p`` of each row of `x`, and its gradient in that row.
 
-    With `grad_output`, (samples, units), the gradient is that of ``log p + sum(grad_output * t)``, which lets a
-    later layer's gradient pass through the block or stack.
+    Parameters
+    ----------
+    block : Stack or Block
+    x : array_like of shape (n_samples, n_inputs)
+    grad_output : array_like of shape (n_samples, n_units), optional
+        Take the gradient of ``log p + sum(grad_output * t)``, with t the last layer's outputs.
+        That lets a later layer's gradient pass through the model.
+    pull : array_like, optional
+        The former name of `grad_output`.
+
+    Returns
+    -------
+    log_p : ndarray of shape (n_samples,)
+    gradient : ndarray of shape (n_samples, n_inputs)
 
     Examples
     --------
@@ -271,7 +343,18 @@ def score(block, x, grad_output=None, *, pull=None):
 
 
 def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
-    """The first `n` samples of a `Noise`, as (n, n_inputs).
+    """The first samples of a `Noise`.
+
+    Parameters
+    ----------
+    noise : Noise
+    n, n_inputs : int
+        The number of samples, and of visible coordinates in each.
+    dtype : float32 or float64, default=float32
+
+    Returns
+    -------
+    ndarray of shape (n, n_inputs)
 
     Examples
     --------
@@ -293,19 +376,37 @@ def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
 
 def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noise_index=None,
         gradient=True, bfloat16=False, thinning=0.0, quartets=False):
-    """The loss of noise-contrastive estimation, per data sample, as a `Loss`.
+    """Noise-contrastive estimation: logistic regression between data and noise.
 
-    `block` is a `Block` or a `Stack`, here and in the other objectives.
-    The data are the rows of `data` that `index` lists, or all. They are told apart from `n_noise`
-    fresh samples of `noise`, or from the rows of `noise_samples` that `noise_index` lists. The
-    block's density is relative to the noise's, unless that is Gaussian: then it is a plain density,
-    times ``(2 pi)**(d / 2)``.
+    Parameters
+    ----------
+    block : Stack or Block
+        Its density is relative to the noise's, unless that is Gaussian: then it is a plain
+        density, times ``(2 pi)**(d / 2)``.
+    data : array_like or Bfloat16 of shape (n_samples, n_inputs)
+    noise : Noise
+    n_noise : int, optional
+        How many fresh samples of `noise` to draw. Give either this or `noise_samples`.
+    index : array_like of int, optional
+        The rows of `data` to use; by default all.
+    noise_samples, noise_index : array_like, optional
+        Noise that was drawn before, and the rows of it to use.
+    gradient : bool or ndarray, default=True
+        Whether to find the gradient, or an array to fill with it. `Stack.unflatten` splits it.
+    bfloat16 : bool, default=False
+        Allow faster, coarser products for a float32 model.
+    thinning : float, default=0.0
+        A sample whose residual is below this enters the weights' gradients by chance, which adds
+        variance and no bias.
+    quartets : bool, default=False
+        Let each draw give four noise samples, which differ in the signs of quarters of their
+        coordinates. That has no bias either, and adds little variance if each filter is spread
+        over the quarters.
 
-    `gradient` is True, False or an array to fill; `unflatten` splits it. `bfloat16` allows
-    faster, coarser products for a float32 block. With `thinning`, a sample whose residual is below
-    it enters the weights' gradients by chance, which adds variance and no bias. With `quartets`,
-    each draw gives four noise samples, which differ in the signs of quarters of their coordinates.
-    That has no bias either, and adds little variance if each filter is spread over the quarters.
+    Returns
+    -------
+    Loss
+        The loss per data sample, its gradient, and the error rate at equal odds.
 
     Examples
     --------
@@ -352,12 +453,25 @@ cdef natcore_jitter view_jitter(noise, sigma, n_draws, bfloat16, thinning) excep
 
 def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None, gradient=True,
                     bfloat16=False, thinning=0.0):
-    """The loss of conditional NCE, ``2 * softplus(log p(y) - log p(x))``, as a `Loss`.
+    """Conditional NCE: telling each sample x from noisy copies ``y = x + sigma e`` of itself.
 
-    Each sample x has `n_draws` noisy copies ``y = x + sigma e``, in pairs of opposite `e`, which is
-    standard normal and has the seed of `noise`. If `noise` has a radius, each copy is brought back
-    to the data's sphere. With hidden coordinates, that is the noise's sphere. Without, it is each
-    sample's own, and `sigma` is measured as if that had the noise's radius. See `nce` for the rest.
+    Parameters
+    ----------
+    block, data, index, gradient, bfloat16, thinning
+        As in `nce`.
+    sigma : float
+        The scale of `e`, which is standard normal.
+    noise : Noise, optional
+        It has the seed of `e`. If it has a radius, each copy is brought back to the data's sphere.
+        With hidden coordinates, that is the noise's sphere. Without, it is each sample's own, and
+        `sigma` is measured as if that had the noise's radius.
+    n_draws : int, default=1
+        Copies of each sample, up to 64, in pairs of opposite `e`.
+
+    Returns
+    -------
+    Loss
+        The mean of ``2 * softplus(log p(y) - log p(x))``, its gradient, and the error rate.
 
     Examples
     --------
@@ -402,15 +516,27 @@ cdef check_image_side(stack, form, side, noise, n_draws):
 
 def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noise=Noise(),
                    image_side=None, gradient=True, bfloat16=False, n_draws=1):
-    """The score-matching loss, per sample, as a `Loss`.
+    """Score matching, exact or by denoising.
 
-    "euclidean" is ``|score|**2 / 2`` plus the Hessian's trace, and "spherical" the same along the
-    sphere on which each sample lies. Both are exact, and need filters and then pooling.
+    Parameters
+    ----------
+    block, data, index, gradient
+        As in `nce`.
+    form : {"euclidean", "spherical", "denoising"}, default="euclidean"
+        The first is ``|score|**2 / 2`` plus the Hessian's trace, and the second the same along the
+        sphere on which each sample lies. Both are exact, and need filters and then pooling.
+        "denoising" takes any stack, and is ``|score(x + sigma e) + e / sigma|**2 / 2``, or its
+        like along a sphere.
+    sigma, noise, n_draws, bfloat16
+        For "denoising" alone, as in `conditional_nce`.
+    image_side : int, optional
+        For "denoising", take the data as flattened square images, whose score is `image_score`.
+        The loss then covers the pixels that lie in the full number of patches.
 
-    "denoising" takes any stack, and is ``|score(x + sigma e) + e / sigma|**2 / 2``, or its like
-    along a sphere. Its noisy copies are those of `conditional_nce`, and it alone heeds `bfloat16`.
-    With `image_side` it takes flattened square images, whose score is `image_score`. The loss then
-    covers the pixels that lie in the full number of patches. The rest is as in `nce`.
+    Returns
+    -------
+    Loss
+        The loss per sample, and its gradient.
 
     Examples
     --------
@@ -450,9 +576,17 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
 
 
 def mean_log_density(block, data, *, index=None, gradient=True):
-    """The mean of ``log p``, with its gradient in the parameters, as a `Loss`.
+    """The mean of ``log p``, with its gradient in the parameters.
 
-    That gradient on data, less the one on the model's own samples, is the likelihood's.
+    Parameters
+    ----------
+    block, data, index, gradient
+        As in `nce`.
+
+    Returns
+    -------
+    Loss
+        Its gradient on data, less the one on the model's own samples, is the likelihood's.
 
     Examples
     --------
@@ -473,7 +607,20 @@ def mean_log_density(block, data, *, index=None, gradient=True):
 
 
 def ica_sums(filters, data, *, bfloat16=False):
-    """FastICA's sums, ``tanh(y).T @ data`` and ``(1 - tanh(y)**2).sum(0)``, y = data @ filters.T
+    """The sums over samples that a step of FastICA needs, with ``y = data @ filters.T``.
+
+    Parameters
+    ----------
+    filters : array_like of shape (n_filters, n_inputs)
+    data, bfloat16
+        As in `nce`.
+
+    Returns
+    -------
+    products : ndarray of shape (n_filters, n_inputs)
+        ``tanh(y).T @ data``
+    slopes : ndarray of shape (n_filters,)
+        ``(1 - tanh(y)**2).sum(0)``
 
     Examples
     --------
@@ -496,7 +643,22 @@ def ica_sums(filters, data, *, bfloat16=False):
 
 def adam_step(parameters, gradient, first_moment, second_moment, *, step, step_size, beta1=0.9,
               beta2=0.999, epsilon=1e-8, lower=-INFINITY):
-    """Take Adam's `step`-th step, counted from 1, in place, and clip the result at `lower`.
+    """Take one step of Adam, in place.
+
+    Parameters
+    ----------
+    parameters, gradient, first_moment, second_moment : ndarray
+        Of one shape and type. All but `gradient` are changed, and must be dense.
+    step : int
+        Which step this is, counted from 1.
+    step_size, beta1, beta2, epsilon : float
+        The learning rate, each moment's decay, and what is added to the second's square root.
+    lower : float, default=-inf
+        The result is clipped at this bound.
+
+    Returns
+    -------
+    None
 
     Examples
     --------

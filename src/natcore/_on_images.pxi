@@ -21,10 +21,23 @@ cdef steps_of_maps(out, dtype, shape):
 
 
 def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None):
-    """`forward` of each window of an image, as (units, frames, rows, columns).
+    """`forward` of each window of an image or a clip.
 
-    `frames` is (frames, height, width, channels), and `window` is (frames, height, width). Windows
-    move a frame at a time, and by `stride` pixels down and across. `out` is an array to fill.
+    Parameters
+    ----------
+    network, layer
+        As in `forward`.
+    frames : array_like of shape (n_frames, height, width, n_channels)
+    window : (int, int, int)
+        Its frames, height and width. Windows move a frame at a time.
+    stride : (int, int), default=(1, 1)
+        The pixels between windows, down and across.
+    out : ndarray, optional
+        An array to fill, which may be a slice of a larger one.
+
+    Returns
+    -------
+    ndarray of shape (n_units, frames, rows, columns)
 
     Examples
     --------
@@ -64,6 +77,16 @@ def feature_maps(network, frames, window, *, stride=(1, 1), layer=None, out=None
 def image_score(block, image):
     """The gradient in `image` of the sum of ``log p`` over all its square patches.
 
+    Parameters
+    ----------
+    block : Stack or Block
+        A model of square patches.
+    image : array_like of shape (height, width)
+
+    Returns
+    -------
+    ndarray of shape (height, width)
+
     Examples
     --------
     >>> natcore.image_score(block, rng.random((20, 30))).shape
@@ -102,10 +125,24 @@ cdef view_images(stack, images, natcore_stack *view, natcore_images *seen):
 
 
 def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
-    """What is asked of a stack with windows, for (n, height, width, channels), as `ImageResults`.
+    """Run a convolutional stack on whole images.
 
-    `maps` are its last layer's, as (n, rows, columns, units). `log_p` sums its terms over all
-    places, in float64, and `score` is the gradient of that in the images.
+    Parameters
+    ----------
+    stack : Stack
+        It starts with a window, and has a linear layer after each.
+    images : array_like of shape (n_images, height, width, n_channels)
+    maps, log_p, score : bool, default=False
+        Which results to find. The others are None.
+
+    Returns
+    -------
+    maps : ndarray of shape (n_images, rows, columns, n_units)
+        The last layer's outputs. The three results come as a named tuple.
+    log_p : float64 ndarray of shape (n_images,)
+        The sum of the terms over all places.
+    score : ndarray of the images' shape
+        The gradient of `log_p` in the images.
 
     Examples
     --------
@@ -134,10 +171,21 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
 
 
 def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
-    """The mean over images of ``|score - target|**2 / 2``, as a `Loss`.
+    """Score matching for a convolutional stack, against given targets.
 
-    For denoising score matching, an image is ``x + sigma e`` and its target ``-e / sigma``. The
-    stack and images are as in `evaluate_images`, and the rest as in `nce`.
+    Parameters
+    ----------
+    stack, images
+        As in `evaluate_images`.
+    targets : array_like of the images' shape
+        For denoising score matching, an image is ``x + sigma e`` and its target ``-e / sigma``.
+    gradient, bfloat16
+        As in `nce`.
+
+    Returns
+    -------
+    Loss
+        The mean over images of ``|score - target|**2 / 2``, and its gradient.
 
     Examples
     --------

@@ -48,22 +48,25 @@ OPTIONAL_KEYS = {"norm_factor": None, "mean": None, "taper_contrast": 0.0}
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A layer's share of ``log p``: the sum of `phi` over its outputs t.
+    """A layer's share of ``log p``: the sum of a function `phi` over its outputs t.
 
-    `coefficients` has a row for each unit:
-
-    ================== ========================================= ===============
-    phi                value                                     coefficients
-    ================== ========================================= ===============
-    "threshold"        ``softplus(4 * (t + b)) / 4``             b
-    "scaled threshold" ``a * softplus(4 * (t + b)) / 4``         b, a
-    "root"             ``-exp(t / 2)``                           none
-    "log"              ``-a * t``                                a
-    "spline"           cubic spline, knots `knot_spacing` apart  1 to 128 slopes
-    ================== ========================================= ===============
-
-    A spline is zero at `first_knot`, has its other knots above that, and is straight beyond both
-    ends. The time that it takes grows with the number of slopes.
+    Parameters
+    ----------
+    phi : str
+        ================== ================================= ===============
+        phi                value                             coefficients
+        ================== ================================= ===============
+        "threshold"        ``softplus(4 * (t + b)) / 4``     b
+        "scaled threshold" ``a * softplus(4 * (t + b)) / 4`` b, a
+        "root"             ``-exp(t / 2)``                   none
+        "log"              ``-a * t``                        a
+        "spline"           a cubic spline                    1 to 128 slopes
+        ================== ================================= ===============
+    coefficients : ndarray of shape (n_units, n_coefficients)
+        A spline's are its slopes between knots. The time that it takes grows with their number.
+    knot_spacing : float, default=1.0
+    first_knot : float, default=0.0
+        A spline is zero here, has its other knots above, and is straight beyond both ends.
 
     Examples
     --------
@@ -95,11 +98,19 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """One layer of a `Stack`. `name` is that of its output, such as "y2".
+    """One layer of a `Stack`.
 
-    Arrays and settings are matched by key, in any order. A key that the `kind` does not have, or
-    one that it needs and is not given, raises a ValueError that lists its keys. A fixed array
-    that is absent is None.
+    Parameters
+    ----------
+    kind : {"gain", "linear", "normalise", "pool", "rectify", "window"}
+    n_inputs, n_outputs : int
+    learned, fixed, settings : mapping, optional
+        Its arrays and numbers, matched by key in any order. A key that the `kind` does not have,
+        or one that it needs and is not given, raises a ValueError that lists its keys. A fixed
+        array that is absent is None.
+    term : Term, optional
+    name : str, default=""
+        That of its output, such as "y2".
 
     Examples
     --------
@@ -184,11 +195,19 @@ def _as_weights(key: str, array: ArrayLike | None) -> Array | None:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Layers that each take the output of the one before. ``log p`` is `constant` plus their terms.
+    """Layers that each take the output of the one before.
 
     A sample for which the first layer gives only zeros is blank, and gives zeros in every layer.
     If that layer is a `Gain` with a `taper_contrast`, outputs go to zero smoothly with contrast.
-    The gradient in the first `n_fixed` layers is not computed, but set to zero.
+
+    Parameters
+    ----------
+    layers : sequence of Layer
+        From 1 to 64, all float32 or all float64.
+    constant : float, default=0.0
+        ``log p`` is this plus the layers' terms.
+    n_fixed : int, default=0
+        The gradient in this many layers, from the first, is not computed but set to zero.
 
     Examples
     --------

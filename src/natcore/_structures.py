@@ -27,13 +27,22 @@ def _check_field(owner: object, name: str, dtype: DTypeLike, *shape: int | None)
 class Gain:
     """Gain control and a projection: ``projection @ v * radius / norm(norm_factor @ v)``.
 
-    `v` is the input less its own average (if `remove_dc`) and less `mean`. `norm_factor` is zero
-    below its diagonal; without it nothing is scaled. With `remove_dc`, each row of both matrices
-    must sum to zero. `from_whitening` sees to all that.
+    `from_whitening` makes one whose matrices meet the conditions below.
 
-    `taper_contrast` counts only in a stack's first layer. Where the root mean square of `v` is
-    below it, the stack's outputs are multiplied by ``3 * e**2 - 2 * e**3``, with
-    ``e = mean(v**2) / taper_contrast**2``. The log density does not depend on it.
+    Parameters
+    ----------
+    projection : ndarray of shape (n_outputs, n_inputs)
+    norm_factor : ndarray of shape (n_norm, n_inputs), optional
+        It is zero below its diagonal. Without it nothing is scaled.
+    radius : float, default=1.0
+    mean : ndarray of shape (n_inputs,), optional
+        `v` is the input less this.
+    remove_dc : bool, default=False
+        First subtract the input's own average. Each row of both matrices must then sum to zero.
+    taper_contrast : float, default=0.0
+        It counts only in a stack's first layer. Where ``e = mean(v**2) / taper_contrast**2`` is
+        below 1, the stack's outputs are multiplied by ``3 * e**2 - 2 * e**3``. The log density
+        does not depend on it.
 
     Examples
     --------
@@ -121,7 +130,16 @@ def _rectifier(n_units: int, name: str = "", term: Term | None = None) -> Layer:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """``y1 = layer1(x)``, ``y2 = log1p(pooling @ y1**2)``, ``y3 = max(layer3(y2), 0)``.
+    """A short way to write the forward pass of a two- or three-layer model as a stack.
+
+    Parameters
+    ----------
+    layer1 : Gain
+        ``y1 = layer1(x)``
+    pooling : ndarray of shape (n_pools, n_filters)
+        ``y2 = log1p(pooling @ y1**2)``
+    layer3 : Gain, optional
+        ``y3 = max(layer3(y2), 0)``
 
     Examples
     --------
@@ -162,10 +180,17 @@ class Network:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The density ``log p(x) = constant + sum(phi(t))``, with ``y = filters @ x``.
+    """A short way to write the density ``log p(x) = constant + sum(phi(t))`` as a stack.
 
-    ``t = log1p(pooling @ y**2)``, or ``max(y, 0)`` if `pooling` is None. `phi`, `coefficients` and
-    `knot_spacing` are those of a `Term`.
+    Parameters
+    ----------
+    filters : ndarray of shape (n_filters, n_inputs)
+        ``y = filters @ x``
+    pooling : ndarray of shape (n_units, n_filters), or None
+        ``t = log1p(pooling @ y**2)``, or without it ``max(y, 0)``.
+    phi, coefficients, knot_spacing
+        Those of a `Term`.
+    constant : float, default=0.0
 
     Examples
     --------
@@ -235,10 +260,16 @@ def as_stack(model: Any, *short_forms: type[Gain | Network | Block]) -> Stack:
 
 @dataclass(frozen=True)
 class Noise:
-    """Points uniform on a sphere of `radius`, less their last `n_hidden` coordinates.
+    """Points that are uniform on a sphere, or standard normal.
 
-    Hiding two gives the uniform ball. Radius 0 means standard normal noise instead.
-    Sample ``i`` depends on `seed` and ``first + i`` alone.
+    Parameters
+    ----------
+    radius : float, default=0.0
+        The sphere's; 0 means standard normal noise.
+    n_hidden : int, default=0
+        Further coordinates of the sphere, which are left out. Hiding two gives the uniform ball.
+    seed, first : int, default=0
+        Sample ``i`` depends on `seed` and ``first + i`` alone.
 
     Examples
     --------
@@ -267,7 +298,15 @@ class ImageResults(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """An objective's value, its flat gradient, and for either NCE the error at equal odds.
+    """What an objective returns.
+
+    Parameters
+    ----------
+    value : float
+    gradient : ndarray or None
+        In the parameters, flat, in the order of `Stack.flatten`.
+    error : float, optional
+        For either NCE, the error rate at equal odds.
 
     Examples
     --------

@@ -10,7 +10,17 @@ requested: ContextVar[int] = ContextVar("natcore_threads", default=0)
 
 @contextmanager
 def threads(count: int) -> Iterator[None]:
-    """Run the kernels that this Python thread calls on `count` threads; 0 is the default.
+    """Set the number of threads for the kernels that this Python thread calls.
+
+    Parameters
+    ----------
+    count : int
+        Up to 1024. With 0, there is one for each processor that the process may use.
+
+    Returns
+    -------
+    context manager
+        The count holds within its ``with`` block.
 
     Examples
     --------

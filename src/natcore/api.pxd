@@ -112,8 +112,9 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
               const void *gradient, void *first_moment, void *second_moment, void *parameters,
               int n_threads) noexcept nogil
 
-cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *grad_output,
-                        void *out, void *log_p, void *score, int n_threads) noexcept nogil
+cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
+                        const void *grad_output, void *out, void *log_p, void *score,
+                        int n_threads) noexcept nogil
 cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
                             const void *image, void *out, int n_threads) noexcept nogil
 cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,

@@ -116,8 +116,9 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
                         n_threads)
 
 
-cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n, const void *grad_output,
-                        void *out, void *log_p, void *score, int n_threads) noexcept nogil:
+cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
+                        const void *grad_output, void *out, void *log_p, void *score,
+                        int n_threads) noexcept nogil:
     return natcore_stack_evaluate(stack, x, n, grad_output, out, log_p, score, n_threads)
 
 
