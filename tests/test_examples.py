@@ -19,7 +19,7 @@ import natimg
 import stored_a1db050 as stored
 from fuzz.seeds import EARLIER_EXPORTS, small_stack
 from release.models import EXPORTED
-from release.records import STORED, recorded
+from release.records import STORED, assert_as_recorded, recorded
 
 ROOT = Path(__file__).parents[1]
 CONSUMERS = ROOT / "tests/consumers"
@@ -175,7 +175,7 @@ def test_c_reads_every_layer_of_version_1(c_project, name):
     found = dict(line.split(":") for line in printed.splitlines())
     assert found.keys() == expected.keys() & {"y1", "y2", "drive3", "y3"}
     for layer, numbers in found.items():
-        assert_allclose(np.array(numbers.split(), float), expected[layer], 1e-4, 1e-4)
+        assert_as_recorded(np.array(numbers.split(), float), expected[layer], 1e-4)
 
 
 @pytest.mark.parametrize("name", ["three-layer", "two-layer", "deep"])
@@ -194,6 +194,10 @@ def test_c_refuses_damaged_files_or_runs_them_safely(c_project):
     for content in [*newest, *(path.read_bytes() for path in EARLIER_EXPORTS)]:
         (c_project / "model").write_bytes(content)
         run(c_project, c_project / "build/exported", "damage", "model")
+
+
+def test_c_adds_an_images_score_and_denoises_by_either_function(c_project):
+    run(c_project, "build/exported", "promises", stored.FOLDER / "deep.natcore")
 
 
 def test_c_refuses_a_later_version(c_project):

@@ -1,5 +1,6 @@
 /* exported show MODEL             print the layers' names, then log p of some fixed samples
  * exported layers MODEL SAMPLES   print each layer's outputs for raw samples of the model's type
+ * exported promises MODEL         check what natcore.h promises and Python never asks for
  * exported damage MODEL           cut and alter the file in many ways, and run whatever is accepted
  */
 #include <stdio.h>
@@ -72,6 +73,31 @@ static void show_layers(const char *bytes, size_t size, const void *x, size_t x_
     }
 }
 
+/* For a float32 model of SIDE x SIDE patches. */
+static void check_promises(const char *bytes, size_t size) {
+    enum { SIDE = 6, WIDTH = 2 * SIDE, N_PIXELS = SIDE * WIDTH };
+    natcore_stack stack;
+    float image[N_PIXELS], once[N_PIXELS] = {0}, added[N_PIXELS];
+    require(!natcore_stack_view(bytes, size, &stack), "a valid file was refused", 0);
+    for (int i = 0; i < N_PIXELS; i++) {
+        image[i] = i * i % 17 / 17.f;
+        added[i] = 1;
+    }
+    int status = natcore_stack_image_score(&stack, image, SIDE, WIDTH, SIDE, once, SERIAL);
+    status |= natcore_stack_image_score(&stack, image, SIDE, WIDTH, SIDE, added, SERIAL);
+    for (int i = 0; i < N_PIXELS; i++)
+        require(!status && added[i] == 1 + once[i], "an image's score was not added", 0);
+
+    const natcore_samples data = {.values = image, .n = 2};
+    const natcore_score_options options = {
+        .form = NATCORE_DENOISING, .sigma = 0.3, .seed = 7, .first = 100};
+    const natcore_jitter jitter = {.noise = {.seed = 7, .first = 100}, .sigma = 0.3, .n_draws = 1};
+    double by_form, by_jitter;
+    status = natcore_stack_score_matching(&stack, &data, &options, &by_form, NULL, SERIAL);
+    status |= natcore_stack_denoising(&stack, &data, &jitter, &by_jitter, NULL, SERIAL);
+    require(!status && by_form == by_jitter, "the two ways to denoise differ", 0);
+}
+
 static int is_accepted(const char *bytes, size_t size, size_t at) {
     natcore_stack stack;
     double log_p[N_SAMPLES];
@@ -121,6 +147,8 @@ int main(int argc, char **argv) {
         show(bytes, size);
     else if (!strcmp(argv[1], "layers"))
         show_layers(bytes, size, samples, samples_size);
+    else if (!strcmp(argv[1], "promises"))
+        check_promises(bytes, size);
     else
         damage(bytes, size);
     free(samples);
