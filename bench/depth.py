@@ -9,6 +9,7 @@ import json
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
 from itertools import product
 from pathlib import Path
 
@@ -17,8 +18,6 @@ import numpy as np
 import natcore
 import natimg
 from natimg import analysis
-from natimg._recipes.dealing import dealt, gathered
-from natimg._training.team import Team
 from table import table
 
 SIZES = (120, 42, 20, 20, 20)
@@ -66,19 +65,17 @@ def fit_all_depths(folder, estimator, seed):
         random_state=seed,
         verbose=False,
     )
-    _, seconds = timed(lambda: model.fit(train, validation=held_out))
-    run, _, rows, validation = model._prepare(train, held_out, Team())
-    recipe = model.set_params(layers=SIZES)._recipe(model._trainer(run, rows, validation))
-    in_turn = dealt(model.stack_)
+    seconds = 0
+
+    def fit(model):
+        return model.fit(train, validation=held_out)
+
     for depth in DEPTHS:
-        if depth > 2:
-            in_turn, extra = timed(recipe.add_layer, in_turn)
-            seconds += extra
-        run.progress.results.pop("joint", None)  # or it would be taken as done
-        together, extra = timed(recipe.fit_together, in_turn)
-        for training, stack, cost in [("in turn", in_turn, 0), ("together", together, extra)]:
-            model.stack_ = gathered(recipe.finish(stack))
-            figures = measure(model, train, held_out, seed)
+        model.set_params(layers=SIZES[:depth], warm_start=True)
+        seconds += timed(fit, model)[1]
+        together, extra = timed(fit, deepcopy(model))  # with no new layer, all go on together
+        for training, fitted, cost in [("in turn", model, 0), ("together", together, extra)]:
+            figures = measure(fitted, train, held_out, seed)
             yield {"depth": depth, "training": training, "seconds": seconds + cost, **figures}
 
 

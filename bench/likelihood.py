@@ -63,7 +63,7 @@ def mass_above_knots(density):
     span = knots[0] + np.array([-0.15, 1.3]) * np.ptp(knots)
     rng, dtype = np.random.default_rng(2), model.whitening_.dtype
     levels, log_mass = mass_by_level(
-        density_of(model._energy()), model._preprocessing.support, span, 128, 6000, rng, dtype
+        density_of(model.stack_), model.preprocessing_.support, span, 128, 6000, rng, dtype
     )
     shares = softmax(log_mass - levels + tempered_levels(density.tail_, levels))
     return [shares[levels > knot].sum() for knot in knots]

@@ -11,13 +11,13 @@ import skimage.data
 
 import natcore
 import natimg
-from natimg._layers.energy import centred
-from natimg._layers.gain import Gain
+from natimg._layers.energy import centered
+from natimg._layers.gain import GainControl
 from natimg._layers.linear import Linear
 from natimg._layers.rectify import rectify
 from natimg._layers.stacks import layer_named, with_layer, with_top
 from natimg._layers.terms import thresholds
-from natimg._recipes.dealing import dealt
+from natimg._recipes.interleaving import interleaved
 
 N_PATCHES = 50_000
 N_DATA, N_NOISE = 1024, 2048
@@ -51,13 +51,13 @@ def picture():
 
 
 def _four_layers(x):
-    stack, rng = model()._energy(), np.random.default_rng(0)
-    for kind, name in ((Gain(), "z3"), (Linear(), "drive4")):
-        layer = kind.start(natcore.forward(stack, x), _FOURTH_LAYER, rng)
+    stack, rng = model().stack_, np.random.default_rng(0)
+    for kind, name in ((GainControl(), "z3"), (Linear(_FOURTH_LAYER), "drive4")):
+        layer = kind.start(natcore.forward(stack, x), rng)
         stack = with_top(stack, replace(layer, name=name))
     term = thresholds(natcore.forward(stack, x).clip(0), 0.75)
     stack = with_top(stack, rectify(_FOURTH_LAYER, name="y4", term=term))
-    return centred(stack, x, natcore.draw_noise(NOISE, len(x), stack.n_inputs))
+    return centered(stack, x, natcore.draw_noise(NOISE, len(x), stack.n_inputs))
 
 
 @cache
@@ -69,7 +69,7 @@ def contrast(depth, is_dense):
         pools = layer_named(stack, "y2")
         stack = with_layer(stack, pools.with_parameters(weights=pools.learned["weights"] + 1e-6))
     order = np.argsort(np.arange(stack.n_inputs) % 4, kind="stable")
-    return dealt(stack), x[:N_DATA].take(order, axis=1)
+    return interleaved(stack), x[:N_DATA].take(order, axis=1)
 
 
 def contrast_flops(stack):

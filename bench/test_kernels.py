@@ -14,7 +14,7 @@ import natimg
 import problems
 from natimg import analysis
 from natimg._layers.stacks import parameters_of
-from natimg._training.objectives import THINNING
+from natimg._train.objectives import THINNING
 from peers import contrast, forward, maps, matching, prior
 from peers.backends import PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE

@@ -15,9 +15,9 @@ import natimg
 from browsing import walk_down_the_layers
 from natimg import analysis
 from natimg._layers.window import field_margin, total_stride
-from natimg._training.noisy_crops import NoisyCrops
-from natimg._training.orthogonal import orthogonal_step
-from natimg._training.run import Stopped
+from natimg._train.noisy_crops import NoisyCrops
+from natimg._train.orthogonal import orthogonal_step
+from natimg._train.run import Stopped
 
 STORED = Path(__file__).parent / "stored"
 SMALL = {"layers": (12, 6, 5, 4), "filter_size": 4, "random_state": 0, "verbose": False}
@@ -93,11 +93,11 @@ def test_an_orthogonal_step_goes_equally_far_along_each_singular_direction(shape
 def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypatch):
     steps, loss = [], NoisyCrops.loss
 
-    def counted(self, stack, step, gradient):
-        steps.append((self.name, step))
+    def counted(self, stack, batch):
+        steps.append((batch.source.key, batch.step))
         if steps[-1] == (form, 7) and steps.count(steps[-1]) == 1:
             raise Stopped(2)
-        return loss(self, stack, step, gradient)
+        return loss(self, stack, batch)
 
     def fit(**options):
         return natimg.DeepPrior(**SMALL, n_steps=20).fit(crops, **options)

@@ -8,7 +8,7 @@ import pytest
 
 import natcore
 import natimg
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 
 MODULES = (natimg, natimg.analysis, natimg.inverse, natimg.plot, natcore)
 PUBLIC = {
@@ -19,7 +19,7 @@ PUBLIC = {
 }
 METHODS = {
     f"natimg.ThreeLayerModel.{name}": member
-    for name, member in vars(LayeredModel).items()
+    for name, member in vars(EnergyModel).items()
     if ">>>" in (member.__doc__ or "") and inspect.isfunction(member)
 }
 

@@ -18,7 +18,7 @@ from PIL import Image, PngImagePlugin
 
 from natimg import PatchStream, load_images, read_image
 from natimg._data.patches import READING
-from natimg._training.migration import as_read_before
+from natimg._train.migration import as_read_before
 from test_formats import COLOUR, GREY, LUMA, RAMP, STACK, save_v73
 
 FRAMES = np.array([np.roll(GREY, 3 * number, 0) for number in range(5)])

@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 import natcore
 import natimg
 from natimg._data.rows import Rows
-from natimg._training.checkpoint import Progress
-from natimg._training.feed import Feed
-from natimg._training.run import Run
+from natimg._train.checkpoint import Progress
+from natimg._train.loader import BatchLoader
+from natimg._train.run import Run
 
 SIZES = "--patch-size 8 --patches 20000 --components 40 --filters 30 --pools 12 --outputs 6"
 
@@ -166,12 +166,12 @@ def test_divergence_and_a_full_disk_leave_a_good_checkpoint(small, patches, tmp_
 def test_batches_of_sorted_data_are_mixed_within_the_budget():
     classes = np.repeat(np.arange(10, dtype=np.float32), 20_000)
     rows = Rows(np.column_stack([classes, np.arange(200_000)]))
-    feed = Feed(
+    loader = BatchLoader(
         Run(0, memory_mb=0.32), "test", rows, lambda x: x, width=2, n_steps=1000, batch_size=200
     )
     seen = []
     for step in range(1000):
-        pool, index = feed.batch(step)
+        pool, index = loader[step]
         assert pool.nbytes <= 0.32e6 and len(np.unique(pool[index, 0])) == 10
         seen.append(pool[index, 1])
     assert len(np.unique(seen)) == 200_000

@@ -23,12 +23,13 @@ import numpy as np, natcore
 from mpi4py import MPI
 from natimg._data.rows import Rows
 from natimg._recipes.whitening import fit_whitening
-from natimg._training.adam import summed_loss
-from natimg._training.feed import Feed
-from natimg._training.objectives import Batches, Contrast
-from natimg._training.run import Run
-from natimg._training.stage import Stage, Title
-from natimg._training.team import Team
+from natimg._train.loop import summed_loss
+from natimg._train.loader import BatchLoader
+from natimg._train.batches import Batches
+from natimg.objectives import NCE
+from natimg._train.run import Run
+from natimg._train.stage import Stage, Title
+from natimg._train.team import Team
 
 rng = np.random.default_rng(0)
 rows = Rows(rng.laplace(size=(600, 7)), np.float64)
@@ -37,10 +38,10 @@ block = natcore.Block(*weights, "threshold", -np.ones((3, 1)), -2)._stack
 results = []
 for team in (Team(), Team(MPI.COMM_WORLD)):
     run = Run(0, team=team)
-    feed = Feed(run, "x", rows, lambda x: x, width=7, n_steps=1, batch_size=10)
-    assert len(feed.pool()) == 600 // team.size
-    objective = Contrast(Batches(run, feed, None), natcore.Noise(3, 2), 2)
-    stage = Stage(Title("x", "x"), objective, 1, {})
+    loader = BatchLoader(run, "x", rows, lambda x: x, width=7, n_steps=1, batch_size=10)
+    assert len(loader.everything()) == 600 // team.size
+    batches = Batches(run, "x", loader, None, natcore.Noise(3, 2))
+    stage = Stage(Title("x", "x"), NCE(2), batches, 1, {})
     message = np.zeros(block.size + 2)
     summed_loss(run, stage, block, None, message)
     whitening = fit_whitening(run, "w", rows, remove_dc=False, remove_mean=True)
@@ -104,7 +105,7 @@ def test_one_failing_rank_ends_the_job(photo_folder, tmp_path):
 DISAGREEING = """
 import numpy as np, natimg
 from mpi4py import MPI
-from natimg._training import fingerprints
+from natimg._train import fingerprints
 
 comm = MPI.COMM_WORLD
 data = natimg.make_isa(500, 6, 3, rng=0).data

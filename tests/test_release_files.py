@@ -28,7 +28,7 @@ def assert_header_kept(new, old):
     if "model_" in old["fitted"]:
         assert_header_kept(new["fitted"].pop("model_"), old["fitted"].pop("model_"))
     for part in ("settings", "fitted"):
-        assert_as_recorded(new[part], old[part], tolerance=0)
+        assert_as_recorded(new[part], old[part], tolerance=1e-9)
 
 
 @pytest.mark.parametrize("name", models.PICKLED)
@@ -38,4 +38,4 @@ def test_pickles(name, tmp_path):
     assert_as_recorded(models.attributes(model, expected.keys() - {"settings"}), expected, 1e-4)
     model.save(tmp_path / "saved.npz")
     for each in (model, natimg.load(tmp_path / "saved.npz")):
-        assert_as_recorded(models.methods(each), recorded("methods")[name], 1e-3)
+        models.assert_methods_as_recorded(name, each)

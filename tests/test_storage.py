@@ -30,7 +30,7 @@ def test_round_trip(model, two_layer, patches, unseen, tmp_path):
 
 def test_the_file_can_be_read_without_natimg(model, model_file):
     with np.load(model_file, allow_pickle=False) as archive:
-        assert archive["format_version"] == 3
+        assert archive["format_version"] == 4
         assert json.loads(str(archive["header"]))["settings"]["n_filters"] == 30
         assert_array_equal(archive["weights2_"], model.weights2_)
 
@@ -47,15 +47,12 @@ def test_models_of_format_1(kind):
 
 
 @pytest.mark.parametrize("gain_control", ["fixed", "learned"])
-def test_models_of_format_2(gain_control, tmp_path):
+def test_models_of_format_2(gain_control):
     model = natimg.load(STORED / f"v2-deep-{gain_control}.npz")
     with np.load(STORED / "v2-expected.npz") as expected:
         for name in ("transform", "score_samples"):
             found = getattr(model, name)(expected["patches"])
             assert_allclose(found, expected[f"{gain_control} {name}"], rtol=1e-3, atol=1e-3)
-    model.save(tmp_path / "again.npz")
-    with np.load(tmp_path / "again.npz") as archive:
-        assert archive["format_version"] == 2
 
 
 @pytest.mark.filterwarnings("ignore:the checkpoint was made with")

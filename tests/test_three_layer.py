@@ -22,14 +22,14 @@ def by_the_paper(model, patches):
         white = v @ whitening.T.astype(float)
         return white * np.sqrt(len(whitening)) / np.linalg.norm(white, axis=1, keepdims=True)
 
-    def centred(v):
+    def centered(v):
         return v - v.mean(axis=1, keepdims=True)
 
     rows = patches.reshape(len(patches), -1).astype(float)
-    x = gain_control(centred(rows), model.whitening_)[:, : model.n_components_]
+    x = gain_control(centered(rows), model.whitening_)[:, : model.n_components_]
     y1 = x @ model.weights1_.T
     y2 = np.log(y1**2 @ model.weights2_.T + 1)
-    z2 = gain_control(centred(y2) - model.mean2_, model.whitening2_)
+    z2 = gain_control(centered(y2) - model.mean2_, model.whitening2_)
     y3 = np.maximum(z2 @ model.weights3_.T, 0)
     terms = np.logaddexp(0, 4 * np.hstack([y2 + model.bias2_, y3 + model.bias3_])) / 4
     return (x, y1, y2, z2, y3), terms.sum(axis=1)
@@ -148,15 +148,26 @@ def test_learned_nonlinearity_gains_on_held_out_data(model, patches, unseen, tog
     assert model.slopes2_ is None
 
 
-@pytest.mark.parametrize(
-    "name", ["whitening_", "weights1_", "weights2_", "whitening2_", "mean2_", "weights3_"]
-)
+@pytest.mark.parametrize("name", ["weights1_", "weights2_", "weights3_"])
 def test_edited_weights_take_effect(model, unseen, name):
     edited = deepcopy(model)
     before = edited.transform(unseen)
     getattr(edited, name)[2] *= 3
     assert np.abs(edited.transform(unseen) - before).max() > 0.1
     assert_allclose(edited.transform(unseen), by_the_paper(edited, unseen)[0][-1], atol=3e-3)
+
+
+def test_assigned_arrays_take_effect_and_the_whitening_cannot_be_edited(model, unseen):
+    edited = deepcopy(model)
+    edited.weights3_ = 2 * model.weights3_
+    assert_allclose(edited.transform(unseen), 2 * model.transform(unseen), atol=1e-4)
+    edited.bias2_ = model.bias2_ + 1
+    assert (edited.score_samples(unseen, layer=2) > model.score_samples(unseen, layer=2)).all()
+    with pytest.raises(ValueError, match="have shape"):
+        edited.weights2_ = model.weights2_[:3]
+    for name in ("whitening_", "whitening2_"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(edited, name)[2] *= 3
 
 
 def test_scikit_learn_tools(small, model, patches):
@@ -221,7 +232,7 @@ def test_warnings_when_nothing_is_learned(small, rng):
 
 def test_training_samples_are_the_models_own_inputs():
     """With many components dropped, training finds the norm in a quicker way."""
-    preprocessing = natimg.pretrained("three-layer")._preprocessing
+    preprocessing = natimg.pretrained("three-layer").preprocessing_
     patches = np.random.default_rng(0).random((50, 1024), np.float32).cumsum(axis=1)
     np.testing.assert_allclose(
         preprocessing.usable(patches), preprocessing.apply(patches), atol=2e-3

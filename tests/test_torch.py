@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natcore
 import natimg
 from natimg import analysis
-from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.kinds import KINDS
 
 torch = pytest.importorskip("torch")
 BRIEF = {"n_steps": 60, "random_state": 0, "verbose": False}
@@ -95,7 +95,7 @@ def test_every_kind_and_phi_has_a_form():
     from natcore._stack import PHI_NAMES
     from natimg._export import torch_layers
 
-    assert set(torch_layers._FORWARD) == set(WITH_WINDOW)
+    assert set(torch_layers._FORWARD) == set(KINDS)
     assert set(torch_layers._PHI) == set(PHI_NAMES)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import natcore
-from natimg._layers.energy import centred
+from natimg._layers.energy import centered
 from natimg._layers.gain import DEGENERATE_VARIANCE
 from natimg._layers.linear import Linear, linear
 from natimg._layers.preprocessing import Preprocessing
@@ -19,7 +19,7 @@ from natimg._layers.whitening import Moments, whitening_of
 from natimg._recipes.lower_layers import with_pools
 from natimg._recipes.start import orthonormal
 from natimg._recipes.three_layer import ThreeLayers
-from natimg._recipes.three_layer_plans import BRISK
+from natimg._recipes.three_layer_configs import LONG_STEPS
 from peers import contrast
 from peers.backends import Adam
 from peers.forward import gain_in_strips
@@ -121,14 +121,16 @@ class Fit:
 
     def _fit_lower(self, x, noise):
         batch_size = self.settings.batch_size
-        filters = natcore.Stack([linear(self._independent_filters(x[: BRISK.ica_samples]), "y1")])
+        filters = natcore.Stack(
+            [linear(self._independent_filters(x[: LONG_STEPS.ica_samples]), "y1")]
+        )
         start = with_pools(filters, x[: 3 * _PROBE_SAMPLES], N_POOLS, self.rng)
-        start = centred(start, x[:_PROBE_SAMPLES], noise[:_PROBE_SAMPLES])
+        start = centered(start, x[:_PROBE_SAMPLES], noise[:_PROBE_SAMPLES])
         n_noise = round(batch_size * self.settings.noise_ratio)
         batches = self._batches(x, batch_size), self._batches(noise, n_noise)
-        step_sizes = BRISK.lower_steps(N_COMPONENTS, batch_size)
+        step_sizes = LONG_STEPS.lower_steps(N_COMPONENTS, batch_size)
         n_steps = self.settings.n_steps
-        return self._descend(start, step_sizes, BRISK.lower_schedule, n_steps, batches, True)
+        return self._descend(start, step_sizes, LONG_STEPS.lower_schedule, n_steps, batches, True)
 
     def _add_upper(self, lower, x, noise):
         backend = self.backend
@@ -143,9 +145,9 @@ class Fit:
             signed = backend.array(signs[:, None] * filters)
             return self._mapped(lambda chunk: to_z2(signed, chunk), rows, model.whitening.rank)
 
-        n_data = min(BRISK.upper_samples, self.settings.n_steps3 * _UPPER_BATCH)
+        n_data = min(LONG_STEPS.upper_samples, self.settings.n_steps3 * _UPPER_BATCH)
         data = through(x[:n_data], np.ones(N_COMPONENTS, np.float32))
-        n_copies = BRISK.upper_noise // len(noise)
+        n_copies = LONG_STEPS.upper_noise // len(noise)
         noise = np.concatenate([through(noise, self._signs(N_COMPONENTS)) for _ in range(n_copies)])
         start = self._upper_start(data[:_PROBE_SAMPLES], noise[:_PROBE_SAMPLES])
         batches = (
@@ -153,12 +155,12 @@ class Fit:
             self._batches(noise, _UPPER_RATIO * _UPPER_BATCH),
         )
         n_steps = self.settings.n_steps3
-        step_sizes = BRISK.upper_steps(_UPPER_BATCH, n_steps)
-        upper = self._descend(start, step_sizes, BRISK.upper_schedule, n_steps, batches, False)
+        step_sizes = LONG_STEPS.upper_steps(_UPPER_BATCH, n_steps)
+        upper = self._descend(start, step_sizes, LONG_STEPS.upper_schedule, n_steps, batches, False)
         return replace(model, upper=upper)
 
     def _upper_start(self, data, noise):
-        filters = replace(Linear().start(data, N_OUTPUTS, self.rng), name="drive3")
+        filters = replace(Linear(N_OUTPUTS).start(data, self.rng), name="drive3")
         outputs = natcore.forward(natcore.Stack([filters]), data).clip(0)
         units = rectify(N_OUTPUTS, name="y3", term=thresholds(outputs, 0.75))
-        return centred(natcore.Stack([filters, units]), data, noise)
+        return centered(natcore.Stack([filters, units]), data, noise)

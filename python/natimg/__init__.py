@@ -4,8 +4,9 @@ The examples in natimg's docstrings all go on from these lines:
 
 >>> import numpy as np
 >>> import skimage.data
+>>> import natcore
 >>> import natimg
->>> from natimg import analysis, inverse, plot
+>>> from natimg import analysis, inverse, layers, objectives, plot
 >>> photo = skimage.data.camera() / 255
 >>> patches = natimg.sample_patches([photo], 1000, 32, rng=0)
 >>> model = natimg.pretrained("three-layer")
@@ -15,6 +16,10 @@ The examples in natimg's docstrings all go on from these lines:
 """
 
 import lazy_loader
+
+from natimg._serialization import old_modules as _old_modules
+
+_old_modules.install()
 
 # Names load on first use, which keeps `import natimg` and the command line's help quick.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

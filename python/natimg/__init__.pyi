@@ -1,5 +1,7 @@
 from . import analysis as analysis
 from . import inverse as inverse
+from . import layers as layers
+from . import objectives as objectives
 from . import plot as plot
 from ._data.loading import load_images as load_images
 from ._data.loading import read_image as read_image
@@ -9,6 +11,7 @@ from ._data.synthetic import make_isa as make_isa
 from ._models.deep import DeepModel as DeepModel
 from ._models.deep_prior import DeepPrior as DeepPrior
 from ._models.denoising_prior import DenoisingPrior as DenoisingPrior
+from ._models.energy_model import EnergyModel as EnergyModel
 from ._models.image_features import ImageFeatures as ImageFeatures
 from ._models.loading import load as load
 from ._models.loading import pretrained as pretrained

@@ -96,6 +96,7 @@ def mean_log_density(
     block: Block | Stack,
     data: ArrayLike | Bfloat16,
     *,
+    weights: ArrayLike | None = None,
     index: ArrayLike | None = None,
     gradient: bool | Array = True,
 ) -> Loss: ...

@@ -575,18 +575,22 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
     return Loss(loss, gradient)
 
 
-def mean_log_density(block, data, *, index=None, gradient=True):
+def mean_log_density(block, data, *, weights=None, index=None, gradient=True):
     """The mean of ``log p``, with its gradient in the parameters.
 
     Parameters
     ----------
     block, data, index, gradient
         As in `nce`.
+    weights : array_like of shape (n,), optional
+        A factor on each sample's ``log p``, of either sign. If they are a loss's derivatives in
+        those, the gradient is that of the loss's mean over the samples.
 
     Returns
     -------
     Loss
-        Its gradient on data, less the one on the model's own samples, is the likelihood's.
+        Without weights, its gradient on data, less the one on the model's own samples, is the
+        likelihood's.
 
     Examples
     --------
@@ -598,10 +602,13 @@ def mean_log_density(block, data, *, index=None, gradient=True):
     cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
     gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)
+    if weights is not None:
+        weights = checked("weights", weights, np.float64, samples.view.n)
+    cdef const double *factors = <const double *>start_of(weights)
     cdef double mean
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.stack_mean_log_p(&view, &samples.view, &mean, target, n_threads)
+        status = api.stack_mean_log_p(&view, &samples.view, factors, &mean, target, n_threads)
     check(status)
     return Loss(mean, gradient)
 

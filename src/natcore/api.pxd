@@ -138,8 +138,9 @@ cdef int stack_conditional_nce(const natcore_stack *stack, const natcore_samples
 cdef int stack_denoising(const natcore_stack *stack, const natcore_samples *data,
                          const natcore_jitter *jitter, double *loss, void *gradient,
                          int n_threads) noexcept nogil
-cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
-                          void *gradient, int n_threads) noexcept nogil
+cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
+                          const double *weights, double *mean, void *gradient,
+                          int n_threads) noexcept nogil
 
 cdef const char *isa() noexcept nogil
 cdef bint has_bfloat16() noexcept nogil

@@ -172,9 +172,10 @@ cdef int stack_denoising(const natcore_stack *stack, const natcore_samples *data
     return natcore_stack_denoising(stack, data, jitter, loss, gradient, n_threads)
 
 
-cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
-                          void *gradient, int n_threads) noexcept nogil:
-    return natcore_stack_mean_log_p(stack, data, mean, gradient, n_threads)
+cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
+                          const double *weights, double *mean, void *gradient,
+                          int n_threads) noexcept nogil:
+    return natcore_stack_mean_log_p(stack, data, weights, mean, gradient, n_threads)
 
 
 cdef const char *isa() noexcept nogil:

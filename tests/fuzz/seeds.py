@@ -9,11 +9,11 @@ import numpy as np
 
 import natcore
 from natcore._stack import PHI_WIDTHS
-from natimg._layers.kinds import KINDS
 from natimg._layers.linear import linear
 from natimg._layers.pool import pool
 from natimg._layers.rectify import rectify
 from natimg._layers.window import window
+from natimg.layers import GainControl, Linear, Normalize, Pool, Rectify
 
 STORED = Path(__file__).parents[1] / "stored"
 # Version 1 with two layers and with three, and version 2.
@@ -29,12 +29,13 @@ def small_stack(dtype=np.float64):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((50, 6), dtype)
     layers = []
-    for kind, (phi, width) in zip(KINDS.values(), cycle(PHI_WIDTHS.items())):
-        layer = kind.start(x, 5, rng)
+    kinds = GainControl(), Linear(5), Normalize(), Pool(5), Rectify()
+    for kind, (phi, width) in zip(kinds, cycle(PHI_WIDTHS.items())):
+        layer = kind.start(x, rng)
         coefficients = rng.random((layer.n_outputs, 3 if width is None else width), dtype)
         first_knot = -0.4 if phi == "spline" else 0.0
         term = natcore.Term(phi, coefficients, knot_spacing=0.7, first_knot=first_knot)
-        layers.append(replace(layer, name=kind.name, term=term))
+        layers.append(replace(layer, name=kind.kind, term=term))
         x = natcore.forward(natcore.Stack([layer]), x).astype(dtype)
     return natcore.Stack(layers, constant=-1.5)
 

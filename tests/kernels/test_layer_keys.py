@@ -11,7 +11,7 @@ from trial_stacks import STARTS, random_stack, samples, stack_with
 
 import natcore
 from natcore._stack import KIND_KEYS, OPTIONAL_KEYS, Keys
-from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.kinds import KINDS
 from natimg._layers.window import window
 
 X = samples(20)
@@ -24,7 +24,7 @@ def reversed_groups(layer):
 
 
 def test_every_kind_has_its_keys_listed():
-    assert KIND_KEYS.keys() == WITH_WINDOW.keys()
+    assert KIND_KEYS.keys() == KINDS.keys()
 
 
 @pytest.mark.parametrize("start", STARTS)

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from reference import assert_close
 from trial_objectives import OBJECTIVES, assert_gradient, assert_value
 from trial_stacks import (
+    KINDS,
     N_INPUTS,
     PLACES,
     STARTS,
@@ -20,7 +21,6 @@ from trial_stacks import (
 )
 
 import natcore
-from natimg._layers.kinds import KINDS
 from natimg._layers.stacks import parameters_of
 from natimg._layers.stored import stack_from_arrays, stack_to_arrays
 
@@ -44,7 +44,7 @@ def test_it_has_a_reference(kind):
 @pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
 def test_its_start_fits_the_inputs_and_keeps_the_bounds(kind, dtype, scale):
     inputs = (scale * X).astype(dtype)
-    layer = KINDS[kind].start(inputs, 6, np.random.default_rng(0))
+    layer = STARTS[kind](inputs, 6, np.random.default_rng(0))
     assert (layer.kind, layer.n_inputs) == (kind, N_INPUTS)
     for array in [*layer.learned.values(), *layer.fixed.values()]:
         assert array is None or array.dtype == dtype

@@ -8,8 +8,8 @@ import reference_layers
 
 import natcore
 from natcore._stack import PHI_WIDTHS
-from natimg._layers.gain import Gain
-from natimg._layers.kinds import KINDS
+from natimg._layers import kinds
+from natimg._layers.gain import GainControl
 from natimg._layers.rectify import rectify
 
 N_INPUTS = 9  # a square, so that images can be denoised
@@ -29,9 +29,20 @@ def gain_that_removes_the_average(inputs, n_outputs, rng):
     return natcore.Gain.from_whitening(projection, whitening, remove_dc=True).to_layer()
 
 
+KINDS = {name: kind for name, kind in kinds.KINDS.items() if name != "window"}
+
+
+def start_of(kind, **settings):
+    def start(inputs, n_outputs, rng):
+        sizes = [n_outputs] if "n_units" in kind.__dataclass_fields__ else []
+        return kind(*sizes, **settings).start(inputs, rng)
+
+    return start
+
+
 # Every kind, and then the forms that no kind starts in.
-STARTS = {name: kind.start for name, kind in KINDS.items()} | {
-    "gain without a norm": Gain(fixes_norm=False).start,
+STARTS = {name: start_of(kind) for name, kind in KINDS.items()} | {
+    "gain without a norm": start_of(GainControl, normalize=False),
     "gain that removes the average": gain_that_removes_the_average,
     "sharp rectify": lambda inputs, n_outputs, rng: rectify(inputs.shape[1]),
 }

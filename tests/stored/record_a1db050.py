@@ -19,13 +19,13 @@ import h5py
 import numpy as np
 import skimage.data
 import tifffile
+from natimg._training.stage import Schedule
 from PIL import Image
 from scipy.io import savemat
 
 import natcore
 import natimg
 from natimg._cli.main import main as command
-from natimg._training.stage import Schedule
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 

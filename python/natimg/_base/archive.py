@@ -1,25 +1,25 @@
 """The container of models and checkpoints: arrays and a JSON header in one .npz, with no pickle."""
 
 import json
+import os
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from natimg._base.files import replacing
 from natimg._base.limits import MAX_MODEL_BYTES
 from natimg._base.types import PathLike
 
-FORMAT_VERSION = 3  # the newest
+FORMAT_VERSION = 4  # the newest
 
 
 def write_archive(
-    path: PathLike,
+    file: BinaryIO,
     header: Mapping[str, Any],
     arrays: Mapping[str, Any],
     format_version: int,
@@ -28,13 +28,16 @@ def write_archive(
 ) -> None:
     text = json.dumps({**header, "natimg_version": version("natimg")}, default=lambda n: n.item())
     members = {"format_version": format_version, "header": text, **arrays}
-    with replacing(path) as file:
-        (np.savez_compressed if compress else np.savez)(file, **members)
+    (np.savez_compressed if compress else np.savez)(file, **members)
 
 
-def read_archive(path: PathLike, what: str) -> tuple[int, dict[str, Any], dict[str, NDArray[Any]]]:
+def read_archive(
+    path: PathLike | BinaryIO, what: str
+) -> tuple[int, dict[str, Any], dict[str, NDArray[Any]]]:
     """The format version, header and arrays of a file, which messages call a `what`."""
-    with Path(path).open("rb") as file:
+    with (
+        Path(path).open("rb") if isinstance(path, str | os.PathLike) else nullcontext(path) as file
+    ):
         try:
             with zipfile.ZipFile(file) as members:
                 size = sum(member.file_size for member in members.infolist())

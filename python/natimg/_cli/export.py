@@ -12,7 +12,7 @@ from natimg._export.extras import require
 from natimg._export.matlab import holds_other_variables, matlab_bytes
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
 
@@ -22,7 +22,7 @@ def export(arguments: Namespace) -> None:
     writer = writers.get(arguments.out.suffix.lower())
     if writer is None:
         raise ValueError(f"{arguments.out} must end in .onnx, .mat, or .natcore for the C library")
-    if arguments.layer and writer is not _onnx:
+    if arguments.layer is not None and writer is not _onnx:
         raise ValueError("--layer is for ONNX: the other files hold every layer")
     check_outputs(arguments)
     if writer is _matlab and holds_other_variables(arguments.out):
@@ -48,16 +48,16 @@ def _onnx(model: Any, arguments: Namespace) -> bytes:
     sample = inner.n_features_in_ if inner._geometry is None else inner._patch
     if isinstance(model, DeepPrior):
         sample = replace(sample, channels=model._form(_channels(arguments)).n_inputs)
-    is_prior = not isinstance(inner, LayeredModel)
+    is_prior = not isinstance(inner, EnergyModel)
     return onnx_bytes(model.to_torch(arguments.layer), sample, takes_sigma=is_prior)
 
 
 def _matlab(model: Any, _: Namespace) -> bytes:
     inner = inner_model(model)
     derived: dict[str, Any] = {}
-    if isinstance(inner, LayeredModel):
+    if isinstance(inner, EnergyModel):
         derived = {"filters": inner.filters_, "features": inner.features_}
-        derived["taper_contrast"] = inner._preprocessing.taper_contrast
+        derived["taper_contrast"] = inner.preprocessing_.taper_contrast
     has_patch = inner._geometry is not None and not isinstance(inner, DeepPrior)
     return matlab_bytes(model._saved(), inner._patch if has_patch else None, derived)
 

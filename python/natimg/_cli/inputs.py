@@ -17,7 +17,7 @@ from natimg._data.loading import open_images, read_stored
 from natimg._data.patches import PatchStream
 from natimg._data.stack import Frames
 from natimg._models.deep_prior import DeepPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
 from natimg.analysis._summary import N_PATCHES
@@ -32,13 +32,13 @@ def say(arguments: Namespace, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def open_layered(path: Path) -> LayeredModel:
+def open_layered(path: Path) -> EnergyModel:
     return as_layered(load_or_pretrained(path), path)
 
 
-def as_layered(model: Any, path: Path) -> LayeredModel:
+def as_layered(model: Any, path: Path) -> EnergyModel:
     model = inner_model(model)
-    if not isinstance(model, LayeredModel):
+    if not isinstance(model, EnergyModel):
         raise ValueError(
             f"{path} is a {model._kind}; this needs a two-layer, three-layer or deep model"
         )
@@ -61,7 +61,7 @@ def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: f
     return images
 
 
-def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace, path: Path) -> ImageSet:
+def open_data_for(model: EnergyModel | DeepPrior, arguments: Namespace, path: Path) -> ImageSet:
     patch = model._patch
     cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
     images = open_data(arguments, patch, model._reading, cache_mb)
@@ -73,7 +73,7 @@ def open_data_for(model: LayeredModel | DeepPrior, arguments: Namespace, path: P
 
 
 def patch_cutter(
-    model: LayeredModel | DeepPrior, images: ImageSet, arguments: Namespace
+    model: EnergyModel | DeepPrior, images: ImageSet, arguments: Namespace
 ) -> Callable[[int | None], PatchStream]:
     """It gives the patches that a model is analysed on: of some side, or else of the model's."""
     patch = model._geometry

@@ -4,8 +4,6 @@ import argparse
 import os
 from pathlib import Path
 
-from natimg._base.limits import MAX_DEPTH
-
 # Flags of `fit`, and the parameter of the model that each sets.
 MODEL_FLAGS = {
     "--components": "n_components",
@@ -17,11 +15,6 @@ MODEL_FLAGS = {
     "--estimator": "estimator",
     "--precision": "precision",
 }
-_OUTPUT_NAMES = [
-    f"{kind}{number}"
-    for kind in ("y", "z", "drive", "linear")
-    for number in range(1, MAX_DEPTH + 1)
-]
 
 
 def _path(text: str) -> Path:
@@ -46,13 +39,8 @@ def _sigma(text: str) -> float | list[float] | Path:
     return numbers if len(numbers) > 1 else numbers[0]
 
 
-def _output_name(text: str) -> str:
-    name = f"y{text}" if text.isdecimal() else text
-    if name not in _OUTPUT_NAMES:
-        raise argparse.ArgumentTypeError(
-            f"give a number from 1 to {MAX_DEPTH}, or a name such as y2 or drive3, not {text!r}"
-        )
-    return name
+def _layer(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -118,8 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     form.add_argument("--pooling", choices=["mean", "max"], help="for --grid; default: mean")
     transform.add_argument(
         "--layer",
-        type=_output_name,
-        choices=_OUTPUT_NAMES,
+        type=_layer,
         metavar="LAYER",
         help="a number from 1, or an output's name such as y2 or drive3; default: the top layer",
     )
@@ -169,7 +156,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--out", type=_path, required=True, metavar="FILE", help=".onnx, .mat or .natcore"
     )
     export.add_argument(
-        "--layer", type=_output_name, help="for ONNX: a number, or a name; default: the top layer"
+        "--layer", type=_layer, help="for ONNX: a number, or a name; default: the top layer"
     )
     export.add_argument("--color", action="store_true", help="a deep prior's colour form")
 

@@ -22,7 +22,7 @@ from natimg._cli.sources import Locator, SourceTable, row_files
 from natimg._data.footage import footage_in, scenes_of
 from natimg._data.images import ImageSet
 from natimg._data.places import why_left_out
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.sweep import SMALLER, Sweep, check_pooling, check_sliding
 
 _ROWS_AT_ONCE = 16_384
@@ -73,7 +73,7 @@ def _settle_arguments(arguments: Namespace) -> None:
 # ---- Models of vectors ----
 
 
-def _save_vectors(arguments: Namespace, model: LayeredModel, stack: natcore.Stack) -> str:
+def _save_vectors(arguments: Namespace, model: EnergyModel, stack: natcore.Stack) -> str:
     """Each vector counts as an image of one tile."""
     matrices = open_matrices(arguments)
     starts = np.cumsum([0, *(len(model._input(matrix)) for matrix in matrices)])
@@ -96,7 +96,7 @@ def _locate_row(paths: list[Path], starts: Array, number: int) -> tuple[Path, in
 # ---- Models of images ----
 
 
-def _save_for_images(arguments: Namespace, model: LayeredModel, stack: natcore.Stack) -> str:
+def _save_for_images(arguments: Namespace, model: EnergyModel, stack: natcore.Stack) -> str:
     images = open_data_for(model, arguments, arguments.model)
     scenes = _scenes(arguments, model, stack, images)
     total = sum(sweep.n_windows for _, sweep in scenes)
@@ -109,7 +109,7 @@ def _save_for_images(arguments: Namespace, model: LayeredModel, stack: natcore.S
 
 
 def _scenes(
-    arguments: Namespace, model: LayeredModel, stack: natcore.Stack, images: ImageSet
+    arguments: Namespace, model: EnergyModel, stack: natcore.Stack, images: ImageSet
 ) -> Scenes:
     """Those that are large enough."""
     patch = model._patch

@@ -11,9 +11,9 @@ from scipy.io.matlab import MatReadError
 import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._formats.fields import Saved
 from natimg._layers.stacks import layer_keys
 from natimg._layers.window import Window
+from natimg._serialization.fields import Saved
 
 _OVER_PIXELS = ("whitening", "mean", "filters", "features")  # along their last axis
 _LEFT_OUT = ("history_", "feature_names_in_", "patch_shape_")
@@ -72,7 +72,7 @@ def _of_stack(stack: natcore.Stack) -> dict[str, Any]:
         if layer.term is not None:
             members |= {"phi": layer.term.phi, "knot_spacing": layer.term.knot_spacing}
             members["first_knot"] = layer.term.first_knot
-        if below is not None and below.kind == Window.name:
+        if below is not None and below.kind == Window.kind:
             members |= _as_convolution(layer.learned["weights"], int(below.settings["side"]))
         variables |= {f"{name}_{key}": own for key, own in members.items() if own is not None}
     return variables | {"layers": " ".join(names)}

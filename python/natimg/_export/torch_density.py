@@ -18,12 +18,15 @@ _LEAST_SQUARES = 1e-20  # of a whitened norm; a flat patch has no direction
 class DensityModule(PatchModule):
     """Its energy is minus the log-likelihood. `constant` is all of that which no sample changes."""
 
+    features = "y2"  # the outputs on which the density of a sample's norm depends
+
     def __init__(
         self,
         stack: natcore.Stack,
         output: str,
         patch: Geometry | None,
         *,
+        features: str,
         whitening: natcore.Gain,
         n_modelled: int,
         tables: Mapping[str, Array | None],
@@ -31,6 +34,7 @@ class DensityModule(PatchModule):
     ) -> None:
         super().__init__(stack, output, patch)
         self.whitening = TorchLayer(whitening.to_layer(), is_first=True)
+        self.features = features
         self.n_modelled, self.constant = n_modelled, constant
         for name, table in tables.items():
             own = None if table is None else torch.tensor(table.astype(stack.dtype))
@@ -47,7 +51,7 @@ class DensityModule(PatchModule):
         if self.mean_mixture is not None:
             total = total + _log_mixture(self.mean_mixture, samples.mean(-1))
         if self.norm_mixture is not None:
-            log_norm, pools = _log_norms(modelled), self.stack.untapered(samples, "y2")
+            log_norm, pools = _log_norms(modelled), self.stack.untapered(samples, self.features)
             total = total + _log_mixture(self.norm_mixture, log_norm, pools)
             total = total - modelled.shape[-1] * log_norm
         if self.rest_mixture is not None:

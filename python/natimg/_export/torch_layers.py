@@ -13,7 +13,7 @@ from torch.nn.functional import linear, pad, relu, softplus
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.kinds import KINDS
 from natimg._layers.stacks import layer_keys
 from natimg._layers.taper import taper
 from natimg._layers.window import Window
@@ -38,6 +38,8 @@ def windows_along(x: Tensor, axis: int, side: int, stride: int, margin: int, cou
 
 class TorchLayer(nn.Module):
     """Its parameters and buffers have the names of the `natcore.Layer`'s arrays."""
+
+    first_knot = 0.0  # in a module that an earlier release pickled
 
     def __init__(self, layer: natcore.Layer, is_first: bool) -> None:
         super().__init__()
@@ -166,7 +168,8 @@ class TorchStack(nn.Module):
     def __init__(self, stack: natcore.Stack) -> None:
         super().__init__()
         for position, (key, layer) in enumerate(zip(layer_keys(stack), stack.layers)):
-            self.add_module(key, TorchLayer(layer, is_first=position == 0))
+            # add_module would refuse a layer that is named like a method, such as "type".
+            self._modules[key] = TorchLayer(layer, is_first=position == 0)
         self.constant = nn.Parameter(torch.tensor(np.array(stack.constant, stack.dtype)))
 
     def _outputs(self, x: Tensor) -> Iterator[tuple[str, TorchLayer, Tensor]]:
@@ -175,7 +178,7 @@ class TorchStack(nn.Module):
             x = layer(x)
             if is_not_blank is not None:
                 x = x * is_not_blank
-            elif layer.is_first and layer.kind != Window.name:
+            elif layer.is_first and layer.kind != Window.kind:
                 is_not_blank = (x != 0).any(-1, keepdim=True)
             yield name, layer, x
 
@@ -200,7 +203,7 @@ class TorchStack(nn.Module):
 
     def constrain(self) -> None:
         for layer in self.children():
-            for key, bound in WITH_WINDOW[layer.kind].lower_bounds.items():
+            for key, bound in KINDS[layer.kind].lower_bounds.items():
                 getattr(layer, key).detach().clamp_(min=bound)
 
     def tuned(self, original: natcore.Stack) -> natcore.Stack:
@@ -228,7 +231,7 @@ def _tuned(name: str, own: TorchLayer, original: natcore.Layer) -> natcore.Layer
             raise ValueError(f"{name}.{key} is not this model's, and it cannot be tuned")
     arrays = {key: fetched(key, array) for key, array in original.parameters.items()}
     for key, array in arrays.items():
-        bound = WITH_WINDOW[original.kind].lower_bounds.get(key, -np.inf)
+        bound = KINDS[original.kind].lower_bounds.get(key, -np.inf)
         if not np.isfinite(array).all():
             raise ValueError(f"{name}.{key} holds NaN or infinite values")
         if n_below := np.sum(array < bound):

@@ -1,15 +1,15 @@
 """From raw samples to a stack's input, and the noise that such inputs are compared with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 import natcore
 from natimg._base.types import Array
 from natimg._data.rows import without_flat
-from natimg._layers.stacks import folded
+from natimg._layers.stacks import folded, precise_product
 from natimg._layers.support import Support
 from natimg._layers.taper import taper_contrast, taper_of_rows
 from natimg._layers.whitening import Whitening
@@ -30,6 +30,14 @@ class Preprocessing:
     whitening: Whitening
     n_components: int
     domain: Domain
+    name: str = "x"  # of its output
+    _last_product: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def none(cls, n_features: int, dtype: np.dtype[Any], domain: Domain) -> "Preprocessing":
+        """For a model that takes its samples as they are."""
+        identity = Whitening(np.eye(n_features, dtype=dtype), np.ones(n_features), None, False)
+        return cls(identity, n_features, domain, name="")
 
     @property
     def n_norm(self) -> int:
@@ -53,6 +61,11 @@ class Preprocessing:
             return np.ones((len(rows), 1), rows.dtype)
         return taper_of_rows(rows, self.whitening)
 
+    def renamed(self, name: str) -> "Preprocessing":
+        same = replace(self, name=name)
+        vars(same)["gain"] = self.gain  # which is costly to make
+        return same
+
     def reordered(self, order: Array) -> "Preprocessing":
         """The same, with the kept components in another order."""
         rows = np.concatenate([order, np.arange(self.n_components, self.whitening.rank)])
@@ -74,7 +87,7 @@ class Preprocessing:
 
     def under(self, stack: natcore.Stack, *, tapered: bool = True) -> natcore.Stack:
         """The whole way from raw samples through `stack`. Training takes it without the taper."""
-        first = self.gain.to_layer("x")
+        first = self.gain.to_layer(self.name)
         if tapered:
             settings = {**first.settings, "taper_contrast": self.taper_contrast}
             first = replace(first, settings=settings)
@@ -82,7 +95,21 @@ class Preprocessing:
 
     def before(self, stack: natcore.Stack, *, tapered: bool = True) -> natcore.Stack:
         """The same, folded."""
-        return folded(self.under(stack, tapered=tapered))
+        return self.folded(self.under(stack, tapered=tapered))
+
+    def folded(self, whole: natcore.Stack) -> natcore.Stack:
+        return folded(whole, self._multiply)
+
+    def _multiply(self, weights: Array, projection: Array) -> Array:
+        """The first filters' product costs as much as hundreds of samples, so it is kept until
+        they change. Users may edit them in place."""
+        if projection is not self.gain.projection:
+            return precise_product(weights, projection)
+        last = self._last_product.get("filters")
+        if last is None or not np.array_equal(last[0], weights):
+            last = weights.copy(), precise_product(weights, projection)
+            self._last_product["filters"] = last
+        return last[1]
 
     def usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""

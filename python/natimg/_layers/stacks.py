@@ -1,53 +1,33 @@
-"""Finding things in a stack, and making one stack from others.
+"""Finding things in a stack, and making one stack from others."""
 
-The papers number their layers by the outputs that they study: "y1", "y2" and so on. Between two of
-those lie several of a stack's layers: gain control ("z2"), filters ("drive3") and a rectifier.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.gain import Gain, gain_of
-from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.gain import GainControl, gain_of
+from natimg._layers.kinds import KINDS
+from natimg._layers.layer import CONSTANT
 from natimg._layers.linear import Linear
-
-CONSTANT = "constant"
-
-
-def depth(stack: natcore.Stack) -> int:
-    """How many numbered layers it has."""
-    return sum(name.startswith("y") for name in stack.names)
-
-
-def output_named(stack: natcore.Stack, layer: int | str | None) -> str:
-    """The name of the stack's output that `layer` stands for."""
-    return resolve_layer(layer, stack.names)
 
 
 def resolve_layer(layer: int | str | None, names: Sequence[str]) -> str:
-    """One of `names`, given that name, its layer's number, or None for the top."""
-    numbers = [layer_of(name) for name in names if name.startswith("y")]
+    """One of `names`, from `layer=`: that name, a number k for "yk", or None for the last."""
     if layer is None:
-        return f"y{numbers[-1]}"
+        return names[-1]
     is_number = isinstance(layer, Integral) and not isinstance(layer, bool)
     name = f"y{layer}" if is_number else layer
-    if not isinstance(name, str) or name not in names:
-        raise ValueError(
-            f"this model has {numbers[-1]} layers, and layer must be a whole number from "
-            f"{numbers[0]} to {numbers[-1]}, or one of {', '.join(map(repr, names))}; got {layer!r}"
-        )
-    return name
-
-
-def layer_of(name: str) -> int:
-    """The number of a layer, from the name of its output: 2 for "y2"."""
-    return int(name.removeprefix("y"))
+    if isinstance(name, str) and name in names:
+        return name
+    numbers = [own[1:] for own in names if own[0] == "y" and own[1:].isdecimal()]
+    by_number = f"a whole number from {numbers[0]} to {numbers[-1]}, or " if numbers else ""
+    raise ValueError(
+        f"layer must be {by_number}one of {', '.join(map(repr, names))}; got {layer!r}"
+    )
 
 
 def layer_keys(stack: natcore.Stack) -> list[str]:
@@ -62,7 +42,8 @@ def layer_named(stack: natcore.Stack, name: str) -> natcore.Layer:
 def weights_of(stack: natcore.Stack, number: int) -> Array:
     """Those of a numbered layer, with a row for each of its units."""
     below = stack.up_to(f"y{number}").layers
-    return [layer.learned["weights"] for layer in below if "weights" in layer.learned][-1]
+    found = [layer.learned["weights"] for layer in below if "weights" in layer.learned]
+    return found[-1] if found else np.eye(below[-1].n_outputs, dtype=stack.dtype)
 
 
 def with_layer(stack: natcore.Stack, layer: natcore.Layer) -> natcore.Stack:
@@ -80,18 +61,28 @@ def without_terms(stack: natcore.Stack) -> natcore.Stack:
     return natcore.Stack([replace(layer, term=None) for layer in stack.layers])
 
 
-def folded(stack: natcore.Stack) -> natcore.Stack:
+def precise_product(weights: Array, projection: Any) -> Array:
+    return (weights.astype(np.float64) @ projection).astype(weights.dtype)
+
+
+def folded(
+    stack: natcore.Stack, multiply: Callable[[Array, Any], Array] = precise_product
+) -> natcore.Stack:
     """The same at less cost: filters that follow a gain are multiplied into its projection."""
     layers = [stack.layers[0]]
     for layer in stack.layers[1:]:
         below = layers[-1]
-        if (below.kind, layer.kind) != (Gain.name, Linear.name) or below.term is not None:
+        if (below.kind, layer.kind) != (GainControl.kind, Linear.kind) or below.term is not None:
             layers.append(layer)
             continue
-        gain = gain_of(below)
-        projection = layer.learned["weights"].astype(np.float64) @ gain.projection
-        both = replace(gain, projection=projection.astype(stack.dtype))
-        layers[-1] = replace(both.to_layer(layer.name), term=layer.term)
+        product = multiply(layer.learned["weights"], below.fixed["projection"])
+        layers[-1] = replace(
+            below,
+            n_outputs=layer.n_outputs,
+            fixed={**below.fixed, "projection": product},
+            term=layer.term,
+            name=layer.name,
+        )
     return replace(stack, layers=layers)
 
 
@@ -117,7 +108,7 @@ def parameters_of(stack: natcore.Stack) -> dict[str, Parameter]:
     """By names such as "y2.weights", "y2.coefficients" and "constant"."""
     found, start = {}, 0
     for layer in stack.layers:
-        bounds = WITH_WINDOW[layer.kind].lower_bounds
+        bounds = KINDS[layer.kind].lower_bounds
         for key, array in layer.parameters.items():
             place = slice(start, start + array.size)
             found[f"{layer.name}.{key}"] = Parameter(place, array.shape, bounds.get(key, -np.inf))

@@ -8,7 +8,7 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.kinds import WITH_WINDOW
+from natimg._layers.kinds import KINDS
 
 _OUTLINE = "outline"
 
@@ -58,7 +58,7 @@ def _layer(outline: dict[str, Any], arrays: Mapping[str, Array], position: int) 
     def array(key: str) -> Array:
         return arrays[f"{position}.{key}"]
 
-    if outline["kind"] not in WITH_WINDOW:
+    if outline["kind"] not in KINDS:
         raise ValueError(f"this natimg has no {outline['kind']!r} layer")
     term = None
     if outline["term"] is not None:

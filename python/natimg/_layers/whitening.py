@@ -25,6 +25,15 @@ class Whitening:
     mean: Array | None
     remove_dc: bool
 
+    def __post_init__(self) -> None:
+        """Gain control is built from these once, so an edit would have no effect."""
+        for array in (self.matrix, self.variances, self.mean):
+            if array is not None:
+                array.flags.writeable = False
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Whitening":
+        return self
+
     @property
     def rank(self) -> int:
         return len(self.matrix)

@@ -1,22 +1,23 @@
-"""A square of neighbouring places and then a 1, as one vector: what a convolution's filters see."""
+"""A square of neighboring places and then a 1, as one vector: what a convolution's filters see."""
 
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.kind import Kind
+from natimg._layers.layer import Layer
 
 
 def window(n_features: int, side: int, stride: int) -> natcore.Layer:
     settings = {"side": side, "stride": stride}
-    return natcore.Layer(Window.name, n_features, side**2 * n_features + 1, settings=settings)
+    return natcore.Layer(Window.kind, n_features, side**2 * n_features + 1, settings=settings)
 
 
 def windows_of(stack: natcore.Stack) -> list[tuple[int, int]]:
     """The side and stride of each, from the lowest."""
-    own = [layer.settings for layer in stack.layers if layer.kind == Window.name]
+    own = [layer.settings for layer in stack.layers if layer.kind == Window.kind]
     return [(int(settings["side"]), int(settings["stride"])) for settings in own]
 
 
@@ -41,8 +42,12 @@ def field_margin(stack: natcore.Stack) -> int:
     return margin
 
 
-class Window(Kind):
-    name = "window"
+@dataclass(frozen=True, repr=False)
+class Window(Layer):
+    """Only stacks over whole images have it."""
 
-    def start(self, inputs: Array, n_outputs: int, rng: np.random.Generator) -> natcore.Layer:
+    kind = "window"
+    is_learned = False
+
+    def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
         return window(inputs.shape[1], side=3, stride=1)

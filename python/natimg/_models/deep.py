@@ -1,13 +1,11 @@
 """A model of any depth."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-import natcore
 from natimg._base.limits import (
-    MAX_BATCH,
     MAX_DEPTH,
     MAX_DRAWS,
     MAX_UNITS,
@@ -16,18 +14,23 @@ from natimg._base.limits import (
     check_noise_ratio,
     check_positive,
 )
-from natimg._base.types import Array
-from natimg._layers.energy import error_against
-from natimg._layers.preprocessing import Domain
+from natimg._layers.gain import GainControl
+from natimg._layers.layer import Layer
+from natimg._layers.linear import Linear
+from natimg._layers.normalize import Normalize
+from natimg._layers.pool import Pool
+from natimg._layers.rectify import Rectify
 from natimg._models.estimator import RandomState
-from natimg._models.layered import CURVE_MODES, LayeredModel
-from natimg._recipes.dealing import dealt, dealt_trainer, gathered
-from natimg._recipes.deep import DeepRecipe
-from natimg._recipes.estimators import ESTIMATORS, Estimation
-from natimg._recipes.trainer import Trainer
+from natimg._models.preset import Preset
+from natimg._train.objectives import (
+    NCE,
+    ConditionalNCE,
+    DenoisingScoreMatching,
+    Objective,
+)
 
 
-class DeepModel(LayeredModel):
+class DeepModel(Preset):
     """Filters, pools of their squares, and any number of further layers, trained together.
 
     Each layer past the second is gain control, filters and a rectifier. Every layer from the
@@ -59,8 +62,8 @@ class DeepModel(LayeredModel):
         layers 1-2 take half as many, and each further layer a sixth.
     learn_nonlinearity : {None, "fixed", "together"}
         Go on to `refit_nonlinearity`, with the features fixed or learned together with it.
-    batch_size, learning_rate, precision, memory_mb, random_state, verbose
-        As in `ThreeLayerModel`.
+    batch_size, learning_rate, precision, memory_mb, random_state, verbose, warm_start, frozen
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -84,7 +87,6 @@ class DeepModel(LayeredModel):
     """
 
     _kind = "deep"
-    stack_: natcore.Stack
 
     def __init__(
         self,
@@ -105,6 +107,8 @@ class DeepModel(LayeredModel):
         memory_mb: float = 1500,
         random_state: RandomState = None,
         verbose: bool = True,
+        warm_start: bool = False,
+        frozen: Sequence[str | int] = (),
     ) -> None:
         self.layers = layers
         self.n_components = n_components
@@ -122,19 +126,17 @@ class DeepModel(LayeredModel):
         self.memory_mb = memory_mb
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.frozen = frozen
 
-    def _check_settings(self) -> None:
-        self._check_layers()
+    def _check_own_settings(self) -> None:
+        self._check_sizes()
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         check_choice("joint", self.joint, (True, False))
-        check_choice("estimator", self.estimator, ESTIMATORS)
+        check_choice("estimator", self.estimator, ("nce", "cnce", "dsm"))
         check_choice("gain_control", self.gain_control, ("fixed", "learned"))
         check_choice("remove_dc", self.remove_dc, (True, False))
-        check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
-        check_count("n_steps", self.n_steps)
-        check_count("batch_size", self.batch_size, MAX_BATCH)
-        check_positive("learning_rate", self.learning_rate)
         check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
         if self.sigma is not None:
             check_positive("sigma", self.sigma)
@@ -143,7 +145,7 @@ class DeepModel(LayeredModel):
                 f"with cnce, noise_ratio is at most {MAX_DRAWS}, got {self.noise_ratio}"
             )
 
-    def _check_layers(self) -> None:
+    def _check_sizes(self) -> None:
         is_list = np.iterable(self.layers) and isinstance(
             self.layers, list | tuple | range | np.ndarray
         )
@@ -157,51 +159,32 @@ class DeepModel(LayeredModel):
             is_inner = 1 < number < len(self.layers)
             check_count(f"the size of layer {number} in layers", size, MAX_UNITS, low=1 + is_inner)
 
-    @property
-    def _removes_dc(self) -> bool:
-        return bool(self.remove_dc)
+    def _given_layers(self) -> list[Layer]:
+        is_fixed, term = self.gain_control == "fixed", "scaled threshold"
 
-    @property
-    def _domain(self) -> Domain:
-        return "sphere" if self.gain_control == "fixed" else "own sphere"
+        def filters(number: int, name: str) -> list[Layer]:
+            size = int(self.layers[number - 1])
+            if is_fixed:
+                return [Linear(size, name=name)]
+            return [Linear(size, name=f"linear{number}"), Normalize(name=name)]
 
-    def _energy(self) -> natcore.Stack:
-        return self.stack_
+        layers = [
+            GainControl(self.n_components, remove_dc=self.remove_dc, normalize=is_fixed, name="x"),
+            *filters(1, "y1"),
+            Pool(int(self.layers[1]), term=term, name="y2"),
+        ]
+        for number in range(3, len(self.layers) + 1):
+            layers += [
+                GainControl(normalize=is_fixed, name=f"z{number - 1}"),
+                *filters(number, f"drive{number}"),
+                Rectify(term=term, name=f"y{number}"),
+            ]
+        return layers
 
-    def _keep_energy(self, stack: natcore.Stack) -> None:
-        self.stack_ = stack
-
-    def _recipe(self, trainer: Trainer) -> DeepRecipe:
-        return DeepRecipe(
-            dealt_trainer(trainer),
-            sizes=[int(size) for size in self.layers],
-            estimation=Estimation(self.estimator, self.noise_ratio, self.sigma),
-            learns_gain=self.gain_control == "learned",
-            n_steps=self.n_steps,
-        )
-
-    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
-        if trainer.preprocessing.support.n_dimensions < 2:
-            raise ValueError(
-                f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
-            )
-        recipe = self._recipe(trainer)
-        together = self.learn_nonlinearity == "together"
-        stack = dealt(self.stack_) if curves_only else recipe.fit_in_turn(with_curves=together)
-        if self.joint and not curves_only:
-            stack = recipe.fit_together(stack)
-        if self.learn_nonlinearity:
-            stack = recipe.fit_curves(stack, together)
-        self.stack_ = gathered(recipe.finish(stack))
-
-    def _figures(self, x: Array) -> dict[str, float]:
-        return {"joint_error": error_against(self.stack_, x, self._preprocessing.unseen_noise(x))}
-
-    @property
-    def weights_(self) -> list[Array]:
-        """Each layer's weights, as (units, inputs)."""
-        return [self._weights(number) for number in range(1, self._depth + 1)]
-
-    def score(self, X: Any, y: None = None) -> float:
-        """The balanced accuracy of data against the paper's noise: one less `joint_error`."""
-        return 1 - self._figures(self._held_out(X))["joint_error"]
+    def _given_objective(self) -> Objective:
+        if self.estimator == "nce":
+            return NCE(self.noise_ratio)
+        if self.estimator == "cnce":
+            n_draws = max(1, round(self.noise_ratio))
+            return ConditionalNCE(self.sigma or ConditionalNCE.sigma, n_draws)
+        return DenoisingScoreMatching(self.sigma or DenoisingScoreMatching.sigma)

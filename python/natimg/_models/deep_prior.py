@@ -20,12 +20,12 @@ from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers
 from natimg._data.rows import Rows
 from natimg._export.extras import require
-from natimg._layers.stacks import output_named, weights_of
+from natimg._layers.stacks import resolve_layer, weights_of
 from natimg._layers.tiles import evaluate_in_tiles
 from natimg._layers.window import windows_of
 from natimg._models.estimator import Estimator, RandomState
 from natimg._recipes.deep_prior import FIRST_STRIDE, DeepPriorRecipe
-from natimg._training.run import Run
+from natimg._train.run import Run
 
 
 class DeepPrior(Estimator):
@@ -53,7 +53,7 @@ class DeepPrior(Estimator):
     batch_size : int
         Crops in a step.
     learning_rate, precision, memory_mb, random_state, verbose
-        As in `ThreeLayerModel`.
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -131,7 +131,7 @@ class DeepPrior(Estimator):
         require("torch")
         from natimg._export.torch_modules import DeepPriorModule
 
-        return DeepPriorModule(self._forms(), output_named(self.stack_, layer), sigma)
+        return DeepPriorModule(self._forms(), resolve_layer(layer, self.stack_.names), sigma)
 
     def from_torch(self, module: Any) -> Self:
         """A copy of this prior, with the weights of a module that its `to_torch` gave.
@@ -177,7 +177,7 @@ class DeepPrior(Estimator):
 
     def _up_to(self, layer: int | str | None, n_channels: int) -> natcore.Stack:
         stack = self._form(n_channels)
-        return stack.up_to(output_named(stack, layer))
+        return stack.up_to(resolve_layer(layer, stack.names))
 
     def _in_noise_units(self, image: Any, sigma: float) -> Array:
         self._check_fitted()

@@ -13,10 +13,10 @@ from natimg._data.rows import Rows
 from natimg._export.extras import require
 from natimg._layers.linear import linear
 from natimg._layers.pool import pool
-from natimg._layers.stacks import output_named, weights_of
+from natimg._layers.stacks import resolve_layer, weights_of
 from natimg._models.estimator import Estimator, RandomState
 from natimg._recipes.denoising import KNOT_SPACING, DenoisingRecipe
-from natimg._training.run import Run
+from natimg._train.run import Run
 
 USUAL_LEVEL = 1.0  # noise as strong as the images' own contrast
 
@@ -42,7 +42,7 @@ class DenoisingPrior(Estimator):
     batch_size : int
         Crops in a step.
     learning_rate, precision, memory_mb, random_state, verbose
-        As in `ThreeLayerModel`.
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -103,7 +103,7 @@ class DenoisingPrior(Estimator):
         from natimg._export.torch_modules import PatchPriorModule
 
         stack = self._stack_at(level)
-        return PatchPriorModule(stack, output_named(stack, layer), self._patch, sigma, level)
+        return PatchPriorModule(stack, resolve_layer(layer, stack.names), self._patch, sigma, level)
 
     def from_torch(self, module: Any) -> Self:
         """A copy of this prior, with that level's weights from a module that its `to_torch` gave.

@@ -1,14 +1,18 @@
 """What all estimators share: fit with its checkpoints, input checks, and the saved form."""
 
+import inspect
+import io
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from copy import deepcopy
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import natimg
 from natimg._base.files import claiming
 from natimg._base.limits import check_choice, check_positive
 from natimg._base.types import PathLike
@@ -16,13 +20,15 @@ from natimg._data.geometry import Geometry
 from natimg._data.images import Reading, checksum
 from natimg._data.narrowing import Free
 from natimg._data.rows import Rows
-from natimg._formats.fields import LATER_SETTINGS, Saved
-from natimg._formats.writing import write_model
-from natimg._models.cache import forget
-from natimg._training.checkpoint import FIRST_VERSION, Progress
-from natimg._training.migration import as_read_before, former_settings
-from natimg._training.run import Run
-from natimg._training.team import Team
+from natimg._layers.layer import Layer
+from natimg._models.descriptions import saved_form, summary_of
+from natimg._serialization.fields import LATER_SETTINGS, Saved, stored_names
+from natimg._serialization.writing import model_bytes, write_model
+from natimg._train.checkpoint import FIRST_VERSION, Progress
+from natimg._train.migration import as_read_before, former_settings
+from natimg._train.objectives import Objective
+from natimg._train.run import Run
+from natimg._train.team import Team
 
 PRECISIONS = ("mixed", "float32", "float64")
 N_HELD_OUT = 10_000
@@ -30,9 +36,10 @@ RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
 class Estimator(BaseEstimator, ABC):
-    """Attributes that end in an underscore are the fitted state. `_formats` lists what is saved."""
+    """Attributes that end in an underscore are the fitted state."""
 
     _kind: ClassVar[str]
+    _state_names: ClassVar[tuple[str, ...]] = ()  # attributes that its file has in another form
     precision: str
     memory_mb: float
     random_state: RandomState
@@ -74,17 +81,18 @@ class Estimator(BaseEstimator, ABC):
         check_positive("checkpoint_interval", checkpoint_interval)
         fresh, team = type(self)(**self.get_params(deep=False)), Team(comm)
         fresh._check_all_settings()
-        fresh._check_columns(X, reset=True)
+        fresh._continue_from(self)
+        fresh._check_columns(X, reset=not fresh.__sklearn_is_fitted__())
         fresh._check_columns(validation)
         with ExitStack() as claim:
             stored = None
             if checkpoint is not None and team.leads:
                 claim.enter_context(claiming(checkpoint))
                 stored = Progress.find(checkpoint, resume)
-            fingerprint = team.share(stored.fingerprint if stored else {})
+            fingerprint = team.broadcast(stored.fingerprint if stored else {})
             X, validation = (as_read_before(each, fingerprint) for each in (X, validation))
             former = {}
-            if team.share(stored is not None and stored.version == FIRST_VERSION):
+            if team.broadcast(stored is not None and stored.version == FIRST_VERSION):
                 former = former_settings(fresh, fingerprint)
                 fresh.set_params(**former)
             run, rows, train, held_out = fresh._prepare(X, validation, team)
@@ -100,16 +108,23 @@ class Estimator(BaseEstimator, ABC):
                 )
             if checkpoint is not None:
                 run.keep_checkpoints(checkpoint, checkpoint_interval, stored, resume)
-            fresh._describe(rows)
+            earlier = getattr(fresh, "history_", [])
+            if not fresh.__sklearn_is_fitted__():
+                fresh._describe(rows)
             with run.active():
                 fresh._learn(run, train, held_out)
-                fresh.history_ = run.team.share(run.progress.history)
+                fresh.history_ = earlier + run.team.broadcast(run.progress.history)
         for name in self._fitted():
             delattr(self, name)
-        forget(self)
         self.__dict__.update(fresh._fitted())
         self.set_params(**former)
         return self
+
+    def _continue_from(self, fitted: "Estimator") -> None:
+        """Take over its state, for a warm start."""
+
+    def _check_samples(self, X: Any, rows: Rows) -> None:
+        """Raise, before any work, if it cannot learn from them."""
 
     def _fingerprint(self, rows: Rows) -> dict[str, Any]:
         """What must be the same when a run is resumed, and on each of its ranks."""
@@ -148,10 +163,13 @@ class Estimator(BaseEstimator, ABC):
     def _prepare(self, X: Any, validation: Any, team: Team) -> tuple[Run, Rows, Rows, Rows]:
         dtype = np.float64 if self.precision == "float64" else np.float32
         rows = Rows(X, dtype, Free(offset=self._removes_dc))
+        self._check_samples(X, rows)
         if isinstance(self.random_state, np.random.RandomState):
             seed = int(self.random_state.randint(2**31))
         else:
             seed = int(np.random.default_rng(self.random_state).integers(2**63))
+        if getattr(self, "warm_start", False):  # or it would see the same batches again
+            seed += len(getattr(self, "history_", []))
         run = Run(seed, verbose=self.verbose, team=team, memory_mb=self.memory_mb)
         if isinstance(rows.source, np.ndarray) and not isinstance(X, np.memmap):
             sum(rows.map(len))  # find a NaN now, wherever it is
@@ -218,40 +236,105 @@ class Estimator(BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():  # which is much quicker
             check_is_fitted(self)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A fitted model is pickled in the saved format, which every later release reads."""
+        if not self.__sklearn_is_fitted__() or not type(self).__module__.startswith("natimg."):
+            return super().__reduce_ex__(protocol)
+        try:
+            saved = self._saved()
+        except ValueError:  # its settings have been changed for another fit
+            return super().__reduce_ex__(protocol)
+        # The format has no place for a generator, a model within a model, or a user's attributes.
+        kept = {*stored_names(saved.kind), *self._state_names, *saved.settings}
+        others = {name: value for name, value in vars(self).items() if name not in kept}
+        others |= {name: getattr(self, name) for name in ("random_state", "model") if name in kept}
+        return natimg.load, (io.BytesIO(model_bytes(saved)),), others
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle may be older than some of the settings."""
-        super().__setstate__(LATER_SETTINGS.get(self._kind, {}) | state)
+        """Earlier releases pickled the attributes that their files held, and had fewer settings."""
+        if self.__sklearn_is_fitted__():
+            vars(self).update(state)
+            return
+        parameters = inspect.signature(type(self)).parameters
+        defaults = {name: parameter.default for name, parameter in parameters.items()}
+        fitted = {name: state.pop(name) for name in list(state) if _is_fitted_name(name)}
+        super().__setstate__(defaults | LATER_SETTINGS.get(self._kind, {}) | state)
+        if fitted.keys() & self._state_names or not fitted:
+            vars(self).update(fitted)
+        else:
+            self._restore(fitted)
+
+    def __copy__(self) -> Self:
+        return self._with_attributes(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with_attributes(deepcopy(vars(self), memo))
+
+    def _with_attributes(self, attributes: dict[str, Any]) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(attributes)
+        return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in vars(self)
 
     def _fitted(self) -> dict[str, Any]:
-        return {n: value for n, value in vars(self).items() if n.endswith("_") and n[0] != "_"}
+        return {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
 
     def _settings(self, *, deep: bool = False) -> dict[str, Any]:
-        """The settings as a file can hold them. A generator is not kept."""
+        """The settings as plain values, to show and to compare. A generator is left out."""
         settings = {}
         for name, value in self.get_params(deep=deep).items():
             if isinstance(value, Estimator):
-                value = value._kind if deep else Saved(value._kind, value._settings(), {})
+                value = value._kind
+            elif isinstance(value, Objective):
+                value = summary_of(value)
             elif name.endswith("random_state") and not isinstance(value, Integral):
                 value = None
-            elif np.ndim(value) or isinstance(value, np.generic):
-                value = np.asarray(value).tolist()
-            settings[name] = value
+            elif np.iterable(value) and not isinstance(value, str):
+                value = [repr(each) if isinstance(each, Layer) else _plain(each) for each in value]
+            settings[name] = _plain(value)
         return settings
+
+    def _description(self) -> Saved:
+        """The settings as a file holds them."""
+        settings = self._settings()
+        for name, value in self.get_params(deep=False).items():
+            if isinstance(value, Estimator):
+                settings[name] = value._description()
+            elif isinstance(value, Objective):
+                settings[name] = saved_form(value)
+            elif isinstance(value, list | tuple) and value and isinstance(value[0], Layer):
+                settings[name] = list(map(saved_form, value))
+        return Saved(self._kind, settings, {})
+
+    def _stored_state(self) -> dict[str, Any]:
+        """The fitted state, by the names that its file has."""
+        return self._fitted()
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """The reverse."""
+        vars(self).update(state)
 
     def _saved(self) -> Saved:
         fitted = {
             name: value._saved() if isinstance(value, Estimator) else value
-            for name, value in self._fitted().items()
+            for name, value in self._stored_state().items()
         }
-        return Saved(self._kind, self._settings(), fitted)
+        return self._description()._replace(fitted=fitted)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
         self._check_fitted()
         write_model(path, self._saved())
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _advice_on_patches(own: Geometry, given: Geometry) -> str:

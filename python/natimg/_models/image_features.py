@@ -16,7 +16,7 @@ from natimg._data.footage import Footage, footage_in, footage_of_array, open_lik
 from natimg._data.geometry import Geometry
 from natimg._data.images import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
-from natimg._models.layered import LayeredModel, check_layered
+from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.loading import load_or_pretrained
 from natimg._models.sweep import (
     Padding,
@@ -60,7 +60,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: LayeredModel | PathLike = "three-layer",
+        model: EnergyModel | PathLike = "three-layer",
         *,
         layer: int | str | None = None,
         grid: int = 2,
@@ -90,10 +90,10 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         model: Any = self.model
         if isinstance(model, str | os.PathLike):
             model = load_or_pretrained(model)
-        check_layered(model)
+        check_energy_model(model)
         self._patch = model._patch
         self._n_units = model._up_to(self.layer).n_outputs
-        self.model_: LayeredModel = model
+        self.model_: EnergyModel = model
         return self
 
     def transform(self, X: Any) -> Array:

@@ -2,27 +2,36 @@
 
 from importlib.resources import as_file, files
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from natimg._base.limits import check_choice
 from natimg._base.types import PathLike
-from natimg._formats.fields import Saved
-from natimg._formats.reading import blaming, read_model
 from natimg._models.deep import DeepModel
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
-from natimg._models.estimator import Estimator
+from natimg._models.descriptions import CLASSES
+from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
+from natimg._serialization.fields import Saved
+from natimg._serialization.reading import blaming, read_model
 
-_ALL_CLASSES = (DeepModel, DeepPrior, DenoisingPrior, PixelDensity, ThreeLayerModel, TwoLayerModel)
-_CLASSES = {model_class._kind: model_class for model_class in _ALL_CLASSES}
+_PRESETS = (DeepModel, DeepPrior, DenoisingPrior, ThreeLayerModel, TwoLayerModel)
+_CLASSES = {each._kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
 PRETRAINED = ("three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike | BinaryIO) -> Any:
     """Read a model that `save` wrote, with this release or an earlier one. No code in it is run.
+
+    Parameters
+    ----------
+    path : path, or a file that is open for reading bytes
+
+    Returns
+    -------
+    The fitted model, of the class that saved it.
 
     Examples
     --------
@@ -38,13 +47,18 @@ def load(path: PathLike) -> Any:
     return model
 
 
-def _restored(saved: Saved) -> Estimator:
-    def value_of(stored: Any) -> Any:
-        return _restored(stored) if isinstance(stored, Saved) else stored
+load.__module__ = "natimg"  # pickles name it, so its name must outlast any move
 
-    model = _CLASSES[saved.kind](**{name: value_of(each) for name, each in saved.settings.items()})
-    for name, stored in saved.fitted.items():
-        setattr(model, name, value_of(stored))
+
+def _restored(stored: Any) -> Any:
+    if not isinstance(stored, Saved):
+        return tuple(map(_restored, stored)) if isinstance(stored, tuple) else stored
+    settings = {name: _restored(value) for name, value in stored.settings.items()}
+    if stored.kind == EnergyModel._kind:
+        settings["layers"] = list(settings["layers"])
+    model = _CLASSES[stored.kind](**settings)
+    if stored.fitted:
+        model._restore({name: _restored(value) for name, value in stored.fitted.items()})
     return model
 
 

@@ -14,16 +14,16 @@ from natimg._base.types import Array, Seed
 from natimg._data.narrowing import NOTHING
 from natimg._data.rows import Rows, without_flat
 from natimg._export.extras import require
-from natimg._formats.fields import FEATURE_NAMES
-from natimg._layers.stacks import output_named
+from natimg._layers.stacks import resolve_layer
 from natimg._layers.support import Support
+from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.estimator import Estimator, RandomState
-from natimg._models.layered import LayeredModel, check_layered
 from natimg._models.mixtures import draw_mixture, fit_mixture, mixture_log_density
 from natimg._sampling.annealing import estimate_log_z
 from natimg._sampling.hmc import Density, check_chains_fit, density_of, warn_if_unmixed
 from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
-from natimg._training.run import Run
+from natimg._serialization.fields import FEATURE_NAMES
+from natimg._train.run import Run
 
 _MIXTURE_SAMPLES = 100_000
 _FEWEST_EFFECTIVE_CHAINS = 10
@@ -38,13 +38,13 @@ class PixelDensity(Estimator):
 
     Parameters
     ----------
-    model : DeepModel, ThreeLayerModel or TwoLayerModel
+    model : EnergyModel
         If it is fitted, `fit` uses it as it is. If not, `fit` trains a copy first.
     n_chains, n_temperatures : int
         Of the annealing, and of the sweep that weighs the highest densities.
         More temperatures make `log_z_error_` smaller.
     memory_mb, random_state, verbose
-        As in `ThreeLayerModel`.
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -66,7 +66,7 @@ class PixelDensity(Estimator):
     """
 
     _kind = "pixel-density"
-    model_: LayeredModel
+    model_: EnergyModel
     mean_mixture_: Array | None
     norm_mixture_: Array | None
     rest_mixture_: Array | None
@@ -74,7 +74,7 @@ class PixelDensity(Estimator):
 
     def __init__(
         self,
-        model: LayeredModel,
+        model: EnergyModel,
         *,
         n_chains: int = 128,
         n_temperatures: int = 2000,
@@ -94,7 +94,7 @@ class PixelDensity(Estimator):
         return getattr(self.model, "precision", "float32")
 
     def _check_settings(self) -> None:
-        check_layered(self.model)
+        check_energy_model(self.model)
         self.model._check_settings()
         if self.model._domain == "own sphere":
             raise ValueError("a density on pixels needs gain_control='fixed', not 'learned'")
@@ -115,6 +115,7 @@ class PixelDensity(Estimator):
         else:
             if hasattr(self, FEATURE_NAMES):
                 model.feature_names_in_ = self.feature_names_in_
+            model._check_samples(train.source, train)
             model._describe(train)
             model._learn(run, train, held_out)
             model.history_ = []
@@ -123,7 +124,7 @@ class PixelDensity(Estimator):
                 f"the model's data varied in only {len(model.whitening_)} dimensions of "
                 f"{self.n_features_in_}, so they have no density: add a little noise to them"
             )
-        energy, support = model._energy(), model._preprocessing.support
+        energy, support = model.stack_, model.preprocessing_.support
         check_chains_fit(self.n_chains, support)
         self.mean_mixture_ = self.norm_mixture_ = self.rest_mixture_ = None
 
@@ -167,7 +168,7 @@ class PixelDensity(Estimator):
                 stacklevel=3,
             )
 
-    def _share_columns(self, model: LayeredModel) -> None:
+    def _share_columns(self, model: EnergyModel) -> None:
         own, models = (getattr(each, FEATURE_NAMES, None) for each in (self, model))
         if own is not None and models is not None and list(own) != list(models):
             raise ValueError("X must have the columns that the model was fitted to, in their order")
@@ -176,11 +177,16 @@ class PixelDensity(Estimator):
 
     @property
     def _tempered(self) -> Density:
-        return tempered(density_of(self.model_._energy()), self.tail_)
+        return tempered(density_of(self.model_.stack_), self.tail_)
+
+    @property
+    def _features_name(self) -> str:
+        """Of the outputs on which the density of a sample's norm depends."""
+        return next(layer.name for layer in self.model_.stack_.layers if layer.term is not None)
 
     @property
     def _n_modelled(self) -> int:
-        return self.model_._preprocessing.support.n_dimensions
+        return self.model_.preprocessing_.support.n_dimensions
 
     @property
     def _whitening(self) -> natcore.Gain:
@@ -194,7 +200,7 @@ class PixelDensity(Estimator):
         constant = -np.log(model.variances_).sum() / 2 - self.log_z_
         if model._removes_dc:
             constant -= np.log(model.n_features_in_) / 2
-        if model._preprocessing.n_norm:
+        if model.preprocessing_.n_norm:
             constant -= _log_sphere_area(self._n_modelled)
         if n_rest := len(model.whitening_) - self._n_modelled:
             constant -= _log_sphere_area(n_rest)
@@ -210,10 +216,10 @@ class PixelDensity(Estimator):
         log_norm = np.zeros(len(rows))
         if model._removes_dc:
             numbers["mean"] = (rows.mean(axis=1, dtype=float),)
-        if model._preprocessing.n_norm:
+        if model.preprocessing_.n_norm:
             log_norm = _log_norms(white[:, :n])
             x = (x * (n**0.5 / np.exp(log_norm))[:, None]).astype(x.dtype)
-            numbers["norm"] = log_norm, natcore.forward(model._energy(), x, "y2")
+            numbers["norm"] = log_norm, natcore.forward(model.stack_, x, self._features_name)
             jacobian -= n * log_norm
         if n_rest := white.shape[1] - n:
             log_rest = _log_norms(white[:, n:])
@@ -235,7 +241,7 @@ class PixelDensity(Estimator):
             x, numbers, total = self._split(rows)
             for name, values in numbers.items():
                 total += mixture_log_density(getattr(self, f"{name}_mixture_"), *values)
-            levels = natcore.log_density(model._energy(), x)
+            levels = natcore.log_density(model.stack_, x)
             return total + tempered_levels(self.tail_, levels) + constant
 
         return self._rows(X, model.whitening_.dtype, NOTHING).evaluate(log_likelihood)
@@ -260,14 +266,16 @@ class PixelDensity(Estimator):
         white = points.astype(np.float64)
         log_norm = np.zeros(n)
         if self.norm_mixture_ is not None:
-            features = natcore.forward(model._energy(), white[:, : model.n_components_], "y2")
+            features = natcore.forward(
+                model.stack_, white[:, : model.n_components_], self._features_name
+            )
             log_norm = draw_mixture(self.norm_mixture_, n, rng, features)
             white *= np.exp(log_norm)[:, None] / self._n_modelled**0.5
         if self.rest_mixture_ is not None:
             rest = Support(len(model.whitening_) - self._n_modelled, 1).draw(rng, n, white.dtype)
             log_rest = draw_mixture(self.rest_mixture_, n, rng) + log_norm
             white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
-        samples = white @ model._preprocessing.whitening.inverse
+        samples = white @ model.preprocessing_.whitening.inverse
         if self.mean_mixture_ is not None:
             samples += draw_mixture(self.mean_mixture_, n, rng)[:, None]
         if model.mean_ is not None:
@@ -285,12 +293,13 @@ class PixelDensity(Estimator):
         require("torch")
         from natimg._export.torch_density import DensityModule
 
-        stack = self.model_._preprocessing.under(self.model_._energy())
+        stack = self.model_.preprocessing_.under(self.model_.stack_)
         names = ("tail", "mean_mixture", "norm_mixture", "rest_mixture")
         return DensityModule(
             stack,
-            output_named(stack, layer),
+            resolve_layer(layer, stack.names),
             self.model_._geometry,
+            features=self._features_name,
             whitening=self._whitening,
             n_modelled=self._n_modelled,
             tables={name: getattr(self, f"{name}_") for name in names},

@@ -1,35 +1,69 @@
 """Gutmann and Hyvärinen's three-layer model."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import natcore
 from natimg._base.limits import (
-    MAX_BATCH,
     MAX_UNITS,
     check_choice,
     check_count,
     check_noise_ratio,
-    check_positive,
 )
 from natimg._base.types import Array
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
+from natimg._layers.gain import GainControl
+from natimg._layers.layer import Layer
+from natimg._layers.linear import Linear, linear
+from natimg._layers.pool import Pool, pool
 from natimg._layers.preprocessing import Domain
-from natimg._layers.rectify import rectify
-from natimg._layers.stacks import as_network, layer_of, resolve_layer, weights_of
+from natimg._layers.rectify import Rectify, rectify
+from natimg._layers.stacks import as_network, layer_named, resolve_layer
 from natimg._layers.whitening import Whitening
 from natimg._models.estimator import RandomState
-from natimg._models.layered import CURVE_MODES, LayeredModel
+from natimg._models.preset import Preset, Stored, Weights, with_array
 from natimg._recipes.three_layer import ThreeLayerRecipe, ThreeLayers
 from natimg._recipes.trainer import Trainer
+from natimg._train.objectives import (
+    NCE,
+    Objective,
+)
 
 NOISES = ("sphere", "rescaled", "ball")
 
 
-class ThreeLayerModel(LayeredModel):
+class _OwnDensities(NamedTuple):
+    """What the paper's eqs. 5 and 6 need beside the stack, which is their sum."""
+
+    constant2: float
+    constant3: float
+    whitening2: Whitening
+    former_biases: dict[int, Array]  # by layer, where its thresholds were before it got splines
+
+
+class _Bias:
+    """An attribute that is the biases of one layer's thresholds."""
+
+    def __init__(self, number: int) -> None:
+        self._number, self._layer_name = number, f"y{number}"
+
+    def __get__(self, model: Any, owner: Any = None) -> Any:
+        if model is None:
+            return self
+        if self._number in model.own_densities_.former_biases:
+            return model.own_densities_.former_biases[self._number]
+        return layer_named(model.stack_, self._layer_name).parameters["coefficients"][:, 0]
+
+    def __set__(self, model: Any, biases: Array) -> None:
+        if self._number in model.own_densities_.former_biases:
+            raise ValueError("this model has learned splines, which have no biases")
+        column = np.reshape(biases, (-1, 1))
+        model.stack_ = with_array(model.stack_, self._layer_name, "coefficients", column)
+
+
+class ThreeLayerModel(Preset):
     """Filters, pools of their squares, and a third layer, learned by noise-contrastive estimation.
 
     The defaults are the paper's sizes, for 32 x 32 patches.
@@ -47,22 +81,13 @@ class ThreeLayerModel(LayeredModel):
         Noise samples for each data sample, in layers 1-2 and in layer 3.
     n_steps, n_steps3 : int
         Adam steps for layers 1-2 and for layer 3.
-    batch_size : int
-        Data samples in a step.
-    learning_rate : float
-        A factor on all step sizes.
     learn_nonlinearity : {None, "fixed", "together"}
         End with `refit_nonlinearity`, with the features fixed or learned together with it.
     tidy_pools : bool
         Keep the pools from copying each other, drop their weak weights, and fix the filters' scale,
         so that each acts more like a maximum. False is plain NCE, as in the paper.
-    precision : {"mixed", "float32", "float64"}
-        "mixed" trains on bfloat16 samples and products, and is float32 in all else.
-    memory_mb : float
-        The budget for training samples. Larger data are streamed.
-    random_state : int, Generator or RandomState, optional
-    verbose : bool
-        Show progress on standard error.
+    batch_size, learning_rate, precision, memory_mb, random_state, verbose, warm_start, frozen
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -84,22 +109,16 @@ class ThreeLayerModel(LayeredModel):
     """
 
     _kind = "three-layer"
-    _removes_dc = True
-    weights1_: Array
-    weights2_: Array
-    weights3_: Array
-    bias2_: Array
-    bias3_: Array
-    slopes2_: Array | None
-    slopes3_: Array | None
-    knot_spacing2_: float
-    knot_spacing3_: float
-    constant2_: float
-    constant3_: float
-    whitening2_: Array
-    variances2_: Array
-    mean2_: Array | None
-    joint_offset_: float
+    _state_names = ("preprocessing_", "stack_", "own_densities_")
+    own_densities_: _OwnDensities
+    weights1_ = Weights("y1")
+    weights2_ = Weights("y2")
+    weights3_ = Weights("drive3")
+    bias2_ = _Bias(2)
+    bias3_ = _Bias(3)
+    whitening2_, variances2_, mean2_ = Stored(), Stored(), Stored()
+    slopes2_, slopes3_, knot_spacing2_, knot_spacing3_ = Stored(), Stored(), Stored(), Stored()
+    constant2_, constant3_, joint_offset_ = Stored(), Stored(), Stored()
 
     def __init__(
         self,
@@ -121,6 +140,8 @@ class ThreeLayerModel(LayeredModel):
         memory_mb: float = 1500,
         random_state: RandomState = None,
         verbose: bool = True,
+        warm_start: bool = False,
+        frozen: Sequence[str | int] = (),
     ) -> None:
         self.n_components = n_components
         self.n_filters = n_filters
@@ -139,29 +160,40 @@ class ThreeLayerModel(LayeredModel):
         self.memory_mb = memory_mb
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.frozen = frozen
 
-    def _check_settings(self) -> None:
+    def _check_own_settings(self) -> None:
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         check_count("n_filters", self.n_filters, MAX_UNITS)
         check_count("n_pools", self.n_pools, MAX_UNITS, low=2)
         check_count("n_outputs", self.n_outputs, MAX_UNITS)
-        check_count("n_steps", self.n_steps)
         check_count("n_steps3", self.n_steps3)
-        check_count("batch_size", self.batch_size, MAX_BATCH)
-        check_positive("learning_rate", self.learning_rate)
         check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
         check_noise_ratio("noise_ratio3", self.noise_ratio3, self.batch_size)
         check_choice("noise", self.noise, NOISES)
-        check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
         check_choice("tidy_pools", self.tidy_pools, (True, False))
 
     @property
     def _domain(self) -> Domain:
         return self.noise
 
-    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
-        recipe = ThreeLayerRecipe(
+    def _given_layers(self) -> list[Layer]:
+        return [
+            GainControl(self.n_components, name="x"),
+            Linear(self.n_filters, name="y1"),
+            Pool(self.n_pools, term="threshold", name="y2"),
+            GainControl(remove_dc=True, name="z2"),
+            Linear(self.n_outputs, name="drive3"),
+            Rectify(term="threshold", name="y3"),
+        ]
+
+    def _given_objective(self) -> Objective:
+        return NCE(self.noise_ratio)
+
+    def _own_recipe(self, trainer: Trainer) -> ThreeLayerRecipe:
+        return ThreeLayerRecipe(
             trainer,
             n_filters=self.n_filters,
             n_pools=self.n_pools,
@@ -172,67 +204,97 @@ class ThreeLayerModel(LayeredModel):
             n_steps3=self.n_steps3,
             tidies_pools=self.tidy_pools,
         )
-        if not curves_only:
-            self._keep(recipe.fit())
-        if self.learn_nonlinearity:
-            self._keep(recipe.fit_curves(self._layers(), self.learn_nonlinearity == "together"))
 
-    # ---- Between the attributes and the stack ----
-
-    def _keep(self, layers: ThreeLayers) -> None:
-        self.weights1_ = weights_of(layers.lower, 1).copy()
-        self.weights2_ = weights_of(layers.lower, 2).copy()
-        self.weights3_ = weights_of(layers.upper, 3).copy()
-        self.whitening2_ = layers.whitening.matrix
-        self.variances2_ = layers.whitening.variances
-        self.mean2_ = layers.whitening.mean
-        self.constant2_ = layers.lower.constant
-        self.constant3_ = layers.upper.constant
-        self.joint_offset_ = layers.joint_offset
-        second, third = layers.lower.layers[-1].term, layers.upper.layers[-1].term
-        assert second is not None and third is not None
-        self.knot_spacing2_, self.knot_spacing3_ = second.knot_spacing, third.knot_spacing
-        if second.phi == "spline":  # the biases stay, as a record of where the thresholds were
-            self.slopes2_, self.slopes3_ = second.coefficients.copy(), third.coefficients.copy()
-            if layers.former_bias3 is not None:
-                self.bias3_ = layers.former_bias3
+    def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
+        recipe = self._own_recipe(trainer)
+        if start is None:
+            self._keep(recipe.fit(), {})
         else:
-            self.bias2_, self.bias3_ = second.coefficients.flatten(), third.coefficients.flatten()
-            self.slopes2_ = self.slopes3_ = None
+            self._keep(recipe.fit_further(self._parts()), self.own_densities_.former_biases)
+        if self.learn_nonlinearity and not self._has_curves(self.stack_):
+            self._fit_curves(trainer)
 
-    def _layers(self) -> ThreeLayers:
-        def own(array: Array) -> Array:
-            return np.asarray(array, self.whitening_.dtype)
+    def _fit_curves(self, trainer: Trainer) -> None:
+        biases = {2: self.bias2_.copy(), 3: self.bias3_.copy()}
+        together = self.learn_nonlinearity == "together"
+        parts = self._own_recipe(trainer).fit_curves(self._parts(), together)
+        if parts.former_bias3 is not None:
+            biases[3] = parts.former_bias3
+        self._keep(parts, biases)
 
-        def term(bias: Array, slopes: Array | None, spacing: float) -> natcore.Term:
-            if slopes is None:
-                return natcore.Term("threshold", own(bias)[:, None])
-            return natcore.Term("spline", own(slopes), knot_spacing=spacing)
+    def _keep(self, parts: ThreeLayers, former_biases: dict[int, Array]) -> None:
+        self.stack_ = parts.joint
+        constants = parts.lower.constant, parts.upper.constant
+        self.own_densities_ = _OwnDensities(*constants, parts.whitening, former_biases)
 
-        second = term(self.bias2_, self.slopes2_, self.knot_spacing2_)
-        third = term(self.bias3_, self.slopes3_, self.knot_spacing3_)
-        lower = [linear(own(self.weights1_), "y1"), pool(own(self.weights2_), "y2", second)]
-        units = rectify(len(self.weights3_), name="y3", term=third)
+    def _parts(self) -> ThreeLayers:
+        own, layers = self.own_densities_, self.stack_.layers
         return ThreeLayers(
-            natcore.Stack(lower, self.constant2_),
-            Whitening(own(self.whitening2_), self.variances2_, self.mean2_, remove_dc=True),
-            natcore.Stack([linear(own(self.weights3_), "drive3"), units], self.constant3_),
-            self.joint_offset_,
+            natcore.Stack(layers[:2], own.constant2),
+            own.whitening2,
+            natcore.Stack(layers[3:], own.constant3),
+            self.stack_.constant - own.constant2 - own.constant3,
         )
 
-    def _energy(self) -> natcore.Stack:
-        return self._layers().joint
+    # ---- Its file has the arrays under the names of the paper's model ----
 
-    def _keep_energy(self, stack: natcore.Stack) -> None:
-        self._keep(self._layers().with_joint(stack))
+    def _stored_state(self) -> dict[str, Any]:
+        state = super()._stored_state()
+        del state["stack_"], state["own_densities_"]
+        return state | self._papers_arrays()
+
+    def _papers_arrays(self) -> dict[str, Any]:
+        state, parts = {}, self._parts()
+        for number, stack in ((2, parts.lower), (3, parts.upper)):
+            term = stack.layers[-1].term
+            assert term is not None
+            state[f"bias{number}_"] = getattr(self, f"bias{number}_")
+            state[f"slopes{number}_"] = term.coefficients if term.phi == "spline" else None
+            state[f"knot_spacing{number}_"] = term.knot_spacing
+            state[f"constant{number}_"] = stack.constant
+        return state | {
+            "weights1_": self.weights1_,
+            "weights2_": self.weights2_,
+            "weights3_": self.weights3_,
+            "whitening2_": parts.whitening.matrix,
+            "variances2_": parts.whitening.variances,
+            "mean2_": parts.whitening.mean,
+            "joint_offset_": parts.joint_offset,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        former_biases = {}
+
+        def array(name: str) -> Array:
+            return np.asarray(state.pop(name), state["whitening_"].dtype)
+
+        def term(number: int) -> natcore.Term:
+            biases, spacing = array(f"bias{number}_"), state.pop(f"knot_spacing{number}_")
+            if state[f"slopes{number}_"] is None:
+                del state[f"slopes{number}_"]
+                return natcore.Term("threshold", biases[:, None])
+            former_biases[number] = biases
+            return natcore.Term("spline", array(f"slopes{number}_"), knot_spacing=spacing)
+
+        lower = [linear(array("weights1_"), "y1"), pool(array("weights2_"), "y2", term(2))]
+        drive = linear(array("weights3_"), "drive3")
+        upper = [drive, rectify(drive.n_outputs, name="y3", term=term(3))]
+        parts = ThreeLayers(
+            natcore.Stack(lower, state.pop("constant2_")),
+            Whitening(array("whitening2_"), state.pop("variances2_"), state.pop("mean2_"), True),
+            natcore.Stack(upper, state.pop("constant3_")),
+            state.pop("joint_offset_"),
+        )
+        self._keep(parts, former_biases)
+        super()._restore(state)
+
+    # ---- What only this model has ----
 
     def _thresholds(self, number: int) -> Array:
         return -(self.bias2_ if number == 2 else self.bias3_)
 
-    def _figures(self, x: Array) -> dict[str, float]:
-        return self._layers().errors(self._preprocessing, x)
-
-    # ---- What only this model has ----
+    def _metrics(self, x: Array) -> dict[str, float]:
+        return self._parts().errors(self.preprocessing_, x)
 
     def score_samples(self, X: Any, *, layer: int | str | None = None) -> Array:
         """The log density of each preprocessed patch, relative to the noise's.
@@ -243,14 +305,14 @@ class ThreeLayerModel(LayeredModel):
         """
         if layer is None:
             return super().score_samples(X)
-        number = layer_of(resolve_layer(layer, ("y2", "y3")))
+        number = 2 if resolve_layer(layer, ("y2", "y3")) == "y2" else 3
         rows = self._density_input(X)
-        stack = self._preprocessing.before(self._layers().density(number))
+        stack = self.preprocessing_.before(self._parts().density(number))
         return rows.evaluate(partial(natcore.log_density, stack))
 
     def score(self, X: Any, y: None = None) -> float:
         """The balanced accuracy of data against noise, averaged over eqs. 5 and 6."""
-        errors = self._figures(self._held_out(X))
+        errors = self._metrics(self._held_out(X))
         return 1 - (errors["layer2_error"] + errors["layer3_error"]) / 2
 
     def to_network(self) -> natcore.Network:

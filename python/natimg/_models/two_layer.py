@@ -1,5 +1,6 @@
 """Köster and Hyvärinen's two-layer model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -7,29 +8,34 @@ import numpy as np
 
 import natcore
 from natimg._base.limits import (
-    MAX_BATCH,
     MAX_UNITS,
     check_choice,
     check_count,
     check_noise_ratio,
-    check_positive,
 )
 from natimg._base.types import Array
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
+from natimg._layers.gain import GainControl
+from natimg._layers.layer import Layer
+from natimg._layers.linear import Linear, linear
+from natimg._layers.pool import Pool, pool
 from natimg._layers.preprocessing import Domain
-from natimg._layers.stacks import as_network, weights_of
+from natimg._layers.stacks import as_network
 from natimg._models.estimator import RandomState
-from natimg._models.layered import CURVE_MODES, LayeredModel
+from natimg._models.preset import Preset, Stored, Weights
 from natimg._recipes.trainer import Trainer
 from natimg._recipes.two_layer import TwoLayerRecipe
-from natimg._training.lbfgs import solve
+from natimg._train.lbfgs import solve
+from natimg._train.objectives import (
+    NCE,
+    Objective,
+    ScoreMatching,
+)
 
 ESTIMATORS = ("score-matching", "nce")
 SCHEDULES = ("filters-first", "in-turn", "together")
 
 
-class TwoLayerModel(LayeredModel):
+class TwoLayerModel(Preset):
     """``log p(x) = -sum(sqrt(1 + V @ (W @ x)**2))``, for whitened patches or any vectors.
 
     Each row of V is non-negative and has norm 1, which keeps the units alive.
@@ -58,8 +64,10 @@ class TwoLayerModel(LayeredModel):
         SciPy's L-BFGS-B takes all the data in each step, and is for small problems.
     n_steps : int
         Steps in each stage; for L-BFGS-B, the most.
-    batch_size, learning_rate, noise_ratio, precision, memory_mb, random_state, verbose
-        As in `ThreeLayerModel`.
+    noise_ratio : float
+        Noise samples for each data sample, in "nce".
+    batch_size, learning_rate, precision, memory_mb, random_state, verbose, warm_start, frozen
+        As in `EnergyModel`.
 
     Attributes
     ----------
@@ -81,11 +89,10 @@ class TwoLayerModel(LayeredModel):
     """
 
     _kind = "two-layer"
-    weights1_: Array
-    weights2_: Array
-    coefficients_: Array
-    knot_spacing_: float | None
-    constant_: float
+    _state_names = ("preprocessing_", "stack_")
+    weights1_ = Weights("y1")
+    weights2_ = Weights("y2")
+    coefficients_, knot_spacing_, constant_ = Stored(), Stored(), Stored()
 
     def __init__(
         self,
@@ -109,6 +116,8 @@ class TwoLayerModel(LayeredModel):
         memory_mb: float = 1500,
         random_state: RandomState = None,
         verbose: bool = True,
+        warm_start: bool = False,
+        frozen: Sequence[str | int] = (),
     ) -> None:
         self.n_components = n_components
         self.n_filters = n_filters
@@ -129,94 +138,108 @@ class TwoLayerModel(LayeredModel):
         self.memory_mb = memory_mb
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.frozen = frozen
 
-    def _check_settings(self) -> None:
+    def _check_own_settings(self) -> None:
         for name in ("n_components", "n_filters", "n_pools"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), MAX_UNITS)
-        check_count("n_steps", self.n_steps)
-        check_count("batch_size", self.batch_size, MAX_BATCH)
-        check_positive("learning_rate", self.learning_rate)
         check_noise_ratio("noise_ratio", self.noise_ratio, self.batch_size)
         for name in ("remove_dc", "gain_control", "spherical"):
             check_choice(name, getattr(self, name), (True, False))
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_choice("nonlinearity", self.nonlinearity, ("sqrt", "log"))
-        check_choice("learn_nonlinearity", self.learn_nonlinearity, CURVE_MODES)
         check_choice("schedule", self.schedule, SCHEDULES)
         check_choice("optimizer", self.optimizer, ("adam", "lbfgs"))
 
-    @property
-    def _removes_dc(self) -> bool:
-        return bool(self.remove_dc)
+    def _given_layers(self) -> list[Layer]:
+        """Sizes that are not given follow from the data."""
+        n_filters = self.n_filters or getattr(self, "n_components_", 1)
+        term = "root" if self.nonlinearity == "sqrt" else "log"
+        return [
+            GainControl(self.n_components, remove_dc=self.remove_dc, name="x"),
+            Linear(n_filters, name="y1"),
+            Pool(self.n_pools or n_filters, term=term, name="y2"),
+        ]
+
+    def _given_objective(self) -> Objective:
+        return NCE(self.noise_ratio) if self.estimator == "nce" else ScoreMatching(self.spherical)
 
     @property
     def _domain(self) -> Domain:
         return "rescaled" if self.gain_control else "space"
 
-    @property
-    def _form(self) -> Literal["spherical", "euclidean"]:
-        return "spherical" if self.gain_control else "euclidean"
-
-    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
+    def _own_recipe(self, trainer: Trainer) -> TwoLayerRecipe:
         n_filters = self.n_filters or self.n_components_
-        if self.n_components_ < 2 and self.gain_control:
-            raise ValueError(
-                f"gain control needs at least 2 dimensions (n_features = {self.n_features_in_})"
-            )
         if n_filters < self.n_components_ and not self.gain_control:
             raise ValueError(
                 f"without gain control, {n_filters} filters cannot make a density on "
                 f"{self.n_components_} dimensions: raise n_filters or lower n_components"
             )
-        if self.optimizer == "lbfgs":
-            trainer = replace(trainer, optimiser=solve)
-        form = self._form if self.spherical else "euclidean"
-        recipe = TwoLayerRecipe(
-            trainer,
+        return TwoLayerRecipe(
+            replace(trainer, optimizer=solve) if self.optimizer == "lbfgs" else trainer,
             n_filters=n_filters,
             n_pools=self.n_pools or n_filters,
             nonlinearity=self.nonlinearity,
             schedule=self.schedule,
-            form=form if self.estimator == "score-matching" else None,
-            noise_ratio=self.noise_ratio,
+            objective=self._given_objective(),
             n_steps=self.n_steps,
         )
-        if not curves_only:
-            self._keep_energy(recipe.fit())
-        if self.learn_nonlinearity:
-            self._keep_energy(
-                recipe.fit_curves(self._energy(), self.learn_nonlinearity == "together")
-            )
 
-    def _keep_energy(self, stack: natcore.Stack) -> None:
-        term = stack.layers[-1].term
+    def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
+        recipe = self._own_recipe(trainer)
+        self.stack_ = recipe.fit() if start is None else recipe.fit_further(start)
+        if self.learn_nonlinearity and not self._has_curves(self.stack_):
+            self.stack_ = recipe.fit_curves(self.stack_, self.learn_nonlinearity == "together")
+
+    def _fit_curves(self, trainer: Trainer) -> None:
+        together = self.learn_nonlinearity == "together"
+        self.stack_ = self._own_recipe(trainer).fit_curves(self.stack_, together)
+
+    # ---- Its file has the arrays under the names of the poster's model ----
+
+    def _stored_state(self) -> dict[str, Any]:
+        state = super()._stored_state()
+        del state["stack_"]
+        return state | self._papers_arrays()
+
+    def _papers_arrays(self) -> dict[str, Any]:
+        term = self.stack_.layers[-1].term
         assert term is not None
-        self.weights1_ = weights_of(stack, 1).copy()
-        self.weights2_ = weights_of(stack, 2).copy()
-        self.coefficients_ = term.coefficients.copy()
-        self.knot_spacing_ = term.knot_spacing if term.phi == "spline" else None
-        self.constant_ = stack.constant
+        return {
+            "weights1_": self.weights1_,
+            "weights2_": self.weights2_,
+            "coefficients_": term.coefficients,
+            "knot_spacing_": term.knot_spacing if term.phi == "spline" else None,
+            "constant_": self.stack_.constant,
+        }
 
-    def _energy(self) -> natcore.Stack:
+    def _restore(self, state: dict[str, Any]) -> None:
         filters, pooling, coefficients = (
-            np.asarray(array, self.whitening_.dtype)
-            for array in (self.weights1_, self.weights2_, self.coefficients_)
+            np.asarray(state.pop(name), state["whitening_"].dtype)
+            for name in ("weights1_", "weights2_", "coefficients_")
         )
-        if self.knot_spacing_ is not None:
-            term = natcore.Term("spline", coefficients, knot_spacing=self.knot_spacing_)
+        spacing = state.pop("knot_spacing_")
+        if spacing is not None:
+            term = natcore.Term("spline", coefficients, knot_spacing=spacing)
         else:
             term = natcore.Term("log" if coefficients.size else "root", coefficients)
-        return natcore.Stack([linear(filters, "y1"), pool(pooling, "y2", term)], self.constant_)
+        layers = [linear(filters, "y1"), pool(pooling, "y2", term)]
+        state["stack_"] = natcore.Stack(layers, state.pop("constant_"))
+        super()._restore(state)
 
-    def _figures(self, x: Array) -> dict[str, float]:
-        loss = natcore.score_matching(self._energy(), x, self._form, gradient=False)
+    # ---- How well it fits ----
+
+    def _metrics(self, x: Array) -> dict[str, float]:
+        form: Any = "spherical" if self.preprocessing_.n_norm else "euclidean"
+        loss = natcore.score_matching(self.stack_, x, form, gradient=False)
         return {"score_matching_loss": loss.value}
 
     def score(self, X: Any, y: None = None) -> float:
         """Minus the score-matching loss on the model's support, however it was fitted. It compares
         models that have the same preprocessing."""
-        return -self._figures(self._held_out(X))["score_matching_loss"]
+        return -self._metrics(self._held_out(X))["score_matching_loss"]
 
     def to_network(self) -> natcore.Network:
         """The forward pass from raw samples, as `natcore.forward` and the Cython API take it."""

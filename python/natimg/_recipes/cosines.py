@@ -1,9 +1,9 @@
 """Holding a prior's first filters as their cosine transforms, less the constant term.
 
-That keeps them blind to an image's mean, and lets the optimiser set a pace for each frequency.
+That keeps them blind to an image's mean, and lets the optimizer set a step size for each frequency.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import dct
@@ -12,7 +12,8 @@ import natcore
 from natimg._base.types import Array
 from natimg._layers.linear import linear
 from natimg._layers.stacks import weights_of, with_layer
-from natimg._training.objectives import Objective
+from natimg._train.batches import Batch
+from natimg._train.objectives import Objective
 
 
 def cosines(side: int) -> Array:
@@ -30,20 +31,18 @@ def in_pixels(stack: natcore.Stack, basis: Array) -> natcore.Stack:
 
 
 @dataclass
-class InBasis:
+class InBasis(Objective):
     """An objective for a stack whose first filters are weights on the rows of `basis`."""
 
     inner: Objective
     basis: Array
 
-    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
+    def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
         pixels = in_pixels(stack, self.basis)
-        slopes = np.empty(pixels.size, gradient.dtype)
-        loss = self.inner.loss(pixels, step, slopes)
+        loss, slopes, *_ = self.inner.loss(pixels, replace(batch, gradient=True))
         filters = weights_of(pixels, 1)
         of_filters = slopes[: filters.size].reshape(filters.shape) @ self.basis.T
-        gradient[:] = np.concatenate([of_filters.ravel(), slopes[filters.size :]])
-        return loss
+        return loss, np.concatenate([of_filters.ravel(), slopes[filters.size :]])
 
-    def assess(self, stack: natcore.Stack) -> dict[str, float]:
-        return self.inner.assess(in_pixels(stack, self.basis))
+    def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
+        return self.inner.evaluate(in_pixels(stack, self.basis), batch)

@@ -1,4 +1,4 @@
-"""The one stage of each form of the convolutional prior: its layers, their start and their pace."""
+"""The one stage of each form of the convolutional prior: its layers, start and step sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,12 +19,12 @@ from natimg._layers.window import total_stride, window
 from natimg._recipes.cosines import InBasis, cosines, in_pixels
 from natimg._recipes.denoising import contrast
 from natimg._recipes.start import orthonormal
-from natimg._training.adam import descend
-from natimg._training.feed import Feed
-from natimg._training.noisy_crops import NoisyCrops
-from natimg._training.objectives import Batches
-from natimg._training.run import Run
-from natimg._training.stage import Schedule, Stage, Title
+from natimg._train.batches import Batches
+from natimg._train.loader import BatchLoader
+from natimg._train.loop import train_stage
+from natimg._train.noisy_crops import NoisyCrops
+from natimg._train.run import Run
+from natimg._train.stage import Schedule, Stage, Title
 
 FIRST_STRIDE = 2
 # Layers from 3 up take these sides and strides in turn, while their places stay this close.
@@ -67,7 +67,7 @@ class DeepPriorRecipe:
         def prepare(rows: Array) -> Array:
             return self._centred(rows, n_channels).reshape(len(rows), -1) / scale
 
-        feed = Feed(
+        loader = BatchLoader(
             self.run,
             f"{title.key} crops",
             train.sample(n_steps * self.batch_size, self.run.seed("crops")),
@@ -76,22 +76,23 @@ class DeepPriorRecipe:
             n_steps=n_steps,
             batch_size=self.batch_size,
         )
-        batches = Batches(self.run, feed, prepare(held_out.sample(_HELD_OUT_CROPS, 0).read()))
-        objective = NoisyCrops(batches, title.key, shape, self.noise_range, self.is_mixed)
+        held_out_crops = prepare(held_out.sample(_HELD_OUT_CROPS, 0).read())
+        batches = Batches(self.run, title.key, loader, held_out_crops, bfloat16=self.is_mixed)
         basis = self._basis(probe / scale)
         start = self._start(n_channels, basis)
-        pace = self.learning_rate * min(1, _SHORT_RUN / n_steps) ** 0.25
-        step_sizes = {name: pace * size for name, size in _step_sizes(start).items()}
+        lr_factor = self.learning_rate * min(1, _SHORT_RUN / n_steps) ** 0.25
+        step_sizes = {name: lr_factor * size for name, size in _step_sizes(start).items()}
         filters = [f"{layer.name}.weights" for layer in start.layers if layer.kind == "linear"]
         stage = Stage(
             title,
-            InBasis(objective, basis),
+            InBasis(NoisyCrops(shape, self.noise_range), basis),
+            batches,
             n_steps,
             step_sizes,
             schedule=_SCHEDULE,
             orthogonal=filters,
         )
-        return in_pixels(descend(self.run, stage, start), basis)
+        return in_pixels(train_stage(self.run, stage, start), basis)
 
     def _centred(self, rows: Array, n_channels: int) -> Array:
         check_no_marks(rows, ADVICE_FOR_SAMPLES)

@@ -1,7 +1,7 @@
 """The stages of the image prior: denoising score matching at each level of noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,11 +15,12 @@ from natimg._layers.pool import pool
 from natimg._layers.stacks import weights_of
 from natimg._recipes.cosines import InBasis, cosines, in_pixels, with_filters
 from natimg._recipes.start import orthonormal
-from natimg._training.adam import descend
-from natimg._training.feed import Feed
-from natimg._training.objectives import Batches, ScoreMatching
-from natimg._training.run import Run
-from natimg._training.stage import Stage, Title
+from natimg._train.batches import Batch, Batches
+from natimg._train.loader import BatchLoader
+from natimg._train.loop import train_stage
+from natimg._train.objectives import Objective
+from natimg._train.run import Run
+from natimg._train.stage import Stage, Title
 
 KNOT_SPACING = 0.75
 _N_SLOPES = 8
@@ -42,6 +43,27 @@ def contrast(images: Array) -> float:
         for top in range(0, tiles.shape[1], 16)
     )
     return float(np.sqrt(sum(bands) / np.prod(tiles.shape[:3])))
+
+
+@dataclass(frozen=True)
+class _PatchwiseDenoising(Objective):
+    """Denoising score matching on crops, whose log density is the sum over all their patches."""
+
+    sigma: float
+    side: int
+
+    def loss(self, stack: natcore.Stack, batch: Batch) -> natcore.Loss:
+        return natcore.score_matching(
+            stack,
+            batch.samples,
+            "denoising",
+            index=batch.index,
+            sigma=self.sigma,
+            noise=batch.noise(len(batch)),
+            image_side=self.side,
+            gradient=batch.gradient,
+            bfloat16=batch.bfloat16,
+        )
 
 
 @dataclass
@@ -80,7 +102,7 @@ class DenoisingRecipe:
                 corners = probe[:, :size, :size].reshape(len(probe), -1)
                 start = self._start(corners @ basis.T / scale, level)
                 n_steps = self.n_steps
-            stacks[level] = descend(run, self._stage(batches, basis, level, n_steps), start)
+            stacks[level] = train_stage(run, self._stage(batches, basis, level, n_steps), start)
         return {level: in_pixels(stack, basis) for level, stack in stacks.items()}
 
     def _batches(self, train: Rows, held_out: Rows, scale: float) -> Batches:
@@ -88,7 +110,7 @@ class DenoisingRecipe:
             check_no_marks(rows, ADVICE_FOR_SAMPLES)
             return (rows - rows.mean(axis=1, keepdims=True)) / scale
 
-        feed = Feed(
+        loader = BatchLoader(
             self.run,
             "crops",
             train.sample(self.n_steps * self.batch_size, self.run.seed("crops")),
@@ -97,27 +119,22 @@ class DenoisingRecipe:
             n_steps=self.n_steps,
             batch_size=self.batch_size,
         )
-        return Batches(self.run, feed, scaled(held_out.sample(_HELD_OUT_CROPS, 0).read()))
+        held_out_crops = scaled(held_out.sample(_HELD_OUT_CROPS, 0).read())
+        return Batches(self.run, "crops", loader, held_out_crops, bfloat16=self.is_mixed)
 
     def _stage(self, batches: Batches, basis: Array, level: float, n_steps: int) -> Stage:
         title = Title(key=f"noise level {level:g}", label=f"noise level {level:g}")
-        matching = ScoreMatching(
-            batches,
-            "denoising",
-            sigma=level,
-            noise=natcore.Noise(seed=self.run.seed(title.key)),
-            bfloat16=self.is_mixed,
-            image_side=self.side,
-        )
+        batches = replace(batches, noise=natcore.Noise(seed=self.run.seed(title.key)))
+        matching = _PatchwiseDenoising(level, self.side)
         step_sizes = {
             "y1.weights": self.learning_rate * _FILTER_STEP / level,
             "y2.weights": self.learning_rate * _POOL_STEP,
             "y2.coefficients": self.learning_rate * _SLOPE_STEP,
         }
-        return Stage(title, InBasis(matching, basis), n_steps, step_sizes)
+        return Stage(title, InBasis(matching, basis), batches, n_steps, step_sizes)
 
     def _start(self, spectra: Array, level: float) -> natcore.Stack:
-        """Random filters that whiten the noisy patches, dealt out among the pools."""
+        """Random filters that whiten the noisy patches, shared out among the pools."""
         dtype = spectra.dtype
         random = self.run.rng("start").standard_normal((self.n_filters, spectra.shape[1]))
         filters = orthonormal(random) / np.sqrt(spectra.var(axis=0) + level**2)

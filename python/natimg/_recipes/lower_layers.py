@@ -7,21 +7,20 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._layers.linear import linear
-from natimg._layers.neighbours import magnitude_correlations, small_pools
+from natimg._layers.neighbors import magnitude_correlations, small_pools
 from natimg._layers.pool import START_SIZE, START_WEIGHT, Pool, pool
 from natimg._layers.stacks import layer_named, with_layer, with_top
 from natimg._layers.terms import thresholds
 from natimg._recipes.health import copied_units, dead_units
 from natimg._recipes.start import independent_filters
 from natimg._recipes.trainer import PROBE_SAMPLES, Trainer
-from natimg._training.run import Run
-from natimg._training.stage import Adjustment
+from natimg._train.run import Run
+from natimg._train.stage import Adjustment
 
-POOL_STEP = 1e-2
 COEFFICIENT_STEP = 1e-2
 CONSTANT_STEP = 3e-2
 ICA_SAMPLES = 100_000
-_THRESHOLD_QUANTILE = 0.9
+THRESHOLD_QUANTILE = 0.9
 _REVIVE_AT = (0.1, 0.2, 0.3, 0.4, 0.5)  # of the stage, which leaves time to settle
 _REVIVE_COSINE = 0.98
 _STRONG_WEIGHT = 0.2  # of its pool's largest
@@ -52,12 +51,11 @@ def with_pools(
     x: Array,
     n_pools: int,
     rng: np.random.Generator,
-    gain: float | None = None,
 ) -> natcore.Stack:
-    """With layer 2 on top. `gain` is that of its thresholds."""
-    pools = replace(Pool().start(natcore.forward(below, x), n_pools, rng), name="y2")
+    """With layer 2 on top."""
+    pools = replace(Pool(n_pools).start(natcore.forward(below, x), rng), name="y2")
     outputs = natcore.forward(with_top(below, pools), x)
-    return with_top(below, replace(pools, term=thresholds(outputs, _THRESHOLD_QUANTILE, gain)))
+    return with_top(below, replace(pools, term=thresholds(outputs, THRESHOLD_QUANTILE)))
 
 
 def blank_lower(n_inputs: int, n_filters: int, n_pools: int, dtype: np.dtype) -> natcore.Stack:
@@ -68,7 +66,7 @@ def blank_lower(n_inputs: int, n_filters: int, n_pools: int, dtype: np.dtype) ->
 
 
 def reviver(run: Run, n_steps: int, probe: Array, like_the_rest: bool = False) -> Adjustment:
-    """Give copied and dead pools a new start, on the filters that are used least.
+    """Give copied and dead pools, in the top layer, a new start on the least used filters.
 
     Their weights are those of a start, or else as large as the others', which long steps need.
     """
@@ -77,12 +75,12 @@ def reviver(run: Run, n_steps: int, probe: Array, like_the_rest: bool = False) -
     def revive(stack: natcore.Stack, step: int) -> None:
         if step not in steps:
             return
-        pools = layer_named(stack, "y2").parameters
-        weights, coefficients = pools["weights"], pools["coefficients"]
+        *_, filters, pools = stack.layers
+        weights, coefficients = pools.parameters["weights"], pools.parameters["coefficients"]
         spare = copied_units(weights, _REVIVE_COSINE)
-        spare |= dead_units(natcore.forward(stack, probe, "y2"))
+        spare |= dead_units(natcore.forward(stack, probe))
         if spare.any():
-            y1 = natcore.forward(stack, probe, "y1")
+            y1 = natcore.forward(stack, probe, filters.name)
             kept = weights[~spare]
             uses = (kept > _STRONG_WEIGHT * kept.max(axis=1, keepdims=True)).sum(axis=0)
             members = small_pools(magnitude_correlations(y1), int(spare.sum()), START_SIZE, uses)
@@ -90,16 +88,17 @@ def reviver(run: Run, n_steps: int, probe: Array, like_the_rest: bool = False) -
             if like_the_rest and len(kept):
                 weight = np.median(kept.max(axis=1))
             weights[spare] = members * weight
-            outputs = natcore.forward(stack, probe, "y2")[:, spare]
-            coefficients[spare, :1] = thresholds(outputs, _THRESHOLD_QUANTILE).coefficients
-        weights[:], coefficients[:] = run.team.share((weights, coefficients))
+            if pools.term is not None and pools.term.phi.endswith("threshold"):
+                outputs = natcore.forward(stack, probe)[:, spare]
+                coefficients[spare, :1] = thresholds(outputs, THRESHOLD_QUANTILE).coefficients
+        weights[:], coefficients[:] = run.team.broadcast((weights, coefficients))
 
     return revive
 
 
-def pruned(stack: natcore.Stack, step_size: float) -> natcore.Stack:
+def pruned(stack: natcore.Stack, step_size: float, name: str = "y2") -> natcore.Stack:
     """Adam leaves pooling weights that belong at zero jittering within a step of it."""
-    pools = layer_named(stack, "y2")
+    pools = layer_named(stack, name)
     weights = pools.learned["weights"]
     return with_layer(
         stack, pools.with_parameters(weights=np.where(weights < step_size, 0, weights))

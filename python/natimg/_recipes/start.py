@@ -4,8 +4,8 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.neighbours import gram
-from natimg._training.run import Run
+from natimg._layers.neighbors import gram
+from natimg._train.run import Run
 
 _ICA_ITERATIONS = 20
 
@@ -25,13 +25,13 @@ def independent_filters(run: Run, samples: Array, n_filters: int, bfloat16: bool
     The samples are whitened once more, since fixing their norm unwhitens them. That is folded into
     the filters, whose outputs have unit variance.
     """
-    count = run.team.add(np.array([len(samples)]))[0]
-    values, vectors = np.linalg.eigh(run.team.add(gram(samples)) / count)
+    count = run.team.allreduce(np.array([len(samples)]))[0]
+    values, vectors = np.linalg.eigh(run.team.allreduce(gram(samples)) / count)
     whitening = (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))) @ vectors.T
     filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
     for _ in range(_ICA_ITERATIONS):
         folded = (filters @ whitening).astype(samples.dtype)
         sums = natcore.ica_sums(folded, samples, bfloat16=bfloat16)
-        pulls, slopes = (run.team.add(part.astype(np.float64)) for part in sums)
-        filters = orthonormal(pulls @ whitening - slopes[:, None] * filters)
+        weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
+        filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
     return (filters @ whitening).astype(samples.dtype)

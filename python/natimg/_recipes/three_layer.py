@@ -9,7 +9,7 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
-from natimg._layers.energy import best_offset, centred, error_against
+from natimg._layers.energy import best_offset, centered, error_against
 from natimg._layers.gain import DEGENERATE_VARIANCE
 from natimg._layers.linear import Linear, linear
 from natimg._layers.preprocessing import Preprocessing
@@ -18,18 +18,20 @@ from natimg._layers.stacks import weights_of, with_top, without_terms
 from natimg._layers.terms import thresholds, with_splines
 from natimg._layers.whitening import Whitening
 from natimg._recipes import lower_layers
-from natimg._recipes.dealing import FEWEST_FOR_QUARTETS, dealt, dealt_trainer, gathered
 from natimg._recipes.health import warn_if_unlearned
-from natimg._recipes.three_layer_plans import BRISK, GENTLE, Plan
-from natimg._recipes.tidy_pools import KeptApart, then_pruning, with_modest_scale
+from natimg._recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
+from natimg._recipes.three_layer_configs import LONG_STEPS, SHORT_STEPS, TrainingConfig
+from natimg._recipes.tidy_pools import DiversityPenalty, then_pruning, with_modest_scale
 from natimg._recipes.trainer import PROBE_SAMPLES, Trainer
 from natimg._recipes.whitening import fit_whitening
-from natimg._training.checkpoint import FIRST_VERSION
-from natimg._training.feed import Feed
-from natimg._training.objectives import UNSEEN, Batches, Contrast, Objective
-from natimg._training.stage import Adjustment, Stage, StepSizes, Title
+from natimg._train.batches import UNSEEN, Batches
+from natimg._train.checkpoint import FIRST_VERSION
+from natimg._train.loader import BatchLoader
+from natimg._train.objectives import NCE, Objective
+from natimg._train.stage import Adjustment, Stage, StepSizes, Title
 
 _LOWER = Title(key="layers 1-2", label="layers 1-2")
+_LOWER_FURTHER = Title(key="layers 1-2 further", label="layers 1-2")
 _UPPER = Title(key="layer 3", label="layer 3")
 _LOWER_CURVES = Title(key="layer 2 curves", label="layer 2 curves")
 _UPPER_AGAIN = Title(key="layer 3 again", label="layer 3 again")
@@ -58,16 +60,6 @@ class ThreeLayers:
         constant = self.lower.constant + self.upper.constant + self.joint_offset
         layers = [*self.lower.layers, self.to_z2.layers[-1], *self.upper.layers]
         return natcore.Stack(layers, constant)
-
-    def with_joint(self, joint: natcore.Stack) -> "ThreeLayers":
-        """The reverse. A change in the constant goes to the offset."""
-        n_lower = len(self.lower.layers)
-        return replace(
-            self,
-            lower=replace(self.lower, layers=joint.layers[:n_lower]),
-            upper=replace(self.upper, layers=joint.layers[n_lower + 1 :]),
-            joint_offset=joint.constant - self.lower.constant - self.upper.constant,
-        )
 
     def density(self, layer: int) -> natcore.Stack:
         """Eq. 5 or 6, as a function of the preprocessed patch."""
@@ -108,8 +100,8 @@ class ThreeLayerRecipe:
     tidies_pools: bool
 
     def fit(self) -> ThreeLayers:
-        lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._plan)
-        if self.tidies_pools:
+        lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._config)
+        if self.tidies_pools and not self.trainer.frozen:
             lower = with_modest_scale(lower)
             lower = replace(lower, constant=lower.constant + self._offset(lower, "lower"))
         model = self._add_upper(_UPPER, lower)
@@ -117,31 +109,43 @@ class ThreeLayerRecipe:
             self._warn_if_unlearned(model)
         return model
 
+    def fit_further(self, model: ThreeLayers) -> ThreeLayers:
+        """Layer 3 keeps its gain control, so that its weights keep their meaning."""
+        if not {"y1", "y2"} <= set(self.trainer.frozen):
+            lower = self._fit_lower(_LOWER_FURTHER, model.lower, self.n_steps, SHORT_STEPS)
+            model = replace(model, lower=lower)
+        return self._fit_upper(_UPPER, model, self.n_steps3, SHORT_STEPS)
+
     def fit_curves(self, model: ThreeLayers, together: bool) -> ThreeLayers:
         probe = self.trainer.probe()
         lower = with_splines(model.lower, probe)
-        lower = self._fit_lower(_LOWER_CURVES, lower, -(-self.n_steps // 4), GENTLE, together)
+        lower = self._fit_lower(_LOWER_CURVES, lower, -(-self.n_steps // 4), SHORT_STEPS, together)
         model = replace(model, lower=lower)
-        if together:  # layer 3 has another input
+        if together and not self._keeps_upper(model):  # layer 3 has another input
             model = self._add_upper(_UPPER_AGAIN, lower)
             biases = model.upper.layers[-1].parameters["coefficients"]
             model = replace(model, former_bias3=biases.flatten())
         model = replace(model, upper=with_splines(model.upper, natcore.forward(model.to_z2, probe)))
-        return self._fit_upper(_UPPER_CURVES, model, -(-self.n_steps3 // 3), GENTLE, together)
+        return self._fit_upper(_UPPER_CURVES, model, -(-self.n_steps3 // 3), SHORT_STEPS, together)
+
+    def _keeps_upper(self, model: ThreeLayers) -> bool:
+        return self.trainer.freezes(model.upper.layers[0])
 
     @property
-    def _plan(self) -> Plan:
-        return GENTLE if self.trainer.run.progress.version == FIRST_VERSION else BRISK
+    def _config(self) -> TrainingConfig:
+        return SHORT_STEPS if self.trainer.run.progress.version == FIRST_VERSION else LONG_STEPS
 
     def _start_lower(self) -> natcore.Stack:
         trainer = self.trainer
 
         def start() -> dict[str, Array]:
-            filters, x = lower_layers.start_filters(trainer, self.n_filters, self._plan.ica_samples)
+            filters, x = lower_layers.start_filters(
+                trainer, self.n_filters, self._config.ica_samples
+            )
             first = natcore.Stack([linear(filters, "y1")])
             stack = lower_layers.with_pools(first, x, self.n_pools, trainer.run.rng("pools"))
             noise = trainer.preprocessing.draw_noise(trainer.noise("ica"), PROBE_SAMPLES, x)
-            return {"flat": centred(stack, x, noise).flatten()}
+            return {"flat": centered(stack, x, noise).flatten()}
 
         sizes = trainer.preprocessing.n_components, self.n_filters, self.n_pools
         shape = lower_layers.blank_lower(*sizes, trainer.train.dtype)
@@ -152,31 +156,31 @@ class ThreeLayerRecipe:
         title: Title,
         start: natcore.Stack,
         n_steps: int,
-        plan: Plan,
+        config: TrainingConfig,
         weights_move: bool = True,
     ) -> natcore.Stack:
-        trainer = dealt_trainer(self.trainer)
-        feed = trainer.feed(title.key, trainer.needed_for(title.key, n_steps), n_steps)
-        objective: Objective = Contrast(
-            Batches(trainer.run, feed, trainer.held_out),
-            trainer.noise(title.key),
-            self.noise_ratio,
-            bfloat16=trainer.is_mixed,
-            quartets=start.n_inputs >= FEWEST_FOR_QUARTETS,
-        )
+        trainer = interleaved_trainer(self.trainer)
+        loader = trainer.loader(title.key, trainer.needed_for(title.key, n_steps), n_steps)
+        objective: Objective = NCE(self.noise_ratio)
         if self.tidies_pools:
-            objective = KeptApart(objective)
-        adjust = self._repairs(n_steps, trainer.probe()) if title == _LOWER else None
-        step_sizes = _moving(plan.lower_steps(start.n_inputs, trainer.batch_size), weights_move)
-        stage = Stage(
-            title, objective, n_steps, step_sizes, adjust=adjust, schedule=plan.lower_schedule
-        )
-        stack = gathered(trainer.optimise(stage, dealt(start)))
-        return lower_layers.pruned(stack, step_sizes.get("y2.weights", 0) * trainer.learning_rate)
+            objective = DiversityPenalty(objective)
+        moves_pools = "y2" not in trainer.frozen
+        adjust = self._repairs(title, n_steps, trainer.probe()) if moves_pools else None
+        step_sizes = _moving(config.lower_steps(start.n_inputs, trainer.batch_size), weights_move)
+        batches = trainer.batches(title.key, loader)
+        stage = Stage(title, objective, batches, n_steps, step_sizes, (), adjust)
+        stage = replace(stage, schedule=config.lower_schedule)
+        stack = deinterleaved(trainer.optimize(stage, interleaved(start)))
+        jitter = step_sizes.get("y2.weights", 0) * trainer.learning_rate
+        return lower_layers.pruned(stack, jitter) if moves_pools else stack
 
-    def _repairs(self, n_steps: int, probe: Array) -> Adjustment:
+    def _repairs(self, title: Title, n_steps: int, probe: Array) -> Adjustment | None:
+        if title == _LOWER_FURTHER and self.tidies_pools:
+            return then_pruning(lambda stack, step: None, n_steps)
+        if title != _LOWER:
+            return None
         run = self.trainer.run
-        revive = lower_layers.reviver(run, n_steps, probe, self._plan.revives_like_the_rest)
+        revive = lower_layers.reviver(run, n_steps, probe, self._config.revives_like_the_rest)
         return then_pruning(revive, n_steps) if self.tidies_pools else revive
 
     def _offset(self, density: natcore.Stack, key: str) -> float:
@@ -201,25 +205,39 @@ class ThreeLayerRecipe:
         to_z2, probe = _to_z2(lower, whitening), trainer.probe()
         data = natcore.forward(to_z2, probe)
         noise = natcore.forward(to_z2, trainer.noise_like(title.key, probe))
-        filters = Linear().start(data, self.n_outputs, trainer.run.rng("layer 3 start"))
+        filters = Linear(self.n_outputs).start(data, trainer.run.rng("layer 3 start"))
         units = rectify(self.n_outputs, name="y3")
         upper = natcore.Stack([replace(filters, name="drive3"), units])
         units = replace(units, term=thresholds(natcore.forward(upper, data), _UPPER_QUANTILE))
-        upper = centred(natcore.Stack([upper.layers[0], units]), data, noise)
+        upper = centered(natcore.Stack([upper.layers[0], units]), data, noise)
         model = ThreeLayers(lower, whitening, upper)
-        return self._fit_upper(title, model, self.n_steps3, self._plan)
+        return self._fit_upper(title, model, self.n_steps3, self._config)
 
     def _fit_upper(
-        self, title: Title, model: ThreeLayers, n_steps: int, plan: Plan, weights_move: bool = True
+        self,
+        title: Title,
+        model: ThreeLayers,
+        n_steps: int,
+        config: TrainingConfig,
+        weights_move: bool = True,
     ) -> ThreeLayers:
-        objective = self._upper_contrast(title.key, model.to_z2, n_steps, plan)
-        step_sizes = _moving(plan.upper_steps(self.trainer.batch_size, n_steps), weights_move)
-        stage = Stage(title, objective, n_steps, step_sizes, schedule=plan.upper_schedule)
-        upper = self.trainer.optimise(stage, model.upper)
+        batches = self._upper_batches(title.key, model.to_z2, n_steps, config)
+        step_sizes = _moving(config.upper_steps(self.trainer.batch_size, n_steps), weights_move)
+        stage = Stage(
+            title,
+            NCE(self.noise_ratio3),
+            batches,
+            n_steps,
+            step_sizes,
+            schedule=config.upper_schedule,
+        )
+        upper = self.trainer.optimize(stage, model.upper)
         model = replace(model, upper=upper, joint_offset=0.0)
         return replace(model, joint_offset=self._offset(model.joint, "joint"))
 
-    def _upper_contrast(self, key: str, to_z2: natcore.Stack, n_steps: int, plan: Plan) -> Contrast:
+    def _upper_batches(
+        self, key: str, to_z2: natcore.Stack, n_steps: int, config: TrainingConfig
+    ) -> Batches:
         """Layers 1 and 2 are fixed, so data and noise go through them once, and are kept."""
         trainer, run = self.trainer, self.trainer.run
         noise = trainer.noise(key)
@@ -234,21 +252,27 @@ class ThreeLayerRecipe:
             # Chunks of different shards can start at near numbers, so space their draws apart.
             return noise_from(int(numbers[0, 0]) << 20, len(numbers))
 
-        def feed(name: str, rows: Rows, prepare: Callable[[Array], Array], ratio: float) -> Feed:
+        def loader(
+            name: str, rows: Rows, prepare: Callable[[Array], Array], ratio: float
+        ) -> BatchLoader:
             size = max(1, round(trainer.batch_size * ratio))
             rows = rows.sample(n_steps * size, run.seed(name))
-            width = 2 * to_z2.n_outputs  # two feeds share the memory
-            return Feed(run, name, rows, prepare, width=width, n_steps=n_steps, batch_size=size)
+            width = 2 * to_z2.n_outputs  # two loaders share the memory
+            return BatchLoader(
+                run, name, rows, prepare, width=width, n_steps=n_steps, batch_size=size
+            )
 
-        patches = trainer.train.sample(plan.upper_samples, run.seed(key))
-        numbers = Rows(np.arange(plan.upper_noise)[:, None], to_z2.dtype)
-        data_feed = feed(key, patches, self._from_patches(to_z2), 1)
-        noise_feed = feed(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
-        return Contrast(
-            Batches(run, data_feed, natcore.forward(to_z2, trainer.held_out)),
+        patches = trainer.train.sample(config.upper_samples, run.seed(key))
+        numbers = Rows(np.arange(config.upper_noise)[:, None], to_z2.dtype)
+        data_loader = loader(key, patches, self._from_patches(to_z2), 1)
+        noise_loader = loader(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
+        return Batches(
+            run,
+            key,
+            data_loader,
+            natcore.forward(to_z2, trainer.held_out),
             noise,
-            self.noise_ratio3,
-            source=lambda step, *_: noise_feed.batch(step),
+            noise_source=lambda batch, *_: noise_loader[batch.step or 0],
             held_out_noise=noise_from(UNSEEN, PROBE_SAMPLES),
         )
 

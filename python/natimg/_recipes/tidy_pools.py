@@ -13,8 +13,9 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._layers.stacks import layer_named, parameters_of, weights_of, with_layer
-from natimg._training.objectives import Objective
-from natimg._training.stage import Adjustment
+from natimg._train.batches import Batch
+from natimg._train.objectives import Objective
+from natimg._train.stage import Adjustment
 
 _FREE_COSINE = 0.8  # pools that overlap less cost nothing
 _REPULSION = 0.2
@@ -29,25 +30,25 @@ def overlap_penalty(weights: Array) -> tuple[float, Array]:
     directions = weights / norms
     excess = np.maximum(directions @ directions.T - _FREE_COSINE, 0)
     np.fill_diagonal(excess, 0)
-    pulls = excess @ directions
-    pulls -= np.vecdot(pulls, directions)[:, None] * directions
-    return _REPULSION * float(np.vdot(excess, excess)) / 4, _REPULSION * pulls / norms
+    gradient = excess @ directions
+    gradient -= np.vecdot(gradient, directions)[:, None] * directions
+    return _REPULSION * float(np.vdot(excess, excess)) / 4, _REPULSION * gradient / norms
 
 
 @dataclass
-class KeptApart:
+class DiversityPenalty(Objective):
     """An objective, plus the penalty on layer 2. Held-out figures are those of the first alone."""
 
     objective: Objective
 
-    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
-        loss = self.objective.loss(stack, step, gradient)
+    def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
+        loss, gradient, *_ = self.objective.loss(stack, batch)
         penalty, slopes = overlap_penalty(weights_of(stack, 2))
         parameters_of(stack)["y2.weights"].within(gradient)[:] += slopes
-        return loss + penalty
+        return loss + penalty, gradient
 
-    def assess(self, stack: natcore.Stack) -> dict[str, float]:
-        return self.objective.assess(stack)
+    def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
+        return self.objective.evaluate(stack, batch)
 
 
 def then_pruning(adjust: Adjustment, n_steps: int) -> Adjustment:

@@ -1,6 +1,6 @@
 """What every recipe for a model of preprocessed samples works with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,13 +8,14 @@ import natcore
 from natimg._base.types import Array
 from natimg._data.rows import Rows
 from natimg._layers.preprocessing import Preprocessing
-from natimg._training.adam import descend
-from natimg._training.feed import Feed
-from natimg._training.run import Run
-from natimg._training.stage import Stage
+from natimg._train.batches import Batch, Batches
+from natimg._train.loader import BatchLoader
+from natimg._train.loop import train_stage
+from natimg._train.run import Run
+from natimg._train.stage import Stage
 
 PROBE_SAMPLES = 10_000
-Optimiser = Callable[[Run, Stage, natcore.Stack], natcore.Stack]
+Optimizer = Callable[[Run, Stage, natcore.Stack], natcore.Stack]
 
 
 def held_out_samples(preprocessing: Preprocessing, rows: Rows) -> Array:
@@ -33,7 +34,9 @@ class Trainer:
     batch_size: int
     learning_rate: float
     is_mixed: bool  # bfloat16 samples and products
-    optimiser: Optimiser = descend
+    frozen: Collection[str] = ()  # the names of layers that stay as they are
+    optimizer: Optimizer = train_stage
+    quartets: bool = False
 
     @cached_property
     def held_out(self) -> Array:
@@ -49,9 +52,9 @@ class Trainer:
     def noise_like(self, key: str, data: Array) -> Array:
         return self.preprocessing.draw_noise(self.noise(key), len(data), data)
 
-    def feed(self, key: str, rows: Rows, n_steps: int) -> Feed:
+    def loader(self, key: str, rows: Rows, n_steps: int) -> BatchLoader:
         """Of preprocessed samples."""
-        return Feed(
+        return BatchLoader(
             self.run,
             key,
             rows,
@@ -66,6 +69,27 @@ class Trainer:
         """No more training rows than that many steps can use."""
         return self.train.sample(n_steps * self.batch_size, self.run.seed(key))
 
-    def optimise(self, stage: Stage, start: natcore.Stack) -> natcore.Stack:
-        sizes = {name: size * self.learning_rate for name, size in stage.step_sizes.items()}
-        return self.optimiser(self.run, replace(stage, step_sizes=sizes), start)
+    def batches(self, key: str, loader: BatchLoader) -> Batches:
+        """For one stage, with noise of its own."""
+        noise, preprocessing = self.noise(key), self.preprocessing
+        batches = Batches(self.run, key, loader, self.held_out, noise, self.is_mixed, self.quartets)
+
+        def with_norms_of_data(batch: Batch, draws: natcore.Noise, n: int) -> tuple[Array, None]:
+            return preprocessing.draw_noise(draws, n, batch.data), None
+
+        if preprocessing.domain == "own sphere":
+            batches.noise_source = with_norms_of_data
+            batches.held_out_noise = preprocessing.unseen_noise(self.held_out)
+        return batches
+
+    def freezes(self, layer: natcore.Layer) -> bool:
+        return layer.name in self.frozen
+
+    def optimize(self, stage: Stage, start: natcore.Stack) -> natcore.Stack:
+        sizes = {
+            name: size * self.learning_rate
+            for name, size in stage.step_sizes.items()
+            if name.partition(".")[0] not in self.frozen
+        }
+        steady = [name for name in stage.steady_rows if name in sizes]
+        return self.optimizer(self.run, replace(stage, step_sizes=sizes, steady_rows=steady), start)

@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.energy import centred
+from natimg._layers.energy import centered
+from natimg._layers.layer import CONSTANT
 from natimg._layers.linear import linear
-from natimg._layers.neighbours import covering_pools, magnitude_correlations
+from natimg._layers.neighbors import covering_pools, magnitude_correlations
 from natimg._layers.pool import pool
-from natimg._layers.stacks import CONSTANT, weights_of
+from natimg._layers.stacks import weights_of
 from natimg._layers.terms import with_splines
 from natimg._recipes.health import warn_if_unlearned
 from natimg._recipes.start import orthonormal
 from natimg._recipes.trainer import Trainer
-from natimg._training.objectives import Batches, Contrast, Objective, ScoreMatching
-from natimg._training.stage import Stage, Title
+from natimg._train.loader import BatchLoader
+from natimg._train.objectives import NCE, Objective
+from natimg._train.stage import Stage, Title
 
 _FILTERS = Title(key="filters", label="filters")
 _POOLING = Title(key="pooling", label="pooling")
@@ -36,8 +37,7 @@ class TwoLayerRecipe:
     n_pools: int
     nonlinearity: str
     schedule: str
-    form: Literal["euclidean", "spherical"] | None  # of score matching, or None for NCE
-    noise_ratio: float
+    objective: Objective
     n_steps: int
 
     def fit(self) -> natcore.Stack:
@@ -46,33 +46,34 @@ class TwoLayerRecipe:
         filters = orthonormal(run.rng("start").standard_normal(shape)).astype(dtype)
         if self.schedule != "together":
             stack = self._start(filters, np.eye(self.n_filters))
-            stack = self._optimise(_FILTERS, stack, filters=True, pooling=False)
+            stack = self._optimize(_FILTERS, stack, filters=True, pooling=False)
             filters = weights_of(stack, 1)
         if self.schedule == "together" or self.n_pools != self.n_filters:
             y1 = natcore.gain_control(natcore.Gain(filters), self._probe)
             stack = self._start(filters, covering_pools(magnitude_correlations(y1), self.n_pools))
         if self.schedule == "in-turn":
-            stack = self._optimise(_POOLING, stack, filters=False, pooling=True)
+            stack = self._optimize(_POOLING, stack, filters=False, pooling=True)
         else:
-            stack = self._optimise(_BOTH, stack, filters=True, pooling=True)
+            stack = self._optimize(_BOTH, stack, filters=True, pooling=True)
         if run.team.leads:
             error = run.progress.history[-1].get("held_out_error")
             warn_if_unlearned("layer 2", error, natcore.forward(stack, self.trainer.held_out), None)
         return stack
 
+    def fit_further(self, stack: natcore.Stack) -> natcore.Stack:
+        return self._optimize(_BOTH, stack, filters=True, pooling=True)
+
     def fit_curves(self, stack: natcore.Stack, together: bool) -> natcore.Stack:
         start = with_splines(stack, self._probe)
-        return self._optimise(_CURVES, start, filters=together, pooling=together)
+        return self._optimize(_CURVES, start, filters=together, pooling=together)
 
     @cached_property
     def _probe(self) -> Array:
         return self.trainer.probe(_PROBE_SAMPLES)
 
     @cached_property
-    def _batches(self) -> Batches:
-        trainer = self.trainer
-        feed = trainer.feed("samples", trainer.train, self.n_steps)
-        return Batches(trainer.run, feed, trainer.held_out)
+    def _loader(self) -> BatchLoader:
+        return self.trainer.loader("samples", self.trainer.train, self.n_steps)
 
     def _start(self, filters: Array, pooling: Array) -> natcore.Stack:
         n_pools, n_components, dtype = len(pooling), filters.shape[1], filters.dtype
@@ -81,16 +82,16 @@ class TwoLayerRecipe:
         else:
             term = natcore.Term("log", np.full((n_pools, 1), 2 * n_components / n_pools, dtype))
         stack = natcore.Stack([linear(filters, "y1"), pool(pooling.astype(dtype), "y2", term)])
-        if self.form is not None:
+        if not isinstance(self.objective, NCE):
             return stack
         support = self.trainer.preprocessing.support
         noise = support.draw(self.trainer.run.rng("noise"), len(self._probe), dtype)
-        stack = centred(stack, self._probe, noise)
+        stack = centered(stack, self._probe, noise)
         # Against Gaussian noise, the log odds add back half the squared norm.
         shift = 0 if support.radius else n_components / 2
         return replace(stack, constant=stack.constant - shift)
 
-    def _optimise(
+    def _optimize(
         self, title: Title, start: natcore.Stack, *, filters: bool, pooling: bool
     ) -> natcore.Stack:
         step_sizes = {"y2.coefficients": _SMALL_STEP}
@@ -98,13 +99,9 @@ class TwoLayerRecipe:
             step_sizes["y1.weights"] = 0.1 / start.n_inputs**0.5
         if pooling:
             step_sizes["y2.weights"] = _SMALL_STEP
-        objective: Objective
-        if self.form is None:
-            noise = self.trainer.noise(title.key)
-            objective = Contrast(self._batches, noise, self.noise_ratio, self.trainer.is_mixed)
+        if isinstance(self.objective, NCE):
             step_sizes[CONSTANT] = _CONSTANT_STEP
-        else:
-            objective = ScoreMatching(self._batches, self.form)
+        batches = self.trainer.batches(title.key, self._loader)
         unit_rows = ["y2.weights"] if pooling else []  # without that, most units die
-        stage = Stage(title, objective, self.n_steps, step_sizes, unit_rows)
-        return self.trainer.optimise(stage, start)
+        stage = Stage(title, self.objective, batches, self.n_steps, step_sizes, unit_rows)
+        return self.trainer.optimize(stage, start)

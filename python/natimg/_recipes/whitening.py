@@ -9,7 +9,7 @@ from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
 from natimg._data.rows import Rows
 from natimg._layers.preprocessing import Domain, Preprocessing
 from natimg._layers.whitening import Moments, Whitening, whitening_of
-from natimg._training.run import Run
+from natimg._train.run import Run
 
 _SAMPLES_A_DIMENSION = 100  # twice as many give cleaner Gabors, and a higher error against noise
 _FEWEST_SAMPLES = 50_000
@@ -39,7 +39,7 @@ def fit_whitening(
         for parts in shard.map(moments):
             totals = [total + part for total, part in zip(totals, parts)]
         found = whitening_of(
-            Moments(*map(run.team.add, totals)),
+            Moments(*map(run.team.allreduce, totals)),
             rows.dtype,
             remove_dc=remove_dc,
             remove_mean=remove_mean,

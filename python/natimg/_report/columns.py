@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from natimg import analysis
-from natimg.analysis._layers import FIRST_UPPER
+from natimg.analysis._layers import THIRD
 from natimg.analysis._pooling import pool_means
 from natimg.analysis._summary import Findings, UpperFindings
 
@@ -25,7 +25,9 @@ def first_columns(found: Findings) -> list[str]:
 
 
 def columns_by_layer(found: Findings) -> dict[int, dict[str, Any]]:
-    by_layer = {1: _filter_columns(found), 2: _pool_columns(found)}
+    by_layer = {1: _filter_columns(found)}
+    if found.has_pools:
+        by_layer[2] = _pool_columns(found)
     for number, layer in found.upper.items():
         by_layer[number] = _upper_columns(found, layer)
     for number, levels in found.thresholds.items():
@@ -40,8 +42,7 @@ def columns_by_layer(found: Findings) -> dict[int, dict[str, Any]]:
 
 
 def _filter_columns(found: Findings) -> dict[str, Any]:
-    # Each filter counts twice in the sparsity: as it is, and negated.
-    columns = {"gini": found.gini(1).reshape(2, -1).mean(axis=0)}
+    columns = {"gini": found.gini(1)}
     if found.is_of_images:
         for name in ("row", "column", "orientation", "frequency", "phase", "nx", "ny"):
             columns[name] = getattr(found.fits, name)
@@ -67,7 +68,7 @@ def _upper_columns(found: Findings, layer: UpperFindings) -> dict[str, Any]:
     columns: dict[str, Any] = {"alive": layer.alive, "gini": found.gini(layer.number)}
     if not found.is_of_images:
         return columns
-    if layer.number == FIRST_UPPER:
+    if layer.number == THIRD and found.reads_pools:
         columns["inhibition_drop"] = found.removals["pca"].drop
     return columns | {
         "orientation": [field.preferred for field in layer.fields],

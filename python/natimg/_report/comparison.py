@@ -13,7 +13,7 @@ from natimg._base.threads import serial_blas
 from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
 from natimg._models.denoising_prior import DenoisingPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity, inner_model
 from natimg._report import cortex, pairing
 from natimg._report.contents import Check
@@ -101,7 +101,7 @@ def _settings_that_differ(model: Any, others: Sequence[Any]) -> list[str]:
     ]
 
 
-def _what_it_sees(model: LayeredModel) -> tuple[Any, ...]:
+def _what_it_sees(model: EnergyModel) -> tuple[Any, ...]:
     """Models can be shown the same samples if this is the same."""
     if model._geometry is None:
         return (model.n_features_in_,)
@@ -121,8 +121,8 @@ def _paired_layers(first: _Entry, second: _Entry) -> list[pairing.PairedLayer]:
     layers = []
     for number in range(1, min(own.found.depth, other.found.depth) + 1):
         matches = analysis.match_units(
-            first.model.transform(own_samples, number),
-            second.model.transform(other_samples, number),
+            own.model.transform(own_samples, number),
+            other.model.transform(other_samples, number),
         )
         pictures = None
         if own.found.is_of_images:

@@ -33,7 +33,7 @@ class Population(NamedTuple):
 def populations_of(layers: dict[int, CortexComparison]) -> dict[str, Population]:
     """By their keys in summary.json. V1 has simple and complex cells, like layers 1 and 2."""
     listed = [(f"layer{n}", Population(f"Layer {n}", found)) for n, found in layers.items()]
-    if listed:
+    if len(listed) > 1:
         listed.insert(2, (V1_LIKE, Population("Layers 1 and 2", joined([layers[1], layers[2]]))))
     return dict(listed)
 
@@ -72,7 +72,7 @@ V2_CAPTION = (
 
 
 def figures(populations: dict[str, Population]) -> Parts:
-    lower = dict(populations[key] for key in ("layer1", "layer2", V1_LIKE))
+    lower = dict(populations[key] for key in ("layer1", "layer2", V1_LIKE) if key in populations)
     layers = dict(each for key, each in populations.items() if key != V1_LIKE)
     yield "cortex-v1", "Layers 1 and 2 beside V1", V1_CAPTION, v1_figure(lower)
     yield "cortex-v2", "Each layer beside V2", V2_CAPTION, v2_figure(layers)

@@ -8,9 +8,10 @@ import numpy as np
 
 from natimg import analysis
 from natimg._base.types import Array
+from natimg._layers.pool import Pool
 from natimg._layers.stacks import layer_named
-from natimg._models.layered import LayeredModel
-from natimg._recipes.health import copied_units, problems_of
+from natimg._models.energy_model import EnergyModel
+from natimg._recipes.health import copied_units, dead_units, problems_of
 from natimg._report import plates
 from natimg._report.columns import columns_by_layer, first_columns
 from natimg._report.contents import Check, Contents
@@ -19,6 +20,7 @@ from natimg._report.photograph import coarse, photograph_for
 from natimg._report.tables import Headline, headlines
 from natimg._report.units import N_BEST, Units
 from natimg.analysis._cortex.recording import MOST_UNITS, Curves
+from natimg.analysis._layers import has_upper_filters
 from natimg.analysis._summary import Findings
 from natimg.plot._canvas import in_rgb
 
@@ -26,6 +28,7 @@ _MOST_ACTIVE = 0.45  # of the inputs; a unit that is above threshold more often 
 _FILTER_NOTE = "The image that excites it most. Mid-grey is zero."
 _OPTIMAL_NOTE = "The faint pattern that excites it most in a background of noise, shown by itself."
 _POOLS_NOTE = "It sums the squares of these filters. Each number is a weight, over the largest."
+_WEIGHTS_NOTE = "It sums these units of the layer below. Each number is a weight, over the largest."
 _PATTERN_NOTE = (
     "The pattern of the layer below that excites it most. Each number says how far a unit is above "
     "or below its mean there, over the largest."
@@ -33,10 +36,10 @@ _PATTERN_NOTE = (
 
 
 class ModelContents(Contents):
-    def __init__(self, model: LayeredModel, patches: Any) -> None:
-        self.model = model
+    def __init__(self, model: EnergyModel, patches: Any) -> None:
         self.found = found = Findings(model, patches)
-        self.is_compared = bool(found.upper)
+        self.model = found.model
+        self.is_compared = found.reads_pools
         self.first_columns = first_columns(found)
         self.probed_layers, self.photograph = [], None
         if found.is_of_images:
@@ -54,7 +57,8 @@ class ModelContents(Contents):
         return plates.sections(self.found)
 
     def health(self) -> list[Check]:
-        return [self._check(number) for number in range(2, self.found.depth + 1)]
+        depth = self.found.depth
+        return [self._check(number) for number in range(min(2, depth), depth + 1)]
 
     def _check(self, number: int) -> Check:
         found, figures = self.found, self.figures
@@ -63,13 +67,13 @@ class ModelContents(Contents):
         error = figures.get(f"layer{number}_error", figures.get("joint_error") if is_top else None)
         weights = self.model._weights(number)
         facts = [
-            f"{figures[f'layer{number}_alive']:.0%} of {len(weights)} units alive",
+            f"{1 - dead_units(outputs).mean():.0%} of {outputs.shape[1]} units alive",
             f"{copied_units(weights).sum()} copied",
         ]
         if error is not None:
             facts.append(f"error against noise {error:.2f}")
         problems = problems_of(error, outputs, weights)
-        term = layer_named(self.model._energy(), f"y{number}").term
+        term = layer_named(self.model.stack_, f"y{number}").term
         # With a gain of its own, a unit may well be useful on every input.
         if term is not None and term.phi == "threshold":
             active = figures[f"layer{number}_active"]
@@ -83,10 +87,15 @@ class ModelContents(Contents):
     def _units(self) -> list[Units]:
         found = self.found
         layers = [Units(number, columns) for number, columns in columns_by_layer(found).items()]
-        layers[1].inputs, layers[1].inputs_note = found.pooling, _POOLS_NOTE
-        for layer in layers[2:]:
-            layer.inputs = analysis.optimal_patterns(self.model, layer=layer.number)
-            layer.inputs_note = _PATTERN_NOTE
+        stack = self.model.stack_
+        for layer in layers[1:]:
+            below = stack.layers[stack.position(f"y{layer.number - 1}") + 1]
+            if has_upper_filters(self.model, layer.number):
+                layer.inputs = analysis.optimal_patterns(self.model, layer=layer.number)
+                layer.inputs_note = _PATTERN_NOTE
+            elif "weights" in below.learned:
+                layer.inputs = below.learned["weights"]
+                layer.inputs_note = _POOLS_NOTE if below.kind == Pool.kind else _WEIGHTS_NOTE
         if found.is_of_images:
             for layer in layers:
                 self._illustrate(layer)

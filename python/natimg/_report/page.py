@@ -10,7 +10,7 @@ from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._base.threads import serial_blas
 from natimg._base.types import PathLike
 from natimg._models.deep_prior import DeepPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._report import cortex
 from natimg._report.contents import Contents
 from natimg._report.explorer import explorer_data
@@ -24,7 +24,7 @@ from natimg._report.units import as_csv
 
 
 def write_report(
-    model: LayeredModel | DeepPrior,
+    model: EnergyModel | DeepPrior,
     patches: Any,
     out: PathLike,
     *,
@@ -53,14 +53,14 @@ def write_report(
     return summary
 
 
-def contents_of(model: LayeredModel | DeepPrior, patches: Any) -> Contents:
+def contents_of(model: EnergyModel | DeepPrior, patches: Any) -> Contents:
     if isinstance(model, DeepPrior):
         return PriorContents(model, patches)
     return ModelContents(model, patches)
 
 
 def compose_report(
-    model: LayeredModel | DeepPrior, patches: Any, title: str, source: str
+    model: EnergyModel | DeepPrior, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
     found = contents_of(model, patches)

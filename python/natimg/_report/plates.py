@@ -1,6 +1,7 @@
 """Which figures a report has, and how to read each."""
 
 from collections.abc import Iterator
+from itertools import chain
 from math import ceil
 
 import numpy as np
@@ -13,7 +14,7 @@ from natimg._report import colour_and_motion
 from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
 from natimg._sampling.hmc import MIXED_BELOW, density_of
 from natimg._sampling.tail import tempered
-from natimg.analysis._layers import FIRST_UPPER, POOL, learns_gain
+from natimg.analysis._layers import POOL, THIRD, learns_gain
 from natimg.analysis._summary import Findings, UpperFindings
 
 STATISTICS = "Statistics"
@@ -36,9 +37,12 @@ _LOBES = (
 def sections(found: Findings) -> dict[str, Parts]:
     listed = {}
     if found.is_of_images:
-        listed["Layers 1 and 2"] = _lower(found)
+        if found.has_pools:
+            listed["Layers 1 and 2"] = chain(_pools(found), _filters(found), _pool_tuning(found))
+        else:
+            listed["Layer 1"] = _filters(found)
         for number, layer in found.upper.items():
-            draw = _third if number == FIRST_UPPER else _higher
+            draw = _third if number == THIRD and found.reads_pools else _higher
             listed[f"Layer {number}"] = draw(found, layer)
     if found.has_colour:
         listed["Colour"] = colour_and_motion.colour(found)
@@ -59,9 +63,7 @@ def _examples(found: Findings) -> Array:
     return np.random.default_rng(0).permutation(len(found.patches))[:_N_EXAMPLES]
 
 
-def _lower(found: Findings) -> Parts:
-    model = found.model
-    shape = (-1, *model._patch.shape)
+def _pools(found: Findings) -> Parts:
     for page, units, which in _pages(len(found.pooling), _POOLS_A_PAGE):
         yield (
             f"pools-{page}",
@@ -69,8 +71,13 @@ def _lower(found: Findings) -> Parts:
             "Each row is a unit: its icon, which draws each filter as a bar, then its strongest "
             "filters, over bars for their weights. Look for filters of one place and orientation. "
             + _size(found),
-            on_sheet(plot.pools, model, found.fits, units),
+            on_sheet(plot.pools, found.model, found.fits, units),
         )
+
+
+def _filters(found: Findings) -> Parts:
+    model = found.model
+    shape = (-1, *model._patch.shape)
     yield (
         "filters",
         "Layer 1",
@@ -79,7 +86,7 @@ def _lower(found: Findings) -> Parts:
         on_sheet(plot.images, model.features_[:_MOST_TILES].reshape(shape), signed=True),
     )
     x = found.preprocessed[_examples(found)]
-    after = (x @ model._preprocessing.whitening.inverse[: x.shape[1]]).reshape(shape)
+    after = (x @ model.preprocessing_.whitening.inverse[: x.shape[1]]).reshape(shape)
     yield (
         "preprocessing",
         "Before and after preprocessing",
@@ -95,6 +102,9 @@ def _lower(found: Findings) -> Parts:
         "Each filter's window in cycles. Above the diagonal, it is longest along its stripes.",
         as_chart(plot.filter_shapes, found.fits),
     )
+
+
+def _pool_tuning(found: Findings) -> Parts:
     f1_f0 = np.where(found.alive, found.pool_f1_f0, np.nan)
     yield (
         "modulation",
@@ -241,7 +251,7 @@ def _size(found: Findings) -> str:
     return "Each is {} × {} pixels.".format(*found.model._patch.sides)
 
 
-def _statistics(found: Findings) -> Parts:
+def _pooling_statistics(found: Findings) -> Parts:
     yield (
         "max-correlation",
         "Pooling as a maximum",
@@ -258,6 +268,11 @@ def _statistics(found: Findings) -> Parts:
         "White is zero, and black the largest weight. A few dots in each row mean sparse pools.",
         figure,
     )
+
+
+def _statistics(found: Findings) -> Parts:
+    if found.has_pools:
+        yield from _pooling_statistics(found)
     if found.thresholds:
         yield (
             "activity",
@@ -300,7 +315,7 @@ def _density(found: Findings) -> Parts:
 def _samples(found: Findings) -> Part:
     """Far above the data's densities lie narrow modes, which chains find late and never leave."""
     model, rng = found.model, np.random.default_rng(0)
-    energy, shape = model._energy(), (-1, *model._patch.shape)
+    energy, shape = model.stack_, (-1, *model._patch.shape)
     levels = natcore.log_density(energy, found.preprocessed)
     for share in _CEILINGS:
         ceiling = np.full((1, 2), np.quantile(levels, share))
@@ -310,7 +325,7 @@ def _samples(found: Findings) -> Part:
             break
     stacks = {"data": found.patches[_examples(found)].reshape(shape)}
     if chains.r_hat < MIXED_BELOW:
-        stacks["samples"] = model._preprocessing.to_input(points, rng).reshape(shape)
+        stacks["samples"] = model.preprocessing_.to_input(points, rng).reshape(shape)
         verdict = "What the data have and the samples lack, the model has not learned."
     else:
         verdict = "The chains have not mixed, so their samples would mislead, and are not shown."

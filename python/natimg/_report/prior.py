@@ -13,7 +13,8 @@ from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.luminance import LUMA
 from natimg._data.rows import Rows
-from natimg._layers.stacks import depth, layer_named, weights_of
+from natimg._layers.numbering import depth
+from natimg._layers.stacks import layer_named, weights_of
 from natimg._layers.terms import curves
 from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
@@ -168,7 +169,7 @@ class PriorContents(Contents):
     def sections(self) -> dict[str, Parts]:
         listed = {"Denoising": self._denoising(), "Layers 1 and 2": self._lower()}
         listed |= {f"Layer {number}": self._upper(number) for number in self.numbers[1:]}
-        return listed | {"The energy": self._energy()}
+        return listed | {"The energy": self.stack_}
 
     def _denoising(self) -> Parts:
         assert self.photograph is not None

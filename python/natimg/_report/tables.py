@@ -70,8 +70,9 @@ def written(value: Any) -> str:
 
 def headlines(summary: dict[str, Any], depth: int) -> Iterator[tuple[Headline, str]]:
     lines = [Headline("joint_error", "Error against noise, all layers"), *HEADLINES]
-    for number in range(4, depth + 1):
-        lines += _higher_headlines(number)
+    listed = {line.key for line in lines}
+    for number in range(2, depth + 1):
+        lines += [line for line in _higher_headlines(number) if line.key not in listed]
     lines += _colour_and_motion_headlines(depth)
     for line in lines:
         if line.key not in summary:

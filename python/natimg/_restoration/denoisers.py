@@ -1,6 +1,7 @@
 """What the solver asks of a prior: to take white noise of some level out of a picture."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
+from natimg._data.in_memory import as_pixels
 from natimg._data.luminance import opponent_mixing
 from natimg._layers.tiles import evaluate_in_tiles
 from natimg._models.deep_prior import DeepPrior
@@ -17,14 +19,39 @@ from natimg._models.loading import pretrained
 from natimg._restoration import two_layer
 
 Prior = DeepPrior | DenoisingPrior
+DenoisingFunction = Callable[[Array, float], Array]
 
 
 class Denoiser(ABC):
     # Of the noise's deviation: the level at which a denoising should end.
     last_share: ClassVar[float]
 
+    @abstractmethod
     def __call__(self, picture: Array, level: float, turn: int = 0) -> Array:
-        """For (height, width, channels). Calls with another `turn` make other errors."""
+        """For (height, width, channels). Calls with another `turn` may make other errors."""
+
+
+@dataclass(frozen=True)
+class FunctionDenoiser(Denoiser):
+    """A user's own, which sees images in the measurement's units and with its axes."""
+
+    function: DenoisingFunction
+    has_channels: bool
+    last_share = 1.0
+
+    def __call__(self, picture: Array, level: float, turn: int = 0) -> Array:
+        image = picture if self.has_channels else picture[..., 0]
+        result = as_pixels(self.function(image.copy(), level))[0]
+        if result.shape != image.shape or not np.isfinite(result).all():
+            raise ValueError(
+                f"the denoiser must return finite numbers of shape {image.shape}, like its image; "
+                f"it returned shape {result.shape}"
+            )
+        return result.reshape(picture.shape).astype(picture.dtype)
+
+
+class _OfPrior(Denoiser):
+    def __call__(self, picture: Array, level: float, turn: int = 0) -> Array:
         scaled = (picture - picture[::4, ::4].mean(axis=(0, 1), dtype=picture.dtype)) / level
         change = self._change(scaled.astype(np.float32, copy=False), turn)
         change *= level
@@ -41,7 +68,7 @@ class Denoiser(ABC):
 
 
 @dataclass(frozen=True)
-class _Deep(Denoiser):
+class _Deep(_OfPrior):
     """Tweedie's formula: the posterior mean is the image plus sigma^2 times its score."""
 
     prior: DeepPrior
@@ -60,7 +87,7 @@ class _Deep(Denoiser):
 
 
 @dataclass(frozen=True)
-class _TwoLayer(Denoiser):
+class _TwoLayer(_OfPrior):
     prior: DenoisingPrior
     last_share = 1.0
 

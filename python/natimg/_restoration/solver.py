@@ -12,10 +12,17 @@ from scipy.special import stdtrit
 from natimg._base.limits import check_count, check_kind, check_memory, check_positive
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, Seed
-from natimg._restoration.denoisers import Prior, denoiser_of
+from natimg._restoration.denoisers import (
+    Denoiser,
+    DenoisingFunction,
+    FunctionDenoiser,
+    Prior,
+    denoiser_of,
+)
 from natimg._restoration.measurement import Measurement
 
 Solve = Callable[[Measurement], Array]
+AnyPrior = Prior | DenoisingFunction | None
 _MOST_STEPS = 100_000
 _STEPS_A_DRAW = 24
 _LAST_SHARE_OF_A_DRAW = 0.15
@@ -80,10 +87,22 @@ class Solver:
         if self.prior_weight is not None:
             check_positive("prior_weight", self.prior_weight)
 
-    def solve(self, measurement: Measurement, prior: Prior | None = None) -> Array:
-        """The restored image, by half-quadratic splitting. The default prior is the shipped one."""
+    def solve(self, measurement: Measurement, prior: AnyPrior = None) -> Array:
+        """The restored image, by half-quadratic splitting.
+
+        Parameters
+        ----------
+        measurement : Noisy, Blurred, Shrunk, Masked or Linear
+        prior : DeepPrior, DenoisingPrior or function, optional
+            By default the pretrained deep prior. A function, ``denoiser(image, sigma)``, must
+            return the image less white noise of that deviation.
+
+        Returns
+        -------
+        An array in the measurement's units.
+        """
         check_kind(measurement, Measurement)
-        denoiser = denoiser_of(prior)
+        denoiser = _denoiser(prior, measurement)
         picture = measurement._start
         first, last = measurement._level_range(denoiser.last_share)
         weight = self.prior_weight or measurement._usual_weight
@@ -97,7 +116,7 @@ class Solver:
     def sample(
         self,
         measurement: Measurement,
-        prior: Prior | None = None,
+        prior: AnyPrior = None,
         *,
         n_samples: int = 16,
         rng: Seed = None,
@@ -114,10 +133,8 @@ class Solver:
         draws = [self._draw(measurement, prior, generator) for _ in range(n_samples)]
         return Posterior(np.array(draws))
 
-    def _draw(
-        self, measurement: Measurement, prior: Prior | None, rng: np.random.Generator
-    ) -> Array:
-        denoiser = denoiser_of(prior)
+    def _draw(self, measurement: Measurement, prior: AnyPrior, rng: np.random.Generator) -> Array:
+        denoiser = _denoiser(prior, measurement)
         estimate = measurement._start
         first, last = measurement._level_range(_LAST_SHARE_OF_A_DRAW)
         if not last:
@@ -138,6 +155,12 @@ class Solver:
                 state = estimate + kept * (state - estimate)
                 state += variance**0.5 * rng.standard_normal(state.shape, state.dtype)
             return _result(measurement, state)
+
+
+def _denoiser(prior: AnyPrior, measurement: Measurement) -> Denoiser:
+    if callable(prior):
+        return FunctionDenoiser(prior, measurement._has_channels)
+    return denoiser_of(prior)
 
 
 def solving(solver: Solver, prior: Prior | None) -> Solve:

@@ -10,7 +10,7 @@ from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_numbers
 from natimg._models.deep_prior import DeepPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg.analysis._layers import patch_of
 
 GOOD_FIT = 0.5  # of R²
@@ -39,7 +39,7 @@ class GaborFits(NamedTuple):
         return self.length * self.frequency
 
 
-def fit_gabors(source: LayeredModel | DeepPrior | Array) -> GaborFits:
+def fit_gabors(source: EnergyModel | DeepPrior | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
 
     Of features in colour or in time, the one picture that explains most of each is fitted.

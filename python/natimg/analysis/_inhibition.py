@@ -11,15 +11,16 @@ from natimg._base.limits import check_choice
 from natimg._base.types import Array
 from natimg._layers.gain import gain_of
 from natimg._layers.stacks import layer_named, with_layer
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg.analysis._fields import ReceptiveField, fields_of, receptive_fields
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
 from natimg.analysis._layers import (
-    FIRST_UPPER,
     Layer,
-    layer_number,
+    numbered,
+    output_of,
     pooling_weights,
     upper_filters,
+    upper_number,
 )
 from natimg.analysis._numbers import angle_between, correlation, ratio
 from natimg.analysis._optimal import optimal_patterns
@@ -37,9 +38,9 @@ class Removal(NamedTuple):
 
 
 def remove_inhibition(
-    model: LayeredModel, basis: Literal["pca", "units"] = "pca", *, layer: Layer = 3
+    model: EnergyModel, basis: Literal["pca", "units"] = "pca", *, layer: Layer | None = None
 ) -> Removal:
-    """Map the fields of a layer, from 3 up, again with its negative weights set to zero.
+    """Map the fields of a layer, by default the third, again with no negative weights.
 
     "pca" zeroes them in the layer's own weights, as the paper does, though the signs of principal
     components are arbitrary. "units" zeroes the negative weights on the units of the layer below.
@@ -49,17 +50,17 @@ def remove_inhibition(
     >>> analysis.remove_inhibition(model).drop.shape
     (50,)
     """
-    number = layer_number(model, layer, FIRST_UPPER)
+    number, model = upper_number(model, layer), numbered(model)
     check_choice("basis", basis, ("pca", "units"))
     return removal_of(model, basis, number, receptive_fields(model, layer=number))
 
 
 def removal_of(
-    model: LayeredModel, basis: str, number: int, fields: Sequence[ReceptiveField]
+    model: EnergyModel, basis: str, number: int, fields: Sequence[ReceptiveField]
 ) -> Removal:
     """`fields` are those of the intact layer."""
     filters = upper_filters(model, number)
-    intact = model_subject(model, f"drive{number}")
+    intact = model_subject(model, output_of(model, number, rectified=False))
     gain = gain_of(layer_named(intact.stack, filters.name))  # with the filters folded into it
     if basis == "pca":
         weights = np.maximum(filters.weights, 0) @ filters.whitening
@@ -106,7 +107,7 @@ class OpponentPairs(NamedTuple):
 
 
 def opponent_pairs(
-    model: LayeredModel, patches: Any, fits: GaborFits | None = None
+    model: EnergyModel, patches: Any, fits: GaborFits | None = None
 ) -> OpponentPairs:
     """Relate the pools that a layer-3 unit opposes to their correlation over `patches`.
 
@@ -115,11 +116,11 @@ def opponent_pairs(
     >>> analysis.opponent_pairs(model, patches, fits).angle.shape
     (50,)
     """
-    return opponent_pairs_in(model, model.transform(patches, 2), fits)
+    return opponent_pairs_in(model, numbered(model).transform(patches, 2), fits)
 
 
-def opponent_pairs_in(model: LayeredModel, y2: Array, fits: GaborFits | None) -> OpponentPairs:
-    patterns = optimal_patterns(model)
+def opponent_pairs_in(model: EnergyModel, y2: Array, fits: GaborFits | None) -> OpponentPairs:
+    patterns = optimal_patterns(numbered(model), layer=3)
     most, least = patterns.argmax(axis=1), patterns.argmin(axis=1)
     orientation, _ = pool_means(pooling_weights(model), fits or fit_gabors(model))
     angle = angle_between(orientation[most], orientation[least])

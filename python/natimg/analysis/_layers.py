@@ -1,83 +1,143 @@
-"""Choosing a layer of a model, and finding its parts in the model's stack."""
+"""Choosing a layer of a model, and finding its parts in the model's stack.
+
+The papers' analyses count layers of units. They work on `numbered(model)`, which has those numbers
+as its names whatever the user called the layers.
+"""
 
 from typing import NamedTuple
 
 from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._layers.gain import gain_of
-from natimg._layers.stacks import layer_of, resolve_layer
-from natimg._models.layered import LayeredModel, check_layered
+from natimg._layers.gain import GainControl, gain_of
+from natimg._layers.linear import Linear
+from natimg._layers.normalize import Normalize
+from natimg._layers.numbering import depth, layer_numbers
+from natimg._layers.pool import Pool
+from natimg._layers.rectify import Rectify
+from natimg._layers.stacks import layer_named, resolve_layer
+from natimg._models.energy_model import EnergyModel, check_energy_model
 
 # A number from 1, or the name of an output, such as "y2" or "drive3".
 Layer = int | str
 Shape = tuple[int, ...]
-POOL = "pool"  # y2 before its logarithm, which the stack does not give by itself
-FIRST_UPPER = 3  # layers from here up have gain control, filters and a rectifier
+POOL = "pool"  # the first pools before their logarithm, which the stack does not give by itself
+THIRD = 3  # the layer that reads the pools, in the paper
 
 
-def depth_of(model: LayeredModel) -> int:
+def numbered(model: EnergyModel) -> EnergyModel:
     """It refuses anything but a fitted model with layers."""
-    check_layered(model)
-    model._check_fitted()
-    return model._depth
+    check_energy_model(model)
+    return model._as_in_the_papers()
 
 
-def patch_of(model: LayeredModel) -> Geometry:
-    depth_of(model)
+def depth_of(model: EnergyModel) -> int:
+    return depth(numbered(model).stack_)
+
+
+def patch_of(model: EnergyModel) -> Geometry:
+    check_energy_model(model)
     return model._patch
 
 
-def upper_layers(model: LayeredModel) -> range:
-    return range(FIRST_UPPER, depth_of(model) + 1)
+def is_signed(model: EnergyModel, number: int) -> bool:
+    below = reversed(numbered(model).stack_.up_to(f"y{number}").layers)
+    kinds = (layer.kind for layer in below if layer.kind != Normalize.kind)
+    return next(kinds, None) not in (Pool.kind, Rectify.kind)
 
 
-def pooling_weights(model: LayeredModel) -> Array:
-    depth_of(model)
+def has_pools(model: EnergyModel) -> bool:
+    """Whether layer 1 is filters, and layer 2 pools them."""
+    stack = numbered(model).stack_
+    if depth(stack) < 2 or stack.layers[0].kind != Linear.kind:
+        return False
+    return stack.layers[stack.position("y1") + 1].kind == Pool.kind
+
+
+def pooling_weights(model: EnergyModel) -> Array:
+    if not has_pools(model):
+        raise ValueError("this needs a model that starts with Linear and then Pool")
     return model._weights(2)
 
 
-def thresholds_of(model: LayeredModel) -> dict[int, Array]:
+def upper_layers(model: EnergyModel) -> range:
+    """The numbers of those above the filters and their pools."""
+    return range(THIRD if has_pools(model) else 2, depth_of(model) + 1)
+
+
+def thresholds_of(model: EnergyModel) -> dict[int, Array]:
     """By number, for the layers that have them."""
-    found = {number: model._thresholds(number) for number in range(2, depth_of(model) + 1)}
+    found = {number: model._thresholds(number) for number in range(1, depth_of(model) + 1)}
     return {number: levels for number, levels in found.items() if levels is not None}
 
 
-def learns_gain(model: LayeredModel) -> bool:
+def learns_gain(model: EnergyModel) -> bool:
     """Whether its responses grow with contrast and saturate."""
-    return model._preprocessing.domain == "own sphere"
+    return model.preprocessing_.domain == "own sphere"
 
 
-def output_name(model: LayeredModel, layer: Layer | None, *, rectified: bool = True) -> str:
-    """None is the top layer. Unless `rectified`, an upper layer's number means its drive."""
-    depth_of(model)
-    name = resolve_layer(layer, (*model._energy().names, POOL))
-    if rectified or isinstance(layer, str) or layer_of(name) < FIRST_UPPER:
-        return name
-    return f"drive{layer_of(name)}"
+class Output(NamedTuple):
+    name: str
+    before_logarithm: bool = False
 
 
-def layer_number(model: LayeredModel, layer: Layer | None, lowest: int = 1) -> int:
-    """For analyses of a layer as a whole, to which "y3" and 3 are the same."""
-    depth = depth_of(model)
-    if depth < lowest:
+def output_of(model: EnergyModel, layer: Layer | None, *, rectified: bool = True) -> Output:
+    """Unless `rectified`, a rectifier that is not chosen by its name stands for its input."""
+    model._check_fitted()
+    names, layers = model._names, model.stack_.layers
+    pools = [each.name for each in layers if each.kind == Pool.kind]
+    before_logarithm = (POOL,) if pools and POOL not in names else ()
+    name = resolve_layer(layer, (*before_logarithm, *names))
+    if name in before_logarithm:
+        return Output(pools[0], before_logarithm=True)
+    if rectified or isinstance(layer, str) or name == names[0]:
+        return Output(name)
+    is_rectifier = layer_named(model.stack_, name).kind == Rectify.kind
+    return Output(names[names.index(name) - 1] if is_rectifier else name)
+
+
+def layer_number(model: EnergyModel, layer: Layer | None, lowest: int = 1) -> int:
+    """That of the layer of units to which `layer` belongs, which must be `lowest` or more."""
+    if depth_of(model) < lowest:
         raise ValueError(
-            f"this needs a ThreeLayerModel, or a DeepModel with a layer {lowest}; "
-            f"this model has {depth} layers"
+            f"this needs a model with a layer {lowest}, such as a ThreeLayerModel; "
+            f"this model has {depth_of(model)} layers"
         )
-    names = [f"y{number}" for number in range(lowest, depth + 1)]
-    return layer_of(resolve_layer(layer, names))
+    numbers = dict(zip(model.stack_.names, layer_numbers(model.stack_.layers)))
+    last_of_each = {number: name for name, number in numbers.items() if number >= lowest}
+    return numbers[resolve_layer(layer, list(last_of_each.values()))]
 
 
 class UpperFilters(NamedTuple):
     """An upper layer's filters are ``weights @ whitening``, on the outputs of the layer below."""
 
-    name: str  # of their output
+    name: str  # of their output, in the numbered model
     weights: Array
     whitening: Array
 
 
-def upper_filters(model: LayeredModel, number: int) -> UpperFilters:
-    energy = model._energy()
-    position = energy.position(f"z{number - 1}")
-    gain, filters = energy.layers[position : position + 2]
+def has_upper_filters(model: EnergyModel, number: int) -> bool:
+    layers = model.stack_.layers
+    own = [layer.kind for layer, its in zip(layers, layer_numbers(layers)) if its == number]
+    return own[:2] == [GainControl.kind, Linear.kind]
+
+
+def reads_pools(model: EnergyModel) -> bool:
+    """Whether it starts with the three layers of the paper."""
+    return has_pools(model) and has_upper_filters(model, THIRD)
+
+
+def upper_filters(model: EnergyModel, number: int) -> UpperFilters:
+    if not has_upper_filters(model, number):
+        raise ValueError("this needs a layer that starts with GainControl and then Linear")
+    stack = numbered(model).stack_
+    position = stack.position(f"z{number - 1}")
+    gain, filters = stack.layers[position : position + 2]
     return UpperFilters(filters.name, filters.learned["weights"], gain_of(gain).projection)
+
+
+def upper_number(model: EnergyModel, layer: Layer | None) -> int:
+    """For analyses of a layer's weights on the one below. By default it is the lowest such."""
+    fitting = [number for number in upper_layers(model) if has_upper_filters(model, number)]
+    lowest = min(fitting, default=THIRD)
+    number = layer_number(model, layer, lowest)
+    return lowest if layer is None else number

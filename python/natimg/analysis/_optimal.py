@@ -13,16 +13,19 @@ from natimg._data.in_memory import as_numbers
 from natimg._data.rows import as_samples
 from natimg._layers.stacks import without_terms
 from natimg._layers.support import Support
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg.analysis._distinct import distinct_best
 from natimg.analysis._layers import (
-    FIRST_UPPER,
+    THIRD,
     Layer,
     Shape,
+    depth_of,
     layer_number,
-    output_name,
+    numbered,
+    output_of,
     patch_of,
     upper_filters,
+    upper_number,
 )
 from natimg.analysis._subject import Subject, Target, as_subject
 
@@ -31,18 +34,18 @@ _N_RANDOM_CANDIDATES = 256
 _CANDIDATE_STEPS = 30
 
 
-def optimal_patterns(model: LayeredModel, *, layer: Layer = 3) -> Array:
+def optimal_patterns(model: EnergyModel, *, layer: Layer | None = None) -> Array:
     """The pattern of the layer below, about its mean, that drives each unit's filter most.
 
-    For layer 3 that is (units, pools). Each has a largest magnitude of 1, and zero mean if gain
-    control removes the layer's average.
+    By default `layer` is the third, and that is (units, pools). Each has a largest magnitude of 1,
+    and zero mean if gain control removes the layer's average.
 
     Examples
     --------
     >>> analysis.optimal_patterns(model).shape
     (50, 100)
     """
-    filters = upper_filters(model, layer_number(model, layer, FIRST_UPPER))
+    filters = upper_filters(model, upper_number(model, layer))
     # The rows of a whitening are orthogonal, so this undoes it.
     inverse = filters.whitening / np.sum(filters.whitening**2, axis=1, keepdims=True)
     patterns = filters.weights @ inverse
@@ -62,7 +65,7 @@ def best_images(
     >>> patches[analysis.best_images(model, patches, n=4, distinct=True)].shape
     (50, 4, 32, 32)
     """
-    if isinstance(target, LayeredModel):
+    if isinstance(target, EnergyModel):
         responses = target.transform(patches, layer)
         patches = as_samples(patches)
     else:
@@ -74,7 +77,7 @@ def best_images(
     ranking = np.argsort(-responses.T, axis=1, kind="stable")
     if not distinct:
         return ranking[:, :n]
-    patch = patch_of(target) if isinstance(target, LayeredModel) else subject.geometry
+    patch = patch_of(target) if isinstance(target, EnergyModel) else subject.geometry
     return distinct_best(ranking, patches, patch, n)
 
 
@@ -103,24 +106,24 @@ def optimal_images(
     (50, 32, 32)
     """
     check_count("n_steps", n_steps)
-    if not 0 <= noise < 1 or (noise and not isinstance(target, LayeredModel)):
+    if not 0 <= noise < 1 or (noise and not isinstance(target, EnergyModel)):
         raise ValueError(f"noise is a share from 0 up to 1, and needs a model; got {noise!r}")
     rng = np.random.default_rng(rng)
-    if not isinstance(target, LayeredModel):
+    if not isinstance(target, EnergyModel):
         subject = as_subject(target, shape, layer)
         images = _by_differences(subject, n_steps, rng)
         return images.reshape(len(images), *(shape or subject.geometry.shape))
     shape = patch_of(target).shape
-    number = layer_number(target, layer, lowest=2)
-    preprocessing = target._preprocessing
+    number = layer_number(target, layer, lowest=min(2, depth_of(target)))
+    preprocessing = target.preprocessing_
     n_components = preprocessing.n_components
     support = Support(n_components, (preprocessing.n_norm or n_components) ** 0.5)
     stack = _to_drive(target, number)
     with serial_blas():
-        if number <= FIRST_UPPER:
+        if number <= THIRD:
             starts = _random_starts(stack, support, rng)
         else:
-            starts = _chosen_starts(stack, _to_drive(target, FIRST_UPPER), support, rng)
+            starts = _chosen_starts(stack, _to_drive(target, THIRD), support, rng)
         if noise:
             best = _climb_in_noise(stack, support, starts[0], n_steps, noise, rng)
         else:
@@ -130,10 +133,10 @@ def optimal_images(
     return images.reshape(-1, *shape)
 
 
-def _to_drive(model: LayeredModel, number: int) -> natcore.Stack:
+def _to_drive(model: EnergyModel, number: int) -> natcore.Stack:
     """Short of the layer's rectifier, which has no gradient where it is silent."""
-    name = output_name(model, number, rectified=False)
-    return without_terms(model._energy().up_to(name))
+    model = numbered(model)
+    return without_terms(model.stack_.up_to(output_of(model, number, rectified=False).name))
 
 
 def _random_starts(stack: natcore.Stack, support: Support, rng: np.random.Generator) -> Array:

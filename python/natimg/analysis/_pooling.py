@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from natimg._base.types import Array, Seed
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._recipes.health import dead_units
 from natimg.analysis._gabor_fits import GaborFits
-from natimg.analysis._layers import pooling_weights
+from natimg.analysis._layers import numbered, pooling_weights
 from natimg.analysis._numbers import angle_between, correlation, ratio
 
 _ZERO = 1e-9  # of a unit's largest weight
 _SELECTED = 1e-4
 
 
-def pooling_zero(model: LayeredModel) -> float:
+def pooling_zero(model: EnergyModel) -> float:
     """The share of pooling weights that are below a billionth of their unit's largest.
 
     Examples
@@ -34,7 +34,7 @@ class MaxCorrelation(NamedTuple):
     random: Array
 
 
-def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorrelation:
+def max_correlation(model: EnergyModel, patches: Any, rng: Seed = 0) -> MaxCorrelation:
     """Each unit's correlation with the largest magnitude among the filters that it pools.
 
     Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
@@ -46,7 +46,7 @@ def max_correlation(model: LayeredModel, patches: Any, rng: Seed = 0) -> MaxCorr
     >>> found.learned.shape, bool(np.median(found.learned) > np.median(found.random))
     ((100,), True)
     """
-    return max_correlation_in(pooling_weights(model), model.responses(patches), rng)
+    return max_correlation_in(pooling_weights(model), numbered(model).responses(patches), rng)
 
 
 def max_correlation_in(weights: Array, responses: Any, rng: Seed = 0) -> MaxCorrelation:

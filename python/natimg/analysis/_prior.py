@@ -6,7 +6,7 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._layers.stacks import output_named
+from natimg._layers.stacks import resolve_layer
 from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
@@ -24,7 +24,7 @@ def patch_stack(prior: DenoisingPrior, layer: Layer | None, contrast: float) -> 
 
 
 def _up_to(stack: natcore.Stack, layer: Layer | None) -> natcore.Stack:
-    return stack.up_to(output_named(stack, "y2" if layer == POOL else layer))
+    return stack.up_to(resolve_layer("y2" if layer == POOL else layer, stack.names))
 
 
 @dataclass(frozen=True)

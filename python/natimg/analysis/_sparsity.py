@@ -6,8 +6,8 @@ import numpy as np
 
 from natimg._base.types import Array
 from natimg._data.in_memory import as_numbers
-from natimg._models.layered import LayeredModel
-from natimg.analysis._layers import depth_of, thresholds_of
+from natimg._models.energy_model import EnergyModel
+from natimg.analysis._layers import depth_of, has_pools, is_signed, numbered, thresholds_of
 from natimg.analysis._numbers import ratio
 
 
@@ -18,7 +18,7 @@ class Measured(NamedTuple):
     population: Array
 
 
-def activity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
+def activity(model: EnergyModel, patches: Any) -> dict[str, Measured]:
     """The shares of outputs above threshold, for "L2", "L3" and so on.
 
     Examples
@@ -29,12 +29,12 @@ def activity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
     if not thresholds_of(model):
         raise ValueError(
             "this model's units have no thresholds: "
-            "this needs a ThreeLayerModel, or a DeepModel without learned nonlinearities"
+            "this needs a ThreeLayerModel, or a layer whose term is a threshold"
         )
-    return activity_in(model, model.responses(patches))
+    return activity_in(model, numbered(model).responses(patches))
 
 
-def activity_in(model: LayeredModel, responses: Any) -> dict[str, Measured]:
+def activity_in(model: EnergyModel, responses: Any) -> dict[str, Measured]:
     measured = {}
     for number, levels in thresholds_of(model).items():
         above = getattr(responses, f"y{number}") > levels
@@ -59,7 +59,7 @@ def sparsity_indices(values: Array) -> Array:
     return np.array([gini, 1 - evenness**2, 1 - evenness])
 
 
-def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
+def sparsity(model: EnergyModel, patches: Any) -> dict[str, Measured]:
     """S1 to S3 for "L1", "sq", "pool", "L2", and then "L3" and so on to the top.
 
     As in the paper, layer 1 is each filter and its negative, half-wave rectified.
@@ -69,14 +69,18 @@ def sparsity(model: LayeredModel, patches: Any) -> dict[str, Measured]:
     >>> analysis.sparsity(model, patches)["L2"].lifetime.shape
     (3, 100)
     """
-    return sparsity_in(depth_of(model), model.responses(patches))
+    return sparsity_in(model, numbered(model).responses(patches))
 
 
-def sparsity_in(depth: int, responses: Any) -> dict[str, Measured]:
-    first = np.maximum(np.hstack([responses.y1, -responses.y1]), 0)
-    outputs = {"L1": first, "sq": first**2, "pool": np.expm1(responses.y2)}
-    for number in range(2, depth + 1):
-        outputs[f"L{number}"] = getattr(responses, f"y{number}")
+def sparsity_in(model: EnergyModel, responses: Any) -> dict[str, Measured]:
+    outputs = {}
+    for number in range(1, depth_of(model) + 1):
+        own = getattr(responses, f"y{number}")
+        if is_signed(model, number):
+            own = np.maximum(np.hstack([own, -own]), 0)
+        outputs[f"L{number}"] = own
+        if number == 1 and has_pools(model):
+            outputs |= {"sq": own**2, "pool": np.expm1(responses.y2)}
     return {
         name: Measured(sparsity_indices(y.T), sparsity_indices(y)) for name, y in outputs.items()
     }

@@ -13,22 +13,23 @@ from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_pixels
 from natimg._layers.gain import gain_of
 from natimg._layers.pool import Pool
-from natimg._layers.stacks import with_layer
+from natimg._layers.rectify import Rectify
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
 from natimg.analysis._layers import (
     POOL,
     Layer,
+    Output,
     Shape,
     learns_gain,
-    output_name,
+    output_of,
     patch_of,
 )
 from natimg.analysis._prior import PriorUnits, patch_stack
 
-Target = LayeredModel | PixelDensity | DeepPrior | DenoisingPrior | Callable[[Array], Any]
+Target = EnergyModel | PixelDensity | DeepPrior | DenoisingPrior | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
 _LEAST_KEPT = 0.5  # of a stimulus's energy
 
@@ -48,8 +49,12 @@ class StackSubject:
     @property
     def is_even(self) -> bool:
         """Whether a stimulus and its negative give the same responses."""
-        squares = any(layer.kind == Pool.name for layer in self.stack.layers)
-        return squares and not self.subtracts_mean_image
+        for layer in self.stack.layers:
+            if layer.kind == Pool.kind:
+                return True
+            if layer.kind == Rectify.kind or layer.fixed.get("mean") is not None:
+                break
+        return False
 
     def finish(self, outputs: Array) -> Array:
         return np.expm1(outputs) if self.before_logarithm else outputs
@@ -110,8 +115,8 @@ def as_subject(
     if isinstance(target, PixelDensity):
         target._check_fitted()
         target = target.model_
-    if isinstance(target, LayeredModel):
-        return model_subject(target, output_name(target, layer, rectified=rectified), contrast)
+    if isinstance(target, EnergyModel):
+        return model_subject(target, output_of(target, layer, rectified=rectified), contrast)
     if is_torch_module(target):
         return _module_subject(target, shape, layer, contrast)
     if not callable(target) or shape is None:
@@ -136,9 +141,9 @@ def _module_subject(
     return FunctionSubject(patch.shape, ModuleUnits(module, patch, layer), contrast)
 
 
-def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackSubject:
+def model_subject(model: EnergyModel, output: Output, contrast: float = 1) -> StackSubject:
     patch = patch_of(model)
-    stack = model._up_to("y2" if name == POOL else name)
+    stack = model._up_to(output.name)
     first = stack.layers[0]
     arrays: dict[str, Any] = dict(first.fixed)
     amplitude = _natural_amplitude(model)  # what a stimulus of 1 stands for, in the model's units
@@ -146,13 +151,14 @@ def model_subject(model: LayeredModel, name: str, contrast: float = 1) -> StackS
     settings = {**first.settings, "taper_contrast": first.settings["taper_contrast"] / strength}
     if learns_gain(model):
         contrast = contrast * amplitude
-    if model._preprocessing.domain in ("sphere", "own sphere"):
+    if model.preprocessing_.domain in ("sphere", "own sphere"):
         # Stimuli are drawn on the mean image, if there is one. About zero, it would swamp them.
         arrays["mean"] = None
     # Fixed gain control would undo a change of contrast, so it is made afterwards.
     arrays["projection"] = arrays["projection"] * float(contrast)
     first = replace(first, fixed=arrays, settings=settings)
-    return StackSubject(patch, with_layer(stack, first), name == POOL)
+    stack = replace(stack, layers=[first, *stack.layers[1:]])
+    return StackSubject(patch, stack, output.before_logarithm)
 
 
 def blind_to_discards(subject: Subject, target: Target) -> Subject:
@@ -160,7 +166,7 @@ def blind_to_discards(subject: Subject, target: Target) -> Subject:
 
     Gain control over those components alone would raise what is left of them to full contrast.
     """
-    if not isinstance(target, LayeredModel) or target._preprocessing.domain != "rescaled":
+    if not isinstance(target, EnergyModel) or target.preprocessing_.domain != "rescaled":
         return subject
     kept = target.whitening_[: target.n_components_]
     basis = kept / np.linalg.norm(kept, axis=1, keepdims=True)
@@ -195,7 +201,7 @@ def for_grey_stills(subject: Subject) -> Subject:
     return StackSubject(whole.grey_still, stack, subject.before_logarithm)
 
 
-def _natural_amplitude(model: LayeredModel) -> float:
+def _natural_amplitude(model: EnergyModel) -> float:
     """That of a grating whose pixels vary as much as the training patches' did, in their units."""
     pixel_variance = model.variances_.sum() / model.n_features_in_
     return float(np.sqrt(2 * pixel_variance))

@@ -9,7 +9,7 @@ import numpy as np
 from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.rows import without_flat
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._recipes.health import copied_units, dead_units, overlaps
 from natimg.analysis._color import BLUE_YELLOW, RED_GREEN, ColorTuning, color_tuning
 from natimg.analysis._distinct import distinct_best
@@ -22,7 +22,18 @@ from natimg.analysis._inhibition import (
     opponent_pairs_in,
     removal_of,
 )
-from natimg.analysis._layers import POOL, depth_of, pooling_weights, thresholds_of, upper_layers
+from natimg.analysis._layers import (
+    POOL,
+    THIRD,
+    depth_of,
+    has_pools,
+    is_signed,
+    numbered,
+    pooling_weights,
+    reads_pools,
+    thresholds_of,
+    upper_layers,
+)
 from natimg.analysis._motion import DIRECTIONAL_ABOVE, MotionTuning, motion_tuning
 from natimg.analysis._numbers import ANGLE_BINS, angle_between, correlation, over_known
 from natimg.analysis._optimal import optimal_images
@@ -46,9 +57,9 @@ _INHOMOGENEOUS_ABOVE = 60
 
 @dataclass
 class UpperFindings:
-    """About one layer from 3 up."""
+    """About one layer above the filters and their pools."""
 
-    model: LayeredModel
+    model: EnergyModel
     number: int
     alive: Array
 
@@ -62,13 +73,15 @@ class UpperFindings:
 
 
 class Findings:
-    def __init__(self, model: LayeredModel, patches: Any) -> None:
-        self.model = model
+    def __init__(self, model: EnergyModel, patches: Any) -> None:
+        self.model = model = numbered(model)
+        if not hasattr(model, "filters_"):
+            raise ValueError("this needs a model whose first layer, after gain control, is Linear")
         self.depth = depth_of(model)
+        self.has_pools, self.reads_pools = has_pools(model), reads_pools(model)
         self.is_of_images = model._geometry is not None
         self.has_colour = self.is_of_images and model._patch.channels > 1
         self.has_motion = self.is_of_images and model._patch.frames > 1
-        self.pooling = pooling_weights(model)
         self.thresholds = thresholds_of(model)
         self.patches = model._input(patches).sample(N_PATCHES, 0).read()
         if model._removes_dc:
@@ -76,13 +89,21 @@ class Findings:
         if len(self.patches) < _FEWEST_PATCHES:
             raise ValueError(f"too few patches to analyse: {len(self.patches)} that are not flat")
         self.responses = model.responses(self.patches)
-        self.preprocessed = model._preprocessing.apply(self.patches)  # untapered, for densities
-        self.alive = ~dead_units(self.responses.y2)
+        self.preprocessed = model.preprocessing_.apply(self.patches)  # untapered, for densities
         self.upper: dict[int, UpperFindings] = {}
         for number in upper_layers(model):
             outputs = getattr(self.responses, f"y{number}")
             self.upper[number] = UpperFindings(model, number, alive=~dead_units(outputs))
         self._pictures: dict[int, Array] = {}
+
+    @cached_property
+    def pooling(self) -> Array:
+        return pooling_weights(self.model)
+
+    @cached_property
+    def alive(self) -> Array:
+        """Of the pools."""
+        return ~dead_units(self.responses.y2)
 
     def pictures(self, number: int) -> Array:
         """What excites each unit of a layer most, shaped like patches."""
@@ -124,7 +145,8 @@ class Findings:
     @property
     def _outputs(self) -> dict[int, str]:
         """What is probed in each layer."""
-        return {1: "y1", 2: POOL} | {number: f"y{number}" for number in self.upper}
+        outputs = {number: f"y{number}" for number in range(1, self.depth + 1)}
+        return outputs | {2: POOL} if self.has_pools else outputs
 
     @cached_property
     def max_correlation(self) -> MaxCorrelation:
@@ -132,11 +154,13 @@ class Findings:
 
     @cached_property
     def sparsity(self) -> dict[str, Measured]:
-        return sparsity_in(self.depth, self.responses)
+        return sparsity_in(self.model, self.responses)
 
     def gini(self, number: int) -> Array:
         """Of each unit in a layer, over the patches."""
-        return self.sparsity[f"L{number}"].lifetime[0]
+        index = self.sparsity[f"L{number}"].lifetime[0]
+        # A signed unit counts twice in the sparsity: as it is, and negated.
+        return index.reshape(2, -1).mean(axis=0) if is_signed(self.model, number) else index
 
     @cached_property
     def activity(self) -> dict[str, Measured]:
@@ -153,19 +177,12 @@ class Findings:
         return opponent_pairs_in(self.model, self.responses.y2, self.fits)
 
     def summary(self) -> dict[str, Any]:
-        model, y1, y2 = self.model, self.responses.y1, self.responses.y2
-        with_signs = correlation(y2, largest_pooled(self.pooling, y1))[self.alive]
+        model = self.model
         figures = {
             "n_patches": len(self.patches),
             "variance_kept": model.variances_[: model.n_components_].sum() / model.variances_.sum(),
-            "pooling_zero": pooling_zero(model),
-            "max_correlation": over_known(np.median, self.max_correlation.learned),
-            "max_correlation_random": over_known(np.median, self.max_correlation.random),
-            "max_correlation_signed": over_known(np.median, with_signs),
-            "layer2_alive": self.alive.mean(),
-            "layer2_copies": copied_units(self.pooling).sum(),
-            "layer2_overlap": overlaps(self.pooling).max(),
-            **model._figures(self.preprocessed),
+            **(self._pooling_figures() if self.has_pools else {}),
+            **model._metrics(self.preprocessed),
         }
         for number in range(1, self.depth + 1):
             figures[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))
@@ -174,7 +191,8 @@ class Findings:
         if self.thresholds:
             figures |= self._activity_figures()
         if self.is_of_images:
-            figures |= self._cell_figures()
+            figures["gabor_r_squared"] = np.median(self.fits.r_squared)
+            figures |= self._cell_figures() if self.has_pools else {}
             for layer in self.upper.values():
                 figures |= self._field_figures(layer)
         if self.has_colour:
@@ -184,12 +202,24 @@ class Findings:
         plain = {key: np.asarray(value).item() for key, value in figures.items()}
         return {key: value if np.isfinite(value) else None for key, value in plain.items()}
 
+    def _pooling_figures(self) -> dict[str, Any]:
+        y1, y2 = self.responses.y1, self.responses.y2
+        with_signs = correlation(y2, largest_pooled(self.pooling, y1))[self.alive]
+        return {
+            "pooling_zero": pooling_zero(self.model),
+            "max_correlation": over_known(np.median, self.max_correlation.learned),
+            "max_correlation_random": over_known(np.median, self.max_correlation.random),
+            "max_correlation_signed": over_known(np.median, with_signs),
+            "layer2_alive": self.alive.mean(),
+            "layer2_copies": copied_units(self.pooling).sum(),
+            "layer2_overlap": overlaps(self.pooling).max(),
+        }
+
     def _cell_figures(self) -> dict[str, Any]:
         f1_f0 = self.pool_f1_f0
         complex_cells = self.alive & (f1_f0 < 1)
         alike = pooling_similarity(self.pooling[complex_cells], self.fits)
         return {
-            "gabor_r_squared": np.median(self.fits.r_squared),
             "simple_cells": np.mean(self.alive & (f1_f0 >= 1)),
             "complex_cells": complex_cells.mean(),
             **{f"pooled_{name}": value for name, value in alike._asdict().items()},
@@ -217,10 +247,11 @@ class Findings:
             index = own.direction_index
             figures[f"layer{number}_direction_index"] = _median(index)
             figures[f"layer{number}_directional"] = over_known(_share_directional, index)
-        pools = self.motion[2]
-        is_directional = pools.direction_index > DIRECTIONAL_ABOVE
+        if self.has_pools:
+            pools = self.motion[2]
+            is_directional = pools.direction_index > DIRECTIONAL_ABOVE
+            figures["motion_energy_pools"] = np.mean(is_directional & (pools.f1_f0 < 1))
         return figures | {
-            "motion_energy_pools": np.mean(is_directional & (pools.f1_f0 < 1)),
             "speed": _median(self.motion[1].speed),
             "temporal_frequency": _median(self.motion[1].temporal_frequency),
         }
@@ -239,7 +270,7 @@ class Findings:
     def _field_figures(self, layer: UpperFindings) -> dict[str, Any]:
         """Layer 3 has all of the paper's figures, whose names do not give its number."""
         shares = _homogeneity_shares(layer.fields)
-        if layer.number > 3:
+        if layer.number != THIRD or not self.reads_pools:
             return {f"layer{layer.number}_{name}": share for name, share in shares.items()}
         faint_fields = receptive_fields(self.model, layer=3, contrast=_LOW_CONTRAST)
         faint_shares = _homogeneity_shares(faint_fields)
@@ -281,7 +312,7 @@ def _fullest_bin(angles: Array) -> float:
     return float(centres[counts.argmax()])
 
 
-def summarize(model: LayeredModel, patches: Any) -> dict[str, Any]:
+def summarize(model: EnergyModel, patches: Any) -> dict[str, Any]:
     """A report's summary.json, but for `cortex`, from up to 10,000 patches. None is undefined.
 
     Examples

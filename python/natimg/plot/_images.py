@@ -12,10 +12,10 @@ import natcore
 from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers, as_shown
-from natimg._layers.stacks import layer_named
+from natimg._layers.pool import Pool
 from natimg._layers.terms import curves
-from natimg._models.layered import LayeredModel
-from natimg.analysis._layers import depth_of, patch_of
+from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg.analysis._layers import patch_of
 from natimg.analysis._tuning import Scan
 from natimg.plot._canvas import (
     BLUE,
@@ -53,7 +53,7 @@ def images(
     return ax
 
 
-def features(model: LayeredModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
+def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """The best stimulus of each first-layer unit.
 
     Examples
@@ -90,27 +90,29 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
     return images(np.array([rings, *result.responses[list(units)]]), columns=len(units) + 1, ax=ax)
 
 
-def nonlinearities(model: LayeredModel, *, fig: Figure | None = None) -> Figure:
+def nonlinearities(model: EnergyModel, *, fig: Figure | None = None) -> Figure:
     """The logarithm after pooling, and each unit's term in the log density, layer by layer.
 
     Examples
     --------
     >>> fig = plot.nonlinearities(model)
     """
-    depth = depth_of(model)
-    fig, (first, *others) = panels(depth, 3.2, fig)
-    u = np.linspace(0, 10, 200)
-    chart(first, xlabel="pooled energy u", ylabel="output y2")
-    first.plot(u, np.log1p(u), color=BLUE, label="ln(1 + u)")
-    first.plot(u, np.sqrt(u), "--", color=GREY, label="√u")
-    first.legend(frameon=False)
-    energy = model._energy()
-    for number, ax in enumerate(others, start=2):
-        term = layer_named(energy, f"y{number}").term
-        assert term is not None
+    check_energy_model(model)
+    model._check_fitted()
+    layers = model.stack_.layers
+    pools = [layer.name for layer in layers if layer.kind == Pool.kind]
+    terms = {layer.name: layer.term for layer in layers if layer.term is not None}
+    fig, axes = panels(len(terms) + bool(pools), 3.2, fig)
+    if pools:
+        u = np.linspace(0, 10, 200)
+        chart(axes[0], xlabel="pooled energy u", ylabel=f"output {pools[0]}")
+        axes[0].plot(u, np.log1p(u), color=BLUE, label="ln(1 + u)")
+        axes[0].plot(u, np.sqrt(u), "--", color=GREY, label="√u")
+        axes[0].legend(frameon=False)
+    for (name, term), ax in zip(terms.items(), axes[bool(pools) :]):
         t = np.linspace(term.first_knot, _reach(term), 120)
         values = curves(term, t)
-        chart(ax, xlabel=f"output y{number}", ylabel="term in log p (nats)")
+        chart(ax, xlabel=f"output {name}", ylabel="term in log p (nats)")
         ax.plot(t, values.T, color=BLUE, alpha=0.2, linewidth=0.7)
         ax.plot(t, np.median(values, axis=0), color=ORANGE, label="median unit")
         ax.legend(frameon=False)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from natimg._base.limits import check_count
 from natimg._base.types import Array
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg._models.sweep import Padding, Sweep
 from natimg.analysis._layers import patch_of
 from natimg.plot._canvas import shades, sheet
@@ -19,7 +19,7 @@ _MOST_OPAQUE = 0.85
 
 
 def feature_map(
-    model: LayeredModel,
+    model: EnergyModel,
     image: Any,
     unit: int,
     *,

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy.ndimage import map_coordinates
 
 from natimg._base.types import Array
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg.analysis._gabor_fits import GaborFits
-from natimg.analysis._layers import patch_of, pooling_weights
+from natimg.analysis._layers import patch_of
 from natimg.analysis._motion import DIRECTIONAL_ABOVE, MotionTuning
 from natimg.analysis._numbers import known
 from natimg.analysis._pooling import check_fits
@@ -32,7 +32,7 @@ _N_SHOWN = 24
 
 
 def space_time(
-    model: LayeredModel,
+    model: EnergyModel,
     fits: GaborFits,
     filters: Sequence[int] | None = None,
     *,
@@ -54,7 +54,7 @@ def space_time(
     patch = patch_of(model)
     if patch.frames == 1:
         raise ValueError(f"space_time needs a model of several frames, not of {patch}")
-    check_fits(pooling_weights(model), fits)
+    check_fits(model.features_.T, fits)
     blocks = in_rgb(model.features_, patch)
     filters = range(min(len(blocks), _N_SHOWN)) if filters is None else filters
     frames = range(0, patch.frames, ceil(patch.frames / _MOST_FRAMES))

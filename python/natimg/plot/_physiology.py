@@ -24,7 +24,7 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
     axes = fig.subplots(1, 3)
     live = result.phase_curves.max(axis=1) > 0
 
-    def centred(curves: Array) -> Array:
+    def centered(curves: Array) -> Array:
         n = curves.shape[1]
         around_peak = curves.argmax(axis=1)[:, None] + np.arange(n + 1) - n // 2
         return np.take_along_axis(curves, around_peak % n, axis=1)
@@ -33,13 +33,13 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
         (
             "orientation from best (degrees)",
             np.append(result.orientations, 180) - 90,
-            centred(result.orientation_curves),
+            centered(result.orientation_curves),
         ),
         ("frequency (cycles a pixel)", result.frequencies, result.frequency_curves),
         (
             "phase from best (degrees)",
             np.append(result.phases, 360) - 180,
-            centred(result.phase_curves),
+            centered(result.phase_curves),
         ),
     )
     for ax, (label, points, curves) in zip(axes, panels):

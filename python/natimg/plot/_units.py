@@ -11,16 +11,18 @@ from matplotlib.collections import EllipseCollection, LineCollection, PolyCollec
 
 from natimg._base.types import Array
 from natimg._data.rows import as_samples
-from natimg._models.layered import LayeredModel
+from natimg._models.energy_model import EnergyModel
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import (
-    FIRST_UPPER,
+    THIRD,
     Layer,
     Shape,
     layer_number,
+    numbered,
     patch_of,
     pooling_weights,
+    reads_pools,
     upper_layers,
 )
 from natimg.analysis._numbers import angle_between
@@ -61,7 +63,7 @@ def _add(ax: Axes, boxes: list[Array], **style: Any) -> None:
 
 
 def pools(
-    model: LayeredModel,
+    model: EnergyModel,
     fits: GaborFits,
     units: Sequence[int] | None = None,
     *,
@@ -127,7 +129,7 @@ def _draw_field(ax: Axes, field: ReceptiveField, responses: Array, box: Array, c
 
 
 def _draw_patterns(
-    ax: Axes, model: LayeredModel, fits: GaborFits, boxes: list[tuple[int, list[Array]]]
+    ax: Axes, model: EnergyModel, fits: GaborFits, boxes: list[tuple[int, list[Array]]]
 ) -> None:
     """Optimal patterns of layer 2. Each unit comes with a box for each of `_PATTERN_PANELS`."""
     shape = patch_of(model).sides
@@ -170,9 +172,9 @@ def _overlaid(coats: list[tuple[Array, Array, Array]], n_filters: int) -> tuple[
     return painted, np.hstack([paint[painted, :3] / opacity, opacity]).clip(0, 1)
 
 
-def _layer_of(model: LayeredModel, fields: Sequence[ReceptiveField], layer: Layer | None) -> int:
+def _layer_of(model: EnergyModel, fields: Sequence[ReceptiveField], layer: Layer | None) -> int:
     """The number of the layer that `fields` were mapped in."""
-    number = layer_number(model, layer, FIRST_UPPER)
+    number = layer_number(model, layer, upper_layers(model).start)
     sizes = {each: len(model._weights(each)) for each in upper_layers(model)}
     if len(sizes) == 1:
         return number
@@ -187,7 +189,7 @@ def _layer_of(model: LayeredModel, fields: Sequence[ReceptiveField], layer: Laye
 
 
 def third_layer(
-    model: LayeredModel,
+    model: EnergyModel,
     fields: Sequence[ReceptiveField],
     fits: GaborFits,
     patches: Any,
@@ -207,11 +209,11 @@ def third_layer(
     --------
     >>> ax = plot.third_layer(model, fields, fits, patches, units=[0, 1])
     """
-    number = _layer_of(model, fields, layer)
+    number, model = _layer_of(model, fields, layer), numbered(model)
     units = range(len(fields)) if units is None else units
     patch = patch_of(model)
     height, width = patch.sides
-    has_patterns = number == FIRST_UPPER
+    has_patterns = number == THIRD and reads_pools(model)
     titles = ["excitation", "inhibition"]
     if has_patterns:
         titles += _PATTERN_PANELS

@@ -58,7 +58,7 @@ static int run_objective(const char *job, const natcore_stack *stack, const natc
     if (!strcmp(job, "denoising"))
         return natcore_stack_denoising(stack, data, &jitter, loss, gradient, n_threads);
     if (!strcmp(job, "mean"))
-        return natcore_stack_mean_log_p(stack, data, loss, gradient, n_threads);
+        return natcore_stack_mean_log_p(stack, data, NULL, loss, gradient, n_threads);
     return NATCORE_INVALID;
 }
 

@@ -263,10 +263,11 @@ int natcore_stack_denoising(const natcore_stack *stack, const natcore_samples *d
                             const natcore_jitter *jitter, double *loss, void *gradient,
                             int n_threads);
 
-/* The mean of log p. Its gradient on data, less that on the model's own samples, is the gradient
- * of the likelihood. */
-int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
-                             void *gradient, int n_threads);
+/* The mean of log p times weights[n], which may be NULL for ones. If the weights are a loss's
+ * derivatives in each log p, the gradient is that loss's. With ones, the gradient on data, less
+ * that on the model's own samples, is the gradient of the likelihood. */
+int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
+                             const double *weights, double *mean, void *gradient, int n_threads);
 
 /* FastICA's sums over samples, with y = filters x: out gets tanh(y) x' [n_filters][n_inputs], then
  * 1 - tanh(y)^2 [n_filters]. */

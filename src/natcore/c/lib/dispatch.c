@@ -197,10 +197,10 @@ int natcore_stack_score_matching(const natcore_stack *stack, const natcore_sampl
     return natcore_stack_denoising(stack, data, &jitter, loss, gradient, n_threads);
 }
 
-int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data, double *mean,
-                             void *gradient, int n_threads) {
+int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
+                             const double *weights, double *mean, void *gradient, int n_threads) {
     if (!can_take_samples(stack, data)) return NATCORE_INVALID;
-    return kernels(stack->dtype)->mean_log_p(stack, data, mean, gradient, n_threads);
+    return kernels(stack->dtype)->mean_log_p(stack, data, weights, mean, gradient, n_threads);
 }
 
 int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from natimg._base.archive import read_archive
 from natimg._base.types import Array, PathLike
 from natimg._data.geometry import Geometry
-from natimg._formats.fields import (
+from natimg._layers.stored import stack_from_arrays
+from natimg._serialization.fields import (
     CHANNELS,
     COMMON_VALUES,
     FEATURE_NAMES,
@@ -20,11 +21,10 @@ from natimg._formats.fields import (
     Fields,
     Saved,
 )
-from natimg._layers.stored import stack_from_arrays
 
 
 @contextmanager
-def blaming(path: PathLike) -> Iterator[None]:
+def blaming(path: object) -> Iterator[None]:
     """Report whatever goes wrong with a file's contents as damage to that file."""
     try:
         yield
@@ -32,7 +32,7 @@ def blaming(path: PathLike) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from error
 
 
-def read_model(path: PathLike) -> Saved:
+def read_model(path: PathLike | BinaryIO) -> Saved:
     version, header, arrays = read_archive(path, "model")
     if header.get("kind") == "checkpoint":
         raise ValueError(f"{path} is a checkpoint, not a model: resume the fit to finish it")
@@ -49,12 +49,14 @@ def _under(name: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _settings(header: dict[str, Any]) -> dict[str, Any]:
-    settings: dict[str, Any] = dict(LATER_SETTINGS.get(header["kind"], {}))
-    for name, value in header["settings"].items():
-        if isinstance(value, dict):
-            value = Saved(value["kind"], _settings(value), {})
-        settings[name] = tuple(value) if isinstance(value, list) else value
-    return settings
+    given = {name: _setting(value) for name, value in header["settings"].items()}
+    return LATER_SETTINGS.get(header["kind"], {}) | given
+
+
+def _setting(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Saved(value["kind"], _settings(value), {})
+    return tuple(map(_setting, value)) if isinstance(value, list) else value
 
 
 def _model(table: dict[str, Fields], header: dict[str, Any], arrays: Mapping[str, Array]) -> Saved:

@@ -16,7 +16,7 @@ from natimg._data.images import ImageSet, Part
 from natimg._data.nodata import read_masked
 from natimg._data.patches import READING, PatchStream
 from natimg._data.stack import Cache
-from natimg._training.fingerprints import differences
+from natimg._train.fingerprints import differences
 
 # For each earlier way of reading files, those that it passed over.
 _UNREAD: dict[int, tuple[str, ...]] = {2: (".gif", ".webp")}

@@ -7,12 +7,12 @@ import numpy as np
 
 import natcore
 from natimg._base.types import Array
-from natimg._training.orthogonal import orthogonal_step
-from natimg._training.run import Run, Stopped
-from natimg._training.stage import Stage
+from natimg._train.orthogonal import orthogonal_step
+from natimg._train.run import Run, Stopped
+from natimg._train.stage import Stage
 
 
-def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
+def train_stage(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     """Take the stage's steps, or those that the run's checkpoint leaves to do."""
     if stage.title.key not in run.progress.results:
         flat = start.flatten()
@@ -32,7 +32,7 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     moving, steady = stage.moving(start), stage.steady(start)
 
     def take_step(step: int) -> None:
-        pace = stage.schedule.pace(step, stage.n_steps)
+        lr_factor = stage.schedule.lr_factor(step, stage.n_steps)
         for rows in steady:
             rows.keep_tangent(gradient, parameters)
         if stage.schedule.evens_gradients:
@@ -40,14 +40,14 @@ def descend(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
         for name, part, size in moving:
             if name in stage.orthogonal:
                 own = map(part.within, (parameters, gradient, state["moments"][0]))
-                orthogonal_step(*own, step_size=size * pace, beta=stage.schedule.beta1)
+                orthogonal_step(*own, step_size=size * lr_factor, beta=stage.schedule.beta1)
                 continue
             natcore.adam_step(
                 parameters[part.place],
                 gradient[part.place],
                 *state["moments"][:, part.place],
                 step=step + 1,
-                step_size=size * pace,
+                step_size=size * lr_factor,
                 beta1=stage.schedule.beta1,
                 beta2=stage.schedule.beta2,
                 lower=part.lower_bound,
@@ -79,10 +79,10 @@ def summed_loss(
     run: Run, stage: Stage, stack: natcore.Stack, step: int | None, message: Array
 ) -> float:
     """The ranks' mean loss. `message` gets their mean gradient, then two numbers of its own."""
-    message[-2] = stage.objective.loss(stack, step, message[:-2])
+    message[-2] = stage.loss(stack, step, message[:-2])
     message[-1] = bool(run.pending_signal)
     if run.team.size > 1:
-        run.team.add(message)
+        run.team.allreduce(message)
         message /= run.team.size
     stage.check(float(message[-2]), step or 0)
     if message[-1]:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from natimg._base.types import Array
 from natimg._data.patches import scramble
 from natimg._data.rows import Rows
-from natimg._training.fingerprints import differences, listed, versions
+from natimg._train.fingerprints import differences, listed, versions
 
 Value = TypeVar("Value")
 
@@ -17,7 +17,7 @@ class Team:
         self.size: int = 1 if comm is None else comm.Get_size()
         self.leads = self.rank == 0
 
-    def add(self, array: Array) -> Array:
+    def allreduce(self, array: Array) -> Array:
         """Sum a dense array over the ranks, in place."""
         if self.size > 1:
             from mpi4py import MPI
@@ -25,14 +25,14 @@ class Team:
             self._comm.Allreduce(MPI.IN_PLACE, array)
         return array
 
-    def share(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
         """The leader's value."""
         return self._comm.bcast(value) if self.size > 1 else value
 
     def check_agreement(self, fingerprint: dict[str, Any]) -> None:
         """Stop every rank, unless all have the leader's data, settings and versions."""
         own = {**versions(), **fingerprint}
-        changes = differences(self.share(own), own, "is {1} here and {0} there")
+        changes = differences(self.broadcast(own), own, "is {1} here and {0} there")
         for rank, found in enumerate(self._comm.allgather(changes)):
             if found:
                 raise ValueError(f"rank {rank} differs from rank 0: {listed(found)}")

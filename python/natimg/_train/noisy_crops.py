@@ -7,8 +7,8 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._layers.window import total_stride
-from natimg._training.feed import rows_of
-from natimg._training.objectives import Batches
+from natimg._train.batches import Batch
+from natimg._train.objectives import Objective
 
 # Levels are spread evenly in this power of themselves. Each then counts about equally in decibels.
 _LEVEL_POWER = 0.6
@@ -16,38 +16,33 @@ _JUDGED_AT_ONCE = 16
 
 
 @dataclass
-class NoisyCrops:
+class NoisyCrops(Objective):
     """Each crop is divided by its own level, so the stack always sees noise of deviation 1.
 
     The loss is the share of that noise's variance which one denoising step leaves.
     """
 
-    batches: Batches
-    name: str  # of its random numbers
     shape: tuple[int, int, int]  # of a crop, with its channels
     noise_range: tuple[float, float]
-    bfloat16: bool
 
-    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
-        run = self.batches.run
-        rng = run.rng(self.name, run.team.rank, step or 0)
-        pool, index, _ = self.batches.take(step)
-        crops = [_turned(crop, rng) for crop in rows_of(pool, index).reshape(-1, *self.shape)]
+    def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
+        rng = batch.rng
+        crops = [_turned(crop, rng) for crop in batch.data.reshape(-1, *self.shape)]
         # An image's far edges can fall anywhere within a stride, and each case must be learned.
         side = self.shape[0]
         height, width = side - rng.integers(min(total_stride(stack), side // 2), size=2)
         noisy, noise = self._corrupted(np.array(crops)[:, :height, :width], rng)
         found = natcore.match_images(
-            stack, noisy, -noise, gradient=gradient, bfloat16=self.bfloat16
+            stack, noisy, -noise, gradient=batch.gradient, bfloat16=batch.bfloat16
         )
-        gradient *= 2 / noisy[0].size
-        return 2 * found.value / noisy[0].size
+        assert found.gradient is not None
+        scale = 2 / noisy[0].size
+        return scale * found.value, scale * found.gradient
 
-    def assess(self, stack: natcore.Stack) -> dict[str, float]:
-        crops = self.batches.held_out.reshape(-1, *self.shape)
-        noisy, noise = self._corrupted(crops, np.random.default_rng(0))
+    def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
+        noisy, noise = self._corrupted(batch.data.reshape(-1, *self.shape), batch.rng)
         squares = 0.0
-        for first in range(0, len(crops), _JUDGED_AT_ONCE):
+        for first in range(0, len(noisy), _JUDGED_AT_ONCE):
             some = slice(first, first + _JUDGED_AT_ONCE)
             scores = natcore.evaluate_images(stack, noisy[some], score=True).score
             squares += np.sum((scores + noise[some]) ** 2, dtype=float)

@@ -5,9 +5,9 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 
 import natcore
 from natimg._base.types import Array
-from natimg._training.adam import summed_loss
-from natimg._training.run import Run
-from natimg._training.stage import Stage
+from natimg._train.loop import summed_loss
+from natimg._train.run import Run
+from natimg._train.stage import Stage
 
 
 def solve(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from math import inf
 
-from natimg._layers.stacks import CONSTANT
+from natimg._layers.layer import CONSTANT
+from natimg._layers.pool import POOL_STEP
 from natimg._recipes import lower_layers
-from natimg._training.stage import Schedule, StepSizes
+from natimg._train.stage import Schedule, StepSizes
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingConfig:
     """Step sizes are for a batch of `full_batch` or more. Smaller ones take shorter steps."""
 
     filter_factor: float
@@ -52,7 +53,7 @@ class Plan:
 
 # ICA's filters are coarser than those that NCE ends with, and most of a fit goes on that drift.
 # Long steps make it quick. They are safe, since the filters grow and so turn ever more slowly.
-BRISK = Plan(
+LONG_STEPS = TrainingConfig(
     filter_factor=14,
     pool_step=3.2e-2,
     coefficient_step=3e-2,
@@ -71,9 +72,9 @@ BRISK = Plan(
 )
 
 # For refining a fitted model, and for going on from a checkpoint of format version 1.
-GENTLE = Plan(
+SHORT_STEPS = TrainingConfig(
     filter_factor=1,
-    pool_step=lower_layers.POOL_STEP,
+    pool_step=POOL_STEP,
     coefficient_step=lower_layers.COEFFICIENT_STEP,
     constant_step=lower_layers.CONSTANT_STEP,
     upper_step=1e-2,

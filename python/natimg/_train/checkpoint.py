@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from natimg._base.archive import read_archive, write_archive
+from natimg._base.files import replacing
 from natimg._base.types import Array, PathLike
-from natimg._training.fingerprints import differences, listed
-from natimg._training.migration import as_recorded_before, was_misread
+from natimg._train.fingerprints import differences, listed
+from natimg._train.migration import as_recorded_before, was_misread
 
 FIRST_VERSION = 1
 _VERSION = 2
@@ -36,7 +37,9 @@ class Progress:
             for work, result in self.results.items()
             for name, array in result.items()
         }
-        write_archive(path, {"kind": "checkpoint", **header}, arrays, self.version, compress=False)
+        header["kind"] = "checkpoint"
+        with replacing(path) as file:
+            write_archive(file, header, arrays, self.version, compress=False)
 
     @classmethod
     def load(cls, path: PathLike) -> "Progress":

@@ -1,46 +1,44 @@
-"""Writing a model's file, in the oldest version that can hold it, which most people can read."""
+"""Writing a model's file, in the newest version."""
 
-from typing import Any
+import io
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from natimg._base.archive import write_archive
+from natimg._base.files import replacing
 from natimg._base.types import Array, PathLike
 from natimg._data.geometry import Geometry
-from natimg._formats.fields import (
+from natimg._layers.stored import stack_to_arrays
+from natimg._serialization.fields import (
     CHANNELS,
     COMMON_VALUES,
     FEATURE_NAMES,
     FRAMES,
-    LATER_SETTINGS,
     NEWEST,
-    SAMPLES_VERSION,
-    SETTINGS_VERSION,
     SHRINK_TO,
     VERSIONS,
     Saved,
 )
-from natimg._layers.stored import stack_to_arrays
 
 
 def write_model(path: PathLike, model: Saved) -> None:
+    with replacing(path) as file:
+        _write(file, model, compress=True)
+
+
+def model_bytes(model: Saved) -> bytes:
+    file = io.BytesIO()
+    _write(file, model, compress=False)
+    return file.getvalue()
+
+
+def _write(file: BinaryIO, model: Saved, compress: bool) -> None:
     header, arrays = _members(model)
     for name, array in arrays.items():
         if array.dtype.kind != "U" and not np.isfinite(array).all():
             raise ValueError(f"{name} holds NaN or infinite values, and could not be loaded")
-    write_archive(path, header, dict(sorted(arrays.items())), _version(model), compress=True)
-
-
-def _version(model: Saved) -> int:
-    own = min(version for version, table in VERSIONS.items() if model.kind in table)
-    if _about_samples(model):
-        own = max(own, SAMPLES_VERSION)
-    if _needed_settings(model).keys() & LATER_SETTINGS.get(model.kind, {}):
-        own = max(own, SETTINGS_VERSION)
-    inner = [
-        value for value in (model.settings | model.fitted).values() if isinstance(value, Saved)
-    ]
-    return max([own, *map(_version, inner)])
+    write_archive(file, header, dict(sorted(arrays.items())), max(VERSIONS), compress=compress)
 
 
 def _about_samples(model: Saved) -> dict[str, Any]:
@@ -51,21 +49,11 @@ def _about_samples(model: Saved) -> dict[str, Any]:
     return values
 
 
-def _needed_settings(model: Saved) -> dict[str, Any]:
-    implied = LATER_SETTINGS.get(model.kind, {})
-    return {
-        name: value
-        for name, value in model.settings.items()
-        if name not in implied or value != implied[name]
-    }
-
-
-def _description(model: Saved) -> dict[str, Any]:
-    settings = {
-        name: _description(value) if isinstance(value, Saved) else value
-        for name, value in _needed_settings(model).items()
-    }
-    return {"kind": model.kind, "settings": settings}
+def _description(value: Any) -> Any:
+    if isinstance(value, Saved):
+        settings = {name: _description(own) for name, own in value.settings.items()}
+        return {"kind": value.kind, "settings": settings}
+    return list(map(_description, value)) if isinstance(value, list) else value
 
 
 def _members(model: Saved) -> tuple[dict[str, Any], dict[str, Array]]:

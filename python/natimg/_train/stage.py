@@ -1,4 +1,4 @@
-"""One stretch of optimisation: what moves, how fast, and how it is shown."""
+"""One stretch of optimization: what moves, how fast, and how it is shown."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from tqdm import tqdm
 import natcore
 from natimg._base.types import Array
 from natimg._layers.stacks import Parameter, parameters_of
-from natimg._training.objectives import Objective
-from natimg._training.run import Run
+from natimg._train.batches import Batches
+from natimg._train.objectives import Objective
+from natimg._train.run import Run
 
 _N_RECORDS = 25
 _LARGEST_LOSS = 1e12
@@ -38,9 +39,9 @@ class Schedule(NamedTuple):
     warm_up_steps: int = 1
     decay_share: float = 0.4
     decay_power: float = 1
-    evens_gradients: bool = False  # to one norm, so that no batch outweighs its neighbours
+    evens_gradients: bool = False  # to one norm, so that no batch outweighs its neighbors
 
-    def pace(self, step: int, n_steps: int) -> float:
+    def lr_factor(self, step: int, n_steps: int) -> float:
         """The factor on all step sizes."""
         rising = min(1, (step + 1) / self.warm_up_steps)
         falling = min(1, (1 - step / n_steps) / self.decay_share)
@@ -73,6 +74,7 @@ class SteadyRows(NamedTuple):
 class Stage:
     title: Title
     objective: Objective
+    batches: Batches
     n_steps: int
     step_sizes: StepSizes
     steady_rows: Sequence[str] = ()  # parameters whose rows keep the norms that they start with
@@ -90,6 +92,18 @@ class Stage:
         parameters, flat = parameters_of(start), start.flatten()
         chosen = [parameters[name] for name in self.steady_rows]
         return [SteadyRows(part, _row_norms(part.within(flat))) for part in chosen]
+
+    def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
+        """Fill in the gradient for one step, or for all of this rank's data if `step` is None."""
+        found = self.objective.loss(stack, self.batches.for_step(step, gradient))
+        if not isinstance(found, tuple) or len(found) < 2 or np.shape(found[1]) != gradient.shape:
+            raise ValueError(
+                f"{type(self.objective).__name__}.loss must return the loss and its gradient, "
+                f"which is a vector of stack.size = {len(gradient)} numbers"
+            )
+        if found[1] is not gradient:
+            gradient[:] = found[1]
+        return float(found[0])
 
     def check(self, loss: float, step: int) -> None:
         if not abs(loss) < _LARGEST_LOSS:
@@ -116,7 +130,7 @@ class Stage:
     def record(self, run: Run, bar: tqdm, stack: natcore.Stack, step: int, loss: float) -> None:
         if not run.team.leads:
             return
-        figures = {"loss": loss, **self.objective.assess(stack)}
+        figures = {"loss": loss, **self.objective.evaluate(stack, self.batches.for_evaluation())}
         run.progress.history.append({"stage": self.title.label, "step": step, **figures})
         last = list(figures)[-1]
         shown = f"loss {loss:.4g}, {last.replace('held_out_', 'held-out ')} {figures[last]:.4g}"

@@ -1,6 +1,5 @@
-"""A model of preprocessed samples as a stack of layers: all that a fitted one can do."""
+"""All that a fitted stack of layers can do: responses, densities, samples and export."""
 
-from abc import abstractmethod
 from collections import namedtuple
 from copy import deepcopy
 from dataclasses import replace
@@ -14,7 +13,7 @@ from sklearn.utils import Tags
 
 import natcore
 from natimg._base.files import replacing
-from natimg._base.limits import check_count, check_disk, check_kind
+from natimg._base.limits import check_count, check_disk
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike, Seed
 from natimg._data.footage import Footage, footage_of
@@ -22,15 +21,14 @@ from natimg._data.geometry import Geometry
 from natimg._data.narrowing import Free
 from natimg._data.rows import Rows
 from natimg._export.extras import require
-from natimg._layers.preprocessing import Domain, Preprocessing
-from natimg._layers.stacks import depth, folded, layer_named, output_named, weights_of
+from natimg._layers.linear import Linear
+from natimg._layers.numbering import papers_names, with_papers_names
+from natimg._layers.preprocessing import Preprocessing
+from natimg._layers.stacks import layer_named, resolve_layer, weights_of
 from natimg._layers.taper import warn_if_faint
-from natimg._layers.whitening import Whitening
-from natimg._models.cache import cached
 from natimg._models.estimator import Estimator
 from natimg._models.sweep import SMALLER, Padding, Sweep, check_not_one_rgb_tensor, check_sliding
-from natimg._recipes.trainer import Trainer, held_out_samples
-from natimg._recipes.whitening import fit_preprocessing
+from natimg._recipes.trainer import held_out_samples
 from natimg._sampling.hmc import (
     Density,
     Diagnostics,
@@ -39,128 +37,58 @@ from natimg._sampling.hmc import (
     run_chains,
     warn_if_unmixed,
 )
-from natimg._training.run import Run
-from natimg._training.team import Team
 
-CURVE_MODES = (None, "fixed", "together")
 _FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 _N_CONTRAST_SAMPLES = 32  # to judge the input's units by; fewer may well all be faint
 
 
-class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    n_components: int | None
-    batch_size: int
-    learning_rate: float
-    learn_nonlinearity: str | None
-    whitening_: Array
-    variances_: Array
-    mean_: Array | None
-    n_components_: int
+class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """`stack_` takes what `preprocessing_` gives. Every other fitted array is a view of those."""
 
-    # ---- What a model says about itself ----
+    preprocessing_: Preprocessing
+    stack_: natcore.Stack
 
     @property
-    @abstractmethod
-    def _domain(self) -> Domain:
-        """Where its settings put preprocessed samples."""
-
-    @abstractmethod
-    def _energy(self) -> natcore.Stack:
-        """Its layers and their terms, on preprocessed samples."""
-
-    @abstractmethod
-    def _keep_energy(self, stack: natcore.Stack) -> None:
-        """The reverse, for a stack with the same layers."""
-
-    @abstractmethod
-    def _fit_layers(self, trainer: Trainer, curves_only: bool) -> None:
-        """Follow its recipe, and keep the result in its attributes."""
-
-    @abstractmethod
-    def _figures(self, x: Array) -> dict[str, float]:
-        """How well it fits these preprocessed samples, by the names of a report's summary."""
-
-    # ---- Fitting ----
-
-    def _trainer(self, run: Run, train: Rows, held_out: Rows) -> Trainer:
-        is_mixed = self.precision == "mixed"
-        settings = self.batch_size, self.learning_rate, is_mixed
-        return Trainer(run, train, held_out, self._preprocessing, *settings)
-
-    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        found = fit_preprocessing(run, train, self.n_components, self._domain, self._removes_dc)
-        self.whitening_ = found.whitening.matrix
-        self.variances_ = found.whitening.variances
-        self.mean_ = found.whitening.mean
-        self.n_components_ = found.n_components
-        self._fit_and_judge(self._trainer(run, train, held_out), curves_only=False)
-
-    def _fit_and_judge(self, trainer: Trainer, curves_only: bool) -> None:
-        x = trainer.held_out
-        self._fit_layers(trainer, curves_only)
-        error = self._figures(x).get("joint_error")
-        if error is not None and trainer.run.team.leads:
-            trainer.run.progress.history[-1]["joint_error"] = error
-
-    def refit_nonlinearity(self, X: Any, *, together: bool = False, validation: Any = None) -> Self:
-        """A copy of the model in which each unit's nonlinearity is a learned spline.
-
-        The features stay fixed, unless `together`. The estimator is the model's own.
-        """
-        self._input(X)
-        model = deepcopy(self)
-        model.learn_nonlinearity = "together" if together else "fixed"
-        model._check_all_settings()
-        run, _, train, held_out = model._prepare(X, validation, Team())
-        with run.active():
-            model._fit_and_judge(model._trainer(run, train, held_out), curves_only=True)
-        model.history_ += run.progress.history
-        return model
-
-    # ---- The fitted state ----
-
-    def _preprocessing_state(self) -> list[Any]:
-        # Comparing the whole matrix would cost more than a patch does. These edges show any
-        # change to a row or a column of it.
-        edges = [self.whitening_[0], self.whitening_[:, 0]]
-        settings = [self.n_components_, self._domain, self._removes_dc]
-        return [*edges, self.variances_, self.mean_, *settings]
+    def whitening_(self) -> Array:
+        """The whitening matrix, with a row for each direction in which the data vary."""
+        return self.preprocessing_.whitening.matrix
 
     @property
-    def _preprocessing(self) -> Preprocessing:
-        def build() -> Preprocessing:
-            whitening = Whitening(self.whitening_, self.variances_, self.mean_, self._removes_dc)
-            return Preprocessing(whitening, self.n_components_, self._domain)
+    def variances_(self) -> Array:
+        """The data's variance in each of those directions."""
+        return self.preprocessing_.whitening.variances
 
-        return cached(self, "preprocessing", self._preprocessing_state(), build)
+    @property
+    def mean_(self) -> Array | None:
+        """The data's mean, or None if each sample's own is removed."""
+        return self.preprocessing_.whitening.mean
+
+    @property
+    def n_components_(self) -> int:
+        """The number of whitened dimensions that are kept."""
+        return self.preprocessing_.n_components
+
+    @property
+    def weights_(self) -> list[Array]:
+        """Those of each `Linear` and `Pool` layer, as (units, inputs)."""
+        arrays = (layer.learned.get("weights") for layer in self.stack_.layers)
+        return [weights for weights in arrays if weights is not None]
 
     def _stack(self) -> natcore.Stack:
         """The whole way from raw samples, folded."""
-        return self._unfolded_and_folded()[1]
-
-    def _unfolded_and_folded(self) -> tuple[natcore.Stack, natcore.Stack]:
-        def build() -> tuple[natcore.Stack, natcore.Stack]:
-            unfolded = self._preprocessing.under(deepcopy(self._energy()))
-            return unfolded, folded(unfolded)
-
-        state = self._preprocessing_state()
-        for name, value in self._fitted().items():
-            if isinstance(value, natcore.Stack):
-                state += _state_of(value)
-            elif name not in ("whitening_", "history_"):
-                state.append(value)
-        return cached(self, "stack", state, build)
+        return self.preprocessing_.before(self.stack_)
 
     @property
-    def _depth(self) -> int:
-        return depth(self._stack())
+    def _names(self) -> tuple[str, ...]:
+        """All that `layer=` can choose."""
+        return tuple(filter(None, (self.preprocessing_.name, *self.stack_.names)))
 
     def _weights(self, number: int) -> Array:
-        return weights_of(self._energy(), number)
+        return weights_of(with_papers_names(self.stack_), number)
 
     def _thresholds(self, number: int) -> Array | None:
         """The outputs above which a layer's units count, if its term has thresholds."""
-        term = layer_named(self._energy(), f"y{number}").term
+        term = layer_named(with_papers_names(self.stack_), f"y{number}").term
         if term is None or not term.phi.endswith("threshold"):
             return None
         return -term.coefficients[:, 0]
@@ -172,7 +100,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def _density_input(self, X: Any) -> Rows:
         """Unlike responses, the density after gain control does not depend on a sample's scale."""
         self._check_fitted()
-        fixes_norm = self._domain in ("sphere", "rescaled", "ball")
+        fixes_norm = bool(self.preprocessing_.n_norm)
         free = self._free._replace(scale=self._removes_dc and fixes_norm)
         return self._rows(X, self.whitening_.dtype, free)
 
@@ -189,11 +117,8 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def _up_to(self, layer: int | str | None) -> natcore.Stack:
         """The whole way from raw samples to that output, folded."""
-        unfolded, stack = self._unfolded_and_folded()
-        name = output_named(unfolded, layer)
-        if name in stack.names:
-            return stack.up_to(name)
-        return folded(unfolded.up_to(name))  # folding the whole stack loses this output
+        name, whole = resolve_layer(layer, self._names), self.preprocessing_.under(self.stack_)
+        return self.preprocessing_.folded(whole.up_to(name))
 
     def _sweep(
         self, footage: Footage, layer: int | str | None, stride: int, padding: Padding
@@ -210,12 +135,15 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def _held_out(self, X: Any) -> Array:
         rows = self._density_input(X)
-        return held_out_samples(self._preprocessing, rows)
+        return held_out_samples(self.preprocessing_, rows)
 
     def _outline(self) -> str:
-        sizes = [len(self._weights(number)) for number in range(1, self._depth + 1)]
-        listed = "-".join(map(str, [self.n_components_, *sizes]))
-        return f"{super()._outline()}, with sizes {listed}"
+        sizes = [self.n_components_, *map(len, self.weights_)]
+        text = f"{super()._outline()}, with sizes {'-'.join(map(str, sizes))}"
+        counted = zip(self.stack_.names, papers_names(self.stack_.layers))
+        own = [f"layer {usual[1:]} is {name}" for name, usual in counted if usual[0] == "y"]
+        is_renamed = self.stack_.names != tuple(papers_names(self.stack_.layers))
+        return f"{text} ({', '.join(own)})" if is_renamed else text
 
     def _check_state(self) -> None:
         natcore.log_density(self._stack(), np.arange(self.n_features_in_)[None])
@@ -225,12 +153,19 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     @property
     def filters_(self) -> Array:
         """The first layer in input space, (units, features)."""
-        return self._weights(1) @ self.whitening_[: self.n_components_]
+        return self._first_filters @ self.whitening_[: self.n_components_]
 
     @property
     def features_(self) -> Array:
         """The input that excites each first-layer unit most, (units, features)."""
-        return self._weights(1) @ self._preprocessing.whitening.inverse[: self.n_components_]
+        return self._first_filters @ self.preprocessing_.whitening.inverse[: self.n_components_]
+
+    @property
+    def _first_filters(self) -> Array:
+        first = self.stack_.layers[0]
+        if first.kind != Linear.kind:
+            raise AttributeError(f"this model starts with a {first.kind} layer, and has no filters")
+        return first.learned["weights"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -240,7 +175,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     @property
     def _n_features_out(self) -> int:
-        return self._energy().n_outputs
+        return self.stack_.n_outputs
 
     def transform(self, X: Any, layer: int | str | None = None) -> Array:
         """A layer's outputs, (n, units).
@@ -310,8 +245,9 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     def responses(self, X: Any) -> Any:
         """Every layer's outputs as a named tuple, each with a row for a sample.
 
-        They are x (preprocessed), y1 (signed), y2, and then for each further layer the one below
-        after gain control and its own: z2, y3, z3, y4 and so on.
+        The fields have the layers' names. In the built-in models they are x (preprocessed), y1
+        (signed), y2, and then for each further layer the one below after gain control and its own:
+        z2, y3, z3, y4 and so on.
 
         Examples
         --------
@@ -319,20 +255,24 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         >>> found.y1.shape, found.y3.shape
         ((1000, 300), (1000, 50))
         """
-        rows, energy = self._input(X), self._energy()
-        x = rows.evaluate(self._preprocessing.apply)
-        names = [name for name in energy.names if name.startswith(("y", "z"))]
+        rows, energy = self._input(X), self.stack_
+        x = rows.evaluate(self.preprocessing_.apply)
+        names = [name for name in energy.names if self._is_in_responses(name)]
         preprocessed = Rows(x, x.dtype)
-        outputs = {"x": x} | {
+        outputs = {self.preprocessing_.name: x} if self.preprocessing_.name else {}
+        outputs |= {
             name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
             for name in names
         }
         if len(rows) >= _N_CONTRAST_SAMPLES:
             warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), self._stack())
-        taper = rows.evaluate(self._preprocessing.taper)
+        taper = rows.evaluate(self.preprocessing_.taper)
         for values in outputs.values():
             values *= taper
         return _responses(outputs)
+
+    def _is_in_responses(self, name: str) -> bool:
+        return True
 
     # ---- The density ----
 
@@ -354,7 +294,7 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     ) -> tuple[Array, Diagnostics]:
         check_count("n", n, 1_000_000)
         check_count("n_steps", n_steps, low=8)
-        support = self._preprocessing.support
+        support = self.preprocessing_.support
         check_chains_fit(max(n, _FEWEST_CHAINS), support, n_steps)
         start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
         with serial_blas():
@@ -389,10 +329,10 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         """
         self._check_fitted()
         rng = np.random.default_rng(rng)
-        points, report = self._run_chains(density_of(self._energy()), n, n_steps, rng)
+        points, report = self._run_chains(density_of(self.stack_), n, n_steps, rng)
         warn_if_unmixed(report)
         with serial_blas():
-            samples = self._shaped(self._preprocessing.to_input(points, rng))
+            samples = self._shaped(self.preprocessing_.to_input(points, rng))
         return (samples, report) if diagnostics else samples
 
     # ---- For other programs ----
@@ -430,8 +370,10 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         require("torch")
         from natimg._export.torch_modules import PatchModule
 
-        stack = self._preprocessing.under(self._energy())
-        return PatchModule(stack, output_named(stack, layer), self._geometry, stride, padding)
+        stack = self.preprocessing_.under(self.stack_)
+        return PatchModule(
+            stack, resolve_layer(layer, self._names), self._geometry, stride, padding
+        )
 
     def from_torch(self, module: Any) -> Self:
         """A copy of this model, with the weights of a module that its `to_torch` gave.
@@ -444,8 +386,8 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         from natimg._export.torch_modules import tuned_stack
 
         model = deepcopy(self)
-        whole = tuned_stack(module, "stack", model._preprocessing.under(model._energy()))
-        model._keep_energy(replace(whole, layers=whole.layers[1:]))
+        whole = tuned_stack(module, "stack", model.preprocessing_.under(model.stack_))
+        model.stack_ = replace(whole, layers=whole.layers[1:])
         return model
 
     def export(self, path: PathLike) -> None:
@@ -453,16 +395,6 @@ class LayeredModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         content = self.to_stack().to_bytes()
         with replacing(path) as file:
             file.write(content)
-
-
-def _state_of(stack: natcore.Stack) -> list[Any]:
-    state: list[Any] = [stack.constant]
-    for layer in stack.layers:
-        state += [layer.kind, layer.name, dict(layer.settings)]
-        state += [*layer.parameters.values(), *layer.fixed.values()]
-        if layer.term is not None:
-            state += [layer.term.phi, layer.term.knot_spacing, layer.term.first_knot]
-    return state
 
 
 @cache
@@ -476,7 +408,3 @@ def _responses_class(names: tuple[str, ...]) -> Any:
 
 def _responses(outputs: dict[str, Array]) -> Any:
     return _responses_class(tuple(outputs))(**outputs)
-
-
-def check_layered(model: object) -> None:
-    check_kind(model, LayeredModel, "DeepModel, TwoLayerModel or ThreeLayerModel")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 
 class Saved(NamedTuple):
-    """A model as its file has it. A setting that is itself a model is a `Saved` with no state."""
+    """A model as its file has it. So is a setting that is a model, a layer or an objective."""
 
     kind: str
     settings: dict[str, Any]
@@ -67,14 +67,20 @@ VERSION_3 = {
     "deep-prior": Fields(stacks=("stack_",), optional_stacks=("color_stack_",)),
 }
 
-# Version 3 also has these values, for a model that needs them. Without them, its samples are
-# vectors or one grey frame, from images at their own size.
-SAMPLES_VERSION = SETTINGS_VERSION = 3
+VERSION_4 = {**VERSION_3, "energy": VERSION_3["deep"]}
+
+# From version 3 there are also these values, for a model that needs them. Without them, its samples
+# are vectors or one gray frame, from images at their own size.
 FRAMES, CHANNELS, SHRINK_TO = "frames", "channels", "shrink_to_"
 
-# Settings that came with version 3, by kind. Each is left out where it has the value here, with
-# which a model is fitted as it was before.
+# Settings that a file may lack, by kind, with the values with which its model was then fitted.
 LATER_SETTINGS = {"three-layer": {"tidy_pools": False}}
 
-VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_3}
+VERSIONS = {1: VERSION_1, 2: VERSION_2, 3: VERSION_3, 4: VERSION_4}
 NEWEST = VERSIONS[max(VERSIONS)]
+
+
+def stored_names(kind: str) -> set[str]:
+    """The fitted attributes that the newest version holds."""
+    own = (name for names in NEWEST[kind] for name in names)
+    return {*COMMON_VALUES, FEATURE_NAMES, SHRINK_TO, *own}

@@ -8,21 +8,21 @@ import numpy as np
 import natcore
 from natimg._base.types import Array
 from natimg._data.rows import Rows
-from natimg._training.run import Run
+from natimg._train.run import Run
 
 _EPOCHS_A_VISIT = 5
-Pool = Array | natcore.Bfloat16
+Samples = Array | natcore.Bfloat16
 
 
-def rows_of(pool: Pool, index: Array | None) -> Array:
+def rows_of(samples: Samples, index: Array | None) -> Array:
     """The rows that `index` lists, or all, as plain numbers."""
     chosen = slice(None) if index is None else index
-    if isinstance(pool, natcore.Bfloat16):
-        return (pool.bits[chosen].astype(np.uint32) << 16).view(np.float32)
-    return pool[chosen]
+    if isinstance(samples, natcore.Bfloat16):
+        return (samples.bits[chosen].astype(np.uint32) << 16).view(np.float32)
+    return samples[chosen]
 
 
-class Feed:
+class BatchLoader:
     """Holds one shard of the data at a time, and shuffles it. If all fit, there is one shard.
 
     `prepare` turns a chunk of rows into at most as many samples of `width` values. `compact` keeps
@@ -50,10 +50,10 @@ class Feed:
         epochs = n_steps * self.batch_size / own
         visits = min(ceil(epochs * self._n_shards), self._n_shards * ceil(epochs / _EPOCHS_A_VISIT))
         self._steps_a_visit = n_steps if self._n_shards == 1 else ceil(n_steps / visits)
-        self._held: tuple[int, Pool] | None = None
+        self._held: tuple[int, Samples] | None = None
         self._order: tuple[tuple[int, int], Array] | None = None
 
-    def pool(self, turn: int = 0) -> Pool:
+    def _shard(self, turn: int = 0) -> Samples:
         if self._held is None or self._held[0] != turn:
             self._held = None
             shard = self._run.team.shard(
@@ -66,18 +66,20 @@ class Feed:
                 self._held = turn, shard.gather(self._prepare)
         return self._held[1]
 
-    def everything(self) -> Pool:
+    def everything(self) -> Samples:
         if self._n_shards > 1:
             raise ValueError("L-BFGS-B needs all the data in memory: raise memory_mb, or use Adam")
-        return self.pool()
+        return self._shard()
 
-    def batch(self, step: int) -> tuple[Pool, Array]:
-        """A pool of samples, and the rows of it for this step."""
+    def __getitem__(self, step: int) -> tuple[Samples, Array]:
+        """The samples that are held, and the rows of them for this step."""
         visit, step = divmod(step, self._steps_a_visit)
-        pool = self.pool(visit % self._n_shards)
-        epoch, step = divmod(step, max(1, len(pool) // self.batch_size))
+        samples = self._shard(visit % self._n_shards)
+        epoch, step = divmod(step, max(1, len(samples) // self.batch_size))
         if self._order is None or self._order[0] != (visit, epoch):
             rng = self._run.rng(self._name, self._run.team.rank, visit, epoch)
-            self._order = (visit, epoch), rng.permutation(len(pool))
+            self._order = (visit, epoch), rng.permutation(len(samples))
         index = self._order[1][step * self.batch_size :][: self.batch_size]
-        return pool, index if len(index) == self.batch_size else np.resize(index, self.batch_size)
+        return samples, index if len(index) == self.batch_size else np.resize(
+            index, self.batch_size
+        )

@@ -15,8 +15,8 @@ import numpy as np
 import natcore
 from natimg._base.threads import serial_blas
 from natimg._base.types import Array, PathLike
-from natimg._training.checkpoint import Progress
-from natimg._training.team import Team
+from natimg._train.checkpoint import Progress
+from natimg._train.team import Team
 
 
 class Stopped(KeyboardInterrupt):
@@ -40,7 +40,7 @@ class Run:
         self.team = team or Team()
         self.verbose, self.memory = verbose and self.team.leads, memory_mb * 1e6
         machine = {"isa": natcore.build_info().isa, "ranks": self.team.size}
-        self.progress = Progress(self.team.share(seed), {}, machine)
+        self.progress = Progress(self.team.broadcast(seed), {}, machine)
         self.pending_signal = 0
         self._path: Path | None = None
         self._interval, self._saved_at, self._deferring = 0.0, time.monotonic(), False
@@ -56,7 +56,7 @@ class Run:
             self.say(f"resuming from {path}")
         elif resume:
             self.say(f"there is no checkpoint {path}: starting from the beginning")
-        self.progress = self.team.share(self.progress)
+        self.progress = self.team.broadcast(self.progress)
 
     def seed(self, name: str) -> int:
         return int(self.rng(name).integers(2**63))
@@ -72,7 +72,7 @@ class Run:
         """The arrays that `compute` gives, or gave before the checkpoint. All ranks call it."""
         if name not in self.progress.results:
             result = {key: np.array(value, order="C") for key, value in compute().items()}
-            self.progress.results[name] = self.team.share(result)
+            self.progress.results[name] = self.team.broadcast(result)
             self.save_if_due()
         return self.progress.results[name]
 
@@ -113,7 +113,7 @@ class Run:
         except Stopped as stop:
             self._deferring = True
             self._save()
-            self.team.share(None)  # no rank may exit before the leader has saved
+            self.team.broadcast(None)  # no rank may exit before the leader has saved
             stop.checkpoint = self._path
             stop.add_note(f"Saved {self._path}. To go on, call fit again with resume=True.")
             raise

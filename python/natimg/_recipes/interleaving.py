@@ -1,6 +1,6 @@
-"""Dealing the components out among the quarters of the noise's quartets.
+"""Interleaving the components among the quarters of the noise's quartets.
 
-Neighbouring components go to different quarters, which makes a quartet's four samples nearly
+Neighboring components go to different quarters, which makes a quartet's four samples nearly
 independent for every filter. Only training sees that order, and checkpoints hold filters in it.
 """
 
@@ -25,17 +25,19 @@ def _with_columns(stack: natcore.Stack, order: Array) -> natcore.Stack:
     return replace(stack, layers=[filters.with_parameters(weights=weights), *others])
 
 
-def dealt_trainer(trainer: Trainer) -> Trainer:
+def interleaved_trainer(trainer: Trainer) -> Trainer:
     preprocessing = trainer.preprocessing
     return replace(
-        trainer, preprocessing=preprocessing.reordered(_order(preprocessing.n_components))
+        trainer,
+        preprocessing=preprocessing.reordered(_order(preprocessing.n_components)),
+        quartets=preprocessing.n_components >= FEWEST_FOR_QUARTETS,
     )
 
 
-def dealt(stack: natcore.Stack) -> natcore.Stack:
+def interleaved(stack: natcore.Stack) -> natcore.Stack:
     return _with_columns(stack, _order(stack.n_inputs))
 
 
-def gathered(stack: natcore.Stack) -> natcore.Stack:
-    """The reverse of `dealt`."""
+def deinterleaved(stack: natcore.Stack) -> natcore.Stack:
+    """The reverse of `interleaved`."""
     return _with_columns(stack, np.argsort(_order(stack.n_inputs)))

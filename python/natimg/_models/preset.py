@@ -1,0 +1,79 @@
+"""What the built-in models share: settings that stand for a list of layers and an objective."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._layers.layer import Layer
+from natimg._layers.numbering import layer_numbers
+from natimg._layers.stacks import layer_named, with_layer
+from natimg._models.energy_model import EnergyModel
+from natimg._train.objectives import Objective
+
+
+class Preset(EnergyModel):
+    """Its users see the layers that the papers count, and the gain control between them."""
+
+    @abstractmethod
+    def _given_layers(self) -> Sequence[Layer]: ...
+
+    @abstractmethod
+    def _given_objective(self) -> Objective: ...
+
+    def _check_composition(self, n_features: int, sample_shape: tuple[int, ...]) -> None:
+        """Its own settings say more plainly what is wrong."""
+
+    def _is_in_responses(self, name: str) -> bool:
+        return name.startswith(("y", "z"))
+
+    def _frozen_names(self) -> set[str]:
+        """Freezing "y3" also freezes the filters that it rectifies."""
+        layers, chosen = self._stack_layers(), super()._frozen_names()
+        numbered = list(zip(layers, layer_numbers(layers)))
+        whole = {number for _, number in numbered if f"y{number}" in chosen}
+        return chosen | {str(layer.name) for layer, number in numbered if number in whole}
+
+
+class Weights:
+    """An attribute that is the weights of one layer of `stack_`."""
+
+    def __init__(self, layer_name: str) -> None:
+        self._layer_name = layer_name
+
+    @overload
+    def __get__(self, model: None, owner: Any = None) -> "Weights": ...
+    @overload
+    def __get__(self, model: EnergyModel, owner: Any = None) -> Array: ...
+    def __get__(self, model: EnergyModel | None, owner: Any = None) -> "Weights | Array":
+        if model is None:
+            return self
+        return layer_named(model.stack_, self._layer_name).learned["weights"]
+
+    def __set__(self, model: EnergyModel, weights: Array) -> None:
+        model.stack_ = with_array(model.stack_, self._layer_name, "weights", weights)
+
+
+class Stored:
+    """An attribute that reads the array or number of that name in the model's saved form."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: Any = None) -> Any:
+        return self if model is None else model._papers_arrays()[self._name]
+
+    def __set__(self, model: Any, value: Any) -> None:
+        raise AttributeError(f"{self._name} cannot be set: change the model's stack_")
+
+
+def with_array(stack: natcore.Stack, layer_name: str, key: str, array: Array) -> natcore.Stack:
+    layer = layer_named(stack, layer_name)
+    if np.shape(array) != layer.parameters[key].shape:
+        raise ValueError(
+            f"{layer_name}'s {key} have shape {layer.parameters[key].shape}, got {np.shape(array)}"
+        )
+    return with_layer(stack, layer.with_parameters(**{key: np.asarray(array, stack.dtype)}))

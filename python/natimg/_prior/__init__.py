@@ -1,1 +1,0 @@
-"""Pickles from the first release look for two classes here."""

@@ -1,1 +1,0 @@
-from natimg._models.denoising_prior import DenoisingPrior as DenoisingPrior

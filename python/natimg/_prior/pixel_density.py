@@ -1,1 +1,0 @@
-from natimg._models.pixel_density import PixelDensity as PixelDensity

@@ -1,0 +1,117 @@
+"""The samples and the noise that an objective gets in each step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+import natcore
+from natimg._base.types import Array
+from natimg._train.loader import BatchLoader, Samples, rows_of
+from natimg._train.run import Run
+
+UNSEEN = 1 << 62  # noise from this sample on is for held-out figures; training never gets so far
+# From a batch, its draws and their count, it gives noise: samples, and the rows of them to use.
+NoiseSource = Callable[["Batch", natcore.Noise, int], tuple[Samples, Array | None]]
+
+
+@dataclass
+class Batches:
+    """What one stage learns from and is judged on. `key` names its random numbers."""
+
+    run: Run
+    key: str
+    loader: BatchLoader
+    held_out: Array
+    noise: natcore.Noise = natcore.Noise()  # noqa: RUF009  (it is frozen)
+    bfloat16: bool = False
+    quartets: bool = False
+    noise_source: NoiseSource | None = None  # for noise that the kernels cannot draw themselves
+    held_out_noise: Array | None = None
+
+    def for_step(self, step: int | None, gradient: Array) -> "Batch":
+        """A step of None takes all of this rank's data."""
+        samples, index = (self.loader.everything(), None) if step is None else self.loader[step]
+        return Batch(self, samples, index, step, gradient)
+
+    def for_evaluation(self) -> "Batch":
+        return Batch(self, self.held_out, None, None, gradient=False)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The samples of one step of training, or the held-out ones, as an `Objective` gets them.
+
+    Attributes
+    ----------
+    data : (n, components) array
+        The samples after the model's first `GainControl`, which is how its stack takes them.
+    rng : numpy.random.Generator
+        Take all random numbers from it. A resumed fit then repeats an unbroken one.
+    step : int or None
+        Counted from 0 in each stage. It is None for held-out samples.
+
+    Examples
+    --------
+    >>> class Margin(objectives.Objective):
+    ...     def loss(self, stack, batch):
+    ...         both = np.vstack([batch.data, batch.draw_noise(len(batch))])
+    ...         signs = np.repeat([1, -1], len(batch))
+    ...         lack = np.maximum(1 - signs * natcore.log_density(stack, both), 0)
+    ...         slopes = -2 * signs * lack
+    ...         found = natcore.mean_log_density(stack, both, weights=slopes)
+    ...         return np.mean(lack**2), found.gradient
+    """
+
+    source: Batches
+    samples: Samples  # of which the kernels read the rows in `index`, with no copy
+    index: Array | None
+    step: int | None
+    gradient: Array | bool  # for a kernel to fill in, or False if none is needed
+
+    def __len__(self) -> int:
+        return len(self.samples if self.index is None else self.index)
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.gradient is False
+
+    @property
+    def bfloat16(self) -> bool:
+        return self.source.bfloat16 and not self.is_held_out
+
+    @cached_property
+    def data(self) -> Array:
+        rows = rows_of(self.samples, self.index)
+        return rows.copy() if self.index is None else rows  # so that an objective may change it
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        if self.is_held_out:
+            return np.random.default_rng(0)
+        run = self.source.run
+        return run.rng(self.source.key, run.team.rank, self.step or 0)
+
+    def draw_noise(self, n: int) -> Array:
+        """Samples of the noise that `NCE` uses, shaped like `data`. Each call gives others.
+
+        After gain control that fixes the norm, the noise is uniform. Otherwise it is standard
+        normal or, for a model with a `Normalize` layer, uniform with the norms of the data.
+        """
+        draws = replace(self.source.noise, first=int(self.rng.integers(UNSEEN)))
+        if self.source.noise_source is not None:
+            return rows_of(*self.source.noise_source(self, draws, n))
+        return natcore.draw_noise(draws, n, self.data.shape[1], self.data.dtype)
+
+    def noise_log_density(self, x: Array) -> Array:
+        """That of the noise at each row of `x`, up to a constant."""
+        return np.zeros(len(x), x.dtype) if self.source.noise.radius else -np.vecdot(x, x) / 2
+
+    def noise(self, count: int) -> natcore.Noise:
+        """For a kernel: the `count` draws that are this rank's in this step."""
+        if self.is_held_out:
+            return replace(self.source.noise, first=UNSEEN)
+        team = self.source.run.team
+        turn = (self.step or 0) * team.size + team.rank
+        return replace(self.source.noise, first=turn * count)
