@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbours bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -93,8 +93,8 @@ bench-bfloat16: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
 
 # Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
 BASELINE ?= 176b419
-bench-neighbours: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
-	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbours.py $(ARGS)
+bench-neighbors: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
+	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbors.py $(ARGS)
 
 # The paper's fit and report, against BASELINE and on one thread.
 bench-fit: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)

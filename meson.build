@@ -5,9 +5,9 @@ py = import('python').find_installation(pure: false)
 subdir('src/natcore')
 
 caches = []
-foreach package : ['', '_base', '_cli', '_data', '_data/filetypes', '_export', '_formats',
-    '_layers', '_models', '_recipes', '_report', '_restoration', '_sampling', '_training',
-    'analysis', 'analysis/_cortex', 'plot']
+foreach package : ['', '_cli', '_data', '_export', '_io', '_models', '_models/recipes',
+    '_models/sampling', '_report', '_serialization', '_train', '_utils', 'analysis',
+    'analysis/_cortex', 'inverse', 'layers', 'plot']
   caches += package / '__pycache__'
 endforeach
 install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: caches)

@@ -47,7 +47,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("train")
 parser.add_argument("test")
 parser.add_argument("--sigmas", type=float, nargs="+", default=[15, 25, 50])
-parser.add_argument("--color", action="store_true", help="in colour, and without the peers")
+parser.add_argument("--color", action="store_true", help="in color, and without the peers")
 parser.add_argument("--no-peers", action="store_true")
 arguments = parser.parse_args()
 train = natimg.load_images(arguments.train)[::20]

@@ -30,17 +30,17 @@ ANNEALING = {"n_chains": 32, "n_temperatures": 400}
 COLUMNS = {"error": ".3f", "likelihood": ".1f", "gabor": ".2f", "seconds": ".0f"}
 
 
-def dequantised(patches, rng):
+def dequantized(patches, rng):
     return patches + rng.random(patches.shape, np.float32) / 255
 
 
 def measure(model, train, held_out, seed):
     rng = np.random.default_rng(seed)
     density = natimg.PixelDensity(model, random_state=seed, verbose=False, **ANNEALING)
-    density.fit(dequantised(train[::25], rng))
+    density.fit(dequantized(train[::25], rng))
     return {
         "error": 1 - model.score(held_out),
-        "likelihood": density.score(dequantised(held_out, rng)),
+        "likelihood": density.score(dequantized(held_out, rng)),
         "log_z_error": density.log_z_error_,
         "gabor": float(np.median(analysis.fit_gabors(model).r_squared)),
     }

@@ -1,4 +1,4 @@
-"""Deblurring, upscaling and the posterior's intervals, on a folder of clean grey images."""
+"""Deblurring, upscaling and the posterior's intervals, on a folder of clean gray images."""
 
 import argparse
 from functools import partial
@@ -88,7 +88,7 @@ def upscaling(cleans, _):
 
 
 def intervals(cleans, kernels):
-    """On the centre of each image, with 12 samples."""
+    """On the center of each image, with 12 samples."""
     rng, kernel = np.random.default_rng(0), np.load(kernels / "levin2.npy")
     holes = rng.random((CROP, CROP)) < 0.5
 
@@ -105,11 +105,11 @@ def intervals(cleans, kernels):
         "upscaling × 2": lambda x: (Shrunk(shrunk(x, 2), 2), x, ...),
         "inpainting, in the missing half": lambda x: (Masked(x, holes), x, holes),
     }
-    centres = [x[(len(x) - CROP) // 2 :, (x.shape[1] - CROP) // 2 :][:CROP, :CROP] for x in cleans]
+    centers = [x[(len(x) - CROP) // 2 :, (x.shape[1] - CROP) // 2 :][:CROP, :CROP] for x in cleans]
     rows = []
     for name, pose in problems.items():
         shares = []
-        for measurement, truth, counted in map(pose, centres):
+        for measurement, truth, counted in map(pose, centers):
             low, high = Solver().sample(measurement, n_samples=12, rng=rng).interval(0.9)
             shares.append(np.mean(((low <= truth) & (truth <= high))[counted]))
         rows.append([name, f"{np.mean(shares):.0%}", f"{min(shares):.0%} to {max(shares):.0%}"])

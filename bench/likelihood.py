@@ -1,6 +1,6 @@
 """Log-likelihood of 8 x 8 patches of BSDS300, in the protocol of Papamakarios et al. (2017).
 
-Grey patches are dequantised and scaled to [0, 1]; their mean and their last pixel are dropped.
+Gray patches are dequantized and scaled to [0, 1]; their mean and their last pixel are dropped.
 """
 
 import argparse
@@ -15,8 +15,8 @@ from sklearn.decomposition import FastICA
 
 import natimg
 from natimg._models.mixtures import fit_mixture, mixture_log_density
-from natimg._sampling.hmc import density_of, split_r_hat
-from natimg._sampling.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
+from natimg._models.sampling.hmc import density_of, split_r_hat
+from natimg._models.sampling.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
 from table import table
 
 MODELS = {
@@ -75,7 +75,7 @@ def whole(patches):
 
 
 def draw_samples(density, real, path):
-    """Real patches and samples on one grey scale, each sorted by contrast."""
+    """Real patches and samples on one gray scale, each sorted by contrast."""
     samples, chains = density.sample(N_CHAINS, rng=0, n_steps=N_MOVES, diagnostics=True)
     print(f"chains: acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.3f}")
     is_high = chains.log_density > np.median(chains.log_density)

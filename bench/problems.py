@@ -11,13 +11,13 @@ import skimage.data
 
 import natcore
 import natimg
-from natimg._layers.energy import centered
-from natimg._layers.gain import GainControl
-from natimg._layers.linear import Linear
-from natimg._layers.rectify import rectify
-from natimg._layers.stacks import layer_named, with_layer, with_top
-from natimg._layers.terms import thresholds
-from natimg._recipes.interleaving import interleaved
+from natimg._models.recipes.interleaving import interleaved
+from natimg.layers._energy import centered
+from natimg.layers._gain import GainControl
+from natimg.layers._linear import Linear
+from natimg.layers._rectify import rectify
+from natimg.layers._stacks import layer_named, with_layer, with_top
+from natimg.layers._terms import thresholds
 
 N_PATCHES = 50_000
 N_DATA, N_NOISE = 1024, 2048
@@ -62,7 +62,7 @@ def _four_layers(x):
 
 @cache
 def contrast(depth, is_dense):
-    """A trained stack and a batch, with the components dealt out as training has them."""
+    """A trained stack and a batch, with the components interleaved as training has them."""
     x = model().responses(patches()[: 4 * N_DATA]).x
     stack = model()._layers().lower if depth == 2 else _four_layers(x)
     if is_dense:
@@ -73,7 +73,7 @@ def contrast(depth, is_dense):
 
 
 def contrast_flops(stack):
-    """With no shortcuts. Every matrix but the first is also passed backwards."""
+    """With no shortcuts. Every matrix but the first is also passed backward."""
     learned = sum(array.size for layer in stack.layers for array in layer.learned.values())
     gains = [layer.fixed for layer in stack.layers if layer.kind == "gain"]
     fixed = sum(gain["projection"].size + gain["norm_factor"].size / 2 for gain in gains)
@@ -114,7 +114,7 @@ def matching_flops(block):
 
 @cache
 def noisy_crops():
-    """The shipped prior's grey form, and a batch like its own: noisy crops and their targets."""
+    """The shipped prior's gray form, and a batch like its own: noisy crops and their targets."""
     crops = natimg.sample_patches(photos(), 6, 64, rng=0)[..., None] / np.float32(0.1)
     noise = np.random.default_rng(0).standard_normal(crops.shape, np.float32)
     noisy = crops - crops.mean(axis=(1, 2), keepdims=True) + noise

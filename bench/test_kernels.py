@@ -13,8 +13,8 @@ import natcore
 import natimg
 import problems
 from natimg import analysis
-from natimg._layers.stacks import parameters_of
-from natimg._train.objectives import THINNING
+from natimg.layers._stacks import parameters_of
+from natimg.objectives import THINNING
 from peers import contrast, forward, maps, matching, prior
 from peers.backends import PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE

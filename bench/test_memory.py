@@ -16,29 +16,29 @@ LARGE = 4000, 6000
 
 _MAPS = """import numpy as np, natimg, natcore, skimage.data
 model = natimg.pretrained("{name}")
-photo = skimage.data.astronaut() if {is_colour} else skimage.data.camera()
+photo = skimage.data.astronaut() if {is_color} else skimage.data.camera()
 image = photo[np.arange({sides}[0]) % 512].take(np.arange({sides}[1]) % 512, axis=1)
 with natcore.threads({threads}):
     model.feature_maps(image, stride={stride}, padding="same", out={out!r})"""
 
 
 @pytest.mark.parametrize(
-    ("name", "is_colour", "stride", "to_file", "threads"),
+    ("name", "is_color", "stride", "to_file", "threads"),
     [
         ("three-layer", False, 1, False, 0),
         ("three-layer", True, 2, True, 64),
         ("three-layer-color", True, 2, True, 0),
     ],
 )
-def test_maps_of_24_megapixels(name, is_colour, stride, to_file, threads, tmp_path):
+def test_maps_of_24_megapixels(name, is_color, stride, to_file, threads, tmp_path):
     """Against the same script on one patch, which has Python, the libraries and the model."""
     out = str(tmp_path / "maps.npy") if to_file else None
-    settings = {"name": name, "is_colour": is_colour, "stride": stride, "threads": threads}
+    settings = {"name": name, "is_color": is_color, "stride": stride, "threads": threads}
     least, cost = (
         cost_of(sys.executable, "-c", _MAPS.format(sides=sides, out=out, **settings))
         for sides in ((1, 1), LARGE)
     )
-    image_bytes = np.prod(LARGE) * (3 if is_colour else 1)
+    image_bytes = np.prod(LARGE) * (3 if is_color else 1)
     maps_bytes = 4 * natimg.pretrained(name).n_outputs * np.prod(LARGE) / stride**2
     extra = cost.megabytes - least.megabytes - (image_bytes + (0 if to_file else maps_bytes)) / 1e6
     print(f"\n{settings}, to a file: {to_file}: {cost}; {extra:.0f} MB beyond input and output")

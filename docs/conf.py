@@ -41,7 +41,7 @@ toc_object_entries_show_parents = "hide"
 os.environ["TQDM_DISABLE"] = "1"  # or each state of a progress bar would be printed
 EXAMPLES = [
     *("three_layer_paper", "two_layer_paper", "isa", "cortex", "probe_your_network", "depth"),
-    *("colour", "video", "whole_images", "classify_images", "restoration", "compare_estimators"),
+    *("color", "video", "whole_images", "classify_images", "restoration", "compare_estimators"),
     *("with_pytorch", "with_plenoptic", "with_deepinv", "embedding"),
 ]
 sphinx_gallery_conf = {

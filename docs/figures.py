@@ -12,7 +12,7 @@ IMAGES = Path(__file__).with_name("images")
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The names of each example's first figures.
 FIGURES = {
-    "colour": ["colour.png"],
+    "color": ["color.png"],
     "cortex": ["cortex.png"],
     "restoration": ["restoration.jpg", "posterior.jpg"],
     "three_layer_paper": ["pools.png", "third-layer.jpg"],

@@ -2,7 +2,7 @@
 The cortex
 ==========
 
-A model's units, measured as cells in macaque V1 and V2 were. The cells' counts were digitised from
+A model's units, measured as cells in macaque V1 and V2 were. The cells' counts were digitized from
 the papers that the panels name, mostly for Brain-Score (Marques et al., 2021).
 """
 

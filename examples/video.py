@@ -32,8 +32,8 @@ model.fit(blocks)
 # The clearest moving filters, frame by frame. The last picture of each is a slice across its
 # stripes, with time going down: a slant is a preferred direction.
 fits, tuning = analysis.fit_gabors(model), analysis.motion_tuning(model, layer=1)
-off_centre = np.hypot(fits.row - fits.row.mean(), fits.column - fits.column.mean())
-clearest = np.argsort(off_centre / 5 - tuning.direction_index - fits.r_squared)[:12]
+off_center = np.hypot(fits.row - fits.row.mean(), fits.column - fits.column.mean())
+clearest = np.argsort(off_center / 5 - tuning.direction_index - fits.r_squared)[:12]
 plot.space_time(model, fits, clearest.tolist())
 
 # %%

@@ -2,7 +2,7 @@
 PyTorch
 =======
 
-A model becomes a module, is tuned by an optimiser of PyTorch's, and comes back. Here the prior is
+A model becomes a module, is tuned by an optimizer of PyTorch's, and comes back. Here the prior is
 adapted to one kind of picture: printed text.
 """
 
@@ -20,14 +20,14 @@ crops = torch.tensor(natimg.sample_patches([to_learn_from], 800, 32, rng=0))[:, 
 
 prior = natimg.pretrained("deep-denoiser")
 module = prior.to_torch(sigma=SIGMA)  # add .to("cuda"), here and to the crops, for a GPU
-optimiser = torch.optim.Adam(module.stack.parameters(), 1e-4)
+optimizer = torch.optim.Adam(module.stack.parameters(), 1e-4)
 generator = torch.Generator().manual_seed(0)
 for clean in crops.split(8):
     noisy = (clean + SIGMA * torch.randn(clean.shape, generator=generator)).requires_grad_()
     (uphill,) = torch.autograd.grad(module.energy(noisy).sum(), noisy, create_graph=True)
-    optimiser.zero_grad()
+    optimizer.zero_grad()
     torch.mean((noisy - SIGMA**2 * uphill - clean) ** 2).backward()
-    optimiser.step()
+    optimizer.step()
     module.constrain()
 tuned = prior.from_torch(module)
 

@@ -86,7 +86,7 @@ def command(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def scene():
-    """A small colour photograph, from 0.2 to 0.8, so that noise on it is not clipped."""
+    """A small color photograph, from 0.2 to 0.8, so that noise on it is not clipped."""
     return 0.2 + 0.6 * skimage.data.astronaut()[100:148, 180:244] / 255
 
 

@@ -10,10 +10,10 @@ from natimg import analysis
 SHAPE = (24, 28)
 
 
-def gabor(orientation, phase=0, centre=(11.5, 13.5), frequency=0.2, width=2.5, length=4.0):
-    """Stripes that run at `orientation`, anticlockwise from horizontal as the image is shown."""
+def gabor(orientation, phase=0, center=(11.5, 13.5), frequency=0.2, width=2.5, length=4.0):
+    """Stripes that run at `orientation`, counterclockwise from horizontal as the image is shown."""
     rows, columns = np.indices(SHAPE)
-    right, up, turn = columns - centre[1], centre[0] - rows, np.radians(orientation)
+    right, up, turn = columns - center[1], center[0] - rows, np.radians(orientation)
     along, across = (
         right * np.cos(turn) + up * np.sin(turn),
         right * np.sin(turn) - up * np.cos(turn),
@@ -41,9 +41,9 @@ def test_gabor_fits_recover_their_parameters(rng):
     fits = analysis.fit_gabors(
         [gabor(*truth) + 0.005 * rng.standard_normal(SHAPE) for truth in truths]
     )
-    for k, (orientation, phase, centre, frequency, width, length) in enumerate(truths):
+    for k, (orientation, phase, center, frequency, width, length) in enumerate(truths):
         assert (fits.orientation[k], fits.phase[k]) == pytest.approx((orientation, phase), abs=3)
-        assert (fits.row[k], fits.column[k]) == pytest.approx(centre, abs=0.1)
+        assert (fits.row[k], fits.column[k]) == pytest.approx(center, abs=0.1)
         assert (fits.nx[k], fits.ny[k]) == pytest.approx(
             (width * frequency, length * frequency), rel=0.03
         )
@@ -52,7 +52,7 @@ def test_gabor_fits_recover_their_parameters(rng):
 
 def test_fields_of_units_with_known_tuning():
     def units(images):
-        corner = energy(images, 0, centre=(6, 7)) + energy(images, 90, centre=(17, 20))
+        corner = energy(images, 0, center=(6, 7)) + energy(images, 90, center=(17, 20))
         return np.column_stack(
             [energy(images, 30) - energy(images, 120), corner, np.zeros(len(images))]
         )
@@ -206,12 +206,12 @@ def test_patches_along_one_edge_look_the_same(rng):
 
 def test_optimal_images_in_noise_excite_their_units_in_other_noise(model, rng):
     """They do so better than the plain optimum, which also spends energy on silencing pools."""
-    colouring = model.whitening_ * model.variances_[:, None]
+    coloring = model.whitening_ * model.variances_[:, None]
 
     def mean_responses(images):
         rows = images.reshape(len(images), -1)
         rows = rows * (0.1 * 63) ** 0.5 / np.linalg.norm(rows @ model.whitening_.T, axis=1)[:, None]
-        noise = 0.9**0.5 * rng.standard_normal((2000, 63)) @ colouring
+        noise = 0.9**0.5 * rng.standard_normal((2000, 63)) @ coloring
         return np.array([model.transform(row + noise)[:, n].mean() for n, row in enumerate(rows)])
 
     robust = mean_responses(analysis.optimal_images(model, noise=0.9))

@@ -171,7 +171,7 @@ def test_inpaint(photos, rng, tmp_path):
         ("fit PHOTOS --out old.npz --patches 100", "too few samples"),
         ("fit PHOTOS --out old.npz --patch-size 8", "only 63 dimensions"),
         ("fit PHOTOS --out old.npz --patch-size 999", "patch size"),
-        ("fit PHOTOS --out old.npz --set colour=red", "has no colour"),
+        ("fit PHOTOS --out old.npz --set color=red", "has no color"),
         ("fit PHOTOS --out old.npz --threads -1", "threads"),
         ("fit PHOTOS --out nowhere/m.npz", "cannot write nowhere/m.npz"),
         ("fit old.npz --out old.npz", "would be overwritten"),

@@ -55,7 +55,7 @@ def test_what_three_axes_mean(shape, frames, channels):
 # ---- Reading and cutting ----
 
 
-def test_colour_as_it_is_saved(rgb, tmp_path):
+def test_color_as_it_is_saved(rgb, tmp_path):
     Image.fromarray(rgb).save(tmp_path / "plain.png")
     Image.fromarray(rgb).convert("RGBA").save(tmp_path / "alpha.png")
     tifffile.imwrite(tmp_path / "deep.tif", rgb.astype(np.uint16) * 257, photometric="rgb")
@@ -95,11 +95,11 @@ def test_patches_are_windows_with_their_channels_in_order():
         assert_array_equal(patch, image[top : top + 5, left : left + 5])
 
 
-def test_grey_among_colour_is_repeated_with_a_warning(rgb, tmp_path):
+def test_gray_among_color_is_repeated_with_a_warning(rgb, tmp_path):
     Image.fromarray(rgb).save(tmp_path / "a.png")
     Image.fromarray(rgb[..., 0]).save(tmp_path / "b.png")
     Image.fromarray(rgb[..., 0]).convert("RGB").save(tmp_path / "c.png")
-    with pytest.warns(UserWarning, match="2 of 3 image.* are grey, such as .*b.png"):
+    with pytest.warns(UserWarning, match="2 of 3 image.* are gray, such as .*b.png"):
         images = natimg.load_images(tmp_path, color=True)
     assert_array_equal(images[1], images[2])
     np.save(tmp_path / "d.npy", np.dstack([rgb, rgb]))
@@ -108,15 +108,15 @@ def test_grey_among_colour_is_repeated_with_a_warning(rgb, tmp_path):
 
 
 def test_the_wrong_kind_of_patch_is_explained(shipped, model, rgb):
-    with pytest.raises(ValueError, match="model of colour, and these are grey"):
+    with pytest.raises(ValueError, match="model of color, and these are gray"):
         shipped.transform(natimg.sample_patches(rgb, 4, 16))
-    with pytest.raises(ValueError, match="model of grey images"):
+    with pytest.raises(ValueError, match="model of gray images"):
         model.transform(natimg.sample_patches(rgb, 4, 8, color=True))
     with pytest.raises(ValueError, match=r"\(n, 16, 16, 3\)"):
         shipped.transform(np.ones((4, 3, 16, 16)))
-    with pytest.raises(ValueError, match="opened as grey"):
+    with pytest.raises(ValueError, match="opened as gray"):
         natimg.sample_patches(natimg.load_images(rgb), 4, 8, color=True)
-    with pytest.raises(ValueError, match="single grey crops"):
+    with pytest.raises(ValueError, match="single gray crops"):
         natimg.DenoisingPrior(3).fit(natimg.sample_patches(rgb, 40, 8, color=True))
 
 
@@ -153,7 +153,7 @@ def test_hand_built_luminance_mixed_and_silent_cells():
     assert np.isnan([silent.preferred_hue, silent.color_index]).all()
 
 
-def test_the_grey_probes_show_a_colour_model_grey(shipped):
+def test_the_gray_probes_show_a_color_model_gray(shipped):
     def second_layer(images):
         return shipped.transform(np.repeat(images[..., None], 3, axis=-1), 2)
 
@@ -170,21 +170,21 @@ def test_the_grey_probes_show_a_colour_model_grey(shipped):
 def test_the_shipped_model_has_fine_luminance_filters_and_coarse_opponent_ones(shipped):
     assert len((files("natimg") / "_pretrained/three-layer-color.npz").read_bytes()) < 5e6
     tuning = analysis.color_tuning(shipped, layer=1)
-    is_coloured = tuning.color_index > 0
-    assert 0.15 < is_coloured.mean() < 0.3
-    fine = np.median(tuning.luminance_frequency[~is_coloured])
-    assert fine > 3 * np.median(tuning.color_frequency[is_coloured])
+    is_colored = tuning.color_index > 0
+    assert 0.15 < is_colored.mean() < 0.3
+    fine = np.median(tuning.luminance_frequency[~is_colored])
+    assert fine > 3 * np.median(tuning.color_frequency[is_colored])
     for hue in (45, 135):
-        assert np.sum(angle_between(tuning.preferred_hue[is_coloured], hue) < 20) >= 10
-    # The probe agrees with the filters' own colours.
+        assert np.sum(angle_between(tuning.preferred_hue[is_colored], hue) < 20) >= 10
+    # The probe agrees with the filters' own colors.
     features = shipped.features_.reshape(-1, 256, 3)
     chroma = features.var(axis=2).mean(axis=1) / np.mean(features**2, axis=(1, 2))
-    assert np.mean(is_coloured == (chroma > 0.2)) > 0.95
-    with pytest.raises(ValueError, match="sees colour"):
+    assert np.mean(is_colored == (chroma > 0.2)) > 0.95
+    with pytest.raises(ValueError, match="sees color"):
         analysis.color_tuning(natimg.pretrained("three-layer"))
 
 
-def test_filters_are_drawn_in_their_colours():
+def test_filters_are_drawn_in_their_colors():
     red = np.zeros((1, 4, 4, 3))
     red[..., 0] = 2
     ax = plot.images(red, signed=True)
@@ -222,16 +222,16 @@ def test_from_files_to_a_report(command, rgb, channels, tmp_path):
     with (tmp_path / "report/units.csv").open() as file:
         assert all(-1 <= float(row["color_index"]) <= 1 for row in csv.DictReader(file))
     assert "hue (°)" in walk_down_the_layers(
-        tmp_path / "report/report.html", 3, f"colour-{channels}"
+        tmp_path / "report/report.html", 3, f"color-{channels}"
     )
     for picture in ("report/figures/filters.png", "report/figures/pools-1.png", "samples.png"):
         assert np.ptp(np.asarray(Image.open(picture))[..., :3], axis=2).max() > 50
 
-    Image.fromarray(rgb[..., 0]).save("grey.png")
-    messages = command("transform m.npz grey.png --grid 1 --out v.npy", status=int(channels != 3))
-    assert ("are grey" if channels == 3 else "takes 6 channels") in messages
+    Image.fromarray(rgb[..., 0]).save("gray.png")
+    messages = command("transform m.npz gray.png --grid 1 --out v.npy", status=int(channels != 3))
+    assert ("are gray" if channels == 3 else "takes 6 channels") in messages
 
 
-def test_colour_flags_that_make_no_sense(command, photo_folder):
+def test_color_flags_that_make_no_sense(command, photo_folder):
     assert "leave out --color" in command(f"fit {photo_folder} --color --out m.npz", 1)
-    assert "single grey" in command(f"fit {photo_folder} --color --model denoiser --out m.npz", 1)
+    assert "single gray" in command(f"fit {photo_folder} --color --model denoiser --out m.npz", 1)

@@ -13,14 +13,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
 
 from natimg import load_images, read_image
-from natimg._base.files import Outputs
-from natimg._data.filetypes.enlarging import enlarged_notes
-from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.loading import read_stored
-from natimg._data.stack import Frames
-from test_formats import COLOUR, GREY, LUMA, RAMP, save_v73
+from natimg._io.enlarging import enlarged_notes
+from natimg._io.image_stack import Frames
+from natimg._io.writing import check_format, write_images
+from natimg._utils.files import Outputs
+from test_formats import COLOR, GRAY, LUMA, RAMP, save_v73
 
-FOUR_BANDS = np.dstack([COLOUR, GREY])
+FOUR_BANDS = np.dstack([COLOR, GRAY])
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def test_a_further_band_never_becomes_alpha(count):
 def test_the_fourth_channel_of_an_array_hides_nothing():
     np.save("a.npy", FOUR_BANDS)
     with pytest.warns(UserWarning, match="1 band"):
-        assert_allclose(read_image("a.npy"), COLOUR @ LUMA / 255, atol=1e-6)
+        assert_allclose(read_image("a.npy"), COLOR @ LUMA / 255, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.tif", "b.pam"])
@@ -96,19 +96,19 @@ def test_declared_alpha_stays_alpha(name):
     [("CYX", (2,), (0, 1)), ("TZCYX", (2, 1, 2), (0, 1, 0, 1)), ("ZYX", (2,), ())],
 )
 def test_the_channel_of_each_frame(options, axes, shape, channels):
-    tifffile.imwrite("a.tif", np.tile(GREY, (*shape, 1, 1)), metadata={"axes": axes}, **options)
+    tifffile.imwrite("a.tif", np.tile(GRAY, (*shape, 1, 1)), metadata={"axes": axes}, **options)
     assert stored("a.tif")[0].notes.frame_channels == channels
 
 
 def test_channels_that_come_before_depth():
-    tifffile.imwrite("a.ome.tif", np.tile(GREY, (2, 2, 1, 1)), metadata={"axes": "CZYX"})
+    tifffile.imwrite("a.ome.tif", np.tile(GRAY, (2, 2, 1, 1)), metadata={"axes": "CZYX"})
     assert stored("a.ome.tif")[0].notes.frame_channels == (0, 0, 1, 1)
 
 
 @pytest.mark.parametrize("name", ["b.tif", "b.npy", "b.npz", "b.mat", "b.h5"])
 @pytest.mark.parametrize("source", ["4095.pgm", "1000.pgm", "negative.tif", "table.tif"])
 def test_values_keep_their_units(source, name):
-    values = GREY if source == "table.tif" else RAMP // 66
+    values = GRAY if source == "table.tif" else RAMP // 66
     if source == "negative.tif":
         tifffile.imwrite(source, values, photometric="miniswhite", bitspersample=12)
     elif source == "table.tif":
@@ -124,7 +124,7 @@ def test_values_keep_their_units(source, name):
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg", "b.pgm", "b.bmp"])
 def test_a_picture_format_refuses_floats(name):
-    Image.fromarray(GREY).save("a.png")
+    Image.fromarray(GRAY).save("a.png")
     with pytest.raises(ValueError, match="float32: use .tif or .npy"):
         copy("a.png", name, plus_a_quarter)
 
@@ -167,15 +167,15 @@ def ome_image(name, depth, channel_files):
 @pytest.mark.parametrize("saved_as", ["raw.ome.tif", "renamed.ome.tif"])
 def test_ome_names_no_source(saved_as):
     origin = f"<StructuredAnnotations><Value>D:/lab/{saved_as}</Value></StructuredAnnotations>"
-    save_ome(saved_as, GREY, ome_image(saved_as, 1, [("raw.ome.tif", OWN)]) + origin)
+    save_ome(saved_as, GRAY, ome_image(saved_as, 1, [("raw.ome.tif", OWN)]) + origin)
     copy(saved_as, "b.ome.tif", plus_a_quarter)
     xml = tifffile.tiffcomment("b.ome.tif")
     assert ".tif" not in xml and OWN not in xml and "µm" in xml
-    assert_array_equal(tifffile.imread("b.ome.tif"), GREY + 0.25)
+    assert_array_equal(tifffile.imread("b.ome.tif"), GRAY + 0.25)
 
 
 def test_one_file_of_an_ome_set_stands_alone():
-    planes = np.array([GREY, GREY[::-1]])
+    planes = np.array([GRAY, GRAY[::-1]])
     images = ome_image("cells", 2, [("other.ome.tif", OTHER), ("raw.ome.tif", OWN)])
     images += ome_image("elsewhere", 2, [("other.ome.tif", OTHER)])
     save_ome("raw.ome.tif", planes, images)
@@ -190,7 +190,7 @@ def test_one_file_of_an_ome_set_stands_alone():
 
 
 def test_ome_that_only_points_to_its_metadata():
-    save_ome("a.ome.tif", GREY, f'<BinaryOnly MetadataFile="a.companion.ome" UUID="{OTHER}"/>')
+    save_ome("a.ome.tif", GRAY, f'<BinaryOnly MetadataFile="a.companion.ome" UUID="{OTHER}"/>')
     copy("a.ome.tif", "b.tif")
     assert b"companion" not in Path("b.tif").read_bytes()
 
@@ -204,7 +204,7 @@ def test_exif_and_xmp_name_no_source(suffix):
     }
     exif[ExifTags.IFD.Exif] = {**private, ExifTags.Base.LensModel: "a lens"}
     text.add_itxt("XML:com.adobe.xmp", '<x xmpMM:InstanceID="source\'s id"/>')
-    Image.fromarray(COLOUR).save(f"a.{suffix}", exif=exif, pnginfo=text)
+    Image.fromarray(COLOR).save(f"a.{suffix}", exif=exif, pnginfo=text)
     copy(f"a.{suffix}", f"b.{suffix}")
     content = Path(f"b.{suffix}").read_bytes()
     assert b"a lens" in content and b"source's" not in content
@@ -224,7 +224,7 @@ def test_geotiff_stays_in_its_place(byteorder, raster_type, shift):
         (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, raster_type), True),
         (50844, "d", 92, list(range(92)), True),
     ]
-    tifffile.imwrite("a.tif", GREY, extratags=tags, byteorder=byteorder)
+    tifffile.imwrite("a.tif", GRAY, extratags=tags, byteorder=byteorder)
     copy("a.tif", "b.tif", tripled)
     with tifffile.TiffFile("b.tif") as result:
         found = {tag.code: tag.value for tag in result.pages[0].tags}
@@ -237,7 +237,7 @@ def test_geotiff_stays_in_its_place(byteorder, raster_type, shift):
 
 def test_imagej_keeps_its_origin():
     metadata = {"xorigin": 5, "yorigin": 2.5, "zorigin": 4}
-    tifffile.imwrite("a.tif", GREY, imagej=True, metadata=metadata)
+    tifffile.imwrite("a.tif", GRAY, imagej=True, metadata=metadata)
     copy("a.tif", "b.tif", tripled)
     with tifffile.TiffFile("b.tif") as result:
         assert [result.imagej_metadata[name] for name in metadata] == [15, 7.5, 4]
@@ -247,7 +247,7 @@ def test_imagej_keeps_its_origin():
 def test_imagej_drawings_are_kept_only_at_their_size(byteorder):
     drawings = {"ROI": b"Iout 1", "Overlays": [b"Iout 2", b"Iout 3"]}
     others = {"Info": "µm", "Labels": ["a", "b"], "Ranges": (0.0, 9.0, 1.0, 8.0)}
-    planes, metadata = np.array([GREY] * 2), drawings | others
+    planes, metadata = np.array([GRAY] * 2), drawings | others
     tifffile.imwrite("a.tif", planes, imagej=True, metadata=metadata, byteorder=byteorder)
     copy("a.tif", "same.tif")
     copy("a.tif", "larger.tif", tripled)
@@ -260,7 +260,7 @@ def test_ome_regions_are_kept_only_at_their_size():
     image = ome_image("cells", 1, [("a.ome.tif", OWN)])
     image = image.replace("</Image>", '<ROIRef ID="ROI:0"/></Image>')
     region = '<ROI ID="ROI:0"><Union><Point ID="Shape:0" X="4" Y="5"/></Union></ROI>'
-    save_ome("a.ome.tif", GREY, image + region)
+    save_ome("a.ome.tif", GRAY, image + region)
     copy("a.ome.tif", "same.ome.tif")
     copy("a.ome.tif", "larger.ome.tif", tripled)
     assert 'X="4"' in tifffile.tiffcomment("same.ome.tif")
@@ -268,7 +268,7 @@ def test_ome_regions_are_kept_only_at_their_size():
     assert "ROI" not in xml and 'SizeX="90" SizeY="60"' in xml
 
 
-@pytest.mark.parametrize("pixels", [GREY, COLOUR, np.array([GREY] * 2)])
+@pytest.mark.parametrize("pixels", [GRAY, COLOR, np.array([GRAY] * 2)])
 def test_hdf5_keeps_its_element_size(pixels):
     with h5py.File("a.h5", "w") as file:
         file["image"] = pixels
@@ -286,7 +286,7 @@ def test_hdf5_keeps_its_element_size(pixels):
     ("source", "code"), [("a.jpg", 0), ("a.jpg", 1), ("a.jpg", 2), ("a.png", 0)]
 )
 def test_chroma_sampling(source, code):
-    Image.fromarray(COLOUR).save(source, subsampling=code)
+    Image.fromarray(COLOR).save(source, subsampling=code)
     copy(source, "b.jpg")
     with Image.open("b.jpg") as result:
         assert JpegImagePlugin.get_sampling(result) == code
@@ -309,7 +309,7 @@ def timing(name):
 
 
 DELAYS = [40, 1250, 70]
-MOVING = np.array([np.roll(GREY, 3 * number, 0) for number in range(3)])
+MOVING = np.array([np.roll(GRAY, 3 * number, 0) for number in range(3)])
 
 
 @pytest.mark.parametrize("n_plays", [0, 1, 3])
@@ -333,7 +333,7 @@ def test_an_animation_keeps_its_transparency(name):
 
 @pytest.mark.parametrize("lossless", [False, True])
 def test_webp_is_lossy_only_if_it_was(lossless):
-    Image.fromarray(COLOUR).save("a.webp", lossless=lossless)
+    Image.fromarray(COLOR).save("a.webp", lossless=lossless)
     copy("a.webp", "b.webp")
     assert Path("b.webp").read_bytes()[12:16] == (b"VP8L" if lossless else b"VP8 ")
 
@@ -343,7 +343,7 @@ def test_webp_is_lossy_only_if_it_was(lossless):
 
 @pytest.fixture
 def results():
-    np.save("a.npy", GREY)
+    np.save("a.npy", GRAY)
     with h5py.File("results.h5", "w") as file:
         file["image"], file["day/other"] = np.zeros(3), RAMP
         file.attrs["author"] = file["day"].attrs["author"] = "me"
@@ -353,7 +353,7 @@ def results():
 def test_hdf5_keeps_all_else(results):
     copy("a.npy", results)
     with h5py.File(results) as file:
-        assert_array_equal(file["image"], GREY)
+        assert_array_equal(file["image"], GRAY)
         assert_array_equal(file["day/other"], RAMP)
         assert file.attrs["author"] == file["day"].attrs["author"] == "me"
     assert results.stat().st_size < 20_000
@@ -372,7 +372,7 @@ def test_a_failure_leaves_hdf5_as_it_was(results):
 )
 def test_hdf5_replaces_only_a_data_set(results, name, cause):
     with h5py.File("a.h5", "w") as file:
-        file[name] = GREY
+        file[name] = GRAY
     with h5py.File(results, "r+") as file:
         file["far"] = h5py.ExternalLink("a.h5", "/")
     before = results.read_bytes()
@@ -382,30 +382,30 @@ def test_hdf5_replaces_only_a_data_set(results, name, cause):
 
 
 def test_npz_keeps_its_other_arrays():
-    np.save("a.npy", GREY)
+    np.save("a.npy", GRAY)
     np.savez_compressed("b.npz", image=RAMP, other=RAMP)
     copy("a.npy", "b.npz")
     with np.load("b.npz") as archive:
         assert sorted(archive.files) == ["image", "other"]
-        assert_array_equal(archive["image"], GREY)
+        assert_array_equal(archive["image"], GRAY)
         assert_array_equal(archive["other"], RAMP)
 
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_mat_keeps_its_other_variables(compressed):
-    np.save("a.npy", GREY[:3, :7])
+    np.save("a.npy", GRAY[:3, :7])
     variables = {"before": "text", "image": RAMP, "after": {"field": RAMP}}
     scipy.io.savemat("b.mat", variables, do_compression=compressed)
     copy("a.npy", "b.mat")
     found = scipy.io.loadmat("b.mat", simplify_cells=True)
-    assert_array_equal(found["image"], GREY[:3, :7])
+    assert_array_equal(found["image"], GRAY[:3, :7])
     assert_array_equal(found["after"]["field"], RAMP)
     assert found["before"] == "text"
 
 
 @pytest.mark.parametrize("name", ["v73.mat", "objects.mat", "text.npz", "text.h5"])
 def test_a_file_that_cannot_be_added_to_is_refused_before_the_work(name):
-    np.save("a.npy", GREY)
+    np.save("a.npy", GRAY)
     Path(name).write_text("something else")
     if name == "v73.mat":
         save_v73(Path(name), other=RAMP)

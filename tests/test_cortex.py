@@ -33,7 +33,7 @@ def energy(images, *where, **shape):
     return sum(np.tensordot(images, np.float32(part)) ** 2 for part in (field.real, field.imag))
 
 
-def normalised(images):
+def normalized(images):
     """Divided by the mean square within a round window of sigma 4, which has no orientation."""
     pool = np.abs(gabor(width=4, length=4))
     return energy(images, width=1.5, length=1.5) / (
@@ -72,7 +72,7 @@ def peaked(images):
 CELLS = {
     "simple": lambda images: np.tensordot(images, gabor().real),
     "complex": energy,
-    "normalised": normalised,
+    "normalized": normalized,
     "corner": corner,
     "two parts": two_parts,
     "arc": on_an_arc,
@@ -148,7 +148,7 @@ def test_field_shape(value):
     assert np.isnan(value("complex", "field_width"))
 
 
-def test_only_a_normalising_surround_suppresses(value):
+def test_only_a_normalizing_surround_suppresses(value):
     for cell in ("simple", "complex"):
         assert value(cell, "suppression_index") < 0.03
         assert np.isnan(value(cell, "surround_ratio"))
@@ -156,15 +156,15 @@ def test_only_a_normalising_surround_suppresses(value):
 
     # Within a radius, a round Gaussian has 1 - exp(-r² / 2 sigma²) of its mass.
     radii = np.linspace(0.5, 30, 3000)
-    centre, pool = (1 - np.exp(-(radii**2) / (2 * sigma**2)) for sigma in (1.5, 4))
-    curve = centre**2 / (0.01 + pool / 2)
+    center, pool = (1 - np.exp(-(radii**2) / (2 * sigma**2)) for sigma in (1.5, 4))
+    curve = center**2 / (0.01 + pool / 2)
     summation = radii[np.argmax(curve >= 0.95 * curve.max())]
     surround = radii[curve > 1.05 * curve[-1]].max()
     index = 1 - curve[-1] / curve.max()
-    assert value("normalised", "suppression_index") == pytest.approx(index, abs=0.08)
-    assert value("normalised", "surround_ratio") == pytest.approx(surround / summation, rel=0.2)
-    assert value("normalised", "cross_suppression") == pytest.approx(0.4, abs=0.1)
-    assert value("normalised", "half_contrast") < 0.45
+    assert value("normalized", "suppression_index") == pytest.approx(index, abs=0.08)
+    assert value("normalized", "surround_ratio") == pytest.approx(surround / summation, rel=0.2)
+    assert value("normalized", "cross_suppression") == pytest.approx(0.4, abs=0.1)
+    assert value("normalized", "half_contrast") < 0.45
 
 
 def test_local_orientations(value):
@@ -235,8 +235,8 @@ def test_a_deep_prior_keeps_its_resting_rates():
     prior = natimg.pretrained("deep-denoiser")
     resting = prior.feature_maps(np.zeros((32, 32)), 2, sigma=1)[:, 4, 4]
     assert np.median(resting) > 0.5
-    discs = analysis.compare_to_cortex(prior, layer=2).curves["orientation"].responses
-    for curves in (discs, analysis.tuning_curves(prior, layer=2).orientation_curves):
+    disks = analysis.compare_to_cortex(prior, layer=2).curves["orientation"].responses
+    for curves in (disks, analysis.tuning_curves(prior, layer=2).orientation_curves):
         assert np.median(curves.min(axis=1) / resting) > 0.95
 
 

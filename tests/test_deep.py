@@ -37,8 +37,8 @@ def by_the_formulas(model, patches):
     outputs.append(np.log1p(outputs[0] ** 2 @ model.weights_[1].T))
     for number, weights in enumerate(model.weights_[2:], start=3):
         gain = layers[f"z{number - 1}"].fixed
-        centred = outputs[-1] - gain["mean"]
-        z = centred @ gain["projection"].T
+        centered = outputs[-1] - gain["mean"]
+        z = centered @ gain["projection"].T
         z /= np.sqrt(np.mean(z**2, axis=1, keepdims=True))
         drive, h = np.maximum(z @ weights.T, 0), layers[f"y{number}"].settings["softness"]
         outputs.append(np.where(drive < h, drive**2 / (2 * h), drive - h / 2))

@@ -102,7 +102,7 @@ def test_vectors(command):
 
 def test_demo(command, monkeypatch):
     settings = {"layers": (16, 8, 4), "n_components": 24, "n_steps": 40}
-    small = presets.Preset(natimg.DeepModel, 8, 3000, settings)
+    small = presets.FitDefaults(natimg.DeepModel, 8, 3000, settings)
     monkeypatch.setitem(presets.PRESETS, ("deep", "quick"), small)
     monkeypatch.setattr(demo, "compose_report", lambda *_: ({}, {}))  # it has tests of its own
     command("demo --model deep --out shown")

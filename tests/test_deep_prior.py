@@ -14,10 +14,10 @@ import natcore
 import natimg
 from browsing import walk_down_the_layers
 from natimg import analysis
-from natimg._layers.window import field_margin, total_stride
 from natimg._train.noisy_crops import NoisyCrops
 from natimg._train.orthogonal import orthogonal_step
 from natimg._train.run import Stopped
+from natimg.layers._window import field_margin, total_stride
 
 STORED = Path(__file__).parent / "stored"
 SMALL = {"layers": (12, 6, 5, 4), "filter_size": 4, "random_state": 0, "verbose": False}
@@ -53,7 +53,7 @@ def test_the_shipped_one_finds_a_photograph_likelier_than_its_shuffled_pixels(rn
     assert (Path(natimg.__file__).parent / "_pretrained/deep-denoiser.npz").stat().st_size < 3e6
 
 
-def test_sharp_colour_is_not_blurred(rng):
+def test_sharp_color_is_not_blurred(rng):
     clean = np.full((64, 64, 3), 250.0)
     clean[10:50:6, 5:60], clean[:, 15:60:9] = (200, 20, 20), (10, 10, 220)
     noisy = clean + rng.normal(0, 25, clean.shape)
@@ -89,7 +89,7 @@ def test_an_orthogonal_step_goes_equally_far_along_each_singular_direction(shape
     assert_allclose(weights, -0.1 * 3 * left @ right, atol=1e-4)
 
 
-@pytest.mark.parametrize("form", ["grey", "colour"])
+@pytest.mark.parametrize("form", ["gray", "color"])
 def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypatch):
     steps, loss = [], NoisyCrops.loss
 
@@ -113,19 +113,19 @@ def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypat
         assert_array_equal(getattr(resumed, name).flatten(), getattr(whole, name).flatten())
 
 
-def test_a_grey_prior_is_saved_and_denoises_colour_plane_by_plane(crops, tmp_path, rng):
+def test_a_gray_prior_is_saved_and_denoises_color_plane_by_plane(crops, tmp_path, rng):
     natimg.DeepPrior(**SMALL, n_steps=150).fit(crops[..., 1]).save(tmp_path / "p.npz")
     prior = natimg.load(tmp_path / "p.npz")
     noise = rng.normal(0, 1, (30, 30, 3))
     assert prior.color_stack_ is None and natimg.denoise(noise, 1, prior=prior).std() < 0.7
-    with pytest.raises(ValueError, match="no colour form"):
+    with pytest.raises(ValueError, match="no color form"):
         prior.log_density(noise, 1)
 
 
 def test_a_stored_one():
     prior = natimg.load(STORED / "v3-deep-prior.npz")
     with np.load(STORED / "v3-deep-prior-expected.npz") as expected:
-        for image, form in ((expected["image"][..., 0], "grey"), (expected["image"], "colour")):
+        for image, form in ((expected["image"][..., 0], "gray"), (expected["image"], "color")):
             assert_allclose(prior.log_density_gradient(image, 0.1), expected[form], atol=1e-3)
 
 
@@ -165,7 +165,7 @@ def test_bad_input(small, crops):
         (lambda: natimg.DeepPrior((8,)).fit(crops), "layers must list"),
         (lambda: natimg.DeepPrior(noise_range=(0, 1)).fit(crops), "noise_range"),
         (lambda: natimg.DeepPrior(filter_size=9).fit(crops), "at least 18 pixels"),
-        (lambda: natimg.DeepPrior().fit(crops[..., :2]), "grey or RGB"),
+        (lambda: natimg.DeepPrior().fit(crops[..., :2]), "gray or RGB"),
         (lambda: natimg.DeepPrior(verbose=False).fit(0 * crops), "all flat"),
         (lambda: small.log_density(np.ones((9, 9, 2)), 1), "shape"),
         (lambda: small.log_density(np.full((9, 9), np.nan), 1), "NaN"),

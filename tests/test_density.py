@@ -5,8 +5,8 @@ from scipy import stats
 from scipy.special import gammaln, ive
 
 import natimg
-from natimg._sampling.annealing import estimate_log_z
-from natimg._sampling.hmc import Support, run_chains
+from natimg._models.sampling.annealing import estimate_log_z
+from natimg._models.sampling.hmc import Support, run_chains
 
 QUIET = {"random_state": 0, "verbose": False}
 SCALES = np.array([0.3, 1, 2, 0.5])
@@ -34,8 +34,8 @@ def test_chains_sample_known_distributions(rng):
 
 def test_r_hat_notices_chains_that_are_stuck(rng):
     def two_wells(x):
-        centre = 50 * np.sign(x)
-        return (-((x - centre) ** 2) / 2 + 5 * np.sign(x))[:, 0], centre - x
+        center = 50 * np.sign(x)
+        return (-((x - center) ** 2) / 2 + 5 * np.sign(x))[:, 0], center - x
 
     assert (
         run_chains(two_wells, Support(1), 50.0 * np.resize([1, -1], (20, 1)), 60, rng)[1].r_hat > 2
@@ -70,12 +70,12 @@ def test_log_z_and_its_error_where_z_is_known(density, support, truth, rng):
     ],
 )
 @pytest.mark.filterwarnings("ignore:layer . has not learned")
-def test_the_density_is_normalised_and_near_the_truth(model, rng, tmp_path):
+def test_the_density_is_normalized_and_near_the_truth(model, rng, tmp_path):
     """On data from p, the mean of q / p is q's integral. Any wrong Jacobian would show."""
     mixing = 3 * rng.standard_normal((9, 9))
-    centre = np.eye(9) - 1 / 9
+    center = np.eye(9) - 1 / 9
     truth = stats.multivariate_t(
-        np.zeros(9), centre @ mixing @ mixing.T @ centre + 2, df=12, seed=rng
+        np.zeros(9), center @ mixing @ mixing.T @ center + 2, df=12, seed=rng
     )
     density = natimg.PixelDensity(model, n_temperatures=200, **QUIET).fit(truth.rvs(40_000))
     fresh = truth.rvs(40_000)

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 
 import natimg
 from natimg import plot
-from natimg._models import sweep
+from natimg._models import sliding_window
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +51,8 @@ def models(model, two_layer, patches):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(sweep, "_MOST_INPUTS", 3000)
-    monkeypatch.setattr(sweep, "_MOST_OUTPUTS", 5000)
+    monkeypatch.setattr(sliding_window, "_MOST_INPUTS", 3000)
+    monkeypatch.setattr(sliding_window, "_MOST_OUTPUTS", 5000)
 
 
 def by_transform(model, image, layer=None, stride=1):
@@ -78,8 +78,8 @@ def test_each_layer_is_transform_of_each_window(models, name, picture):
 
 
 def test_the_shipped_models(picture):
-    colour = skimage.data.astronaut()[:110, 150:300]
-    for name, image in (("three-layer", picture), ("three-layer-color", colour)):
+    color = skimage.data.astronaut()[:110, 150:300]
+    for name, image in (("three-layer", picture), ("three-layer-color", color)):
         model = natimg.pretrained(name)
         maps = model.feature_maps(image)
         assert_same_maps(maps[:, ::5, ::5], by_transform(model, image, stride=5))
@@ -87,7 +87,7 @@ def test_the_shipped_models(picture):
 
 @pytest.mark.parametrize("stride", [1, 3])
 @pytest.mark.parametrize("sides", [(40, 53), (3, 2), (1, 9)])
-def test_same_padding_centres_a_window_on_each_pixel(model, picture, sides, stride):
+def test_same_padding_centers_a_window_on_each_pixel(model, picture, sides, stride):
     image = picture[60:, 60:][: sides[0], : sides[1]]
     maps = model.feature_maps(image, 1, stride, "same")
     assert maps.shape[1:] == image[::stride, ::stride].shape
@@ -106,7 +106,7 @@ def test_pieces_join_without_seams_in_memory_and_in_a_file(
 
 
 def test_a_large_image_is_never_copied_whole(model, picture, monkeypatch):
-    monkeypatch.setattr(sweep, "_MOST_INPUTS", 100_000)
+    monkeypatch.setattr(sliding_window, "_MOST_INPUTS", 100_000)
     large = np.tile(picture, (15, 15))
     tracemalloc.start()
     maps = model.feature_maps(large, stride=16, padding="same")
@@ -118,12 +118,12 @@ def test_a_large_image_is_never_copied_whole(model, picture, monkeypatch):
 def test_files_and_other_channels_are_read_as_the_model_needs(model, tmp_path):
     rgb = skimage.data.astronaut()[100:140, 180:230]
     Image.fromarray(rgb).save(tmp_path / "a.png")
-    grey = natimg.read_image(tmp_path / "a.png")
+    gray = natimg.read_image(tmp_path / "a.png")
     for image in (rgb, tmp_path / "a.png", Image.fromarray(rgb).convert("RGBA")):
-        assert_array_equal(model.feature_maps(image), model.feature_maps(grey))
-    coloured = natimg.pretrained("three-layer-color")
-    assert_array_equal(coloured.feature_maps(grey), coloured.feature_maps(np.dstack([grey] * 3)))
-    assert_array_equal(coloured.feature_maps(tmp_path / "a.png"), coloured.feature_maps(rgb))
+        assert_array_equal(model.feature_maps(image), model.feature_maps(gray))
+    colored = natimg.pretrained("three-layer-color")
+    assert_array_equal(colored.feature_maps(gray), colored.feature_maps(np.dstack([gray] * 3)))
+    assert_array_equal(colored.feature_maps(tmp_path / "a.png"), colored.feature_maps(rgb))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_too_large_an_output_is_refused_with_its_size(model, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_map_is_drawn_where_its_windows_are_centred(model, rng):
+def test_a_map_is_drawn_where_its_windows_are_centered(model, rng):
     image = np.zeros((60, 90))
     image[40:42, 20:22] = 1 + rng.random((2, 2))
     for options in ({}, {"stride": 3, "padding": "same"}):

@@ -19,9 +19,9 @@ from PIL import Image, PngImagePlugin
 from natimg import PatchStream, load_images, read_image
 from natimg._data.patches import READING
 from natimg._train.migration import as_read_before
-from test_formats import COLOUR, GREY, LUMA, RAMP, STACK, save_v73
+from test_formats import COLOR, GRAY, LUMA, RAMP, STACK, save_v73
 
-FRAMES = np.array([np.roll(GREY, 3 * number, 0) for number in range(5)])
+FRAMES = np.array([np.roll(GRAY, 3 * number, 0) for number in range(5)])
 
 
 @pytest.mark.parametrize("byteorder", "<>")
@@ -36,32 +36,32 @@ def test_an_imagej_stack_with_one_directory(tmp_path, byteorder):
 
 def test_a_tiff_mask_page_is_no_picture(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
-        file.write(GREY)
-        file.write(GREY > 99, subfiletype=4, photometric="mask")
-    assert_allclose(read_image(tmp_path / "a.tif"), GREY / 255, atol=1e-7)
+        file.write(GRAY)
+        file.write(GRAY > 99, subfiletype=4, photometric="mask")
+    assert_allclose(read_image(tmp_path / "a.tif"), GRAY / 255, atol=1e-7)
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
 @pytest.mark.parametrize("compression", [None, "lzw"])
 def test_ycbcr_tiff(tmp_path, orientation, compression):
     options = {"compression": compression, "extratags": [(274, "H", 1, orientation, True)]}
-    ycbcr = np.asarray(Image.fromarray(COLOUR).convert("YCbCr"))
+    ycbcr = np.asarray(Image.fromarray(COLOR).convert("YCbCr"))
     tifffile.imwrite(tmp_path / "a.tif", ycbcr, photometric="ycbcr", subsampling=(1, 1), **options)
-    tifffile.imwrite(tmp_path / "b.tif", COLOUR, **options)
+    tifffile.imwrite(tmp_path / "b.tif", COLOR, **options)
     assert_allclose(*load_images(tmp_path), atol=0.01)
 
 
 def test_a_fourth_sample_is_alpha_only_if_the_tiff_says_so(tmp_path):
     content = io.BytesIO()
-    tifffile.imwrite(content, np.dstack([COLOUR, GREY]), extrasamples=["unassalpha"])
+    tifffile.imwrite(content, np.dstack([COLOR, GRAY]), extrasamples=["unassalpha"])
     (tmp_path / "a.tif").write_bytes(content.getvalue())
     extra_samples, unknown_tag = struct.pack("<HH", 338, 3), struct.pack("<HH", 65000, 3)
     (tmp_path / "b.tif").write_bytes(content.getvalue().replace(extra_samples, unknown_tag, 1))
     assert (
         not tifffile.TiffFile(io.BytesIO((tmp_path / "b.tif").read_bytes())).pages[0].extrasamples
     )
-    assert read_image(tmp_path / "a.tif", color=True).shape == COLOUR.shape
-    assert_allclose(read_image(tmp_path / "b.tif", color=True) * 255, np.dstack([COLOUR, GREY]))
+    assert read_image(tmp_path / "a.tif", color=True).shape == COLOR.shape
+    assert_allclose(read_image(tmp_path / "b.tif", color=True) * 255, np.dstack([COLOR, GRAY]))
 
 
 def test_bands_that_are_left_out_are_told(tmp_path):
@@ -79,24 +79,24 @@ def netpbm(kind, pixels, maximum, between=b"\n"):
 
 
 def test_netpbm_depths(tmp_path):
-    deep = 0x4000 + COLOUR.astype(np.uint16)
-    text = b"P2 30 20 255\n" + b" ".join(b"%d" % value for value in GREY.flat)
-    bits = b"P4 30 20\n" + np.packbits(GREY > 99, axis=1).tobytes()
+    deep = 0x4000 + COLOR.astype(np.uint16)
+    text = b"P2 30 20 255\n" + b" ".join(b"%d" % value for value in GRAY.flat)
+    bits = b"P4 30 20\n" + np.packbits(GRAY > 99, axis=1).tobytes()
     for content, expected in [
         (netpbm(b"P6", deep, 65535), deep @ LUMA / 65535),
         (netpbm(b"P5", RAMP >> 4, 4095), (RAMP >> 4) / 4095),
-        (netpbm(b"P5", GREY // 4, 63), GREY // 4 / 63),
-        (netpbm(b"P5", GREY, 255, b"\r\n"), GREY / 255),
-        (netpbm(b"P5", GREY, 255) + b"\n", GREY / 255),
-        (text, GREY / 255),
-        (bits, GREY <= 99),
+        (netpbm(b"P5", GRAY // 4, 63), GRAY // 4 / 63),
+        (netpbm(b"P5", GRAY, 255, b"\r\n"), GRAY / 255),
+        (netpbm(b"P5", GRAY, 255) + b"\n", GRAY / 255),
+        (text, GRAY / 255),
+        (bits, GRAY <= 99),
     ]:
         (tmp_path / "a.pnm").write_bytes(content)
         assert_allclose(read_image(tmp_path / "a.pnm"), expected, atol=1e-7)
 
 
 def test_several_images_in_one_pgm(tmp_path):
-    images = [*FRAMES[:2], GREY.T]
+    images = [*FRAMES[:2], GRAY.T]
     (tmp_path / "a.pgm").write_bytes(b"".join(netpbm(b"P5", image, 255) for image in images))
     found = load_images(tmp_path / "a.pgm")
     assert len(found) == 3
@@ -107,7 +107,7 @@ def test_several_images_in_one_pgm(tmp_path):
 @pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
 @pytest.mark.parametrize("stand_in", [False, True])
 def test_animated_png(tmp_path, mode, stand_in):
-    frames = np.repeat(GREY[None], 4, axis=0)
+    frames = np.repeat(GRAY[None], 4, axis=0)
     for number, frame in enumerate(frames):
         frame[3 * number : 3 * number + 2, 5:9] = 255  # so that only a part of each is stored
     first, *rest = (Image.fromarray(frame).convert(mode) for frame in frames)
@@ -116,7 +116,7 @@ def test_animated_png(tmp_path, mode, stand_in):
 
 
 def test_a_png_is_decoded_once(tmp_path, monkeypatch):
-    Image.fromarray(GREY).save(tmp_path / "a.png")
+    Image.fromarray(GRAY).save(tmp_path / "a.png")
     decodings = []
     for owner, name in ((imagecodecs, "png_decode"), (PngImagePlugin.PngImageFile, "load")):
         real = getattr(owner, name)
@@ -126,12 +126,12 @@ def test_a_png_is_decoded_once(tmp_path, monkeypatch):
 
 
 def test_logical_arrays_are_zero_or_one(tmp_path):
-    scipy.io.savemat(tmp_path / "a.mat", {"mask": GREY > 99})
-    save_v73(tmp_path / "b.mat", mask=np.uint8(GREY > 99), names=np.full((4, 9), 65, np.uint16))
+    scipy.io.savemat(tmp_path / "a.mat", {"mask": GRAY > 99})
+    save_v73(tmp_path / "b.mat", mask=np.uint8(GRAY > 99), names=np.full((4, 9), 65, np.uint16))
     with h5py.File(tmp_path / "b.mat", "r+") as file:
         file["mask"].attrs["MATLAB_class"] = np.bytes_("logical")
         file["names"].attrs["MATLAB_class"] = np.bytes_("char")
-    assert_array_equal(list(load_images(tmp_path)), [GREY > 99] * 2)
+    assert_array_equal(list(load_images(tmp_path)), [GRAY > 99] * 2)
 
 
 def matlab_object(name, kind):
@@ -198,10 +198,10 @@ def test_records_are_known_by_name_or_key_alone(tmp_path, photos):
 def test_other_suffixes_and_wrong_ones(tmp_path):
     formats = {"a.jfif": "JPEG", "b.jpe": "JPEG", "c.pnm": "PPM", "d.tif": "PNG", "e.png": "TIFF"}
     for name, kind in formats.items():
-        Image.fromarray(GREY).save(
+        Image.fromarray(GRAY).save(
             tmp_path / name, kind, **({"quality": 100} if "j" in name else {})
         )
-    assert_allclose(list(load_images(tmp_path)), [GREY / 255] * 5, atol=0.02)
+    assert_allclose(list(load_images(tmp_path)), [GRAY / 255] * 5, atol=0.02)
 
 
 def test_pictures_that_cannot_be_read_are_counted(tmp_path):
@@ -212,7 +212,7 @@ def test_pictures_that_cannot_be_read_are_counted(tmp_path):
         load_images(tmp_path)
     with pytest.raises(ValueError, match="develop to 16-bit TIFF"):
         load_images(tmp_path / "d.arw")
-    Image.fromarray(GREY).save(tmp_path / "f.png")
+    Image.fromarray(GRAY).save(tmp_path / "f.png")
     with pytest.warns(UserWarning, match=advice):
         load_images(tmp_path)
 
@@ -237,8 +237,8 @@ def test_natural_order_and_the_source_of_each_row(command, model, model_file, tm
 
 def test_the_decoders_are_quiet(tmp_path):
     Image.new("1", (10_000, 9_000)).save(tmp_path / "large.bmp")
-    tifffile.imwrite(tmp_path / "odd.tif", GREY, extratags=[(42113, "s", 0, "none", True)])
-    Image.fromarray(GREY).save(tmp_path / "profile.png", icc_profile=b"too short")
+    tifffile.imwrite(tmp_path / "odd.tif", GRAY, extratags=[(42113, "s", 0, "none", True)])
+    Image.fromarray(GRAY).save(tmp_path / "profile.png", icc_profile=b"too short")
     script = "import natimg, PIL.Image as P; n = P.MAX_IMAGE_PIXELS; natimg.load_images('.');"
     script += "assert P.MAX_IMAGE_PIXELS == n"
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
@@ -263,23 +263,23 @@ def test_an_earlier_checkpoint_goes_on_with_the_frames_that_it_had(tmp_path):
 
 
 def test_a_jpeg_with_a_preview_is_one_picture(tmp_path):
-    picture = Image.fromarray(GREY)
+    picture = Image.fromarray(GRAY)
     picture.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture.reduce(2)])
-    assert read_image(tmp_path / "a.jpg").shape == GREY.shape
+    assert read_image(tmp_path / "a.jpg").shape == GRAY.shape
 
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_png_with_much_text(tmp_path, compressed):
     text = PngImagePlugin.PngInfo()
     text.add_text("workflow", "a" * 9_000_000, zip=compressed)
-    Image.fromarray(GREY).save(tmp_path / "a.png", pnginfo=text)
-    assert_allclose(read_image(tmp_path / "a.png"), GREY / 255, atol=1e-7)
+    Image.fromarray(GRAY).save(tmp_path / "a.png", pnginfo=text)
+    assert_allclose(read_image(tmp_path / "a.png"), GRAY / 255, atol=1e-7)
 
 
 def save_with_hidden(path, color):
     """A picture whose darker half is fully transparent, and has that value there."""
-    visible = GREY > 127
-    values, alpha = np.where(visible, GREY, np.uint8(color)), visible * np.uint8(255)
+    visible = GRAY > 127
+    values, alpha = np.where(visible, GRAY, np.uint8(color)), visible * np.uint8(255)
     kind = path.stem
     if kind == "bands":
         extras = ["unassalpha", "unspecified"]
@@ -287,7 +287,7 @@ def save_with_hidden(path, color):
             path, np.dstack([values, alpha, values]), **CONTIGUOUS, extrasamples=extras
         )
     elif kind == "float":
-        pixels = np.dstack([np.where(visible, GREY / 255, color or np.nan), visible])
+        pixels = np.dstack([np.where(visible, GRAY / 255, color or np.nan), visible])
         tifffile.imwrite(path, pixels, **CONTIGUOUS, extrasamples=["unassalpha"])
     elif kind.endswith("A"):
         picture = Image.fromarray(values).convert(kind)
@@ -321,4 +321,4 @@ def test_hidden_color_never_shows(tmp_path, name):
         save_with_hidden(tmp_path / name, color)
         image = read_image(tmp_path / name, color=True)
         for channel in np.moveaxis(image, -1, 0):
-            assert_allclose(channel, np.where(GREY > 127, GREY / 255, 1), atol=0.005)
+            assert_allclose(channel, np.where(GRAY > 127, GRAY / 255, 1), atol=0.005)

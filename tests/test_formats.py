@@ -17,8 +17,8 @@ from natimg import load_images, read_image
 
 LUMA = np.array([0.299, 0.587, 0.114])
 RAMP = np.linspace(0, 65535, 600).reshape(20, 30).astype(np.uint16)
-GREY = (RAMP >> 8).astype(np.uint8)
-COLOUR = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
+GRAY = (RAMP >> 8).astype(np.uint8)
+COLOR = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 STACK = np.random.default_rng(1).standard_normal((5, 20, 30)).astype(np.float32)
 
 
@@ -43,12 +43,12 @@ def test_sixteen_bit_ramp(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.png", "a.tiff", "a.pgm", "a.bmp"])
 def test_eight_bits(tmp_path, name):
-    Image.fromarray(GREY).save(tmp_path / name)
-    assert_allclose(read_image(tmp_path / name), GREY / 255, atol=1e-7)
+    Image.fromarray(GRAY).save(tmp_path / name)
+    assert_allclose(read_image(tmp_path / name), GRAY / 255, atol=1e-7)
 
 
-def test_low_byte_of_sixteen_bit_colour(tmp_path):
-    pixels = 0x4000 + COLOUR.astype(np.uint16)
+def test_low_byte_of_sixteen_bit_color(tmp_path):
+    pixels = 0x4000 + COLOR.astype(np.uint16)
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
     tifffile.imwrite(tmp_path / "b.tif", pixels, photometric="rgb")
     tifffile.imwrite(
@@ -65,7 +65,7 @@ def test_tiff_byte_orders_pages_and_floats(tmp_path, order, compression):
     assert_allclose(read_image(tmp_path / "a.tif"), RAMP / 65535, atol=1e-7)
     with tifffile.TiffWriter(tmp_path / "b.tif", byteorder=order) as file:
         file.write(STACK, compression=compression)
-        file.write(GREY[::4, ::4], subfiletype=1)
+        file.write(GRAY[::4, ::4], subfiletype=1)
         file.write(STACK[0].T)
     *pages, last = load_images(tmp_path / "b.tif")
     assert_array_equal(pages, STACK)
@@ -73,8 +73,8 @@ def test_tiff_byte_orders_pages_and_floats(tmp_path, order, compression):
 
 
 def test_tiff_white_is_zero_and_twelve_bits(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", 255 - GREY, photometric="miniswhite")
-    assert_allclose(read_image(tmp_path / "a.tif"), GREY / 255, atol=1e-7)
+    tifffile.imwrite(tmp_path / "a.tif", 255 - GRAY, photometric="miniswhite")
+    assert_allclose(read_image(tmp_path / "a.tif"), GRAY / 255, atol=1e-7)
     tifffile.imwrite(tmp_path / "b.tif", RAMP >> 4, bitspersample=12)
     assert_allclose(read_image(tmp_path / "b.tif"), (RAMP >> 4) / 4095, atol=1e-5)
 
@@ -97,9 +97,9 @@ def test_tiff_white_is_zero_and_twelve_bits(tmp_path):
 )
 def test_luminance_that_a_viewer_shows(tmp_path, name):
     mode = name.partition(".")[0]
-    picture = Image.fromarray(COLOUR).convert(mode)
+    picture = Image.fromarray(COLOR).convert(mode)
     if mode.endswith("A"):
-        picture.putalpha(Image.fromarray(GREY))
+        picture.putalpha(Image.fromarray(GRAY))
     picture.save(tmp_path / name)
     with Image.open(tmp_path / name) as saved:
         shown = Image.alpha_composite(Image.new("RGBA", saved.size, "white"), saved.convert("RGBA"))
@@ -113,7 +113,7 @@ def test_luminance_that_a_viewer_shows(tmp_path, name):
 def test_exif_orientation(tmp_path, orientation, name):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(GREY).save(tmp_path / name, exif=exif)
+    Image.fromarray(GRAY).save(tmp_path / name, exif=exif)
     with Image.open(tmp_path / name) as saved:
         upright = np.asarray(ImageOps.exif_transpose(saved))
     assert upright.shape == ((30, 20) if orientation > 4 else (20, 30))
@@ -121,8 +121,8 @@ def test_exif_orientation(tmp_path, orientation, name):
 
 
 def test_jpeg_with_the_wrong_extension(tmp_path):
-    Image.fromarray(GREY).save(tmp_path / "a.png", "JPEG", quality=100)
-    assert_allclose(read_image(tmp_path / "a.png"), GREY / 255, atol=0.02)
+    Image.fromarray(GRAY).save(tmp_path / "a.png", "JPEG", quality=100)
+    assert_allclose(read_image(tmp_path / "a.png"), GRAY / 255, atol=0.02)
 
 
 def test_one_stack_in_every_container(tmp_path):
@@ -167,7 +167,7 @@ def test_channels_are_not_taken_for_a_gray_stack(shape):
 
 
 def test_a_matrix_without_labels_is_not_cifar(tmp_path):
-    np.savez(tmp_path / "a.npz", data=np.resize(GREY, (20, 3072)))
+    np.savez(tmp_path / "a.npz", data=np.resize(GRAY, (20, 3072)))
     assert read_image(tmp_path / "a.npz").shape == (20, 3072)
 
 
@@ -205,10 +205,10 @@ def test_a_pickle_runs_no_code(tmp_path):
 
 
 def test_luminance_options():
-    assert_allclose(load_images(GREY, luminance="srgb")[0][GREY == 128], 0.21586, atol=1e-5)
-    logs = [load_images(GREY * scale, luminance="log")[0] for scale in (1, 1.0)]
-    assert GREY.min() == 0 and np.isfinite(logs).all()
-    assert_allclose(logs[0][GREY > 0], np.log(GREY[GREY > 0] / 255), atol=1e-6)
+    assert_allclose(load_images(GRAY, luminance="srgb")[0][GRAY == 128], 0.21586, atol=1e-5)
+    logs = [load_images(GRAY * scale, luminance="log")[0] for scale in (1, 1.0)]
+    assert GRAY.min() == 0 and np.isfinite(logs).all()
+    assert_allclose(logs[0][GRAY > 0], np.log(GRAY[GRAY > 0] / 255), atol=1e-6)
     assert_allclose(logs[1] - logs[0], np.log(255), atol=1e-5)
     with pytest.raises(ValueError, match="negative values"):
         load_images(STACK, luminance="log")
@@ -216,7 +216,7 @@ def test_luminance_options():
 
 def test_folders_as_people_keep_them(tmp_path, model):
     (tmp_path / "été 2020" / "deep").mkdir(parents=True)
-    Image.fromarray(GREY).save(tmp_path / "été 2020" / "my café.PNG")
+    Image.fromarray(GRAY).save(tmp_path / "été 2020" / "my café.PNG")
     Image.fromarray(RAMP.T.copy()).save(tmp_path / "été 2020" / "deep" / "b.TIF")
     for stray in (".DS_Store", "._my café.PNG", "Thumbs.db", "notes.txt", "README"):
         (tmp_path / stray).write_bytes(b"junk")
@@ -241,7 +241,7 @@ def test_truncated_files_are_named_or_skipped(tmp_path, rng, suffix, share):
     }
     writers.get(suffix, lambda: Image.fromarray(pixels).save(path))()
     os.truncate(path, int(share * path.stat().st_size))
-    Image.fromarray(GREY).save(tmp_path / "good.png")
+    Image.fromarray(GRAY).save(tmp_path / "good.png")
     with pytest.raises(ValueError, match=f"cannot read .*broken.{suffix}"):
         load_images(tmp_path)
     with pytest.warns(UserWarning, match=f"skipped 1 .*broken.{suffix}"):
@@ -261,7 +261,7 @@ def test_missing_empty_and_not_finite(tmp_path):
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [12_500, 100_000])
 def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
-    content = bytearray(imagecodecs.png_encode(GREY))
+    content = bytearray(imagecodecs.png_encode(GRAY))
     content[16:24] = struct.pack(">II", side, side)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     (tmp_path / "a.png").write_bytes(content)

@@ -8,8 +8,8 @@ from PIL import ExifTags, Image
 
 import natimg
 from natimg import analysis, plot
-from natimg._data.bands import shown
 from natimg._data.in_memory import as_pixels
+from natimg._io.bands import shown
 
 
 @pytest.fixture

@@ -12,10 +12,11 @@ from scipy.special import j1
 from skimage.restoration import wiener
 
 import natimg
-from natimg._restoration import denoisers, solver
-from natimg._restoration.holes import regions_of
-from natimg._restoration.kernels import kernel_of
 from natimg.inverse import Blurred, Linear, Masked, Noisy, Shrunk, Solver
+from natimg.inverse import _denoisers as denoisers
+from natimg.inverse import _solver as solver
+from natimg.inverse._holes import regions_of
+from natimg.inverse._kernels import kernel_of
 
 PHOTO = skimage.data.camera().astype(float)
 PART = np.s_[100:196, 200:304]
@@ -51,7 +52,7 @@ def shaken(rng):
         lambda y: Shrunk(y, 2, 0.3, shrunk_by="area"),
     ],
 )
-def test_the_step_towards_the_data_is_the_gaussian_posterior_mean(make, rng):
+def test_the_step_toward_the_data_is_the_gaussian_posterior_mean(make, rng):
     measurement = make(rng.normal(size=(7, 9)))
     measurement._most_iterations = 100
     guess = rng.normal(size=measurement._start.shape)
@@ -127,7 +128,7 @@ def test_upscaling_a_noisy_image_beats_bicubic(rng):
     assert psnr(natimg.upscale(small)) > psnr(resized(small, 2)) + 1
 
 
-def test_a_gaussian_blur_in_colour(rng):
+def test_a_gaussian_blur_in_color(rng):
     clean = skimage.data.astronaut()[60:124, 180:244]
     blurred = gaussian_filter(clean.astype(float), (1.5, 1.5, 0)).round().astype(np.uint8)
     result = natimg.deblur(blurred, 1.5)

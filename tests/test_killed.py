@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from natimg._base import files
+from natimg._utils import files
 
 fcntl = pytest.importorskip("fcntl")
 
@@ -24,7 +24,7 @@ with natcore.threads(2), Press() as press:
     signal.pause()
 """
 WRITING = """
-from natimg._base.files import Outputs
+from natimg._utils.files import Outputs
 
 with Outputs() as outputs:
     for name in ("old", "new"):
@@ -35,7 +35,7 @@ with Outputs() as outputs:
 """
 CLAIMING = """
 import errno, fcntl, socket
-from natimg._base import files
+from natimg._utils import files
 
 def flock(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")

@@ -22,7 +22,7 @@ SUMS = """
 import numpy as np, natcore
 from mpi4py import MPI
 from natimg._data.rows import Rows
-from natimg._recipes.whitening import fit_whitening
+from natimg._models.recipes.whitening import fit_whitening
 from natimg._train.loop import summed_loss
 from natimg._train.loader import BatchLoader
 from natimg._train.batches import Batches

@@ -11,14 +11,14 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter, zoom
 
 import natimg
-from natimg._restoration.noise import Noise
-from natimg._restoration.noise_estimator import estimated_noise
+from natimg.inverse._noise import NoiseModel
+from natimg.inverse._noise_estimator import estimated_noise
 
-GREY = 30 + 0.75 * skimage.data.camera()[40:200, 170:330]
-COLOUR = 30 + 0.75 * skimage.data.astronaut()[20:148, 150:278]
+GRAY = 30 + 0.75 * skimage.data.camera()[40:200, 170:330]
+COLOR = 30 + 0.75 * skimage.data.astronaut()[20:148, 150:278]
 
 
-def psnr(image, clean=GREY):
+def psnr(image, clean=GRAY):
     return -10 * np.log10(np.mean((image - clean) ** 2) / 255**2)
 
 
@@ -26,7 +26,7 @@ def with_black_border(image, rng):
     return np.pad(image, 21)
 
 
-def with_grey_border(image, rng):
+def with_gray_border(image, rng):
     return np.pad(image, 40, constant_values=128)
 
 
@@ -51,7 +51,7 @@ def as_three_channels(image, rng):
     "spoil",
     [
         with_black_border,
-        with_grey_border,
+        with_gray_border,
         with_clipped_highlights,
         with_hot_pixels,
         small_with_hot_pixels,
@@ -59,7 +59,7 @@ def as_three_channels(image, rng):
     ],
 )
 def test_the_estimate_is_not_fooled(spoil, rng):
-    noisy = GREY + rng.normal(0, 10, GREY.shape)
+    noisy = GRAY + rng.normal(0, 10, GRAY.shape)
     assert natimg.estimate_sigma(spoil(noisy, rng)) == pytest.approx(10, rel=0.1)
 
 
@@ -70,35 +70,35 @@ def test_texture_is_not_taken_for_correlated_noise(name, rng):
 
 
 @pytest.mark.parametrize("sigma", [None, 15])
-def test_grey_that_was_saved_as_rgb(sigma, rng):
-    noisy = GREY + rng.normal(0, 15, GREY.shape)
+def test_gray_that_was_saved_as_rgb(sigma, rng):
+    noisy = GRAY + rng.normal(0, 15, GRAY.shape)
     result = natimg.denoise(as_three_channels(noisy, rng), sigma)
     assert_allclose(result, as_three_channels(natimg.denoise(noisy, sigma), rng))
 
 
 def test_unequal_channels(command, rng):
-    noisy = COLOUR + rng.normal(0, [18, 8, 22], COLOUR.shape)
+    noisy = COLOR + rng.normal(0, [18, 8, 22], COLOR.shape)
     np.save("a.npy", noisy)
     found = command("denoise a.npy --out estimated.npy").split("sigma ")[1].split(" by channel")[0]
     assert_allclose(np.array(found.split(","), float), [18, 8, 22], rtol=0.08)
     command("denoise a.npy --sigma 18,8,22 --out told.npy")
-    with_one_sigma = max(psnr(natimg.denoise(noisy, sigma), COLOUR) for sigma in (17, 22))
+    with_one_sigma = max(psnr(natimg.denoise(noisy, sigma), COLOR) for sigma in (17, 22))
     for name in ("estimated", "told"):
-        assert psnr(np.load(f"{name}.npy"), COLOUR) > with_one_sigma + 0.3
+        assert psnr(np.load(f"{name}.npy"), COLOR) > with_one_sigma + 0.3
 
 
 def test_noise_that_the_channels_share(rng):
-    noisy = COLOUR + rng.normal(0, 15, (*COLOUR.shape[:2], 1))
-    assert psnr(natimg.denoise(noisy), COLOUR) > psnr(natimg.denoise(noisy, 15), COLOUR) + 2
+    noisy = COLOR + rng.normal(0, 15, (*COLOR.shape[:2], 1))
+    assert psnr(natimg.denoise(noisy), COLOR) > psnr(natimg.denoise(noisy, 15), COLOR) + 2
 
 
 def test_a_map_of_sigma(command, rng):
     sigma = np.where(np.arange(160) < 80, 6.0, 30.0) * np.ones((160, 1))
     sigma[:10] = 0
-    noisy = GREY + sigma * rng.standard_normal(GREY.shape)
+    noisy = GRAY + sigma * rng.standard_normal(GRAY.shape)
     halves = np.hstack([natimg.denoise(noisy[:, :80], 6), natimg.denoise(noisy[:, 80:], 30)])
     result = natimg.denoise(noisy, sigma)
-    assert psnr(result[10:], GREY[10:]) > psnr(halves[10:], GREY[10:]) - 0.4
+    assert psnr(result[10:], GRAY[10:]) > psnr(halves[10:], GRAY[10:]) - 0.4
     assert_array_equal(result[:10], noisy[:10])
     assert_allclose(natimg.denoise(noisy, np.full_like(sigma, 9)), natimg.denoise(noisy, 9))
     np.save("a.npy", noisy)
@@ -109,7 +109,7 @@ def test_a_map_of_sigma(command, rng):
 
 def test_noise_and_then_jpeg(rng):
     file = io.BytesIO()
-    Image.fromarray(np.uint8((GREY + rng.normal(0, 15, GREY.shape)).clip(0, 255))).save(
+    Image.fromarray(np.uint8((GRAY + rng.normal(0, 15, GRAY.shape)).clip(0, 255))).save(
         file, "JPEG", quality=50
     )
     noisy = np.asarray(Image.open(file))
@@ -117,8 +117,8 @@ def test_noise_and_then_jpeg(rng):
 
 
 def test_correlated_noise(command, rng):
-    noise = gaussian_filter(rng.standard_normal(GREY.shape), 0.8)
-    noisy = GREY + 15 * noise / noise.std()
+    noise = gaussian_filter(rng.standard_normal(GRAY.shape), 0.8)
+    noisy = GRAY + 15 * noise / noise.std()
     assert natimg.estimate_sigma(noisy) == pytest.approx(15, rel=0.12)
     np.save("a.npy", noisy)
     assert "correlated" in command("denoise a.npy --out b.npy")
@@ -129,8 +129,8 @@ def test_correlated_noise(command, rng):
 @pytest.mark.parametrize("line", [np.s_[80:81], np.s_[:, 80:81]])
 @pytest.mark.parametrize("sigma", [5, 25])
 def test_one_row_or_column_gets_better(line, sigma, rng):
-    noisy = GREY[line] + rng.normal(0, sigma, GREY[line].shape)
-    assert psnr(natimg.denoise(noisy, sigma), GREY[line]) > psnr(noisy, GREY[line])
+    noisy = GRAY[line] + rng.normal(0, sigma, GRAY[line].shape)
+    assert psnr(natimg.denoise(noisy, sigma), GRAY[line]) > psnr(noisy, GRAY[line])
 
 
 # ---- Photons ----
@@ -138,14 +138,14 @@ def test_one_row_or_column_gets_better(line, sigma, rng):
 
 @pytest.mark.parametrize("mean", [0.3, 2, 40])
 def test_the_inverse_of_the_transform_has_no_bias(mean, rng):
-    noise = Noise(sigma=6, gain=3, brightness=12)
+    noise = NoiseModel(sigma=6, gain=3, brightness=12)
     stabilized = noise.stabilized(3 * rng.poisson(mean, 400_000))
     assert noise.unstabilized(stabilized.mean()) == pytest.approx(3 * mean, rel=0.02)
 
 
 @pytest.mark.parametrize("gain", [2, -0.3, 1e-12])
 def test_the_transform_evens_out_any_gain(gain, rng):
-    noise = Noise(sigma=12, gain=gain, brightness=100)
+    noise = NoiseModel(sigma=12, gain=gain, brightness=100)
     for mean in (70, 250):
         deviation = np.sqrt(12**2 + gain * (mean - 100))
         stabilized = noise.stabilized(rng.normal(mean, deviation, 200_000))
@@ -180,13 +180,13 @@ def test_counts_are_denoised_as_well_as_inside_an_anscombe_transform(given, rng)
 
 def test_each_image_of_a_stack_has_its_own_estimate(command, rng):
     sigmas = np.linspace(5, 30, 5)[:, None, None]
-    noisy = np.float32(GREY[:64, :64] + sigmas * rng.standard_normal((5, 64, 64)))
+    noisy = np.float32(GRAY[:64, :64] + sigmas * rng.standard_normal((5, 64, 64)))
     tifffile.imwrite("a.tif", noisy, photometric="minisblack")
     messages = command("denoise a.tif --out b.tif")
     assert "5/5" in messages and "sigma from" in messages
     for result, image, sigma in zip(tifffile.imread("b.tif"), noisy, sigmas.ravel()):
         told = natimg.denoise(image, sigma)
-        assert psnr(result, GREY[:64, :64]) > psnr(told, GREY[:64, :64]) - 0.3
+        assert psnr(result, GRAY[:64, :64]) > psnr(told, GRAY[:64, :64]) - 0.3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -200,7 +200,7 @@ def test_sparse_counts_keep_their_light(seed):
 
 
 def test_dim_counts_beside_a_bright_object_are_not_rounded(rng):
-    light = GREY[:96, :96] / GREY.mean() * 0.3
+    light = GRAY[:96, :96] / GRAY.mean() * 0.3
     light[:24, :24] = 60
     counts = np.uint16(rng.poisson(light))
     assert natimg.denoise(counts)[40:].mean() == pytest.approx(counts[40:].mean(), rel=0.05)
@@ -208,7 +208,7 @@ def test_dim_counts_beside_a_bright_object_are_not_rounded(rng):
 
 @pytest.mark.parametrize("options", ["", "--noise poisson"])
 def test_few_counts_are_not_rounded(options, command, rng):
-    light = GREY[:96, :96] / GREY.mean() * 0.45
+    light = GRAY[:96, :96] / GRAY.mean() * 0.45
     counts = np.uint16(rng.poisson(light))
     tifffile.imwrite("a.tif", counts)
     command(f"denoise a.tif {options} --out b.tif")
@@ -232,7 +232,7 @@ def from_a_camera(clean, rng):
 
 
 def test_a_cameras_noise_is_removed_better_than_by_any_blur(rng):
-    clean = zoom(COLOUR[:64, :64], (2, 2, 1), grid_mode=True, mode="reflect")
+    clean = zoom(COLOR[:64, :64], (2, 2, 1), grid_mode=True, mode="reflect")
     noisy = from_a_camera(clean, rng)
     blurs = (gaussian_filter(1.0 * noisy, (width, width, 0)) for width in (0.5, 0.7, 1, 1.4))
     assert psnr(natimg.denoise(noisy), clean) > max(psnr(blur, clean) for blur in blurs) + 1
@@ -256,19 +256,19 @@ def test_lettering_on_white_is_not_taken_for_noise(rng):
 
 @pytest.mark.parametrize(("sigma", "level"), [(20, 0), (20, 255), (None, 0)])
 def test_clipped_noise_does_not_shift_the_picture(sigma, level, rng):
-    clean = np.abs(level - (GREY[:96, :96] - 30) / 7)
+    clean = np.abs(level - (GRAY[:96, :96] - 30) / 7)
     noisy = np.uint8(np.rint(clean + rng.normal(0, 20, clean.shape)).clip(0, 255))
     assert abs(np.mean(noisy - clean)) > 2.5
     assert abs(np.mean(natimg.denoise(noisy, sigma) - clean)) < 1
 
 
 def test_a_bayer_mosaic_is_refused(rng):
-    rows, columns = np.indices(COLOUR.shape[:2])
-    mosaic = COLOUR[rows, columns, rows % 2 + columns % 2] + rng.normal(0, 8, rows.shape)
+    rows, columns = np.indices(COLOR.shape[:2])
+    mosaic = COLOR[rows, columns, rows % 2 + columns % 2] + rng.normal(0, 8, rows.shape)
     for restore in (natimg.denoise, natimg.upscale, lambda image: natimg.deblur(image, 1, 8)):
         with pytest.raises(ValueError, match="Bayer mosaic"):
             restore(mosaic)
-    striped = GREY + 20 * (np.arange(160) % 2) + rng.normal(0, 8, GREY.shape)
+    striped = GRAY + 20 * (np.arange(160) % 2) + rng.normal(0, 8, GRAY.shape)
     assert natimg.estimate_sigma(striped) > 0
 
 
@@ -293,4 +293,4 @@ def test_bad_input():
         ({"gain": 2}, "poisson"),
     ]:
         with pytest.raises(ValueError, match=message):
-            natimg.denoise(COLOUR, **options)
+            natimg.denoise(COLOR, **options)

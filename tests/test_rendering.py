@@ -47,9 +47,9 @@ def test_it_needs_no_other_program(tmp_path):
     assert done.returncode == 0 and "Traceback" not in done.stderr
 
 
-def test_coats_of_paint_become_one_colour_for_each_bar():
+def test_coats_of_paint_become_one_color_for_each_bar():
     red, blue = np.array([1.0, 0, 0, 1]), np.array([0.0, 0, 1, 1])
     coats = [([3, 1], np.array([1, 0.5]), red), ([1, 0], np.array([0.5, 0.2]), blue)]
-    filters, colours = _overlaid(coats, 5)
+    filters, colors = _overlaid(coats, 5)
     assert filters.tolist() == [3, 0, 1]
-    np.testing.assert_allclose(colours, [red, [0, 0, 1, 0.2], [1 / 3, 0, 2 / 3, 0.75]])
+    np.testing.assert_allclose(colors, [red, [0, 0, 1, 0.2], [1 / 3, 0, 2 / 3, 0.75]])

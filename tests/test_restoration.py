@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.restoration import denoise_tv_chambolle, inpaint_biharmonic
 
 import natimg
-from natimg._layers import tiles
+from natimg.layers import _tiles as tiles
 
 CLEAN = skimage.data.camera()[60:260, 150:380] / 255
 

@@ -147,13 +147,13 @@ def test_thin_and_low_labels_mark(tmp_path):
 
 @pytest.mark.parametrize("quality", [50, 75, 95, 100])
 def test_ripples_and_soft_edges_do_not_mark(quality, tmp_path):
-    disc = np.hypot(*np.indices((64, 64)) - 30.5) < 11
-    disc[51:54] = True
-    Image.fromarray(np.uint8(255 * disc)).save(tmp_path / "mask.jpg", quality=quality)
+    disk = np.hypot(*np.indices((64, 64)) - 30.5) < 11
+    disk[51:54] = True
+    Image.fromarray(np.uint8(255 * disk)).save(tmp_path / "mask.jpg", quality=quality)
     with Image.open(tmp_path / "mask.jpg") as picture:
-        assert_array_equal(marked(picture), disc)
-    assert_array_equal(marked(tmp_path / "mask.jpg"), disc)
-    soft = gaussian_filter(1.0 * disc, 2)
+        assert_array_equal(marked(picture), disk)
+    assert_array_equal(marked(tmp_path / "mask.jpg"), disk)
+    soft = gaussian_filter(1.0 * disk, 2)
     assert_array_equal(marked(soft), soft > soft.max() / 2)
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import natimg
-from natimg._base import archive as _archive
+from natimg._utils import archive as _archive
 
 STORED = Path(__file__).parent / "stored"
 

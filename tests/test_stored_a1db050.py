@@ -38,7 +38,7 @@ def test_models_and_pickles(name, tmp_path):
 
 def test_pickled_image_features(monkeypatch):
     # The recorded means take in nearly blank windows, to which that commit responded in full.
-    monkeypatch.setattr("natimg._layers.taper.TAPER_FRACTION", 0)
+    monkeypatch.setattr("natimg.layers._taper.TAPER_FRACTION", 0)
     assert_as_recorded("image-features", unpickled("image-features"))
 
 

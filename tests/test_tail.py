@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 import natimg
-from natimg._layers.support import Support
-from natimg._sampling.annealing import estimate_log_z
-from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
+from natimg._models.sampling.annealing import estimate_log_z
+from natimg._models.sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
+from natimg.layers._support import Support
 
 FLOAT = np.dtype(float)
 SPHERE = Support(60, 1.0)

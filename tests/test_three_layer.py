@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import natimg
-from natimg._recipes.health import warn_if_unlearned
+from natimg._models.recipes.health import warn_if_unlearned
 
 
 def by_the_paper(model, patches):

@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import natcore
 import natimg
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
-from natimg._recipes.health import overlaps
-from natimg._recipes.tidy_pools import overlap_penalty, with_modest_scale
+from natimg._models.recipes.health import overlaps
+from natimg._models.recipes.tidy_pools import overlap_penalty, with_modest_scale
+from natimg.layers._linear import linear
+from natimg.layers._pool import pool
 
 
 def test_the_penalty_against_differences(rng):

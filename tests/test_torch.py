@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natcore
 import natimg
 from natimg import analysis
-from natimg._layers.kinds import KINDS
+from natimg.layers._kinds import KINDS
 
 torch = pytest.importorskip("torch")
 BRIEF = {"n_steps": 60, "random_state": 0, "verbose": False}
@@ -50,16 +50,16 @@ def models(model, two_layer, patches):
                 (20, 10, 6), 30, estimator="dsm", learn_nonlinearity="fixed", **BRIEF
             ).fit(few),
             "video": natimg.DeepModel((20, 10, 6), 20, **BRIEF).fit(blocks),
-            "colour": natimg.pretrained("three-layer-color"),
+            "color": natimg.pretrained("three-layer-color"),
             "the paper's": natimg.pretrained("three-layer"),
         }
 
 
 NAMES = ["three layers", "two layers", "oblong, log", "learned gain", "dsm, splines"]
-NAMES += ["video", "colour", "the paper's"]
+NAMES += ["video", "color", "the paper's"]
 
 
-def footage_for(model, rows=37, columns=41):
+def frame_source_for(model, rows=37, columns=41):
     """With a flat corner, and its channels last."""
     picture = skimage.data.astronaut()[100 : 100 + rows, 180 : 180 + columns] / 255
     picture[:12, :12] = 0.3
@@ -72,7 +72,7 @@ def footage_for(model, rows=37, columns=41):
 @pytest.mark.parametrize("name", NAMES)
 def test_maps_energy_and_gradient_agree(models, name):
     model = models[name]
-    image, patch = footage_for(model), model._patch
+    image, patch = frame_source_for(model), model._patch
     for layer in range(1, model._depth + 1):
         assert_close(model.to_torch(layer)(batch_of(image))[0], model.feature_maps(image, layer))
     strided = model.to_torch(stride=3, padding="same")(batch_of(image, 1 - image))
@@ -148,7 +148,7 @@ def test_the_two_layer_prior(rng):
 @pytest.mark.parametrize("name", [*NAMES[:-1], "deep-denoiser", "denoiser"])
 def test_gradients_are_finite_on_flat_and_faint_images(models, name):
     model = models.get(name) or natimg.pretrained(name)
-    module, varied = model.to_torch(), batch_of(footage_for(model, 17, 17))
+    module, varied = model.to_torch(), batch_of(frame_source_for(model, 17, 17))
     for image in (0 * varied, 0 * varied + 0.7, varied, 1e-18 * varied, 1e-30 * varied):
         image.requires_grad_()
         total = module(image).sum() + module.energy(image).sum()
@@ -160,7 +160,7 @@ def test_gradients_are_finite_on_flat_and_faint_images(models, name):
 @pytest.mark.parametrize("name", ["learned gain", "three layers", "deep-denoiser"])
 def test_devices_types_and_state(models, name):
     model = models.get(name) or natimg.pretrained(name)
-    module, x = model.to_torch(), batch_of(footage_for(model, 12, 14))
+    module, x = model.to_torch(), batch_of(frame_source_for(model, 12, 14))
     expected = module(x).detach()
 
     # A tensor that stayed on the processor would meet the others, and raise.
@@ -185,7 +185,7 @@ def test_it_compiles_as_one_graph(models):
     for function in (module, module.energy):
         compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="eager")
         for size in (12, 17):
-            x = batch_of(footage_for(models["three layers"], size, size + 2))
+            x = batch_of(frame_source_for(models["three layers"], size, size + 2))
             assert_close(compiled(x), function(x).detach().numpy())
 
 
@@ -203,11 +203,11 @@ def test_compiled_code_and_its_gradient(name, rng):
 @pytest.mark.parametrize("name", [*NAMES[:5], "deep-denoiser", "denoiser"])
 def test_tuned_weights_come_back(models, name, tmp_path):
     model = models.get(name) or natimg.pretrained(name)
-    module, x = model.to_torch(), batch_of(footage_for(model, 20, 20))
+    module, x = model.to_torch(), batch_of(frame_source_for(model, 20, 20))
     before = module.energy(x).item()
-    optimiser = torch.optim.Adam(module.parameters(), 0.01)
+    optimizer = torch.optim.Adam(module.parameters(), 0.01)
     module.energy(x).backward()
-    optimiser.step()
+    optimizer.step()
     module.constrain()
     with torch.no_grad():
         module.stack.y2.weights[0, 0] = -0.5

@@ -198,7 +198,7 @@ def test_hidden_color_never_shows(clip, name, codec, pixels, aspect, tmp_path):
     assert np.abs(seen[0] - on_white.repeat(aspect, axis=2)).mean() < 0.015
 
 
-def test_colour_and_sixteen_bits(tmp_path):
+def test_color_and_sixteen_bits(tmp_path):
     frames = pan(skimage.data.astronaut(), 4)
     images = natimg.load_images(write_video(tmp_path / "a.mkv", frames, "ffv1", "bgr0"), color=True)
     assert_allclose(images[:], frames / 255, atol=1e-6)
@@ -210,7 +210,7 @@ def test_colour_and_sixteen_bits(tmp_path):
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("quarters", range(4))
 def test_frames_are_turned_as_a_player_turns_them(clip, quarters, mirrored, tmp_path):
-    """PyAV documents its tag as degrees anticlockwise, and then any mirroring."""
+    """PyAV documents its tag as degrees counterclockwise, and then any mirroring."""
     path = write_video(tmp_path / "a.mp4", clip[:3], turn=(90 * quarters, mirrored))
     upright = np.rot90(clip[1], quarters)[:, :: -1 if mirrored else 1]
     assert np.abs(natimg.load_images(path)[1] - upright / 255).mean() < 0.015
@@ -326,7 +326,7 @@ def numbers_in(blocks):
 
 
 @pytest.fixture
-def footage(photos, tmp_path):
+def frame_source(photos, tmp_path):
     """Five shots, of which the first four would run on without a visible break."""
     frames = numbered(pan(photos[0], 120), 0)
     for folder, names, some in (
@@ -341,8 +341,8 @@ def footage(photos, tmp_path):
     return natimg.load_images(tmp_path)
 
 
-def test_blocks_span_no_two_clips_and_no_cut(footage):
-    blocks = natimg.sample_patches(footage, 4000, 6, rng=0, frames=5, mirror=True)
+def test_blocks_span_no_two_clips_and_no_cut(frame_source):
+    blocks = natimg.sample_patches(frame_source, 4000, 6, rng=0, frames=5, mirror=True)
     assert blocks.shape == (4000, 5, 6, 6)
     numbers = numbers_in(blocks)
     assert (np.diff(numbers) == 1).all()
@@ -358,10 +358,14 @@ def test_blocks_are_windows_of_the_clip(clip):
 
 
 @pytest.mark.parametrize("frames", [5, 20])
-def test_held_out_blocks_share_no_frame_with_training(footage, frames):
+def test_held_out_blocks_share_no_frame_with_training(frame_source, frames):
     """Shots are too short to be parted for blocks of 20, so one is held out whole."""
     train, held_out = (
-        set(numbers_in(natimg.sample_patches(footage, 3000, 4, 0, frames=frames, part=part)).flat)
+        set(
+            numbers_in(
+                natimg.sample_patches(frame_source, 3000, 4, 0, frames=frames, part=part)
+            ).flat
+        )
         for part in ("train", "held-out")
     )
     assert not train & held_out and len(train | held_out) == 150 and 20 < len(held_out) < 50
@@ -387,13 +391,13 @@ def quadrature_pair(direction, frequency, cycles_a_frame):
 def test_hand_built_motion_energy_cells():
     built = [(0, 0.2, 0.1), (90, 0.15, 0.3), (225, 0.3, 0.15), (300, 0.125, 0.2)]
     pairs = np.array([quadrature_pair(*each) for each in built]).T
-    backwards = quadrature_pair(180, 0.2, 0.1)
+    backward = quadrature_pair(180, 0.2, 0.1)
     still = quadrature_pair(0, 0.2, 0)
 
     def cells(blocks):
         rows = blocks.reshape(len(blocks), -1)
         energies = np.abs(rows @ pairs) ** 2
-        partly = energies[:, 0] + np.abs(rows @ backwards) ** 2 / 3
+        partly = energies[:, 0] + np.abs(rows @ backward) ** 2 / 3
         return np.column_stack([energies, partly, (rows @ pairs[:, 0]).real, np.abs(rows @ still)])
 
     tuning = analysis.motion_tuning(cells, shape=(12, 16, 16))

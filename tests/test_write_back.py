@@ -61,7 +61,7 @@ def test_profile_and_resolution(command, scene, noisy, source, target):
 
 def test_a_lost_profile_is_told(command, scene, noisy):
     Image.fromarray(noisy(scene, 255, np.uint8)).save("a.png", icc_profile=PROFILE)
-    assert "cannot hold the colour profile" in command("denoise a.png --out b.ppm")
+    assert "cannot hold the color profile" in command("denoise a.png --out b.ppm")
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
@@ -102,7 +102,7 @@ def test_imagej_axes_and_spacing(command, scene, noisy, options):
         assert_denoised(result.asarray() / 4000, clean)
 
 
-def test_an_imagej_colour_table_only_tints(command, scene, noisy):
+def test_an_imagej_color_table_only_tints(command, scene, noisy):
     green = np.outer([0, 257, 0], np.arange(256)).astype(np.uint16)
     tifffile.imwrite("a.tif", noisy(scene[..., 1], 255, np.uint8), imagej=True, colormap=green)
     command("denoise a.tif --sigma 10 --out b.tif")
@@ -156,7 +156,7 @@ def test_sigma_is_of_the_stated_maximum(command, scene, noisy, name, white):
     assert_array_equal(library.imread(f"b{name}"), expected)
 
 
-def test_sixteen_bit_colour_ppm(command, scene, noisy):
+def test_sixteen_bit_color_ppm(command, scene, noisy):
     netpbmfile.imwrite("a.ppm", noisy(scene, 65535, np.uint16), maxval=65535)
     command("denoise a.ppm --out b.ppm")
     assert_denoised(netpbmfile.imread("b.ppm") / 65535, scene)
@@ -211,8 +211,8 @@ def test_a_variable_keeps_its_name(command, scene, noisy):
 STROKE = np.abs(np.subtract(*np.indices((48, 64))) + 5) < 2
 
 
-def on_a_layer(colour):
-    return (STROKE[..., None] * np.array([*colour, 255])).astype(np.uint8)
+def on_a_layer(color):
+    return (STROKE[..., None] * np.array([*color, 255])).astype(np.uint8)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import scipy.io
 from PIL import Image
 
 import natimg
-from natimg._base.files import Outputs
+from natimg._utils.files import Outputs
 
 VECTORS = natimg.make_isa(600, 6, 3, rng=0).data
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from natimg._restoration import noise_estimator as estimator
-from natimg._restoration.noise_features import N_RINGS, features_of
+from natimg.inverse import _noise_estimator as estimator
+from natimg.inverse._noise_features import N_RINGS, features_of
 
 STATED_SHARE = 0.25  # of examples, in which the kind of noise is given
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from natimg._data.luminance import opponent_mixing
-from natimg._restoration.noise_features import N_RINGS, SIDE, ring_powers
+from natimg.inverse._noise_features import N_RINGS, SIDE, ring_powers
 from noise_estimator.scenes import log_uniform, scene, sparse_scene
 
 SHARES = {"clean": 0.2, "white": 0.25, "photons": 0.17, "camera": 0.38}

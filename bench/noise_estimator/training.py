@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from natimg._restoration.noise_estimator import IMBALANCE_SHARE, LEVEL, SPECTRA, TILT
+from natimg.inverse._noise_estimator import IMBALANCE_SHARE, LEVEL, SPECTRA, TILT
 
 WIDTH, N_BLOCKS, BATCH_SIZE = 128, 4, 512
 VARIANCE_FLOOR = 0.1

@@ -89,18 +89,18 @@ class Torch(Numpy):
         return both
 
     def stepper(self, loss, start, adam):
-        """Returns step(pace, ...), which takes a step of Adam and gives the parameters."""
+        """Returns step(lr_factor, ...), which takes a step of Adam and gives the parameters."""
         parameters = [self.array(each).clone().requires_grad_() for each in start]
         groups = [{"params": [each]} for each in parameters]
-        optimiser = self.xp.optim.Adam(groups, betas=(adam.beta1, adam.beta2), fused=True)
+        optimizer = self.xp.optim.Adam(groups, betas=(adam.beta1, adam.beta2), fused=True)
         forward = self.compiled(loss)
 
-        def step(pace, *arguments):
-            for group, size in zip(optimiser.param_groups, adam.step_sizes):
-                group["lr"] = pace * size
-            optimiser.zero_grad()
+        def step(lr_factor, *arguments):
+            for group, size in zip(optimizer.param_groups, adam.step_sizes):
+                group["lr"] = lr_factor * size
+            optimizer.zero_grad()
             forward(parameters, *arguments).backward()
-            optimiser.step()
+            optimizer.step()
             values = [each.detach() for each in parameters]
             for value, bound in zip(values, adam.lower_bounds):
                 if bound is not None:
@@ -167,21 +167,23 @@ class Jax(Numpy):
     def stepper(self, loss, start, adam):
         import optax
 
-        optimiser = optax.scale_by_adam(adam.beta1, adam.beta2)
+        optimizer = optax.scale_by_adam(adam.beta1, adam.beta2)
         parameters = [self.xp.array(each, copy=True) for each in start]
-        state = parameters, optimiser.init(parameters)
+        state = parameters, optimizer.init(parameters)
 
         @partial(self.compiled, donate_argnums=0)
-        def advance(state, pace, *arguments):
+        def advance(state, lr_factor, *arguments):
             parameters, moments = state
-            moves, moments = optimiser.update(self.jax.grad(loss)(parameters, *arguments), moments)
+            moves, moments = optimizer.update(self.jax.grad(loss)(parameters, *arguments), moments)
             parts = zip(parameters, moves, adam.step_sizes, adam.lower_bounds)
-            moved = [(old - pace * size * move).clip(bound) for old, move, size, bound in parts]
+            moved = [
+                (old - lr_factor * size * move).clip(bound) for old, move, size, bound in parts
+            ]
             return moved, moments
 
-        def step(pace, *arguments):
+        def step(lr_factor, *arguments):
             nonlocal state
-            state = advance(state, float(pace), *arguments)
+            state = advance(state, float(lr_factor), *arguments)
             return state[0]
 
         return step

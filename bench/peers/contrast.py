@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from natimg._layers.stacks import parameters_of
+from natimg.layers._stacks import parameters_of
 
 
 def arrays_of(stack):
@@ -17,9 +17,9 @@ def gain_function(backend, layer):
     radius = float(layer.settings["radius"])
 
     def gain(x):
-        centred = x - mean
-        white = centred @ factor
-        return (centred @ projection) * (radius * (white * white).sum(1) ** -0.5)[:, None]
+        centered = x - mean
+        white = centered @ factor
+        return (centered @ projection) * (radius * (white * white).sum(1) ** -0.5)[:, None]
 
     return gain
 

@@ -42,8 +42,8 @@ def gabor_factors(grid, side):
     matrices (orientations, 2 columns, 2 side) that multiply by `across`."""
     turn = np.radians(grid.orientations)[:, None, None]
 
-    def along(centres, slope):
-        offsets = np.arange(side) - centres[:, None]
+    def along(centers, slope):
+        offsets = np.arange(side) - centers[:, None]
         wave = 2 * np.pi * grid.frequency * offsets * slope
         window = np.exp(-(offsets**2) / (2 * grid.sigma**2))
         return window * np.cos(wave), window * np.sin(wave)

@@ -1,4 +1,4 @@
-"""From a whole grey image to layer 3's maps, by the libraries' convolutions or their transforms."""
+"""From a whole gray image to layer 3's maps, by the libraries' convolutions or their transforms."""
 
 import numpy as np
 

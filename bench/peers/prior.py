@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from natimg._layers.window import windows_of
+from natimg.layers._window import windows_of
 
 
 def _padded(xp, maps, side, stride, is_first):

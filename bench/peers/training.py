@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import natcore
-from natimg._layers.energy import centered
-from natimg._layers.gain import DEGENERATE_VARIANCE
-from natimg._layers.linear import Linear, linear
-from natimg._layers.preprocessing import Preprocessing
-from natimg._layers.rectify import rectify
-from natimg._layers.terms import thresholds
-from natimg._layers.whitening import Moments, whitening_of
-from natimg._recipes.lower_layers import with_pools
-from natimg._recipes.start import orthonormal
-from natimg._recipes.three_layer import ThreeLayers
-from natimg._recipes.three_layer_configs import LONG_STEPS
+from natimg._models.recipes.lower_layers import with_pools
+from natimg._models.recipes.start import orthonormal
+from natimg._models.recipes.three_layer import ThreeLayers
+from natimg._models.recipes.three_layer_configs import LONG_STEPS
+from natimg.layers._energy import centered
+from natimg.layers._gain import DEGENERATE_VARIANCE
+from natimg.layers._linear import Linear, linear
+from natimg.layers._preprocessing import Preprocessing
+from natimg.layers._rectify import rectify
+from natimg.layers._terms import thresholds
+from natimg.layers._whitening import Moments, whitening_of
 from peers import contrast
 from peers.backends import Adam
 from peers.forward import gain_in_strips
@@ -107,7 +107,7 @@ class Fit:
         step = backend.stepper(loss, arrays, adam)
         for number in range(n_steps):
             batch = (*map(next, batches), self._signs(start.n_inputs))
-            arrays = step(schedule.pace(number, n_steps), *map(backend.array, batch))
+            arrays = step(schedule.lr_factor(number, n_steps), *map(backend.array, batch))
         return start.unflatten(np.concatenate([np.asarray(array).ravel() for array in arrays]))
 
     def _signs(self, count):

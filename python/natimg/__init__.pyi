@@ -19,8 +19,8 @@ from ._models.pixel_density import PixelDensity as PixelDensity
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
 from ._models.two_layer import TwoLayerModel as TwoLayerModel
 from ._report.page import write_report as write_report
-from ._restoration.functions import deblur as deblur
-from ._restoration.functions import denoise as denoise
-from ._restoration.functions import estimate_sigma as estimate_sigma
-from ._restoration.functions import inpaint as inpaint
-from ._restoration.functions import upscale as upscale
+from .inverse._functions import deblur as deblur
+from .inverse._functions import denoise as denoise
+from .inverse._functions import estimate_sigma as estimate_sigma
+from .inverse._functions import inpaint as inpaint
+from .inverse._functions import upscale as upscale

@@ -9,11 +9,11 @@ import numpy as np
 
 import natcore
 from natcore._stack import PHI_WIDTHS
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
-from natimg._layers.rectify import rectify
-from natimg._layers.window import window
 from natimg.layers import GainControl, Linear, Normalize, Pool, Rectify
+from natimg.layers._linear import linear
+from natimg.layers._pool import pool
+from natimg.layers._rectify import rectify
+from natimg.layers._window import window
 
 STORED = Path(__file__).parents[1] / "stored"
 # Version 1 with two layers and with three, and version 2.

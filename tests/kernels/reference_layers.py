@@ -26,7 +26,7 @@ def linear(x, weights):
     return x @ weights.T
 
 
-def normalise(x, pool, semisaturation):
+def normalize(x, pool, semisaturation):
     return x / np.sqrt(semisaturation**2 + x**2 @ pool.T)
 
 
@@ -40,7 +40,7 @@ def rectify(x, softness):
     return np.select([x < 0, x < softness], [0, x**2 / (2 * softness)], x - softness / 2)
 
 
-FORWARD = {each.__name__: each for each in (gain, linear, normalise, pool, rectify)}
+FORWARD = {each.__name__: each for each in (gain, linear, normalize, pool, rectify)}
 
 
 def forward(layer, x):

@@ -8,8 +8,8 @@ import reference_objectives as plain
 from scipy.optimize import minimize
 
 import natcore
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
+from natimg.layers._linear import linear
+from natimg.layers._pool import pool
 
 N_INPUTS = 3
 N_SAMPLES = 20_000

@@ -11,8 +11,8 @@ from trial_stacks import STARTS, random_stack, samples, stack_with
 
 import natcore
 from natcore._stack import KIND_KEYS, OPTIONAL_KEYS, Keys
-from natimg._layers.kinds import KINDS
-from natimg._layers.window import window
+from natimg.layers._kinds import KINDS
+from natimg.layers._window import window
 
 X = samples(20)
 LAYERS = {start: random_stack([start], phis={}).layers[0] for start in STARTS}

@@ -21,8 +21,8 @@ from trial_stacks import (
 )
 
 import natcore
-from natimg._layers.stacks import parameters_of
-from natimg._layers.stored import stack_from_arrays, stack_to_arrays
+from natimg.layers._stacks import parameters_of
+from natimg.layers._stored import stack_from_arrays, stack_to_arrays
 
 X = samples(71)
 BY_DIFFERENCES = 1e-7

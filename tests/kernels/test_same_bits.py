@@ -64,10 +64,10 @@ def test_other_ways_to_call_them(dtype):
     for name, objective in OBJECTIVES.items():
         x = objective.data(stack, 100)
         stored = natcore.Bfloat16(natcore.Bfloat16.encode(x))
-        backwards = np.arange(len(x))[::-1]
+        backward = np.arange(len(x))[::-1]
         calls[f"{name}, no gradient"] = partial(objective.run, stack, x, gradient=False)
         calls[f"{name}, partly fixed"] = partial(objective.run, replace(stack, n_fixed=3), x)
-        calls[f"{name}, stored"] = partial(objective.run, stack, stored, index=backwards)
+        calls[f"{name}, stored"] = partial(objective.run, stack, stored, index=backward)
     x, noise = samples(100), sphere(stack.n_inputs)
     calls["given noise"] = partial(natcore.nce, stack, x, noise, noise_samples=-x, thinning=0.5)
     assert_same_bits(calls)

@@ -18,8 +18,8 @@ from trial_stacks import FIRST_KNOT, as_type, random_stack, samples
 
 import natcore
 from natcore._stack import MAX_KNOTS
-from natimg._layers.linear import linear
-from natimg._layers.stored import stack_from_arrays, stack_to_arrays
+from natimg.layers._linear import linear
+from natimg.layers._stored import stack_from_arrays, stack_to_arrays
 
 REACH = 4.0
 

@@ -22,7 +22,7 @@ from trial_stacks import N_INPUTS, STARTS, as_type, random_stack, samples, stack
 
 import natcore
 from natcore._stack import MAX_LAYERS, PHI_NAMES
-from natimg._layers.stacks import parameters_of
+from natimg.layers._stacks import parameters_of
 
 MOST_DRAWS = 64
 

@@ -9,10 +9,10 @@ from trial_stacks import STARTS, as_type, random_stack, samples, stack_of_all, s
 
 import natcore
 from natcore import Layer, Stack, Term
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
-from natimg._layers.rectify import rectify
-from natimg._layers.stored import stack_from_arrays, stack_to_arrays
+from natimg.layers._linear import linear
+from natimg.layers._pool import pool
+from natimg.layers._rectify import rectify
+from natimg.layers._stored import stack_from_arrays, stack_to_arrays
 
 X = samples(20)
 STACK = stack_of_all()

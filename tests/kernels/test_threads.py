@@ -43,7 +43,7 @@ def test_bound_threads():
 
 
 def test_pythons_threads_are_not_bound_to_the_first_place():
-    script = "import os; from natimg._base.threads import parallel_map; "
+    script = "import os; from natimg._utils.threads import parallel_map; "
     script += "print(len(*parallel_map(os.sched_getaffinity, [0])))"
     assert int(python(script, OMP_PROC_BIND="true")) == len(os.sched_getaffinity(0))
 

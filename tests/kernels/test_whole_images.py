@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from trial_stacks import STARTS, as_type, perturbed, random_term
 
 import natcore
-from natimg._layers import tiles
-from natimg._layers.window import field_margin, field_side, window
+from natimg.layers import _tiles as tiles
+from natimg.layers._window import field_margin, field_side, window
 
 STEP = 1e-6
 # A window's side and stride, or a kind and its size, and then any term.

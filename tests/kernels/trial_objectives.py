@@ -10,7 +10,7 @@ import reference_objectives as plain
 from trial_stacks import samples, sphere
 
 import natcore
-from natimg._layers.stacks import parameters_of
+from natimg.layers._stacks import parameters_of
 
 SIGMA = 0.6
 FIRST = 10

@@ -8,9 +8,9 @@ import reference_layers
 
 import natcore
 from natcore._stack import PHI_WIDTHS
-from natimg._layers import kinds
-from natimg._layers.gain import GainControl
-from natimg._layers.rectify import rectify
+from natimg.layers import _kinds as kinds
+from natimg.layers._gain import GainControl
+from natimg.layers._rectify import rectify
 
 N_INPUTS = 9  # a square, so that images can be denoised
 N_HIDDEN = 4

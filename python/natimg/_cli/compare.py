@@ -4,16 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from natimg._base.files import replacing
 from natimg._cli.inputs import name_of_data, open_data_for, open_vectors, patch_cutter, say
 from natimg._cli.outputs import check_outputs
-from natimg._data.footage import open_like
+from natimg._data.frame_source import open_like
 from natimg._data.geometry import RGB
-from natimg._data.images import ImageSet
+from natimg._data.image_set import ImageSet
 from natimg._data.samples import SAMPLE_PHOTOGRAPHS, sample_photographs
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
 from natimg._report.comparison import MOST_MODELS, Candidate, compose_comparison
+from natimg._utils.files import replacing
 
 
 def compare(arguments: Namespace) -> None:

@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from natimg import analysis, plot
-from natimg._base.report_folder import PAGE, check_report_folder, replace_report
 from natimg._cli.inputs import say
 from natimg._cli.presets import PRESETS
 from natimg._data.loading import load_images
@@ -15,6 +14,7 @@ from natimg._models.estimator import Estimator
 from natimg._report.figures import on_sheet
 from natimg._report.page import compose_report
 from natimg._report.rendering import rendered
+from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
 from natimg.analysis._summary import N_PATCHES
 
 

@@ -4,7 +4,6 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from natimg._base.files import replacing
 from natimg._cli.inputs import say
 from natimg._cli.outputs import check_outputs
 from natimg._data.geometry import RGB
@@ -15,6 +14,7 @@ from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
+from natimg._utils.files import replacing
 
 
 def export(arguments: Namespace) -> None:

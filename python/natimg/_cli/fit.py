@@ -8,19 +8,19 @@ from functools import partial
 from typing import Any
 
 import natcore
-from natimg._base.archive import is_archive
-from natimg._base.files import claiming, remove_partials, with_ending
 from natimg._cli.cluster import join_ranks, share_of_threads
 from natimg._cli.inputs import open_data, open_vectors, say
 from natimg._cli.outputs import check_outputs
 from natimg._cli.presets import preset_of
 from natimg._cli.settings import CACHE_SHARE, configured_model
-from natimg._data.filetypes.table import is_image_file
 from natimg._data.geometry import RGB, Geometry
-from natimg._data.images import Reading
+from natimg._data.image_set import Reading
 from natimg._data.patches import PatchStream, check_patch_size
 from natimg._data.shots import shots_of
+from natimg._io.readers import is_image_file
 from natimg._models.estimator import N_HELD_OUT
+from natimg._utils.archive import is_archive
+from natimg._utils.files import claiming, remove_partials, with_ending
 
 # At their own size, things in most videos cross a small patch within a frame or two.
 _PATCHES_DOWN_A_FRAME = 5
@@ -75,8 +75,8 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
     patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
     usual = Reading(shrink_to=_PATCHES_DOWN_A_FRAME * size if frames > 1 else None)
     images = open_data(arguments, patch, usual, cache_mb=arguments.memory * CACHE_SHARE)
-    if arguments.color and sum(part.n_grey for part in images._parts) == len(images):
-        raise ValueError("all the images are grey: leave out --color")
+    if arguments.color and sum(part.n_gray for part in images._parts) == len(images):
+        raise ValueError("all the images are gray: leave out --color")
     shots = f" in {len(shots_of(images)):,} shots" if frames > 1 else ""
     say(arguments, f"found {len(images):,} images{shots}")
     if any(part.shrinking > 1 for part in images._parts):

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._cli.outputs import check_spared
-from natimg._data.filetypes.choice import Choice
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, Reading
+from natimg._data.image_set import ImageSet, Reading
 from natimg._data.loading import open_images, read_stored
 from natimg._data.patches import PatchStream
-from natimg._data.stack import Frames
+from natimg._io.image_stack import Frames
+from natimg._io.read_options import ReadOptions
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
+from natimg._utils.types import Array
 from natimg.analysis._summary import N_PATCHES
 
 _MOST_NAMES = 5
@@ -46,17 +46,17 @@ def as_layered(model: Any, path: Path) -> EnergyModel:
 
 
 def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: float) -> ImageSet:
-    """In colour, and with the videos, if such patches need them. Flags override `usual`."""
-    choice = Choice(
+    """In color, and with the videos, if such patches need them. Flags override `usual`."""
+    options = ReadOptions(
         arguments.key,
         arguments.axes,
-        row_length=patch.size if patch == patch.grey_still else None,
+        row_length=patch.size if patch == patch.gray_still else None,
         color=patch.channels > 1,
         video=patch.frames > 1,
     )
     shrink_to = usual.shrink_to if arguments.shrink_to is None else arguments.shrink_to
     reading = Reading(arguments.luminance or usual.luminance, shrink_to or None)
-    images = open_images(arguments.data, reading, choice, arguments.skip_corrupt, cache_mb)
+    images = open_images(arguments.data, reading, options, arguments.skip_corrupt, cache_mb)
     check_spared(arguments, images._linked_files())
     return images
 
@@ -75,7 +75,7 @@ def open_data_for(model: EnergyModel | DeepPrior, arguments: Namespace, path: Pa
 def patch_cutter(
     model: EnergyModel | DeepPrior, images: ImageSet, arguments: Namespace
 ) -> Callable[[int | None], PatchStream]:
-    """It gives the patches that a model is analysed on: of some side, or else of the model's."""
+    """It gives the patches that a model is analyzed on: of some side, or else of the model's."""
     patch = model._geometry
     assert patch is not None
     if patch.rows != patch.columns:

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from natimg._base.files import check_writable
-from natimg._data.filetypes.table import is_image_file
-from natimg._data.folders import files_in
+from natimg._io.folders import files_in
+from natimg._io.readers import is_image_file
+from natimg._utils.files import check_writable
 
 # Every argument of any command that names a file. A new one goes in one of these.
 _INPUTS = ("model", "models", "data", "image", "mask", "prior", "kernel", "sigma")

@@ -70,7 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_fit(command("fit", "train a model on images"))
 
-    report = command("report", "analyse a model, and write a page, tables and figures")
+    report = command("report", "analyze a model, and write a page, tables and figures")
     report.add_argument("model", type=_path, metavar="MODEL")
     _add_data(report)
     report.add_argument("--out", type=_path, required=True, metavar="DIR")
@@ -117,7 +117,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--padding",
         choices=["valid", "same"],
         default="valid",
-        help="same mirrors the edges, so that windows are centred on them too",
+        help="same mirrors the edges, so that windows are centered on them too",
     )
     transform.add_argument(
         "--places",
@@ -158,7 +158,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--layer", type=_layer, help="for ONNX: a number, or a name; default: the top layer"
     )
-    export.add_argument("--color", action="store_true", help="a deep prior's colour form")
+    export.add_argument("--color", action="store_true", help="a deep prior's color form")
 
     info = command("info", "describe the build, and a model")
     info.add_argument("model", type=_path, nargs="?", metavar="MODEL")
@@ -227,7 +227,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         ("--filters", "units in layer 1"),
         ("--pools", "units in layer 2"),
         ("--outputs", "units in layer 3"),
-        ("--steps", "optimiser steps"),
+        ("--steps", "optimizer steps"),
     ):
         sizes.add_argument(flag, dest=MODEL_FLAGS[flag], type=int, metavar="N", help=meaning)
     sizes.add_argument(

@@ -11,35 +11,35 @@ from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
 
 
-class Preset(NamedTuple):
+class FitDefaults(NamedTuple):
     estimator: Any
     patch_size: int
     n_patches: int
     parameters: dict[str, Any]
 
 
-def _three_layers(patch_size: int, n_patches: int, *sizes: int, **others: Any) -> Preset:
+def _three_layers(patch_size: int, n_patches: int, *sizes: int, **others: Any) -> FitDefaults:
     """`sizes` are the components, and then the units of each layer."""
     names = "n_components", "n_filters", "n_pools", "n_outputs"
-    return Preset(ThreeLayerModel, patch_size, n_patches, dict(zip(names, sizes)) | others)
+    return FitDefaults(ThreeLayerModel, patch_size, n_patches, dict(zip(names, sizes)) | others)
 
 
-def _two_layers(patch_size: int, n_patches: int, n_components: int, **others: Any) -> Preset:
+def _two_layers(patch_size: int, n_patches: int, n_components: int, **others: Any) -> FitDefaults:
     settings = {"n_components": n_components, "spherical": False} | others
-    return Preset(TwoLayerModel, patch_size, n_patches, settings)
+    return FitDefaults(TwoLayerModel, patch_size, n_patches, settings)
 
 
-def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> Preset:
+def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> FitDefaults:
     settings = {"n_components": n_components, "layers": layers}
-    return Preset(DeepModel, patch_size, n_patches, settings)
+    return FitDefaults(DeepModel, patch_size, n_patches, settings)
 
 
 _MANY_SMALL_STEPS = {"n_steps": 10_000, "n_steps3": 3000, "batch_size": 256, "noise_ratio": 6.0}
 _MORE_NOISE = {"n_steps": 3000, "noise_ratio": 6.0}  # on video, fewer pools then copy each other
 
 _DEEP_PRIORS = {
-    ("deep-denoiser", "paper"): Preset(DeepPrior, 64, 120_000, {}),
-    ("deep-denoiser", "quick"): Preset(DeepPrior, 48, 20_000, {"n_steps": 3000}),
+    ("deep-denoiser", "paper"): FitDefaults(DeepPrior, 64, 120_000, {}),
+    ("deep-denoiser", "quick"): FitDefaults(DeepPrior, 48, 20_000, {"n_steps": 3000}),
 }
 
 PRESETS = {
@@ -50,8 +50,8 @@ PRESETS = {
     ("two-layer", "quick"): _two_layers(8, 20_000, 48),
     ("deep", "paper"): _deep(32, 1_000_000, 600, 300, 100, 50, 30),
     ("deep", "quick"): _deep(16, 1_000_000, 160, 120, 42, 20),
-    ("denoiser", "paper"): Preset(DenoisingPrior, 40, 200_000, {}),
-    ("denoiser", "quick"): Preset(
+    ("denoiser", "paper"): FitDefaults(DenoisingPrior, 40, 200_000, {}),
+    ("denoiser", "quick"): FitDefaults(
         DenoisingPrior,
         32,
         50_000,
@@ -79,14 +79,14 @@ VIDEO_PRESETS = {
 }
 
 
-def is_grey_and_still(arguments: Namespace) -> bool:
+def is_gray_and_still(arguments: Namespace) -> bool:
     return not arguments.color and arguments.frames in (None, 1)
 
 
-def preset_of(arguments: Namespace) -> Preset:
-    """Colour video takes the sizes for video. Neither keeps over half of a patch's dimensions."""
+def preset_of(arguments: Namespace) -> FitDefaults:
+    """Color video takes the sizes for video. Neither keeps over half of a patch's dimensions."""
     key, frames = (arguments.model, arguments.preset), arguments.frames or 1
-    if is_grey_and_still(arguments) or key in _DEEP_PRIORS:
+    if is_gray_and_still(arguments) or key in _DEEP_PRIORS:
         return PRESETS[key]
     preset = VIDEO_PRESETS[key] if frames > 1 else COLOR_PRESETS[key]
     size = arguments.patch_size or preset.patch_size

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from typing import Any
 
-from natimg._base.report_folder import check_report_folder
 from natimg._cli.inputs import (
     as_layered,
     name_of_data,
@@ -15,6 +14,7 @@ from natimg._cli.inputs import (
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.loading import load_or_pretrained
 from natimg._report.page import write_report
+from natimg._utils.report_folder import check_report_folder
 
 
 def report(arguments: Namespace) -> None:
@@ -29,6 +29,6 @@ def report(arguments: Namespace) -> None:
         images = open_data_for(model, arguments, arguments.model)
         patches = patch_cutter(model, images, arguments)(None)
     source = name_of_data(arguments, is_cut=model._geometry is not None)
-    say(arguments, "analysing the model")
+    say(arguments, "analyzing the model")
     write_report(model, patches, arguments.out, title=arguments.model.name, source=source)
     say(arguments, f"wrote {arguments.out / 'report.html'}")

@@ -9,27 +9,27 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from natimg._base.files import Outputs
-from natimg._base.limits import check_count
-from natimg._base.types import Array
 from natimg._cli.inputs import open_stored, say
 from natimg._cli.outputs import check_outputs
-from natimg._data.bands import Bands
-from natimg._data.filetypes.enlarging import enlarged_notes
-from natimg._data.filetypes.writing import check_format, write_images
 from natimg._data.loading import read_single
 from natimg._data.masks import marked
 from natimg._data.nodata import masked_by_page
-from natimg._data.stack import Frames
+from natimg._io.bands import Bands
+from natimg._io.enlarging import enlarged_metadata
+from natimg._io.image_stack import Frames
+from natimg._io.writing import check_format, write_images
 from natimg._models.loading import load_or_pretrained
-from natimg._restoration.kernels import kernel_of
-from natimg._restoration.noise_settings import NoiseSettings
-from natimg._restoration.noisy import check_holes
-from natimg._restoration.planes import enlarged_by_repeating
-from natimg._restoration.shrunk import check_shrinking
-from natimg._restoration.solver import Solve, Solver, drawing, solving
-from natimg._restoration.stacks import Place, Restoration, with_alpha
-from natimg._restoration.tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
+from natimg._utils.files import Outputs
+from natimg._utils.limits import check_count
+from natimg._utils.types import Array
+from natimg.inverse._kernels import kernel_of
+from natimg.inverse._noise_settings import NoiseSettings
+from natimg.inverse._noisy import check_holes
+from natimg.inverse._planes import enlarged_by_repeating
+from natimg.inverse._shrunk import check_shrinking
+from natimg.inverse._solver import Solve, Solver, drawing, solving
+from natimg.inverse._stacks import Place, Restoration, with_alpha
+from natimg.inverse._tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
 
 _MOST_DRAWS = 10_000
 _MOST_LISTED = 4  # estimates of the noise
@@ -77,13 +77,13 @@ def _read(arguments: Namespace) -> list[Frames]:
     stacks = open_stored(arguments, arguments.image, arguments.axes)
     for number, frames in enumerate(stacks):
         if arguments.nodata is not None:
-            frames = frames._replace(notes=replace(frames.notes, no_data=arguments.nodata))
+            frames = frames._replace(metadata=replace(frames.metadata, no_data=arguments.nodata))
         stacks[number] = with_alpha(frames) if arguments.alpha and _is_picture(frames) else frames
     return stacks
 
 
 def _is_picture(frames: Frames) -> bool:
-    return frames.bands.colours != "mask"
+    return frames.bands.colors != "mask"
 
 
 def _pictures(stacks: list[Frames]) -> list[Frames]:
@@ -150,7 +150,7 @@ def _enlarged(frames: Frames, factor: int) -> Frames:
     if factor == 1:
         return frames
     pixels = enlarged_by_repeating(frames.pixels, factor)
-    return Frames(pixels, frames.bands, enlarged_notes(frames, factor))
+    return Frames(pixels, frames.bands, enlarged_metadata(frames, factor))
 
 
 def _as_floats(path: Path, stacks: list[Frames], *, is_required: bool) -> list[Frames]:
@@ -174,9 +174,9 @@ def _as_floats(path: Path, stacks: list[Frames], *, is_required: bool) -> list[F
 
 def _blank_spread(like: Frames) -> Frames:
     pixels = np.zeros(like.pixels.shape, np.result_type(like.pixels, np.float32))
-    no_data = None if like.notes.no_data is None else np.nan
-    notes = replace(like.notes, no_data=no_data, profile=None, imagej=None)
-    return Frames(pixels, Bands.usual(like.bands.count), notes)
+    no_data = None if like.metadata.no_data is None else np.nan
+    metadata = replace(like.metadata, no_data=no_data, profile=None, imagej=None)
+    return Frames(pixels, Bands.usual(like.bands.count), metadata)
 
 
 def _draws(

@@ -5,13 +5,13 @@ from argparse import Namespace
 import numpy as np
 
 from natimg import plot
-from natimg._base.files import replacing
 from natimg._cli.inputs import open_layered, say
 from natimg._cli.outputs import check_outputs
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
 from natimg._report.figures import on_sheet
 from natimg._report.rendering import rendered
+from natimg._utils.files import replacing
 
 
 def sample(arguments: Namespace) -> None:

@@ -4,9 +4,9 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from natimg._base.limits import MAX_FEATURES, check_count, check_positive
 from natimg._cli.parser import MODEL_FLAGS
-from natimg._cli.presets import PRESETS, is_grey_and_still, preset_of
+from natimg._cli.presets import PRESETS, is_gray_and_still, preset_of
+from natimg._utils.limits import MAX_FEATURES, check_count, check_positive
 
 CACHE_SHARE = 0.15  # of --memory, for images; the rest is for samples
 _FOR_VECTORS: dict[str, dict[str, Any]] = {
@@ -39,7 +39,7 @@ def configured_model(arguments: Namespace) -> Any:
 def _check_kind_of_samples(arguments: Namespace) -> None:
     if arguments.frames is not None:
         check_count("--frames", arguments.frames, MAX_FEATURES)
-    if is_grey_and_still(arguments):
+    if is_gray_and_still(arguments):
         return
     if arguments.vectors:
         raise ValueError("--vectors have no channels or frames: leave out --color and --frames")
@@ -47,14 +47,14 @@ def _check_kind_of_samples(arguments: Namespace) -> None:
         raise ValueError("the prior is fitted to single images: leave out --frames")
     if arguments.model == "denoiser":
         raise ValueError(
-            "the denoiser is fitted to single grey images, and then restores colour and stacks "
+            "the denoiser is fitted to single gray images, and then restores color and stacks "
             "too: leave out --color and --frames"
         )
 
 
 def _from_preset(arguments: Namespace) -> dict[str, Any]:
     settings = dict(preset_of(arguments).parameters)
-    if arguments.model == "two-layer" and arguments.patch_size and is_grey_and_still(arguments):
+    if arguments.model == "two-layer" and arguments.patch_size and is_gray_and_still(arguments):
         settings["n_components"] = None
     if arguments.vectors:
         if arguments.model not in _FOR_VECTORS:

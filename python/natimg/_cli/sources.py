@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from natimg._base.array_file import start_array
-from natimg._base.files import Outputs
-from natimg._base.types import Array
+from natimg._utils.array_file import start_array
+from natimg._utils.files import Outputs
+from natimg._utils.types import Array
 
 # The file that an image came from, and its number there.
 Locator = Callable[[int], tuple[Path | None, int]]

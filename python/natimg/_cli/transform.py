@@ -12,24 +12,24 @@ import numpy as np
 from tqdm import tqdm
 
 import natcore
-from natimg._base.array_file import start_array, write_box
-from natimg._base.files import Outputs, with_ending
-from natimg._base.limits import check_disk
-from natimg._base.types import Array
 from natimg._cli.inputs import open_data_for, open_layered, open_matrices, say
 from natimg._cli.outputs import check_new_folder, check_outputs
 from natimg._cli.sources import Locator, SourceTable, row_files
-from natimg._data.footage import footage_in, scenes_of
-from natimg._data.images import ImageSet
+from natimg._data.frame_source import frame_source_in, scenes_of
+from natimg._data.image_set import ImageSet
 from natimg._data.places import why_left_out
 from natimg._models.energy_model import EnergyModel
-from natimg._models.sweep import SMALLER, Sweep, check_pooling, check_sliding
+from natimg._models.sliding_window import SMALLER, SlidingWindow, check_pooling, check_sliding
+from natimg._utils.array_file import start_array, write_box
+from natimg._utils.files import Outputs, with_ending
+from natimg._utils.limits import check_disk
+from natimg._utils.types import Array
 
 _ROWS_AT_ONCE = 16_384
 _LONGEST_STEM = 50  # letters, of up to four bytes
 
-# A run of images or a shot, with the sweep over it.
-Scenes = list[tuple[range, Sweep]]
+# A run of images or a shot, with the window that slides over it.
+Scenes = list[tuple[range, SlidingWindow]]
 
 
 def transform(arguments: Namespace) -> None:
@@ -99,12 +99,12 @@ def _locate_row(paths: list[Path], starts: Array, number: int) -> tuple[Path, in
 def _save_for_images(arguments: Namespace, model: EnergyModel, stack: natcore.Stack) -> str:
     images = open_data_for(model, arguments, arguments.model)
     scenes = _scenes(arguments, model, stack, images)
-    total = sum(sweep.n_windows for _, sweep in scenes)
+    total = sum(sliding.n_windows for _, sliding in scenes)
     if arguments.grid is None:
-        check_disk(arguments.out, sum(sweep.n_bytes for _, sweep in scenes), f": {SMALLER}")
+        check_disk(arguments.out, sum(sliding.n_bytes for _, sliding in scenes), f": {SMALLER}")
     save = _save_tiles if _wants_tiles(arguments) else _save_maps if arguments.maps else _save_grid
     with tqdm(total=total, unit=" windows", unit_scale=True, disable=arguments.quiet) as bar:
-        counted = [(numbers, replace(sweep, advance=bar.update)) for numbers, sweep in scenes]
+        counted = [(numbers, replace(sliding, advance=bar.update)) for numbers, sliding in scenes]
         return save(arguments, counted, lru_cache(1)(images.source))
 
 
@@ -118,10 +118,12 @@ def _scenes(
         strides = arguments.stride, arguments.stride
     scenes, n_small = [], 0
     for numbers in scenes_of(images, patch):
-        footage = footage_in(images, numbers, patch)
-        sweep = Sweep(stack, patch, model._free, footage, strides, arguments.padding)
-        if sweep.n_windows:
-            scenes.append((numbers, sweep))
+        frame_source = frame_source_in(images, numbers, patch)
+        sliding = SlidingWindow(
+            stack, patch, model._invariances, frame_source, strides, arguments.padding
+        )
+        if sliding.n_windows:
+            scenes.append((numbers, sliding))
         else:
             n_small += len(numbers)
     if n_small:
@@ -132,34 +134,36 @@ def _scenes(
     return scenes
 
 
-def _firsts(numbers: range, sweep: Sweep) -> range:
+def _firsts(numbers: range, sliding: SlidingWindow) -> range:
     """The images that get maps or a vector of their own: each picture, or a shot's first."""
-    return numbers if sweep.patch.frames == 1 else numbers[:1]
+    return numbers if sliding.patch.frames == 1 else numbers[:1]
 
 
 def _save_tiles(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
-    count, stack = sum(sweep.n_windows for _, sweep in scenes), scenes[0][1].stack
+    count, stack = sum(sliding.n_windows for _, sliding in scenes), scenes[0][1].stack
     with row_files(arguments, count, locate) as (file, add_places):
         start = start_array(file, (count, stack.n_outputs), stack.dtype)
-        for numbers, sweep in scenes:
-            _write_as_rows(file, start, sweep)
-            start += sweep.n_bytes
+        for numbers, sliding in scenes:
+            _write_as_rows(file, start, sliding)
+            start += sliding.n_bytes
             if arguments.places or arguments.sources:
-                _list_tiles(numbers, sweep, add_places)
+                _list_tiles(numbers, sliding, add_places)
     return f"{count:,} rows"
 
 
-def _write_as_rows(file: BinaryIO, start: int, sweep: Sweep) -> None:
-    for windows, maps in sweep.pieces():
+def _write_as_rows(file: BinaryIO, start: int, sliding: SlidingWindow) -> None:
+    for windows, maps in sliding.pieces():
         corner = [*(some.start for some in windows), 0]
-        write_box(file, start, (*sweep.places, len(maps)), corner, np.moveaxis(maps, 0, -1))
+        write_box(file, start, (*sliding.places, len(maps)), corner, np.moveaxis(maps, 0, -1))
 
 
-def _list_tiles(numbers: range, sweep: Sweep, add_places: Callable[[Array], None]) -> None:
-    for first in range(0, sweep.n_windows, _ROWS_AT_ONCE):
-        some = np.arange(first, min(first + _ROWS_AT_ONCE, sweep.n_windows))
-        counted = np.transpose(np.unravel_index(some, sweep.places))
-        add_places(counted * (1, *sweep.strides) - sweep.margins + (numbers[0], 0, 0))
+def _list_tiles(
+    numbers: range, sliding: SlidingWindow, add_places: Callable[[Array], None]
+) -> None:
+    for first in range(0, sliding.n_windows, _ROWS_AT_ONCE):
+        some = np.arange(first, min(first + _ROWS_AT_ONCE, sliding.n_windows))
+        counted = np.transpose(np.unravel_index(some, sliding.places))
+        add_places(counted * (1, *sliding.strides) - sliding.margins + (numbers[0], 0, 0))
 
 
 def _save_grid(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
@@ -171,10 +175,10 @@ def _save_grid(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
     ):
         table = SourceTable(sources, locate)
         start_array(file, (count, stack.n_outputs * arguments.grid**2), stack.dtype)
-        for numbers, sweep in scenes:
-            for rows in sweep.pooled(arguments.grid, arguments.pooling):
+        for numbers, sliding in scenes:
+            for rows in sliding.pooled(arguments.grid, arguments.pooling):
                 file.write(rows.tobytes())
-            table.add([number] for number in _firsts(numbers, sweep))
+            table.add([number] for number in _firsts(numbers, sliding))
     return f"{count:,} rows, listed in {arguments.sources},"
 
 
@@ -184,20 +188,20 @@ def _save_maps(arguments: Namespace, scenes: Scenes, locate: Locator) -> str:
         outputs.make_folder(arguments.out)
         with outputs.open(arguments.out / "sources.csv") as sources:
             table = SourceTable(sources, locate, "maps")
-            for number, sweep in _one_by_one(scenes):
+            for number, sliding in _one_by_one(scenes):
                 stem = Path(locate(number)[0] or "").stem[:_LONGEST_STEM]
                 name = f"{count:06}-{stem}.npy"
                 with outputs.open(arguments.out / name) as file:
-                    sweep.to_file(file)
+                    sliding.to_file(file)
                 table.add([(number, name)])
                 count += 1
     return f"{count:,} files of maps"
 
 
-def _one_by_one(scenes: Scenes) -> Iterator[tuple[int, Sweep]]:
-    for numbers, sweep in scenes:
-        if sweep.patch.frames > 1:
-            yield numbers[0], sweep
+def _one_by_one(scenes: Scenes) -> Iterator[tuple[int, SlidingWindow]]:
+    for numbers, sliding in scenes:
+        if sliding.patch.frames > 1:
+            yield numbers[0], sliding
             continue
         for frame, number in enumerate(numbers):
-            yield number, replace(sweep, footage=sweep.footage.only(frame))
+            yield number, replace(sliding, frame_source=sliding.frame_source.only(frame))

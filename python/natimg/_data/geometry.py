@@ -6,7 +6,7 @@ from math import isqrt, prod
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 RGB = 3
 FEW_CHANNELS = 4
@@ -39,7 +39,7 @@ class Geometry:
 
     @staticmethod
     def flattened(n_values: int) -> "Geometry | None":
-        """That of a vector, if it could be a grey square."""
+        """That of a vector, if it could be a gray square."""
         side = isqrt(n_values)
         return Geometry(rows=side, columns=side) if side * side == n_values else None
 
@@ -64,7 +64,7 @@ class Geometry:
         return prod(self.full_shape)
 
     @property
-    def grey_still(self) -> "Geometry":
+    def gray_still(self) -> "Geometry":
         return replace(self, frames=1, channels=1)
 
     def __str__(self) -> str:
@@ -86,7 +86,7 @@ class Geometry:
 
     def main_pictures(self, samples: Array) -> Array:
         """The (n, rows, columns) pattern that explains most of each one's frames and channels."""
-        if self == self.grey_still:
+        if self == self.gray_still:
             return np.reshape(samples, (-1, *self.sides))
         planes = np.moveaxis(self.unfold(samples), -1, 1)
         planes = planes.reshape(len(planes), -1, self.rows * self.columns)

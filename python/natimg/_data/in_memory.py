@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from natimg._base.types import Array
-from natimg._data.bands import Bands, shown
-from natimg._data.filetypes.pillow import true_colors
+from natimg._io.bands import Bands, shown
+from natimg._io.pillow import true_colors
+from natimg._utils.types import Array
 
 
 def as_pixels(image: Any) -> tuple[Array, Bands | None]:
@@ -38,7 +38,7 @@ def as_pixels(image: Any) -> tuple[Array, Bands | None]:
 def as_shown(image: Any) -> Array:
     """`as_pixels`, with what a PIL image states applied: inks and transparency, on white paper."""
     pixels, bands = as_pixels(image)
-    if bands is None or (bands.alpha is None and bands.colours != "cmyk"):
+    if bands is None or (bands.alpha is None and bands.colors != "cmyk"):
         return pixels
     planes = [np.rint(plane * 255).astype(np.uint8) for plane in shown(pixels, bands)]
     return np.stack(planes, axis=-1) if len(planes) > 1 else planes[0]

@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.limits import check_choice, check_count, check_memory, check_positive
-from natimg._base.threads import parallel_map
-from natimg._base.types import Array, PathLike
-from natimg._data.bands import Bands
-from natimg._data.filetypes.axes import open_array
-from natimg._data.filetypes.choice import Ambiguous, Choice, naming
-from natimg._data.filetypes.table import is_video, open_file
-from natimg._data.folders import find_images
 from natimg._data.geometry import RGB
-from natimg._data.images import Image, ImageSet, Origin, Part, Reading
+from natimg._data.image_set import Image, ImageSet, Origin, Part, Reading
 from natimg._data.in_memory import as_shown
 from natimg._data.luminance import LUMINANCES, Luminance
 from natimg._data.nodata import read_masked
-from natimg._data.stack import Cache, Frames
 from natimg._data.survey import survey
+from natimg._io.axes import open_array
+from natimg._io.bands import Bands
+from natimg._io.folders import find_images
+from natimg._io.image_stack import Cache, Frames
+from natimg._io.read_options import Ambiguous, ReadOptions, naming
+from natimg._io.readers import is_video, open_file
+from natimg._utils.limits import check_choice, check_count, check_memory, check_positive
+from natimg._utils.threads import parallel_map
+from natimg._utils.types import Array, PathLike
 
 Source = PathLike | Array | Iterable[PathLike | Array]
 
@@ -51,7 +51,7 @@ def load_images(
         its frames.
     color : bool
         Keep the channels: red, green and blue and any further bands, or all that an array has.
-        Grey images among them get the same value in each, with a warning.
+        Gray images among them get the same value in each, with a warning.
     video : bool
         Read the video files in a folder even if it has pictures too.
     luminance : {"linear", "log", "srgb"}
@@ -71,7 +71,7 @@ def load_images(
 
     Returns
     -------
-    sequence of (height, width) float32 arrays, or in colour (height, width, channels)
+    sequence of (height, width) float32 arrays, or in color (height, width, channels)
         Integers are divided by the value of white; floats are as stored. The sequence can be
         pickled, and its `source(i)` gives the file and frame that image `i` came from. An image in
         which its file or a masked array states no-data is a masked array, with NaN under the mask.
@@ -82,12 +82,12 @@ def load_images(
     >>> [image.shape for image in images]
     [(512, 512), (400, 600)]
     """
-    choice = Choice(key, axes, color=bool(color), video=bool(video))
-    return open_images(source, Reading(luminance, shrink_to), choice, skip_corrupt, cache_mb)
+    options = ReadOptions(key, axes, color=bool(color), video=bool(video))
+    return open_images(source, Reading(luminance, shrink_to), options, skip_corrupt, cache_mb)
 
 
 def open_images(
-    source: Source, reading: Reading, choice: Choice, skip_corrupt: bool, cache_mb: float
+    source: Source, reading: Reading, options: ReadOptions, skip_corrupt: bool, cache_mb: float
 ) -> ImageSet:
     check_choice("luminance", reading.luminance, LUMINANCES)
     if reading.shrink_to is not None:
@@ -98,13 +98,13 @@ def open_images(
     def parts_or_error(origin: Origin) -> list[Part] | str:
         try:
             with naming(origin):
-                return _open(origin, cache, choice, reading)
+                return _open(origin, cache, options, reading)
         except ValueError as error:
             if skip_corrupt and not isinstance(error, Ambiguous):
                 return str(error)
             raise
 
-    opened = list(parallel_map(parts_or_error, list(_list_origins(source, choice))))
+    opened = list(parallel_map(parts_or_error, list(_list_origins(source, options))))
     parts = [part for found in opened if isinstance(found, list) for part in found]
     errors = [found for found in opened if isinstance(found, str)]
     if not parts:
@@ -112,40 +112,40 @@ def open_images(
     if errors:
         listed = "; ".join(errors[:5] if len(errors) <= 5 else [*errors[:5], "..."])
         warnings.warn(f"skipped {len(errors)} unreadable file(s): {listed}", stacklevel=3)
-    if not choice.color and (banded := [part for part in parts if part.stack.bands.further]):
+    if not options.color and (banded := [part for part in parts if part.stack.bands.further]):
         warnings.warn(
             f"left out {len(banded[0].stack.bands.further)} band(s) of {banded[0].origin} and any "
             "like it: read it in color, or pass axes='hwn' or --axes hwn to make each an image",
             stacklevel=3,
         )
-    return ImageSet(parts, reading, cache, _count_channels(parts) if choice.color else 1)
+    return ImageSet(parts, reading, cache, _count_channels(parts) if options.color else 1)
 
 
 def _count_channels(parts: list[Part]) -> int:
-    """Those that all images have, apart from grey ones."""
+    """Those that all images have, apart from gray ones."""
     examples = {part.stack.bands.n_channels: part.origin for part in reversed(parts)}
     examples.pop(1, None)
     if len(examples) > 1:
         listed = ", and ".join(f"{origin} has {count}" for count, origin in examples.items())
         raise ValueError(f"the images differ in their number of channels: {listed}")
-    if grey := [part for part in parts if part.n_grey]:
-        n_grey, n_images = sum(part.n_grey for part in grey), sum(p.stack.count for p in parts)
+    if gray := [part for part in parts if part.n_gray]:
+        n_gray, n_images = sum(part.n_gray for part in gray), sum(p.stack.count for p in parts)
         warnings.warn(
-            f"{n_grey} of {n_images} image(s) are grey, such as {grey[0].origin}: they are read "
+            f"{n_gray} of {n_images} image(s) are gray, such as {gray[0].origin}: they are read "
             "with the same value in each channel",
             stacklevel=4,
         )
     return next(iter(examples), RGB)
 
 
-def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
+def _list_origins(source: Source, options: ReadOptions) -> Iterator[Origin]:
     is_list = isinstance(source, Iterable) and not hasattr(source, "__dlpack__")  # as arrays have
     items: Any = source if is_list and not isinstance(source, str) else [source]
     for position, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
             yield Origin(as_shown(item), "array", position)
         elif (path := Path(item).expanduser().absolute()).is_dir():
-            for file in find_images(path, choice.video):
+            for file in find_images(path, options.video):
                 yield Origin(file, f"file {file.relative_to(path)}", position)
         elif path.exists():
             yield Origin(path, f"file {path.name}", position)
@@ -153,29 +153,29 @@ def _list_origins(source: Source, choice: Choice) -> Iterator[Origin]:
             raise FileNotFoundError(f"there is no file or folder {item}")
 
 
-def _open(origin: Origin, cache: Cache, choice: Choice, reading: Reading) -> list[Part]:
+def _open(origin: Origin, cache: Cache, options: ReadOptions, reading: Reading) -> list[Part]:
     if isinstance(origin.content, Path):
-        stacks = open_file(origin.content, cache, choice)
+        stacks = open_file(origin.content, cache, options)
     else:
-        stacks = open_array(partial(np.asarray, origin.content), choice)
+        stacks = open_array(partial(np.asarray, origin.content), options)
         if np.ma.is_masked(origin.content):  # its mask follows it, as in a TIFF file
-            (known,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), choice)
-            stacks.append(replace(known, bands=replace(known.bands, colours="mask")))
+            (known,) = open_array(partial(np.asarray, ~np.ma.getmask(origin.content)), options)
+            stacks.append(replace(known, bands=replace(known.bands, colors="mask")))
     parts, first_frame = [], 0
     for stack, following in zip_longest(stacks, stacks[1:]):
-        if stack.count == 0 or stack.bands.colours == "mask":
+        if stack.count == 0 or stack.bands.colors == "mask":
             continue
-        mask = following if following and following.bands.colours == "mask" else None
-        if mask or stack.notes.no_data is not None:
+        mask = following if following and following.bands.colors == "mask" else None
+        if mask or stack.metadata.no_data is not None:
             stack = replace(stack, read=partial(read_masked, stack, mask))
-        if stack.bands.further and choice.axes == "hwn":
-            n_bands, grey = stack.bands.count, Bands.usual(1, stack.bands.maximum)
+        if stack.bands.further and options.axes == "hwn":
+            n_bands, gray = stack.bands.count, Bands.usual(1, stack.bands.maximum)
             read = partial(_read_bands, stack.read, n_bands)
-            stack = replace(stack, count=stack.count * n_bands, bands=grey, read=read)
-        n_flat, n_grey = survey(stack, reading.luminance, choice.color)
+            stack = replace(stack, count=stack.count * n_bands, bands=gray, read=read)
+        n_flat, n_gray = survey(stack, reading.luminance, options.color)
         short_side = min(stack.height, stack.width)
         shrinking = max(1, short_side // (reading.shrink_to or short_side))
-        parts.append(Part(stack, origin, first_frame, n_flat, n_grey, shrinking))
+        parts.append(Part(stack, origin, first_frame, n_flat, n_gray, shrinking))
         first_frame += stack.count
     if not parts:
         raise ValueError("it holds no images")
@@ -198,7 +198,7 @@ def read_image(
 ) -> Image:
     """Read a file of one image as float32, with the options of `load_images`.
 
-    It is (height, width), or in colour (height, width, channels).
+    It is (height, width), or in color (height, width, channels).
 
     Examples
     --------
@@ -222,7 +222,7 @@ def read_single(path: Path, what: str) -> Frames:
 def read_stored(
     path: Path, key: str | None = None, axes: str | None = None
 ) -> tuple[list[Frames], list[Path]]:
-    """All that a file holds, in its own values and with its notes; and the files it links to."""
+    """All that a file holds, in its own values and with its metadata; and the files it links to."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: give one file")
     if not path.is_file():
@@ -230,7 +230,7 @@ def read_stored(
     if is_video(path):
         raise ValueError(f"{path} is a video, which natimg does not write: save its frames as TIFF")
     with naming(path):
-        stacks = open_file(path, Cache(0), Choice(key, axes, to_write_back=True))
+        stacks = open_file(path, Cache(0), ReadOptions(key, axes, to_write_back=True))
         n_values = sum(s.count * s.height * s.width * s.bands.count for s in stacks)
         if not n_values:
             raise ValueError("it holds no images")

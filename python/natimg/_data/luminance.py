@@ -1,24 +1,24 @@
-"""From stored pixel values to luminance, or to channels of colour."""
+"""From stored pixel values to luminance, or to channels of color."""
 
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from natimg._base.types import Array
-from natimg._data.bands import Bands, shown
+from natimg._io.bands import Bands, shown
+from natimg._utils.types import Array
 
 Luminance = Literal["linear", "log", "srgb"]
 LUMINANCES = ("linear", "log", "srgb")
 
-# Brightness and two colour differences. It is orthonormal, so white noise stays white.
+# Brightness and two color differences. It is orthonormal, so white noise stays white.
 _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
 LUMA = (0.299, 0.587, 0.114)  # Rec. 601, for values as stored
 _LIGHT = (0.2126, 0.7152, 0.0722)  # Rec. 709, for decoded light
 
 
 def opponent_mixing(n_channels: int) -> Array:
-    """Rows that take RGB to brightness and colour differences. Other channels stay as they are."""
+    """Rows that take RGB to brightness and color differences. Other channels stay as they are."""
     return _OPPONENT if n_channels == len(_OPPONENT) else np.eye(n_channels)
 
 
@@ -28,8 +28,8 @@ def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:
 
 
 def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDArray[np.float32]:
-    """(n, height, width, channels). One is luminance. More are the colours and then any further
-    bands, or else grey in each. A pixel of which any band is masked becomes NaN."""
+    """(n, height, width, channels). One is luminance. More are the colors and then any further
+    bands, or else gray in each. A pixel of which any band is masked becomes NaN."""
     missing, pixels = np.ma.getmask(pixels), np.ma.filled(pixels, 0)
     with np.errstate(over="ignore", invalid="ignore"):
         planes = shown(pixels, bands, further=n_channels > 1)
@@ -52,7 +52,7 @@ def to_channels(pixels: Array, bands: Bands, mode: str, n_channels: int) -> NDAr
 
 
 def _mixed(planes: list[Array], weights: tuple[float, float, float]) -> Array:
-    """Measured from green, so that a grey picture stored as RGB keeps its exact values."""
+    """Measured from green, so that a gray picture stored as RGB keeps its exact values."""
     red, green, blue = planes
     return green + weights[0] * (red - green) + weights[2] * (blue - green)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.types import Array
-from natimg._data.bands import Bands
-from natimg._data.filetypes.pillow import open_header
 from natimg._data.in_memory import as_pixels
 from natimg._data.loading import read_stored
 from natimg._data.luminance import to_luminance
+from natimg._io.bands import Bands
+from natimg._io.pillow import open_header
+from natimg._utils.types import Array
 
 _MAY_BE_LOSSY_OR_INDEXED = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp")
 
@@ -21,13 +21,13 @@ def marked(mask: Any) -> Array:
     if isinstance(mask, str | os.PathLike):
         path = Path(mask).expanduser()
         (frames, *others), _ = read_stored(path)
-        if len(frames.pixels) > 1 or any(each.bands.colours != "mask" for each in others):
+        if len(frames.pixels) > 1 or any(each.bands.colors != "mask" for each in others):
             raise ValueError(f"the mask {mask} holds several images, and must be one")
         if path.suffix.lower() not in _MAY_BE_LOSSY_OR_INDEXED:
-            return _marked(frames.pixels[0], frames.bands, frames.notes.lossy_webp)
+            return _marked(frames.pixels[0], frames.bands, frames.metadata.lossy_webp)
         with open_header(path) as picture:
             is_labels = _holds_labels(picture)
-            is_lossy = picture.format in ("JPEG", "MPO") or frames.notes.lossy_webp
+            is_lossy = picture.format in ("JPEG", "MPO") or frames.metadata.lossy_webp
             return (
                 marked(picture) if is_labels else _marked(frames.pixels[0], frames.bands, is_lossy)
             )
@@ -44,7 +44,7 @@ def marked(mask: Any) -> Array:
 def _holds_labels(mask: Any) -> bool:
     """A palette with no black only tints its numbers."""
     is_indexed = getattr(mask, "mode", None) == "P" and not mask.has_transparency_data
-    return is_indexed and np.asarray(mask.convert("RGB")).any(axis=2).all()
+    return bool(is_indexed and np.asarray(mask.convert("RGB")).any(axis=2).all())
 
 
 def _marked(pixels: Array, bands: Bands, is_lossy: bool) -> Array:

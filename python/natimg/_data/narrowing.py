@@ -4,24 +4,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 _LARGEST_OFFSET = 1024  # times a sample's spread; more would cost float32 half of its digits
 ROUNDING = 1e-12  # a spread this far below the values is float64's own error
 _USUAL_SIZES = 1e-25, 1e25
 
 
-class Free(NamedTuple):
+class Invariances(NamedTuple):
     """What may be changed in each sample, since the model does not respond to it."""
 
     offset: bool = False
     scale: bool = False
 
 
-NOTHING = Free()
+NO_INVARIANCES = Invariances()
 
 
-def narrowed(stored: Array, dtype: np.dtype[Any], free: Free) -> tuple[Array, Array]:
+def narrowed(stored: Array, dtype: np.dtype[Any], invariances: Invariances) -> tuple[Array, Array]:
     """The rows in `dtype`, and the numbers of those that are not finite in it.
 
     uint8 and uint16 are scaled to run from 0 to 1.
@@ -35,25 +35,25 @@ def narrowed(stored: Array, dtype: np.dtype[Any], free: Free) -> tuple[Array, Ar
         # NaN, infinity and extreme scales show in a sum, which is quicker than testing each value.
         sums = np.abs(np.einsum("ij->i", rows))
         suspect = ~((sums > _USUAL_SIZES[0]) & (sums < _USUAL_SIZES[1]))
-        if free.offset and not np.can_cast(stored.dtype, dtype):
+        if invariances.offset and not np.can_cast(stored.dtype, dtype):
             suspect |= _LARGEST_OFFSET * np.ptp(rows, axis=1) < np.abs(rows[:, 0])
         numbers = np.flatnonzero(suspect)
         if not len(numbers):
             return rows, numbers
-        if any(free):
+        if any(invariances):
             rows = rows.copy() if np.may_share_memory(rows, stored) else rows
-            rows[numbers] = _tamed(stored[numbers], free)
+            rows[numbers] = _tamed(stored[numbers], invariances)
     return rows, numbers[~np.isfinite(rows[numbers]).all(axis=1)]
 
 
-def _tamed(rows: Array, free: Free) -> Array:
+def _tamed(rows: Array, invariances: Invariances) -> Array:
     rows = rows.astype(np.float64)
     size = np.abs(rows).max(axis=1, keepdims=True)
-    if free.scale:
+    if invariances.scale:
         is_extreme = (size < _USUAL_SIZES[0]) | (size > _USUAL_SIZES[1])
         exponent = np.where(is_extreme, np.frexp(size)[1], 0)
         rows, size = np.ldexp(rows, -exponent), np.ldexp(size, -exponent)
-    if free.offset:
+    if invariances.offset:
         spread = np.ptp(rows, axis=1, keepdims=True)
         is_offset = (ROUNDING * size < spread) & (_LARGEST_OFFSET * spread < size)
         rows -= np.where(is_offset, rows[:, :1], 0)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from natimg._base.types import Array
-from natimg._data.stack import Stack
+from natimg._io.image_stack import ImageStack
+from natimg._utils.types import Array
 
 # Light is not far below zero, and the brightest star or hot pixel still fits a 32-bit counter.
 _POSSIBLE_BRIGHTNESS = -999, 1e10
@@ -24,8 +24,8 @@ def masked_by_page(pixels: Array, mask: Array) -> np.ma.MaskedArray:
     return np.ma.masked_array(pixels, np.broadcast_to(mask == 0, pixels.shape))
 
 
-def read_masked(stack: Stack, mask: Stack | None, index: Array) -> Array:
-    pixels = masked(stack.read(index), stack.notes.no_data)
+def read_masked(stack: ImageStack, mask: ImageStack | None, index: Array) -> Array:
+    pixels = masked(stack.read(index), stack.metadata.no_data)
     return pixels if mask is None else masked_by_page(pixels, mask.read(index))
 
 

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from natimg._base.limits import (
+from natimg._data.geometry import Geometry
+from natimg._data.image_set import Image, ImageSet, read_images
+from natimg._data.loading import Source, load_images
+from natimg._data.places import Portion, places_in, why_left_out
+from natimg._utils.limits import (
     MAX_FEATURES,
     MAX_PATCH_SIDE,
     check_choice,
     check_count,
     check_memory,
 )
-from natimg._base.types import Array, Seed
-from natimg._data.geometry import Geometry
-from natimg._data.images import Image, ImageSet, read_images
-from natimg._data.loading import Source, load_images
-from natimg._data.places import Portion, places_in, why_left_out
+from natimg._utils.types import Array, Seed
 
 READING = "way of reading files"  # in a fingerprint; the first release wrote none
 
@@ -70,8 +70,8 @@ class PatchStream:
         strip at the end of each one's long side. Blocks of frames share no frame: of 100 shots or
         more, every tenth is held out; of fewer, the end of each.
     color : bool
-        Read files and arrays in colour. Images that `load_images` opened are taken as they are.
-        In colour, the patches are (n, size, size, channels).
+        Read files and arrays in color. Images that `load_images` opened are taken as they are.
+        In color, the patches are (n, size, size, channels).
     frames : int
         Cut blocks of that many frames, as (n, frames, size, size). None spans two clips, or a cut
         between scenes. A clip is a video, a stack, or a folder's numbered pictures of one size.
@@ -101,7 +101,7 @@ class PatchStream:
         if not isinstance(images, ImageSet):
             images = load_images(images, color=color, video=frames > 1)
         if color and images._channels == 1:
-            raise ValueError("these images were opened as grey: pass color=True to load_images")
+            raise ValueError("these images were opened as gray: pass color=True to load_images")
         check_patch_size(size, frames, images._channels)
         self._geometry = Geometry(
             frames=int(frames), rows=int(size), columns=int(size), channels=images._channels
@@ -206,7 +206,7 @@ def sample_patches(
 ) -> NDArray[np.float32]:
     """Cut `n` patches in random order, as (n, size, size) float32.
 
-    Colour adds a last axis of channels, and `frames` an axis after the first. The options are
+    Color adds a last axis of channels, and `frames` an axis after the first. The options are
     those of `PatchStream`. Patches repeat only if the images have too few places.
 
     Examples

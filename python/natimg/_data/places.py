@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, sides_of_parts
+from natimg._data.image_set import ImageSet, sides_of_parts
 from natimg._data.shots import shots_of
+from natimg._utils.types import Array
 
 Portion = Literal["all", "train", "held-out"]
 _HELD_OUT_EVERY = 10
@@ -50,7 +50,7 @@ def why_left_out(patch: Geometry) -> str:
 def places_in(images: ImageSet, patch: Geometry, part: Portion) -> Places:
     sides = sides_of_parts(images)
     if not (sides >= patch.sides).all(axis=1).any():
-        raise ValueError(f"all {len(images)} image(s) are {why_left_out(patch.grey_still)}")
+        raise ValueError(f"all {len(images)} image(s) are {why_left_out(patch.gray_still)}")
     places = (_in_shots if patch.frames > 1 else _in_pictures)(images, sides, patch, part)
     if not places.total:
         few = "clips are too few and too short" if patch.frames > 1 else ""

@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 from scipy.sparse import issparse
 
-from natimg._base.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
-from natimg._base.threads import parallel_map
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet, Reading, checksum, sides_of_parts
+from natimg._data.image_set import ImageSet, Reading, checksum, sides_of_parts
 from natimg._data.in_memory import as_numbers
-from natimg._data.narrowing import NOTHING, Free, narrowed
+from natimg._data.narrowing import NO_INVARIANCES, Invariances, narrowed
 from natimg._data.patches import PatchStream, fingerprint_of, scramble, spread
+from natimg._utils.limits import MAX_FEATURES, MAX_PATCH_SIDE, MAX_SAMPLES, check_memory
+from natimg._utils.threads import parallel_map
+from natimg._utils.types import Array
 
 Result = TypeVar("Result")
 _CHUNK_VALUES = 1 << 21
@@ -26,7 +26,9 @@ _CHUNK_VALUES = 1 << 21
 class Rows:
     """Samples of shape (n, features), or n images or blocks of frames, read a chunk at a time."""
 
-    def __init__(self, source: Any, dtype: Any = np.float32, free: Free = NOTHING) -> None:
+    def __init__(
+        self, source: Any, dtype: Any = np.float32, invariances: Invariances = NO_INVARIANCES
+    ) -> None:
         if issparse(source):
             raise ValueError("sparse input is not supported: pass a dense array")
         if isinstance(source, str | PathLike | Image.Image) or (
@@ -36,7 +38,7 @@ class Rows:
         source = as_samples(source)
         shape = tuple(source.shape)
         _check_shape(shape)
-        self.source, self.dtype, self._free = source, np.dtype(dtype), free
+        self.source, self.dtype, self._invariances = source, np.dtype(dtype), invariances
         self.sample_shape, self.n_features = shape[1:], prod(shape[1:])
         self._n: int = shape[0]
         self._locate: Callable[[Array], Array] | None = None
@@ -91,7 +93,7 @@ class Rows:
         stop = self._n if stop is None else min(stop, self._n)
         at = slice(start, stop) if self._locate is None else self._locate(np.arange(start, stop))
         stored = np.asarray(self.source[at]).reshape(stop - start, self.n_features)
-        rows, unusable = narrowed(stored, self.dtype, self._free)
+        rows, unusable = narrowed(stored, self.dtype, self._invariances)
         if len(unusable):
             number = start + unusable[0] if isinstance(at, slice) else at[unusable[0]]
             raise ValueError(f"sample {number} holds NaN, infinity or a value beyond {self.dtype}")
@@ -177,6 +179,6 @@ def _are_patches(images: ImageSet) -> bool:
 
 
 def without_flat(rows: Array) -> Array:
-    """Leave out patches of one grey level, which have no direction."""
+    """Leave out patches of one gray level, which have no direction."""
     varied = (rows != rows[:, :1]).any(axis=1)
     return rows if varied.all() else rows[varied]

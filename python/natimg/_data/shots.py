@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.ndimage import percentile_filter
 
-from natimg._base.threads import parallel_map
-from natimg._base.types import Array
-from natimg._data.images import ImageSet, Part, read_images, shrunk
+from natimg._data.image_set import ImageSet, Part, read_images, shrunk
+from natimg._utils.threads import parallel_map
+from natimg._utils.types import Array
 
 _THUMBNAIL_SIDE = 24  # at least; at that size, motion changes little and a cut much
 _LEAST_CUT = 0.3  # of change; unrelated pictures have about 0.7

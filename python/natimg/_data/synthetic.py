@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.limits import MAX_FEATURES, check_count, check_memory
-from natimg._base.types import Array, Seed
+from natimg._utils.limits import MAX_FEATURES, check_count, check_memory
+from natimg._utils.types import Array, Seed
 
 
 class ISAData(NamedTuple):

@@ -9,11 +9,11 @@ from scipy.io import savemat, whosmat
 from scipy.io.matlab import MatReadError
 
 import natcore
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._layers.stacks import layer_keys
-from natimg._layers.window import Window
 from natimg._serialization.fields import Saved
+from natimg._utils.types import Array
+from natimg.layers._stacks import layer_keys
+from natimg.layers._window import Window
 
 _OVER_PIXELS = ("whitening", "mean", "filters", "features")  # along their last axis
 _LEFT_OUT = ("history_", "feature_names_in_", "patch_shape_")

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 import natcore
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
 from natimg._export.torch_layers import TorchLayer
 from natimg._export.torch_modules import PatchModule
+from natimg._utils.types import Array
 
 _LEAST_SQUARES = 1e-20  # of a whitened norm; a flat patch has no direction
 
@@ -28,14 +28,14 @@ class DensityModule(PatchModule):
         *,
         features: str,
         whitening: natcore.Gain,
-        n_modelled: int,
+        n_modeled: int,
         tables: Mapping[str, Array | None],
         constant: float,
     ) -> None:
         super().__init__(stack, output, patch)
         self.whitening = TorchLayer(whitening.to_layer(), is_first=True)
         self.features = features
-        self.n_modelled, self.constant = n_modelled, constant
+        self.n_modeled, self.constant = n_modeled, constant
         for name, table in tables.items():
             own = None if table is None else torch.tensor(table.astype(stack.dtype))
             self.register_buffer(name, own)
@@ -46,14 +46,14 @@ class DensityModule(PatchModule):
     def _log_density(self, samples: Tensor) -> Tensor:
         total = self.constant + _tempered(self.tail, super()._log_density(samples))
         white = self.whitening(samples)
-        modelled, rest = white[..., : self.n_modelled], white[..., self.n_modelled :]
+        modeled, rest = white[..., : self.n_modeled], white[..., self.n_modeled :]
         log_norm = torch.zeros_like(total)
         if self.mean_mixture is not None:
             total = total + _log_mixture(self.mean_mixture, samples.mean(-1))
         if self.norm_mixture is not None:
-            log_norm, pools = _log_norms(modelled), self.stack.untapered(samples, self.features)
+            log_norm, pools = _log_norms(modeled), self.stack.untapered(samples, self.features)
             total = total + _log_mixture(self.norm_mixture, log_norm, pools)
-            total = total - modelled.shape[-1] * log_norm
+            total = total - modeled.shape[-1] * log_norm
         if self.rest_mixture is not None:
             log_rest = _log_norms(rest)
             total = total + _log_mixture(self.rest_mixture, log_rest - log_norm)

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad, relu, softplus
 
 import natcore
-from natimg._base.types import Array
-from natimg._layers.kinds import KINDS
-from natimg._layers.stacks import layer_keys
-from natimg._layers.taper import taper
-from natimg._layers.window import Window
+from natimg._utils.types import Array
+from natimg.layers._kinds import KINDS
+from natimg.layers._stacks import layer_keys
+from natimg.layers._taper import taper
+from natimg.layers._window import Window
 
 _SHARPNESS = 4  # of the threshold
 
@@ -93,7 +93,7 @@ def _linear(layer: TorchLayer, x: Tensor) -> Tensor:
     return linear(x, layer.weights)
 
 
-def _normalise(layer: TorchLayer, x: Tensor) -> Tensor:
+def _normalize(layer: TorchLayer, x: Tensor) -> Tensor:
     return x * (layer.semisaturation.square() + linear(x.square(), layer.pool)).rsqrt()
 
 
@@ -123,7 +123,7 @@ def _window(layer: TorchLayer, x: Tensor) -> Tensor:
 _FORWARD: dict[str, Callable[[TorchLayer, Tensor], Tensor]] = {
     "gain": _gain,
     "linear": _linear,
-    "normalise": _normalise,
+    "normalise": _normalize,
     "pool": _pool,
     "rectify": _rectify,
     "window": _window,
@@ -237,6 +237,6 @@ def _tuned(name: str, own: TorchLayer, original: natcore.Layer) -> natcore.Layer
         if n_below := np.sum(array < bound):
             raise ValueError(
                 f"{n_below} of {name}.{key} are below {bound:g}: "
-                "call the module's constrain() after each step of the optimiser"
+                "call the module's constrain() after each step of the optimizer"
             )
     return original.with_parameters(**arrays)

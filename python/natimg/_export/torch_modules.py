@@ -26,7 +26,7 @@ class ModelModule(nn.Module):
         return f"output={self.output!r}"
 
     def constrain(self) -> None:
-        """Bring the weights back within their bounds. Call it after each step of an optimiser."""
+        """Bring the weights back within their bounds. Call it after each step of an optimizer."""
         for stack in self.children():
             stack.constrain()
 
@@ -106,8 +106,8 @@ class PatchModule(ModelModule):
 
 def _in_noise_units(images: Tensor, sigma: Sigma) -> Tensor:
     """`sigma` is one number, or one for each image."""
-    centred = images - images.mean((2, 3), keepdim=True)
-    return centred / (sigma.reshape(-1, 1, 1, 1) if isinstance(sigma, Tensor) else sigma)
+    centered = images - images.mean((2, 3), keepdim=True)
+    return centered / (sigma.reshape(-1, 1, 1, 1) if isinstance(sigma, Tensor) else sigma)
 
 
 class PatchPriorModule(PatchModule):

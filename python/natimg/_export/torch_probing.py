@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
 from natimg._export.torch_axes import ADVICE, Layout, find_batch_axis, find_place_axes, noise
 from natimg._export.torch_exported import (
@@ -21,6 +20,7 @@ from natimg._export.torch_exported import (
     outputs_of_submodules,
 )
 from natimg._export.torch_layers import as_array
+from natimg._utils.types import Array
 
 _SMALLEST_BATCH = 2  # many modules squeeze a batch of one away
 _GIVE_THEIR_OUTPUT_FIRST = nn.MultiheadAttention, nn.RNNBase

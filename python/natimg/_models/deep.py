@@ -5,7 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from natimg._base.limits import (
+from natimg._models.estimator import RandomState
+from natimg._models.preset import Preset
+from natimg._utils.limits import (
     MAX_DEPTH,
     MAX_DRAWS,
     MAX_UNITS,
@@ -14,15 +16,13 @@ from natimg._base.limits import (
     check_noise_ratio,
     check_positive,
 )
-from natimg._layers.gain import GainControl
-from natimg._layers.layer import Layer
-from natimg._layers.linear import Linear
-from natimg._layers.normalize import Normalize
-from natimg._layers.pool import Pool
-from natimg._layers.rectify import Rectify
-from natimg._models.estimator import RandomState
-from natimg._models.preset import Preset
-from natimg._train.objectives import (
+from natimg.layers._gain import GainControl
+from natimg.layers._layer import Layer
+from natimg.layers._linear import Linear
+from natimg.layers._normalize import Normalize
+from natimg.layers._pool import Pool
+from natimg.layers._rectify import Rectify
+from natimg.objectives import (
     NCE,
     ConditionalNCE,
     DenoisingScoreMatching,

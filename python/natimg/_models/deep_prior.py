@@ -7,7 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 
 import natcore
-from natimg._base.limits import (
+from natimg._data.geometry import RGB, Geometry
+from natimg._data.in_memory import as_numbers
+from natimg._data.rows import Rows
+from natimg._export.extras import require
+from natimg._models.estimator import Estimator, RandomState
+from natimg._models.recipes.deep_prior import FIRST_STRIDE, DeepPriorRecipe
+from natimg._train.run import Run
+from natimg._utils.limits import (
     MAX_BATCH,
     MAX_DEPTH,
     MAX_UNITS,
@@ -15,17 +22,10 @@ from natimg._base.limits import (
     check_image_size,
     check_positive,
 )
-from natimg._base.types import Array
-from natimg._data.geometry import RGB, Geometry
-from natimg._data.in_memory import as_numbers
-from natimg._data.rows import Rows
-from natimg._export.extras import require
-from natimg._layers.stacks import resolve_layer, weights_of
-from natimg._layers.tiles import evaluate_in_tiles
-from natimg._layers.window import windows_of
-from natimg._models.estimator import Estimator, RandomState
-from natimg._recipes.deep_prior import FIRST_STRIDE, DeepPriorRecipe
-from natimg._train.run import Run
+from natimg._utils.types import Array
+from natimg.layers._stacks import resolve_layer, weights_of
+from natimg.layers._tiles import evaluate_in_tiles
+from natimg.layers._window import windows_of
 
 
 class DeepPrior(Estimator):
@@ -36,7 +36,7 @@ class DeepPrior(Estimator):
     units from layer 2 up, at all places. It is that of images with Gaussian noise, which it sees in
     units of that noise.
 
-    Grey crops give a grey form. RGB crops give a colour form, and a grey one from their luma.
+    Gray crops give a gray form. RGB crops give a color form, and a gray one from their luma.
     Crops should be about 64 pixels wide, and must be at least twice `filter_size`.
 
     Parameters
@@ -49,7 +49,7 @@ class DeepPrior(Estimator):
         The least and greatest deviation of the noise, as multiples of the images' own within
         8 x 8 tiles. In photographs, the default is about 2 to 75 of 255.
     n_steps : int
-        For the grey form. The colour form takes half as many.
+        For the gray form. The color form takes half as many.
     batch_size : int
         Crops in a step.
     learning_rate, precision, memory_mb, random_state, verbose
@@ -58,7 +58,7 @@ class DeepPrior(Estimator):
     Attributes
     ----------
     stack_, color_stack_ : natcore.Stack
-        Each form's layers and terms. The second is None after a fit to grey crops.
+        Each form's layers and terms. The second is None after a fit to gray crops.
 
     Examples
     --------
@@ -99,7 +99,7 @@ class DeepPrior(Estimator):
     def log_density(self, image: Any, sigma: float) -> float:
         """That of an image with noise of deviation `sigma`, up to a constant: minus its energy.
 
-        The image is (height, width), or (height, width, 3) for the colour form, in any units.
+        The image is (height, width), or (height, width, 3) for the color form, in any units.
         """
         pixels = self._in_noise_units(image, sigma)
         return evaluate_in_tiles(self._form(pixels.shape[2]), pixels, "log_p")
@@ -153,14 +153,14 @@ class DeepPrior(Estimator):
 
     @property
     def filters_(self) -> Array:
-        """Layer 1 of the grey form, as (filters, side, side), without its biases."""
+        """Layer 1 of the gray form, as (filters, side, side), without its biases."""
         return self._filters(1)
 
     @property
     def _patch(self) -> Geometry:
-        """A grey crop of the size that it was fitted to."""
+        """A gray crop of the size that it was fitted to."""
         assert self._geometry is not None
-        return self._geometry.grey_still
+        return self._geometry.gray_still
 
     def _filters(self, n_channels: int) -> Array:
         stack = self._form(n_channels)
@@ -172,7 +172,7 @@ class DeepPrior(Estimator):
         self._check_fitted()
         stack = self.stack_ if n_channels == 1 else self.color_stack_
         if stack is None:
-            raise ValueError("this prior was fitted to grey crops, and has no colour form")
+            raise ValueError("this prior was fitted to gray crops, and has no color form")
         return stack
 
     def _up_to(self, layer: int | str | None, n_channels: int) -> natcore.Stack:
@@ -191,8 +191,8 @@ class DeepPrior(Estimator):
         check_image_size(*pixels.shape[:2])
         pixels = np.atleast_3d(pixels)
         with np.errstate(over="ignore", invalid="ignore"):
-            centred = pixels - pixels.mean(axis=(0, 1), dtype=float)
-            scaled = (centred / sigma).astype(self.stack_.dtype)
+            centered = pixels - pixels.mean(axis=(0, 1), dtype=float)
+            scaled = (centered / sigma).astype(self.stack_.dtype)
         if not np.isfinite(scaled).all():
             raise ValueError("the image holds NaN or infinite values, or sigma is far too small")
         return scaled
@@ -218,13 +218,13 @@ class DeepPrior(Estimator):
 
     def _outline(self) -> str:
         sizes = "-".join(map(str, self.layers))
-        forms = "grey" if self.color_stack_ is None else "grey and colour"
+        forms = "gray" if self.color_stack_ is None else "gray and color"
         return f"DeepPrior {sizes}, for {forms} images"
 
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
         crop = self._geometry
         if crop and (crop.frames > 1 or crop.channels not in (1, RGB)):
-            raise ValueError(f"the prior is fitted to single grey or RGB crops, not to {crop}")
+            raise ValueError(f"the prior is fitted to single gray or RGB crops, not to {crop}")
         if crop is None or not crop.rows == crop.columns >= 2 * self.filter_size:
             raise ValueError(
                 f"the prior needs square crops at least {2 * self.filter_size} pixels wide, "

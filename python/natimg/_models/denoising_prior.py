@@ -7,16 +7,16 @@ from typing import Any, Literal, Self
 import numpy as np
 
 import natcore
-from natimg._base.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
 from natimg._data.geometry import Geometry
 from natimg._data.rows import Rows
 from natimg._export.extras import require
-from natimg._layers.linear import linear
-from natimg._layers.pool import pool
-from natimg._layers.stacks import resolve_layer, weights_of
 from natimg._models.estimator import Estimator, RandomState
-from natimg._recipes.denoising import KNOT_SPACING, DenoisingRecipe
+from natimg._models.recipes.denoising import KNOT_SPACING, DenoisingRecipe
 from natimg._train.run import Run
+from natimg._utils.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
+from natimg.layers._linear import linear
+from natimg.layers._pool import pool
+from natimg.layers._stacks import resolve_layer, weights_of
 
 USUAL_LEVEL = 1.0  # noise as strong as the images' own contrast
 
@@ -175,10 +175,10 @@ class DenoisingPrior(Estimator):
 
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
         crop = self._geometry
-        if crop and crop != crop.grey_still:
+        if crop and crop != crop.gray_still:
             raise ValueError(
-                f"the prior is fitted to single grey crops, not to {crop}; it then denoises "
-                "colour images and stacks too"
+                f"the prior is fitted to single gray crops, not to {crop}; it then denoises "
+                "color images and stacks too"
             )
         if crop is None or not crop.rows == crop.columns >= 2 * self.filter_size:
             raise ValueError(

@@ -4,12 +4,12 @@ from dataclasses import dataclass, fields
 from typing import Any, NoReturn
 
 import natcore
-from natimg._base.types import Array
-from natimg._layers.kinds import KINDS
-from natimg._layers.layer import Layer, function_name
 from natimg._serialization.fields import Saved
 from natimg._train.batches import Batch
-from natimg._train.objectives import BUILT_IN, Objective
+from natimg._utils.types import Array
+from natimg.layers._kinds import KINDS
+from natimg.layers._layer import Layer, function_name
+from natimg.objectives import BUILT_IN, Objective
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ class UnsavedObjective(Objective):
         self.refuse()
 
 
-CLASSES: dict[str, type] = {
-    each.__name__: each for each in (*KINDS.values(), *BUILT_IN, UnsavedFunction, UnsavedObjective)
-}
+_SAVABLE: list[type] = [*KINDS.values(), *BUILT_IN, UnsavedFunction, UnsavedObjective]
+CLASSES = {each.__name__: each for each in _SAVABLE}
 
 
 def saved_form(description: Any) -> Saved:

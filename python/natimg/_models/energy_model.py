@@ -8,7 +8,18 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 import natcore
-from natimg._base.limits import (
+from natimg._data.image_set import checksum
+from natimg._data.rows import Rows
+from natimg._models.descriptions import UnsavedFunction, UnsavedObjective
+from natimg._models.estimator import Estimator, RandomState
+from natimg._models.fitted import FittedStack
+from natimg._models.recipes.composed import ComposedRecipe
+from natimg._models.recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
+from natimg._models.recipes.trainer import Trainer
+from natimg._models.recipes.whitening import fit_preprocessing
+from natimg._train.run import Run
+from natimg._train.team import Team
+from natimg._utils.limits import (
     MAX_BATCH,
     check_choice,
     check_count,
@@ -16,28 +27,17 @@ from natimg._base.limits import (
     check_noise_ratio,
     check_positive,
 )
-from natimg._base.types import Array
-from natimg._data.images import checksum
-from natimg._data.rows import Rows
-from natimg._layers import composition
-from natimg._layers.energy import error_against
-from natimg._layers.layer import Layer
-from natimg._layers.linear import Linear
-from natimg._layers.numbering import papers_names, with_papers_names
-from natimg._layers.preprocessing import Domain, Preprocessing
-from natimg._layers.splines import Spline
-from natimg._layers.stacks import layer_named, resolve_layer
-from natimg._layers.whitening import Whitening
-from natimg._models.descriptions import UnsavedFunction, UnsavedObjective
-from natimg._models.estimator import Estimator, RandomState
-from natimg._models.fitted import FittedStack
-from natimg._recipes.composed import ComposedRecipe
-from natimg._recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
-from natimg._recipes.trainer import Trainer
-from natimg._recipes.whitening import fit_preprocessing
-from natimg._train.objectives import NCE, Objective
-from natimg._train.run import Run
-from natimg._train.team import Team
+from natimg._utils.types import Array
+from natimg.layers import _composition as composition
+from natimg.layers._energy import error_against
+from natimg.layers._layer import Layer
+from natimg.layers._linear import Linear
+from natimg.layers._numbering import papers_names, with_papers_names
+from natimg.layers._preprocessing import Domain, Preprocessing
+from natimg.layers._splines import Spline
+from natimg.layers._stacks import layer_named, resolve_layer
+from natimg.layers._whitening import Whitening
+from natimg.objectives import NCE, Objective
 
 _CURVE_MODES = (None, "fixed", "together")
 _FUNCTION_POINTS = np.linspace(0.1, 4, 8)  # at which a resumed fit's terms must be what they were
@@ -220,7 +220,7 @@ class EnergyModel(FittedStack):
 
     def _continue_from(self, fitted: Estimator) -> None:
         if self.warm_start and fitted.__sklearn_is_fitted__():
-            vars(self).update(deepcopy(fitted._fitted()))
+            self.__dict__.update(deepcopy(fitted._fitted()))
             self._check_describes_fit()
 
     def _check_describes_fit(self, *, may_add_layers: bool = True) -> None:

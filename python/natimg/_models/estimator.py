@@ -13,22 +13,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import natimg
-from natimg._base.files import claiming
-from natimg._base.limits import check_choice, check_positive
-from natimg._base.types import PathLike
 from natimg._data.geometry import Geometry
-from natimg._data.images import Reading, checksum
-from natimg._data.narrowing import Free
+from natimg._data.image_set import Reading, checksum
+from natimg._data.narrowing import Invariances
 from natimg._data.rows import Rows
-from natimg._layers.layer import Layer
 from natimg._models.descriptions import saved_form, summary_of
 from natimg._serialization.fields import LATER_SETTINGS, Saved, stored_names
 from natimg._serialization.writing import model_bytes, write_model
 from natimg._train.checkpoint import FIRST_VERSION, Progress
 from natimg._train.migration import as_read_before, former_settings
-from natimg._train.objectives import Objective
 from natimg._train.run import Run
 from natimg._train.team import Team
+from natimg._utils.files import claiming
+from natimg._utils.limits import check_choice, check_positive
+from natimg._utils.types import PathLike
+from natimg.layers._layer import Layer
+from natimg.objectives import Objective
 
 PRECISIONS = ("mixed", "float32", "float64")
 N_HELD_OUT = 10_000
@@ -66,7 +66,7 @@ class Estimator(BaseEstimator, ABC):
         Parameters
         ----------
         X : (n, height, width) or (n, features) array, memory map or PatchStream
-            Colour adds a last axis, and video an axis of frames after the first.
+            Color adds a last axis, and video an axis of frames after the first.
         validation : like X, optional
             Samples for the held-out figures. By default one in twenty of X, up to 10,000.
         checkpoint : path, optional
@@ -162,7 +162,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _prepare(self, X: Any, validation: Any, team: Team) -> tuple[Run, Rows, Rows, Rows]:
         dtype = np.float64 if self.precision == "float64" else np.float32
-        rows = Rows(X, dtype, Free(offset=self._removes_dc))
+        rows = Rows(X, dtype, Invariances(offset=self._removes_dc))
         self._check_samples(X, rows)
         if isinstance(self.random_state, np.random.RandomState):
             seed = int(self.random_state.randint(2**31))
@@ -177,7 +177,7 @@ class Estimator(BaseEstimator, ABC):
             if len(rows) < 2:
                 raise ValueError("too few samples: there is only 1 sample")
             return run, rows, *rows.split(N_HELD_OUT)
-        held_out = Rows(validation, dtype, Free(offset=self._removes_dc))
+        held_out = Rows(validation, dtype, Invariances(offset=self._removes_dc))
         if held_out.n_features != rows.n_features:
             raise ValueError(
                 f"validation has samples of shape {held_out.sample_shape}, not {rows.sample_shape}"
@@ -201,10 +201,10 @@ class Estimator(BaseEstimator, ABC):
     def _check_state(self) -> None:
         """Raise if the fitted arrays do not make a working model."""
 
-    def _rows(self, X: Any, dtype: Any, free: Free) -> Rows:
+    def _rows(self, X: Any, dtype: Any, invariances: Invariances) -> Rows:
         """Checked input to a fitted model."""
         self._check_columns(X)
-        rows = Rows(X, dtype, free)
+        rows = Rows(X, dtype, invariances)
         shape, n_features = rows.sample_shape, self.n_features_in_
         own = self._geometry
         if rows.n_features == n_features and (len(shape) == 1 or own is None or own.fits(shape)):
@@ -253,26 +253,26 @@ class Estimator(BaseEstimator, ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Earlier releases pickled the attributes that their files held, and had fewer settings."""
         if self.__sklearn_is_fitted__():
-            vars(self).update(state)
+            self.__dict__.update(state)
             return
         parameters = inspect.signature(type(self)).parameters
         defaults = {name: parameter.default for name, parameter in parameters.items()}
         fitted = {name: state.pop(name) for name in list(state) if _is_fitted_name(name)}
         super().__setstate__(defaults | LATER_SETTINGS.get(self._kind, {}) | state)
         if fitted.keys() & self._state_names or not fitted:
-            vars(self).update(fitted)
+            self.__dict__.update(fitted)
         else:
             self._restore(fitted)
 
     def __copy__(self) -> Self:
-        return self._with_attributes(vars(self))
+        return self._with_attributes(self.__dict__)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._with_attributes(deepcopy(vars(self), memo))
+        return self._with_attributes(deepcopy(self.__dict__, memo))
 
     def _with_attributes(self, attributes: dict[str, Any]) -> Self:
         model = object.__new__(type(self))
-        vars(model).update(attributes)
+        model.__dict__.update(attributes)
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -314,7 +314,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _restore(self, state: dict[str, Any]) -> None:
         """The reverse."""
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def _saved(self) -> Saved:
         fitted = {
@@ -339,9 +339,9 @@ def _plain(value: Any) -> Any:
 
 def _advice_on_patches(own: Geometry, given: Geometry) -> str:
     if own.channels > given.channels == 1:
-        return ": it is a model of colour, and these are grey. Cut them with color=True"
+        return ": it is a model of color, and these are gray. Cut them with color=True"
     if given.channels > own.channels == 1:
-        return ": it is a model of grey images, and these are in colour. Cut them without color="
+        return ": it is a model of gray images, and these are in color. Cut them without color="
     if own.frames != given.frames:
         return f". Cut them with frames={own.frames}"
     return ""

@@ -12,24 +12,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 import natcore
-from natimg._base.files import replacing
-from natimg._base.limits import check_count, check_disk
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array, PathLike, Seed
-from natimg._data.footage import Footage, footage_of
+from natimg._data.frame_source import FrameSource, frame_source_of
 from natimg._data.geometry import Geometry
-from natimg._data.narrowing import Free
+from natimg._data.narrowing import Invariances
 from natimg._data.rows import Rows
 from natimg._export.extras import require
-from natimg._layers.linear import Linear
-from natimg._layers.numbering import papers_names, with_papers_names
-from natimg._layers.preprocessing import Preprocessing
-from natimg._layers.stacks import layer_named, resolve_layer, weights_of
-from natimg._layers.taper import warn_if_faint
 from natimg._models.estimator import Estimator
-from natimg._models.sweep import SMALLER, Padding, Sweep, check_not_one_rgb_tensor, check_sliding
-from natimg._recipes.trainer import held_out_samples
-from natimg._sampling.hmc import (
+from natimg._models.recipes.trainer import held_out_samples
+from natimg._models.sampling.hmc import (
     Density,
     Diagnostics,
     check_chains_fit,
@@ -37,6 +27,22 @@ from natimg._sampling.hmc import (
     run_chains,
     warn_if_unmixed,
 )
+from natimg._models.sliding_window import (
+    SMALLER,
+    Padding,
+    SlidingWindow,
+    check_not_one_rgb_tensor,
+    check_sliding,
+)
+from natimg._utils.files import replacing
+from natimg._utils.limits import check_count, check_disk
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, PathLike, Seed
+from natimg.layers._linear import Linear
+from natimg.layers._numbering import papers_names, with_papers_names
+from natimg.layers._preprocessing import Preprocessing
+from natimg.layers._stacks import layer_named, resolve_layer, weights_of
+from natimg.layers._taper import warn_if_faint
 
 _FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 _N_CONTRAST_SAMPLES = 32  # to judge the input's units by; fewer may well all be faint
@@ -95,18 +101,18 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _input(self, X: Any) -> Rows:
         self._check_fitted()
-        return self._rows(X, self.whitening_.dtype, self._free)
+        return self._rows(X, self.whitening_.dtype, self._invariances)
 
     def _density_input(self, X: Any) -> Rows:
         """Unlike responses, the density after gain control does not depend on a sample's scale."""
         self._check_fitted()
         fixes_norm = bool(self.preprocessing_.n_norm)
-        free = self._free._replace(scale=self._removes_dc and fixes_norm)
-        return self._rows(X, self.whitening_.dtype, free)
+        invariances = self._invariances._replace(scale=self._removes_dc and fixes_norm)
+        return self._rows(X, self.whitening_.dtype, invariances)
 
     @property
-    def _free(self) -> Free:
-        return Free(offset=self._removes_dc)
+    def _invariances(self) -> Invariances:
+        return Invariances(offset=self._removes_dc)
 
     @property
     def _patch(self) -> Geometry:
@@ -120,18 +126,20 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name, whole = resolve_layer(layer, self._names), self.preprocessing_.under(self.stack_)
         return self.preprocessing_.folded(whole.up_to(name))
 
-    def _sweep(
-        self, footage: Footage, layer: int | str | None, stride: int, padding: Padding
-    ) -> Sweep:
+    def _sliding_window(
+        self, frame_source: FrameSource, layer: int | str | None, stride: int, padding: Padding
+    ) -> SlidingWindow:
         check_sliding(stride, padding)
         strides = int(stride), int(stride)
-        sweep = Sweep(self._up_to(layer), self._patch, self._free, footage, strides, padding)
-        sweep.check_fits()
-        return sweep
+        sliding = SlidingWindow(
+            self._up_to(layer), self._patch, self._invariances, frame_source, strides, padding
+        )
+        sliding.check_fits()
+        return sliding
 
-    def _footage(self, image: Any) -> Footage:
+    def _frame_source(self, image: Any) -> FrameSource:
         check_not_one_rgb_tensor(image, self._patch)
-        return footage_of(image, self._patch, self._reading)
+        return frame_source_of(image, self._patch, self._reading)
 
     def _held_out(self, X: Any) -> Array:
         rows = self._density_input(X)
@@ -213,13 +221,13 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ----------
         image : (height, width) or (height, width, channels) array, tensor, PIL image, or path
             A clip or stack has one more axis first. A file is read as the model's own images were.
-            A grey model takes the luminance of RGB, and an RGB model repeats grey in each channel.
+            A gray model takes the luminance of RGB, and an RGB model repeats gray in each channel.
         layer : int or str, optional
             Counted from 1, or the name of an output such as "drive3"; by default the top.
         stride : int
             Pixels between windows.
         padding : {"valid", "same"}
-            Only windows that lie within the image; or a window centred on each pixel that the
+            Only windows that lie within the image; or a window centered on each pixel that the
             stride visits, with the image mirrored at its edges.
         out : path, optional
             A .npy file to write the maps to, a piece at a time. It is returned as a memory map.
@@ -229,17 +237,17 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         >>> model.feature_maps(clean, layer=2, stride=2).shape
         (100, 17, 17)
         """
-        sweep = self._sweep(self._footage(image), layer, stride, padding)
+        sliding = self._sliding_window(self._frame_source(image), layer, stride, padding)
         if out is None:
-            return sweep.to_array()
+            return sliding.to_array()
         path = Path(out)
         if path.suffix.lower() != ".npy":
             raise ValueError(f"{out} must end in .npy")
         if isinstance(image, str | Path) and path.exists() and path.samefile(image):
             raise ValueError(f"{out} is the image, and would be overwritten: choose another name")
         with replacing(path) as file:
-            check_disk(path, sweep.n_bytes, f": {SMALLER}")
-            sweep.to_file(file)
+            check_disk(path, sliding.n_bytes, f": {SMALLER}")
+            sliding.to_file(file)
         return np.lib.format.open_memmap(path, "r")
 
     def responses(self, X: Any) -> Any:

@@ -11,20 +11,26 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from natimg._base.types import Array, PathLike
-from natimg._data.footage import Footage, footage_in, footage_of_array, open_like, scenes_of
+from natimg._data.frame_source import (
+    FrameSource,
+    frame_source_in,
+    frame_source_of_array,
+    open_like,
+    scenes_of,
+)
 from natimg._data.geometry import Geometry
-from natimg._data.images import ImageSet
+from natimg._data.image_set import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.loading import load_or_pretrained
-from natimg._models.sweep import (
+from natimg._models.sliding_window import (
     Padding,
     Pooling,
     check_not_one_rgb_tensor,
     check_pooling,
     check_sliding,
 )
+from natimg._utils.types import Array, PathLike
 
 _LONGEST_PICTURE = 4  # times its short side
 
@@ -101,19 +107,21 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         rows = [np.empty((0, self._n_units * self.grid**2), self.model_.whitening_.dtype)]
         try:
-            for footage in self._footage_in(X):
-                sweep = self.model_._sweep(footage, self.layer, self.stride, self.padding)
-                rows += sweep.pooled(self.grid, self.pooling)
+            for frame_source in self._frame_source_in(X):
+                sliding = self.model_._sliding_window(
+                    frame_source, self.layer, self.stride, self.padding
+                )
+                rows += sliding.pooled(self.grid, self.pooling)
         except ValueError as error:
             raise ValueError(f"image {sum(map(len, rows))}: {error}") from error
         return np.concatenate(rows)
 
-    def _footage_in(self, X: Any) -> Iterator[Footage]:
+    def _frame_source_in(self, X: Any) -> Iterator[FrameSource]:
         patch = self._patch
         if isinstance(X, str | os.PathLike):
             X = open_like(X, patch, self.model_._reading)
         if isinstance(X, ImageSet):
-            return (footage_in(X, scene, patch) for scene in scenes_of(X, patch))
+            return (frame_source_in(X, scene, patch) for scene in scenes_of(X, patch))
         if isinstance(X, Image.Image):
             X = [X]
         if not isinstance(X, list | tuple | Iterator):
@@ -121,19 +129,19 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             X, _ = as_pixels(X)  # which takes a table by its rows
             if X.dtype.kind in "fiub" and patch.frames == 1:
                 return iter(
-                    [footage_of_array(_unflattened(as_numbers(X)), patch)] if len(X) else []
+                    [frame_source_of_array(_unflattened(as_numbers(X)), patch)] if len(X) else []
                 )
             X = X[:, 0] if X.shape[1:] == (1,) else X
-        return map(self._footage_of_item, X)
+        return map(self._frame_source_of_item, X)
 
-    def _footage_of_item(self, item: Any) -> Footage:
-        footage = self.model_._footage(item)
-        if footage.is_stack and footage.shape[0] > 1:  # its rows would not match the labels
+    def _frame_source_of_item(self, item: Any) -> FrameSource:
+        source = self.model_._frame_source(item)
+        if source.is_stack and source.shape[0] > 1:  # its rows would not match the labels
             raise ValueError(
-                f"it is a stack of {footage.shape[0]} images, and each item of a list must be one, "
+                f"it is a stack of {source.shape[0]} images, and each item of a list must be one, "
                 "with any channels last"
             )
-        return footage
+        return source
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each column of `transform`."""

@@ -4,8 +4,6 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from natimg._base.limits import check_choice
-from natimg._base.types import PathLike
 from natimg._models.deep import DeepModel
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
@@ -16,6 +14,8 @@ from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
 from natimg._serialization.fields import Saved
 from natimg._serialization.reading import blaming, read_model
+from natimg._utils.limits import check_choice
+from natimg._utils.types import PathLike
 
 _PRESETS = (DeepModel, DeepPrior, DenoisingPrior, ThreeLayerModel, TwoLayerModel)
 _CLASSES = {each._kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES

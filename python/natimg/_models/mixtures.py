@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 _MOST_COMPONENTS = 32
 _WEIGHT_DECAY = 10.0
@@ -26,12 +26,12 @@ def fit_mixture(values: Array, features: Array | None = None) -> Array:
 
     # Whitened features let L-BFGS converge in a few dozen steps.
     features = np.zeros((len(values), 0), np.float32) if features is None else features
-    centre = features.mean(axis=0)
-    centred = features - centre
-    variances, directions = np.linalg.eigh((centred.T @ centred).astype(float) / len(values))
+    center = features.mean(axis=0)
+    centered = features - center
+    variances, directions = np.linalg.eigh((centered.T @ centered).astype(float) / len(values))
     whitening = directions / np.sqrt(variances.clip(0) + 1e-4 * variances.max(initial=0) + 1e-12)
-    design = np.column_stack([np.ones(len(values)), centred @ whitening]).astype(np.float32)
-    decay = np.append(0.01, np.full(len(centre), _WEIGHT_DECAY))[:, None] / len(values)
+    design = np.column_stack([np.ones(len(values)), centered @ whitening]).astype(np.float32)
+    decay = np.append(0.01, np.full(len(center), _WEIGHT_DECAY))[:, None] / len(values)
 
     def loss(flat: Array) -> tuple[float, Array]:
         weights = flat.reshape(design.shape[1], -1)
@@ -43,7 +43,7 @@ def fit_mixture(values: Array, features: Array | None = None) -> Array:
     start = np.zeros(design.shape[1] * len(means))
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
     logits, slopes = found[: len(means)], whitening @ found[len(means) :].reshape(-1, len(means))
-    return np.column_stack([means, widths, logits - centre @ slopes, slopes.T])
+    return np.column_stack([means, widths, logits - center @ slopes, slopes.T])
 
 
 def _component_logs(mixture: Array, values: Array) -> Array:

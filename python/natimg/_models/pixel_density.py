@@ -1,4 +1,4 @@
-"""A normalised density on pixels, from a model of gain-controlled patches."""
+"""A normalized density on pixels, from a model of gain-controlled patches."""
 
 import warnings
 from copy import deepcopy
@@ -9,28 +9,28 @@ from scipy.special import gammaln
 from sklearn.exceptions import ConvergenceWarning
 
 import natcore
-from natimg._base.limits import check_choice, check_count
-from natimg._base.types import Array, Seed
-from natimg._data.narrowing import NOTHING
+from natimg._data.narrowing import NO_INVARIANCES
 from natimg._data.rows import Rows, without_flat
 from natimg._export.extras import require
-from natimg._layers.stacks import resolve_layer
-from natimg._layers.support import Support
 from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.mixtures import draw_mixture, fit_mixture, mixture_log_density
-from natimg._sampling.annealing import estimate_log_z
-from natimg._sampling.hmc import Density, check_chains_fit, density_of, warn_if_unmixed
-from natimg._sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
+from natimg._models.sampling.annealing import estimate_log_z
+from natimg._models.sampling.hmc import Density, check_chains_fit, density_of, warn_if_unmixed
+from natimg._models.sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
 from natimg._serialization.fields import FEATURE_NAMES
 from natimg._train.run import Run
+from natimg._utils.limits import check_choice, check_count
+from natimg._utils.types import Array, Seed
+from natimg.layers._stacks import resolve_layer
+from natimg.layers._support import Support
 
 _MIXTURE_SAMPLES = 100_000
 _FEWEST_EFFECTIVE_CHAINS = 10
 
 
 class PixelDensity(Estimator):
-    """A model's density, completed with what its preprocessing removes, and normalised.
+    """A model's density, completed with what its preprocessing removes, and normalized.
 
     A patch's mean, its whitened norm (given its direction) and any components that the model drops
     get densities of their own. The model's highest densities are lowered where they hold more mass
@@ -50,7 +50,7 @@ class PixelDensity(Estimator):
     ----------
     model_ : the fitted model
     log_z_, log_z_error_ : float
-        The log of the tempered model's normalising constant, and its standard error, in nats.
+        The log of the tempered model's normalizing constant, and its standard error, in nats.
         It is also the error of every log-likelihood.
     effective_chains_ : float
         If this is a small part of `n_chains`, log Z is likely to be too low, and its error too.
@@ -185,7 +185,7 @@ class PixelDensity(Estimator):
         return next(layer.name for layer in self.model_.stack_.layers if layer.term is not None)
 
     @property
-    def _n_modelled(self) -> int:
+    def _n_modeled(self) -> int:
         return self.model_.preprocessing_.support.n_dimensions
 
     @property
@@ -201,15 +201,15 @@ class PixelDensity(Estimator):
         if model._removes_dc:
             constant -= np.log(model.n_features_in_) / 2
         if model.preprocessing_.n_norm:
-            constant -= _log_sphere_area(self._n_modelled)
-        if n_rest := len(model.whitening_) - self._n_modelled:
+            constant -= _log_sphere_area(self._n_modeled)
+        if n_rest := len(model.whitening_) - self._n_modeled:
             constant -= _log_sphere_area(n_rest)
         return float(constant)
 
     def _split(self, rows: Array) -> tuple[Array, dict[str, tuple[Array, ...]], Array]:
         """What the model sees; the numbers that the mixtures describe, each with any features; and
         the part of the log Jacobian, from whitened coordinates to all those, that varies."""
-        model, n = self.model_, self._n_modelled
+        model, n = self.model_, self._n_modeled
         white = natcore.gain_control(self._whitening, rows)
         x, jacobian = white[:, : model.n_components_], np.zeros(len(rows))
         numbers: dict[str, tuple[Array, ...]] = {}
@@ -230,7 +230,7 @@ class PixelDensity(Estimator):
     def score_samples(self, X: Any) -> Array:
         """Each sample's log-likelihood, in nats.
 
-        It is a density, in the units of the training data. Dequantise whole-number pixels first, by
+        It is a density, in the units of the training data. Dequantize whole-number pixels first, by
         adding uniform noise.
         """
         self._check_fitted()
@@ -244,7 +244,7 @@ class PixelDensity(Estimator):
             levels = natcore.log_density(model.stack_, x)
             return total + tempered_levels(self.tail_, levels) + constant
 
-        return self._rows(X, model.whitening_.dtype, NOTHING).evaluate(log_likelihood)
+        return self._rows(X, model.whitening_.dtype, NO_INVARIANCES).evaluate(log_likelihood)
 
     def score(self, X: Any, y: None = None) -> float:
         """The mean log-likelihood, in nats a sample."""
@@ -270,9 +270,9 @@ class PixelDensity(Estimator):
                 model.stack_, white[:, : model.n_components_], self._features_name
             )
             log_norm = draw_mixture(self.norm_mixture_, n, rng, features)
-            white *= np.exp(log_norm)[:, None] / self._n_modelled**0.5
+            white *= np.exp(log_norm)[:, None] / self._n_modeled**0.5
         if self.rest_mixture_ is not None:
-            rest = Support(len(model.whitening_) - self._n_modelled, 1).draw(rng, n, white.dtype)
+            rest = Support(len(model.whitening_) - self._n_modeled, 1).draw(rng, n, white.dtype)
             log_rest = draw_mixture(self.rest_mixture_, n, rng) + log_norm
             white = np.hstack([white, rest * np.exp(log_rest)[:, None]])
         samples = white @ model.preprocessing_.whitening.inverse
@@ -301,7 +301,7 @@ class PixelDensity(Estimator):
             self.model_._geometry,
             features=self._features_name,
             whitening=self._whitening,
-            n_modelled=self._n_modelled,
+            n_modeled=self._n_modeled,
             tables={name: getattr(self, f"{name}_") for name in names},
             constant=self._constant,
         )

@@ -7,12 +7,12 @@ from typing import Any, overload
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
-from natimg._layers.layer import Layer
-from natimg._layers.numbering import layer_numbers
-from natimg._layers.stacks import layer_named, with_layer
 from natimg._models.energy_model import EnergyModel
-from natimg._train.objectives import Objective
+from natimg._utils.types import Array
+from natimg.layers._layer import Layer
+from natimg.layers._numbering import layer_numbers
+from natimg.layers._stacks import layer_named, with_layer
+from natimg.objectives import Objective
 
 
 class Preset(EnergyModel):

@@ -7,25 +7,25 @@ from typing import Any, Literal
 import numpy as np
 
 import natcore
-from natimg._base.limits import (
+from natimg._models.estimator import RandomState
+from natimg._models.preset import Preset, Stored, Weights
+from natimg._models.recipes.trainer import Trainer
+from natimg._models.recipes.two_layer import TwoLayerRecipe
+from natimg._train.lbfgs import solve
+from natimg._utils.limits import (
     MAX_UNITS,
     check_choice,
     check_count,
     check_noise_ratio,
 )
-from natimg._base.types import Array
-from natimg._layers.gain import GainControl
-from natimg._layers.layer import Layer
-from natimg._layers.linear import Linear, linear
-from natimg._layers.pool import Pool, pool
-from natimg._layers.preprocessing import Domain
-from natimg._layers.stacks import as_network
-from natimg._models.estimator import RandomState
-from natimg._models.preset import Preset, Stored, Weights
-from natimg._recipes.trainer import Trainer
-from natimg._recipes.two_layer import TwoLayerRecipe
-from natimg._train.lbfgs import solve
-from natimg._train.objectives import (
+from natimg._utils.types import Array
+from natimg.layers._gain import GainControl
+from natimg.layers._layer import Layer
+from natimg.layers._linear import Linear, linear
+from natimg.layers._pool import Pool, pool
+from natimg.layers._preprocessing import Domain
+from natimg.layers._stacks import as_network
+from natimg.objectives import (
     NCE,
     Objective,
     ScoreMatching,

@@ -14,14 +14,14 @@ _UNIT_COLUMNS = (
     "phase", "nx", "ny", "gabor_r_squared", "n_pooled", "max_correlation", "f1_f0",
     "circular_variance", "largest_difference", "inhibition_angle", "inhibition_drop",
 )  # fmt: skip
-_COLOUR_COLUMNS = ("color_index", "preferred_hue")
+_COLOR_COLUMNS = ("color_index", "preferred_hue")
 _MOTION_COLUMNS = ("direction_index", "direction", "speed", "temporal_frequency")
 
 
 def first_columns(found: Findings) -> list[str]:
-    colour = _COLOUR_COLUMNS if found.has_colour else ()
+    color = _COLOR_COLUMNS if found.has_color else ()
     motion = _MOTION_COLUMNS if found.has_motion else ()
-    return [*_UNIT_COLUMNS, *colour, *motion]
+    return [*_UNIT_COLUMNS, *color, *motion]
 
 
 def columns_by_layer(found: Findings) -> dict[int, dict[str, Any]]:
@@ -34,8 +34,8 @@ def columns_by_layer(found: Findings) -> dict[int, dict[str, Any]]:
         by_layer[number]["bias"] = -levels
         by_layer[number]["active"] = found.activity[f"L{number}"].lifetime
     for number, columns in by_layer.items():
-        if found.has_colour:
-            columns |= {name: getattr(found.colour[number], name) for name in _COLOUR_COLUMNS}
+        if found.has_color:
+            columns |= {name: getattr(found.color[number], name) for name in _COLOR_COLUMNS}
         if found.has_motion:
             columns |= {name: getattr(found.motion[number], name) for name in _MOTION_COLUMNS}
     return by_layer

@@ -9,8 +9,6 @@ import matplotlib.style
 import numpy as np
 
 from natimg import analysis
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array
 from natimg._data.rows import Rows, without_flat
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel
@@ -24,9 +22,11 @@ from natimg._report.page import contents_of
 from natimg._report.rendering import STYLE, Plate, Press
 from natimg._report.tables import Headline, written
 from natimg._report.templating import filled
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array
 from natimg.analysis._summary import N_PATCHES
 
-MOST_MODELS = 7  # each has a colour
+MOST_MODELS = 7  # each has a color
 _LIKELIHOOD = Headline("log_likelihood", "Log-likelihood (nats a patch)")
 _GOODNESS = ("likelihood", "error", "loss")  # the ends of the keys that head the table
 _WHITE = 255
@@ -76,7 +76,7 @@ class _Entry:
         return cortex.populations_of(layers)
 
     def samples_shared_with(self, other: "_Entry") -> Array:
-        """Patches with the same centres as the other's."""
+        """Patches with the same centers as the other's."""
         if self.model._geometry is None:
             return Rows(self._cut(None)).sample(N_PATCHES, 0).read()
         patch = self.model._patch

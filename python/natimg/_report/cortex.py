@@ -61,7 +61,7 @@ def v2_figure(populations: dict[str, CortexComparison]) -> Figure:
 
 
 V1_CAPTION = (
-    "Look for a line that follows the grey cells. The number beside each colour is its score in "
+    "Look for a line that follows the gray cells. The number beside each color is its score in "
     "the table. The last bin of bandwidth holds the units that have no clear orientation."
 )
 V2_CAPTION = (

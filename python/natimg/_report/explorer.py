@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from natimg._base.types import Array
 from natimg._report.photograph import Photograph
 from natimg._report.units import LABELS, Units
+from natimg._utils.types import Array
 from natimg.analysis._fields import ReceptiveField
 from natimg.plot._canvas import shades
 
 _MOST_LINKS = 12
 _FAINT = 0.1  # of a unit's largest input, or of its field's peak
-_FULL_QUANTILE = 0.998  # of a map, from which its colour is brightest
+_FULL_QUANTILE = 0.998  # of a map, from which its color is brightest
 _PHOTOGRAPHS, _MAPS = 85, 50  # qualities of compression
 _EXACT_BELOW = 24  # pixels
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg import plot
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
+from natimg._utils.types import Array
 from natimg.plot._canvas import PANEL_HEIGHT, in_rgb, shades, tiled
 
 _PAGE_WIDTH = 9  # inches
@@ -64,6 +64,6 @@ def side_by_side(stacks: dict[str, Array]) -> Figure:
 
 
 def moving(samples: Array, patch: Geometry) -> Movie:
-    """Each block keeps one scale throughout, with zero at mid-grey."""
+    """Each block keeps one scale throughout, with zero at mid-gray."""
     blocks = np.array([shades(block, signed=True) for block in in_rgb(samples, patch)])
     return Movie([tiled(frames) for frames in blocks.swapaxes(0, 1)])

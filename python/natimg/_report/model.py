@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from natimg import analysis
-from natimg._base.types import Array
-from natimg._layers.pool import Pool
-from natimg._layers.stacks import layer_named
 from natimg._models.energy_model import EnergyModel
-from natimg._recipes.health import copied_units, dead_units, problems_of
+from natimg._models.recipes.health import copied_units, dead_units, problems_of
 from natimg._report import plates
 from natimg._report.columns import columns_by_layer, first_columns
 from natimg._report.contents import Check, Contents
@@ -19,13 +16,16 @@ from natimg._report.figures import Parts
 from natimg._report.photograph import coarse, photograph_for
 from natimg._report.tables import Headline, headlines
 from natimg._report.units import N_BEST, Units
+from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import MOST_UNITS, Curves
 from natimg.analysis._layers import has_upper_filters
 from natimg.analysis._summary import Findings
+from natimg.layers._pool import Pool
+from natimg.layers._stacks import layer_named
 from natimg.plot._canvas import in_rgb
 
 _MOST_ACTIVE = 0.45  # of the inputs; a unit that is above threshold more often detects nothing
-_FILTER_NOTE = "The image that excites it most. Mid-grey is zero."
+_FILTER_NOTE = "The image that excites it most. Mid-gray is zero."
 _OPTIMAL_NOTE = "The faint pattern that excites it most in a background of noise, shown by itself."
 _POOLS_NOTE = "It sums the squares of these filters. Each number is a weight, over the largest."
 _WEIGHTS_NOTE = "It sums these units of the layer below. Each number is a weight, over the largest."
@@ -110,9 +110,9 @@ class ModelContents(Contents):
         layer.maps = self._maps(layer)
         if number in found.upper:
             layer.fields = [found.upper[number].fields[unit] for unit in units]
-        if found.has_colour:
-            colour = found.colour[number]
-            layer.curves["hue"] = Curves("hue (°)", colour.hues, colour.hue_curves[units])
+        if found.has_color:
+            color = found.color[number]
+            layer.curves["hue"] = Curves("hue (°)", color.hues, color.hue_curves[units])
         if found.has_motion:
             motion = found.motion[number]
             curves = motion.direction_curves[units]

@@ -6,9 +6,6 @@ from typing import Any
 
 import matplotlib.style
 
-from natimg._base.report_folder import PAGE, check_report_folder, replace_report
-from natimg._base.threads import serial_blas
-from natimg._base.types import PathLike
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._report import cortex
@@ -21,6 +18,9 @@ from natimg._report.rendering import STYLE, Press
 from natimg._report.tables import AT_A_GLANCE
 from natimg._report.templating import filled
 from natimg._report.units import as_csv
+from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import PathLike
 
 
 def write_report(

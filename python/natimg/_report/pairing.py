@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from natimg import plot
-from natimg._base.types import Array
 from natimg._report.figures import Parts, blank
+from natimg._utils.types import Array
 from natimg.analysis._matching import Matches
-from natimg.plot._canvas import LAYER_COLOURS, chart
+from natimg.plot._canvas import LAYER_COLORS, chart
 
 _N_SHOWN = 14
 
@@ -42,7 +42,7 @@ def figures(layers: list[PairedLayer], letters: tuple[str, str]) -> Parts:
         name,
         "How alike the pairs are",
         "Each layer's pairs, from the most alike. Where the line lies well above the dashes, which "
-        "are for neighbours within the first model, the same units were learned twice.",
+        "are for neighbors within the first model, the same units were learned twice.",
         _correlations(layers),
     )
     for layer in layers:
@@ -60,11 +60,11 @@ def _correlations(layers: list[PairedLayer]) -> Figure:
     figure = blank(5, 3.2)
     labels = {"xlabel": "share of pairs", "ylabel": "correlation of responses"}
     ax = chart(figure.add_subplot(), xlim=(0, 1), ylim=(0, 1.02), **labels)
-    for layer, colour in zip(layers, LAYER_COLOURS * len(layers)):
+    for layer, color in zip(layers, LAYER_COLORS * len(layers)):
         _, _, correlation, nearest = layer.matches
         shares = (np.arange(len(correlation)) + 0.5) / len(correlation)
-        ax.plot(shares, correlation, color=colour, label=f"layer {layer.number}")
-        ax.plot(shares, np.sort(nearest)[::-1], "--", color=colour, linewidth=0.8)
+        ax.plot(shares, correlation, color=color, label=f"layer {layer.number}")
+        ax.plot(shares, np.sort(nearest)[::-1], "--", color=color, linewidth=0.8)
     figure.legend(frameon=False, loc="outside right upper")
     return figure
 

@@ -6,10 +6,10 @@ import numpy as np
 import skimage.data
 from skimage.measure import block_reduce
 
-from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
-from natimg._data.images import shrunk
+from natimg._data.image_set import shrunk
 from natimg._data.luminance import LUMA
+from natimg._utils.types import Array
 from natimg.plot._canvas import in_rgb
 
 _SIDE = 192

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg import analysis, plot
-from natimg._base.types import Array
-from natimg._report import colour_and_motion
+from natimg._models.sampling.hmc import MIXED_BELOW, density_of
+from natimg._models.sampling.tail import tempered
+from natimg._report import color_and_motion
 from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
-from natimg._sampling.hmc import MIXED_BELOW, density_of
-from natimg._sampling.tail import tempered
+from natimg._utils.types import Array
 from natimg.analysis._layers import POOL, THIRD, learns_gain
 from natimg.analysis._summary import Findings, UpperFindings
 
@@ -35,7 +35,7 @@ _LOBES = (
 
 
 def sections(found: Findings) -> dict[str, Parts]:
-    listed = {}
+    listed: dict[str, Parts] = {}
     if found.is_of_images:
         if found.has_pools:
             listed["Layers 1 and 2"] = chain(_pools(found), _filters(found), _pool_tuning(found))
@@ -44,10 +44,10 @@ def sections(found: Findings) -> dict[str, Parts]:
         for number, layer in found.upper.items():
             draw = _third if number == THIRD and found.reads_pools else _higher
             listed[f"Layer {number}"] = draw(found, layer)
-    if found.has_colour:
-        listed["Colour"] = colour_and_motion.colour(found)
+    if found.has_color:
+        listed["Color"] = color_and_motion.color(found)
     if found.has_motion:
-        listed["Motion"] = colour_and_motion.motion(found)
+        listed["Motion"] = color_and_motion.motion(found)
     listed[STATISTICS] = _statistics(found)
     listed["The model as a density"] = _density(found)
     return listed
@@ -81,7 +81,7 @@ def _filters(found: Findings) -> Parts:
     yield (
         "filters",
         "Layer 1",
-        "The image that excites each filter most, with zero at mid-grey. Look for stripes within a "
+        "The image that excites each filter most, with zero at mid-gray. Look for stripes within a "
         f"small window, like a simple cell's field. {_size(found)}",
         on_sheet(plot.images, model.features_[:_MOST_TILES].reshape(shape), signed=True),
     )
@@ -211,7 +211,7 @@ def _higher(found: Findings, layer: UpperFindings) -> Parts:
 
 
 def _homogeneity(layer: UpperFindings, name: str) -> Part:
-    stimuli = "Stimuli are normalised like an image."
+    stimuli = "Stimuli are normalized like an image."
     if learns_gain(layer.model):
         stimuli = "Stimuli have the contrast of the training patches."
     return (

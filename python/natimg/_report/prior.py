@@ -8,26 +8,26 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg import analysis, plot
-from natimg._base.limits import MAX_PATCH_SIDE
-from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.luminance import LUMA
 from natimg._data.rows import Rows
-from natimg._layers.numbering import depth
-from natimg._layers.stacks import layer_named, weights_of
-from natimg._layers.terms import curves
-from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
-from natimg._recipes.denoising import contrast
-from natimg._recipes.health import dead_units, problems_of
+from natimg._models.recipes.denoising import contrast
+from natimg._models.recipes.health import dead_units, problems_of
 from natimg._report.contents import Check, Contents
 from natimg._report.figures import Parts, as_chart, blank, in_rows, on_sheet
 from natimg._report.photograph import photograph_for
 from natimg._report.tables import Headline, written
 from natimg._report.units import N_BEST, Units
+from natimg._utils.limits import MAX_PATCH_SIDE
+from natimg._utils.types import Array
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
+from natimg.layers._numbering import depth
+from natimg.layers._stacks import layer_named, weights_of
+from natimg.layers._terms import curves
+from natimg.layers._window import field_margin, field_side, total_stride
 from natimg.plot._canvas import BLUE, chart
 
 _N_CROPS = 200
@@ -35,12 +35,12 @@ _LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the c
 _POOLED_SHOWN, _POOLS_A_ROW = 5, 4
 _BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
 _COLUMNS = ["layer", "unit", "slope", "active", "orientation", "frequency", "circular_variance"]
-_FILTER_NOTE = "Its filter. Mid-grey is zero."
+_FILTER_NOTE = "Its filter. Mid-gray is zero."
 _INPUTS_NOTE = "Each number is its weight on a unit below, summed over places, over the largest."
 
 
 class PriorContents(Contents):
-    """All is measured on the grey form, with crops in units of their contrast."""
+    """All is measured on the gray form, with crops in units of their contrast."""
 
     first_columns = _COLUMNS
     is_compared = False
@@ -51,18 +51,18 @@ class PriorContents(Contents):
         crop, side = rows.geometry, field_side(self.stack) + total_stride(self.stack)
         if crop is None or crop.frames > 1 or crop.channels not in (1, RGB) or crop.rows < 16:
             raise ValueError(
-                f"a prior's report needs grey or RGB crops, best over {side} pixels wide; "
+                f"a prior's report needs gray or RGB crops, best over {side} pixels wide; "
                 f"got shape {rows.sample_shape}"
             )
         crops = crop.unfold(rows.read())[:, 0]
-        grey = crops @ np.array(LUMA if crop.channels == RGB else [1], np.float32)
-        grey -= grey.mean(axis=(1, 2), keepdims=True)
-        self.crops = grey / (contrast(grey) or 1)
-        self.noise = np.random.default_rng(0).standard_normal(grey.shape, np.float32)
+        gray = crops @ np.array(LUMA if crop.channels == RGB else [1], np.float32)
+        gray -= gray.mean(axis=(1, 2), keepdims=True)
+        self.crops = gray / (contrast(gray) or 1)
+        self.noise = np.random.default_rng(0).standard_normal(gray.shape, np.float32)
         self.numbers = range(2, depth(self.stack) + 1)
         fields = {n: field_side(self.stack.up_to(f"y{n}")) for n in (1, *self.numbers)}
         self.probed_layers = [number for number, side in fields.items() if side <= MAX_PATCH_SIDE]
-        self.photograph = photograph_for(crop.grey_still, self.crops)
+        self.photograph = photograph_for(crop.gray_still, self.crops)
 
     def _evaluated(self, stack: natcore.Stack, noisy: Array, wanted: str) -> Array:
         pieces = np.array_split(noisy[..., None], -(-len(noisy) // 16))
@@ -169,7 +169,7 @@ class PriorContents(Contents):
     def sections(self) -> dict[str, Parts]:
         listed = {"Denoising": self._denoising(), "Layers 1 and 2": self._lower()}
         listed |= {f"Layer {number}": self._upper(number) for number in self.numbers[1:]}
-        return listed | {"The energy": self.stack_}
+        return listed | {"The energy": self._terms()}
 
     def _denoising(self) -> Parts:
         assert self.photograph is not None
@@ -190,14 +190,14 @@ class PriorContents(Contents):
         yield (
             "filters",
             "Layer 1",
-            "Each filter, with zero at mid-grey. It is applied at every second pixel.",
+            "Each filter, with zero at mid-gray. It is applied at every second pixel.",
             on_sheet(plot.images, filters, columns=20, signed=True),
         )
         if self.model.color_stack_ is not None:
             yield (
                 "color-filters",
-                "Layer 1 of the colour form",
-                "A grey filter sees only brightness.",
+                "Layer 1 of the color form",
+                "A gray filter sees only brightness.",
                 on_sheet(plot.images, self.model._filters(RGB), columns=20, signed=True),
             )
         strengths = pooling * np.sum(filters**2, axis=(1, 2))
@@ -250,7 +250,7 @@ class PriorContents(Contents):
         )
         yield self._tuning_part(number)
 
-    def _energy(self) -> Parts:
+    def _terms(self) -> Parts:
         yield (
             "nonlinearities",
             "What layer 2 adds to the log density",

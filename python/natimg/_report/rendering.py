@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
-from natimg._base.signals import exiting_on_sigterm
 from natimg._report.figures import Movie, Part
+from natimg._utils.signals import exiting_on_sigterm
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 _DPI = 200

@@ -73,7 +73,7 @@ def headlines(summary: dict[str, Any], depth: int) -> Iterator[tuple[Headline, s
     listed = {line.key for line in lines}
     for number in range(2, depth + 1):
         lines += [line for line in _higher_headlines(number) if line.key not in listed]
-    lines += _colour_and_motion_headlines(depth)
+    lines += _color_and_motion_headlines(depth)
     for line in lines:
         if line.key not in summary:
             continue
@@ -94,14 +94,14 @@ def _higher_headlines(number: int) -> list[Headline]:
     ]
 
 
-def _colour_and_motion_headlines(depth: int) -> list[Headline]:
+def _color_and_motion_headlines(depth: int) -> list[Headline]:
     numbers = range(1, depth + 1)
     return [
-        *(Headline(f"layer{n}_color", f"Layer {n} preferring colour") for n in numbers),
+        *(Headline(f"layer{n}_color", f"Layer {n} preferring color") for n in numbers),
         Headline("red_green_filters", "Red-green filters"),
         Headline("blue_yellow_filters", "Blue-yellow filters"),
         Headline("luminance_frequency", "Median frequency of luminance filters (cycles a pixel)"),
-        Headline("color_frequency", "The same, of colour filters"),
+        Headline("color_frequency", "The same, of color filters"),
         *(Headline(f"layer{n}_directional", f"Layer {n} preferring a direction") for n in numbers),
         Headline("motion_energy_pools", "Pools that prefer a direction and ignore phase"),
         Headline("speed", "Median speed of filters (pixels a frame)"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._cortex.cells import PROPERTIES
 from natimg.analysis._cortex.comparison import CortexComparison
 from natimg.analysis._cortex.recording import Curves, sampled_units
@@ -35,7 +35,7 @@ LABELS = {
     "largest_difference": "Largest difference within the field (°)",
     "inhibition_angle": "Angle of inhibition (°)",
     "inhibition_drop": "Drop without inhibition",
-    "color_index": "Colour index",
+    "color_index": "Color index",
     "preferred_hue": "Preferred hue (°)",
     "direction_index": "Direction index",
     "direction": "Direction (°)",

@@ -6,10 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from natimg._base.archive import read_archive
-from natimg._base.types import Array, PathLike
 from natimg._data.geometry import Geometry
-from natimg._layers.stored import stack_from_arrays
 from natimg._serialization.fields import (
     CHANNELS,
     COMMON_VALUES,
@@ -21,6 +18,9 @@ from natimg._serialization.fields import (
     Fields,
     Saved,
 )
+from natimg._utils.archive import read_archive
+from natimg._utils.types import Array, PathLike
+from natimg.layers._stored import stack_from_arrays
 
 
 @contextmanager

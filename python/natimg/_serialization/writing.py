@@ -5,11 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from natimg._base.archive import write_archive
-from natimg._base.files import replacing
-from natimg._base.types import Array, PathLike
 from natimg._data.geometry import Geometry
-from natimg._layers.stored import stack_to_arrays
 from natimg._serialization.fields import (
     CHANNELS,
     COMMON_VALUES,
@@ -20,6 +16,10 @@ from natimg._serialization.fields import (
     VERSIONS,
     Saved,
 )
+from natimg._utils.archive import write_archive
+from natimg._utils.files import replacing
+from natimg._utils.types import Array, PathLike
+from natimg.layers._stored import stack_to_arrays
 
 
 def write_model(path: PathLike, model: Saved) -> None:
@@ -44,7 +44,7 @@ def _write(file: BinaryIO, model: Saved, compress: bool) -> None:
 def _about_samples(model: Saved) -> dict[str, Any]:
     values = {SHRINK_TO: model.fitted[SHRINK_TO]} if model.fitted.get(SHRINK_TO) else {}
     shape = model.fitted.get("patch_shape_")
-    if shape is not None and (patch := Geometry.of(shape)) != patch.grey_still:
+    if shape is not None and (patch := Geometry.of(shape)) != patch.gray_still:
         values |= {"patch_shape_": patch.sides, FRAMES: patch.frames, CHANNELS: patch.channels}
     return values
 

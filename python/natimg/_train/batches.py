@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
 from natimg._train.loader import BatchLoader, Samples, rows_of
 from natimg._train.run import Run
+from natimg._utils.types import Array
 
 UNSEEN = 1 << 62  # noise from this sample on is for held-out figures; training never gets so far
 # From a batch, its draws and their count, it gives noise: samples, and the rows of them to use.

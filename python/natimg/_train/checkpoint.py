@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from natimg._base.archive import read_archive, write_archive
-from natimg._base.files import replacing
-from natimg._base.types import Array, PathLike
 from natimg._train.fingerprints import differences, listed
 from natimg._train.migration import as_recorded_before, was_misread
+from natimg._utils.archive import read_archive, write_archive
+from natimg._utils.files import replacing
+from natimg._utils.types import Array, PathLike
 
 FIRST_VERSION = 1
 _VERSION = 2

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
 import natcore
-from natimg._base.types import Array
 from natimg._train.loop import summed_loss
 from natimg._train.run import Run
 from natimg._train.stage import Stage
+from natimg._utils.types import Array
 
 
 def solve(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:

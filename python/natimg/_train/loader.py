@@ -6,9 +6,9 @@ from math import ceil
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
 from natimg._data.rows import Rows
 from natimg._train.run import Run
+from natimg._utils.types import Array
 
 _EPOCHS_A_VISIT = 5
 Samples = Array | natcore.Bfloat16

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
 from natimg._train.orthogonal import orthogonal_step
 from natimg._train.run import Run, Stopped
 from natimg._train.stage import Stage
+from natimg._utils.types import Array
 
 
 def train_stage(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:

@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from natimg._base.report_folder import PAGE
-from natimg._data.bands import Bands
-from natimg._data.filetypes import van_hateren
-from natimg._data.filetypes.table import is_picture, is_video
-from natimg._data.images import ImageSet, Part
+from natimg._data.image_set import ImageSet, Part
 from natimg._data.nodata import read_masked
 from natimg._data.patches import READING, PatchStream
-from natimg._data.stack import Cache
+from natimg._io import van_hateren
+from natimg._io.bands import Bands
+from natimg._io.image_stack import Cache
+from natimg._io.readers import is_picture, is_video
 from natimg._train.fingerprints import differences
+from natimg._utils.report_folder import PAGE
 
 # For each earlier way of reading files, those that it passed over.
 _UNREAD: dict[int, tuple[str, ...]] = {2: (".gif", ".webp")}
@@ -100,7 +100,7 @@ def _as_it_was(part: Part, way: int, n_channels: int) -> Part:
     if way == 1 and isinstance(path, Path) and path.suffix.lower() in van_hateren.SUFFIXES:
         with_border = partial(van_hateren._read, path, 0)
         stack = replace(stack, width=van_hateren._WIDTH, read=with_border)
-    elif stack.notes.array and n_channels == 1:  # a second or fourth channel was alpha
+    elif stack.metadata.array and n_channels == 1:  # a second or fourth channel was alpha
         stack = replace(stack, bands=Bands.of_picture(stack.bands.count))
     elif isinstance(path, Path) and is_picture(path) and stack.count > 1:
         with path.open("rb") as file:  # a GIF or WebP under another suffix gave its first frame

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
-from natimg._layers.window import total_stride
 from natimg._train.batches import Batch
-from natimg._train.objectives import Objective
+from natimg._utils.types import Array
+from natimg.layers._window import total_stride
+from natimg.objectives import Objective
 
 # Levels are spread evenly in this power of themselves. Each then counts about equally in decibels.
 _LEVEL_POWER = 0.6

@@ -6,7 +6,7 @@ would go nearly all along a few directions.
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 _FAINTEST = 1e-6  # of the largest squared singular value; weaker directions are only rounding
 _DECAY = 0.02  # of the weights, for steps that add up to their own size

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 import natcore
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array, PathLike
 from natimg._train.checkpoint import Progress
 from natimg._train.team import Team
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, PathLike
 
 
 class Stopped(KeyboardInterrupt):

@@ -2,10 +2,10 @@
 
 from typing import Any, TypeVar
 
-from natimg._base.types import Array
 from natimg._data.patches import scramble
 from natimg._data.rows import Rows
 from natimg._train.fingerprints import differences, listed, versions
+from natimg._utils.types import Array
 
 Value = TypeVar("Value")
 
@@ -42,7 +42,7 @@ class Team:
 
     def shard(self, rows: Rows, seed: int, turn: int = 0, n_turns: int = 1) -> Rows:
         """This rank's rows for one turn. Each shard takes one row at random from every run of
-        neighbours, so it is a fair sample even of sorted data, and is read in the file's order."""
+        neighbors, so it is a fair sample even of sorted data, and is read in the file's order."""
         n_shards, own = n_turns * self.size, turn * self.size + self.rank
         if n_shards == 1:
             return rows

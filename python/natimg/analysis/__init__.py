@@ -1,4 +1,4 @@
-"""Numbers about a model. Angles are in degrees: 0 is horizontal, and they rise anticlockwise."""
+"""Numbers about a model. Angles are in degrees: 0 is horizontal, and they rise counterclockwise."""
 
 from natimg.analysis._color import color_tuning
 from natimg.analysis._cortex.comparison import compare_to_cortex

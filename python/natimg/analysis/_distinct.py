@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
+from natimg._utils.types import Array
 
 _BLOCK = 4  # patches overlap if they have a square of this side in common
 _BLOCKS_ACROSS = 8  # of a candidate's, that are looked for in the chosen patches

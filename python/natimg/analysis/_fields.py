@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_count, check_frequency, check_positive
-from natimg._base.types import Array
-from natimg.analysis._layers import Layer, Shape
+from natimg._utils.limits import check_count, check_frequency, check_positive
+from natimg._utils.types import Array
+from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import angle_between, known
-from natimg.analysis._subject import StackSubject, Subject, Target, as_subject, for_grey_stills
+from natimg.analysis._subject import StackSubject, Subject, Target, as_subject, for_gray_stills
 
 FREQUENCIES = (0.1, 0.15, 0.2, 0.25)
 BANDWIDTH = 1.4
@@ -62,7 +62,7 @@ def gabor_responses(
     frequency: float,
     *,
     shape: Shape | None = None,
-    layer: Layer | None = None,
+    layer: LayerKey | None = None,
     bandwidth: float = BANDWIDTH,
     n_orientations: int = N_ORIENTATIONS,
     phases: Sequence[float] | None = None,
@@ -75,7 +75,7 @@ def gabor_responses(
     ----------
     target : model, function or PyTorch module
         A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
-        and gives a row of responses for each. If it takes colour or video, the stimuli are grey
+        and gives a row of responses for each. If it takes color or video, the stimuli are gray
         and still. A module gets them as (n, channels, height, width), and its units are the
         channels at the middle place of its maps, whichever axes hold them. It may be exported.
     frequency, bandwidth : float
@@ -98,7 +98,7 @@ def gabor_responses(
     (6, 6, 12, 4, 100)
     """
     subject = as_subject(target, shape, layer, contrast=contrast)
-    return _probe(for_grey_stills(subject), frequency, bandwidth, n_orientations, phases, spacing)
+    return _probe(for_gray_stills(subject), frequency, bandwidth, n_orientations, phases, spacing)
 
 
 def _probe(
@@ -126,7 +126,7 @@ def grid_of(
     spacing: float,
 ) -> GaborGrid:
     """As yet without its responses."""
-    rows, columns = (_centres(side, spacing * sigma) for side in subject.geometry.sides)
+    rows, columns = (_centers(side, spacing * sigma) for side in subject.geometry.sides)
     orientations = np.arange(n_orientations) * 180 / n_orientations
     if phases is None:
         phases = _HALF_CYCLE if subject.is_even else _WHOLE_CYCLE
@@ -151,7 +151,7 @@ def shown(subject: Subject, grid: GaborGrid) -> GaborGrid:
     return grid._replace(responses=subject.finish(responses))
 
 
-def _centres(side: int, step: float) -> Array:
+def _centers(side: int, step: float) -> Array:
     """Of equal cells, about `step` wide, that fill a side."""
     count = max(1, round(side / step))
     return (np.arange(count) + 0.5) * side / count - 0.5
@@ -181,7 +181,7 @@ def receptive_fields(
     target: Target,
     *,
     shape: Shape | None = None,
-    layer: Layer | None = None,
+    layer: LayerKey | None = None,
     frequencies: Sequence[float] = FREQUENCIES,
     bandwidth: float = BANDWIDTH,
     n_orientations: int = N_ORIENTATIONS,
@@ -209,7 +209,7 @@ def fields_of(
     bandwidth: float = BANDWIDTH,
     n_orientations: int = N_ORIENTATIONS,
 ) -> list[ReceptiveField]:
-    subject = for_grey_stills(subject)
+    subject = for_gray_stills(subject)
     best: dict[int, ReceptiveField] = {}
     for frequency in frequencies:
         grid = _probe(subject, frequency, bandwidth, n_orientations)

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_numbers
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 
 GOOD_FIT = 0.5  # of R²
@@ -42,7 +42,7 @@ class GaborFits(NamedTuple):
 def fit_gabors(source: EnergyModel | DeepPrior | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
 
-    Of features in colour or in time, the one picture that explains most of each is fitted.
+    Of features in color or in time, the one picture that explains most of each is fitted.
 
     Examples
     --------
@@ -111,8 +111,8 @@ def _first_guess(image: Array) -> list[float]:
     turn = np.arctan2(carrier[1], carrier[0])
     weight = image**4 / np.sum(image**4)
     places = np.indices(image.shape)
-    centre = (places * weight).sum(axis=(1, 2))
-    r, c = places - centre[:, None, None]
+    center = (places * weight).sum(axis=(1, 2))
+    r, c = places - center[:, None, None]
     axes = r * np.cos(turn) + c * np.sin(turn), c * np.cos(turn) - r * np.sin(turn)
     spreads = [max(2 * np.sqrt((axis**2 * weight).sum()), 0.8) for axis in axes]
-    return [*centre, turn, float(np.hypot(*carrier)), *spreads]
+    return [*center, turn, float(np.hypot(*carrier)), *spreads]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
+from natimg._utils.types import Array
 from natimg.analysis._subject import Subject
 
 
@@ -29,11 +29,11 @@ def gratings(
     return (np.cos(wave) * np.cos(shift) - np.sin(wave) * np.sin(shift))[..., None]
 
 
-def responses_to(subject: Subject, stimuli: Array, colour: Array | None = None) -> Array:
+def responses_to(subject: Subject, stimuli: Array, color: Array | None = None) -> Array:
     """(units, orientations, phases), with negative responses taken as zero.
 
-    `colour` has the gratings' amplitude in each channel; by default 1.
+    `color` has the gratings' amplitude in each channel; by default 1.
     """
-    coloured = stimuli * (np.ones(subject.geometry.channels) if colour is None else colour)
-    responses = subject(coloured.reshape(-1, *subject.geometry.full_shape))
+    colored = stimuli * (np.ones(subject.geometry.channels) if color is None else color)
+    responses = subject(colored.reshape(-1, *subject.geometry.full_shape))
     return np.maximum(responses.T.reshape(-1, *stimuli.shape[:2]), 0)

@@ -7,15 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import linregress
 
-from natimg._base.limits import check_choice
-from natimg._base.types import Array
-from natimg._layers.gain import gain_of
-from natimg._layers.stacks import layer_named, with_layer
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.limits import check_choice
+from natimg._utils.types import Array
 from natimg.analysis._fields import ReceptiveField, fields_of, receptive_fields
 from natimg.analysis._gabor_fits import GaborFits, fit_gabors
 from natimg.analysis._layers import (
-    Layer,
+    LayerKey,
     numbered,
     output_of,
     pooling_weights,
@@ -26,6 +24,8 @@ from natimg.analysis._numbers import angle_between, correlation, ratio
 from natimg.analysis._optimal import optimal_patterns
 from natimg.analysis._pooling import pool_means
 from natimg.analysis._subject import model_subject
+from natimg.layers._gain import gain_of
+from natimg.layers._stacks import layer_named, with_layer
 
 
 class Removal(NamedTuple):
@@ -38,7 +38,7 @@ class Removal(NamedTuple):
 
 
 def remove_inhibition(
-    model: EnergyModel, basis: Literal["pca", "units"] = "pca", *, layer: Layer | None = None
+    model: EnergyModel, basis: Literal["pca", "units"] = "pca", *, layer: LayerKey | None = None
 ) -> Removal:
     """Map the fields of a layer, by default the third, again with no negative weights.
 

@@ -6,19 +6,19 @@ as its names whatever the user called the layers.
 
 from typing import NamedTuple
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
-from natimg._layers.gain import GainControl, gain_of
-from natimg._layers.linear import Linear
-from natimg._layers.normalize import Normalize
-from natimg._layers.numbering import depth, layer_numbers
-from natimg._layers.pool import Pool
-from natimg._layers.rectify import Rectify
-from natimg._layers.stacks import layer_named, resolve_layer
 from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._utils.types import Array
+from natimg.layers._gain import GainControl, gain_of
+from natimg.layers._linear import Linear
+from natimg.layers._normalize import Normalize
+from natimg.layers._numbering import depth, layer_numbers
+from natimg.layers._pool import Pool
+from natimg.layers._rectify import Rectify
+from natimg.layers._stacks import layer_named, resolve_layer
 
 # A number from 1, or the name of an output, such as "y2" or "drive3".
-Layer = int | str
+LayerKey = int | str
 Shape = tuple[int, ...]
 POOL = "pool"  # the first pools before their logarithm, which the stack does not give by itself
 THIRD = 3  # the layer that reads the pools, in the paper
@@ -80,7 +80,7 @@ class Output(NamedTuple):
     before_logarithm: bool = False
 
 
-def output_of(model: EnergyModel, layer: Layer | None, *, rectified: bool = True) -> Output:
+def output_of(model: EnergyModel, layer: LayerKey | None, *, rectified: bool = True) -> Output:
     """Unless `rectified`, a rectifier that is not chosen by its name stands for its input."""
     model._check_fitted()
     names, layers = model._names, model.stack_.layers
@@ -95,7 +95,7 @@ def output_of(model: EnergyModel, layer: Layer | None, *, rectified: bool = True
     return Output(names[names.index(name) - 1] if is_rectifier else name)
 
 
-def layer_number(model: EnergyModel, layer: Layer | None, lowest: int = 1) -> int:
+def layer_number(model: EnergyModel, layer: LayerKey | None, lowest: int = 1) -> int:
     """That of the layer of units to which `layer` belongs, which must be `lowest` or more."""
     if depth_of(model) < lowest:
         raise ValueError(
@@ -135,7 +135,7 @@ def upper_filters(model: EnergyModel, number: int) -> UpperFilters:
     return UpperFilters(filters.name, filters.learned["weights"], gain_of(gain).projection)
 
 
-def upper_number(model: EnergyModel, layer: Layer | None) -> int:
+def upper_number(model: EnergyModel, layer: LayerKey | None) -> int:
     """For analyses of a layer's weights on the one below. By default it is the lowest such."""
     fitting = [number for number in upper_layers(model) if has_upper_filters(model, number)]
     lowest = min(fitting, default=THIRD)

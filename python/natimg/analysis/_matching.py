@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from natimg._base.types import Array
 from natimg._data.in_memory import as_numbers
+from natimg._utils.types import Array
 from natimg.analysis._numbers import ratio
 
 
@@ -42,7 +42,7 @@ def match_units(first: Array, second: Array) -> Matches:
         )
     if not (np.isfinite(first).all() and np.isfinite(second).all()):
         raise ValueError("the responses hold NaN or infinite values")
-    own, other = _standardised(first), _standardised(second)
+    own, other = _standardized(first), _standardized(second)
     between, within = own.T @ other, own.T @ own
     if first.min() < 0 and second.min() < 0:
         between, within = np.abs(between), np.abs(within)
@@ -53,6 +53,6 @@ def match_units(first: Array, second: Array) -> Matches:
     return Matches(rows, columns, between[rows, columns], within[rows].max(axis=1))
 
 
-def _standardised(responses: Array) -> Array:
+def _standardized(responses: Array) -> Array:
     deviations = (responses - responses.mean(axis=0)) * (np.ptp(responses, axis=0) > 0)
     return np.nan_to_num(ratio(deviations, np.linalg.norm(deviations, axis=0)))

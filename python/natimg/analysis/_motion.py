@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._gratings import evenly, frequencies_for, gratings, responses_to
-from natimg.analysis._layers import Layer, Shape
+from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import ratio
 from natimg.analysis._subject import Target, as_subject, blind_to_discards
 from natimg.analysis._tuning import modulation_of
@@ -44,9 +44,9 @@ class MotionTuning(NamedTuple):
 
 
 def motion_tuning(
-    target: Target, *, shape: Shape | None = None, layer: Layer | None = None
+    target: Target, *, shape: Shape | None = None, layer: LayerKey | None = None
 ) -> MotionTuning:
-    """Tuning to grey, full-field gratings that drift, with negative responses taken as zero.
+    """Tuning to gray, full-field gratings that drift, with negative responses taken as zero.
 
     `target`, `shape` and `layer` are as in `gabor_responses`; `shape` starts with the frames.
 

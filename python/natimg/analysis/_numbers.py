@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 ANGLE_BINS = np.arange(0, 91, 15)
 

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 import natcore
-from natimg._base.limits import check_count
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array, Seed
 from natimg._data.in_memory import as_numbers
 from natimg._data.rows import as_samples
-from natimg._layers.stacks import without_terms
-from natimg._layers.support import Support
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.limits import check_count
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, Seed
 from natimg.analysis._distinct import distinct_best
 from natimg.analysis._layers import (
     THIRD,
-    Layer,
+    LayerKey,
     Shape,
     depth_of,
     layer_number,
@@ -28,13 +26,15 @@ from natimg.analysis._layers import (
     upper_number,
 )
 from natimg.analysis._subject import Subject, Target, as_subject
+from natimg.layers._stacks import without_terms
+from natimg.layers._support import Support
 
 _N_STARTS = _N_BACKGROUNDS = 4
 _N_RANDOM_CANDIDATES = 256
 _CANDIDATE_STEPS = 30
 
 
-def optimal_patterns(model: EnergyModel, *, layer: Layer | None = None) -> Array:
+def optimal_patterns(model: EnergyModel, *, layer: LayerKey | None = None) -> Array:
     """The pattern of the layer below, about its mean, that drives each unit's filter most.
 
     By default `layer` is the third, and that is (units, pools). Each has a largest magnitude of 1,
@@ -53,7 +53,12 @@ def optimal_patterns(model: EnergyModel, *, layer: Layer | None = None) -> Array
 
 
 def best_images(
-    target: Target, patches: Any, n: int = 6, *, layer: Layer | None = None, distinct: bool = False
+    target: Target,
+    patches: Any,
+    n: int = 6,
+    *,
+    layer: LayerKey | None = None,
+    distinct: bool = False,
 ) -> Array:
     """The numbers of the `n` patches that give each unit its largest responses: (units, n).
 
@@ -85,7 +90,7 @@ def optimal_images(
     target: Target,
     *,
     shape: Shape | None = None,
-    layer: Layer | None = None,
+    layer: LayerKey | None = None,
     n_steps: int = 200,
     rng: Seed = 0,
     noise: float = 0,

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._base.types import Array, Seed
 from natimg._models.energy_model import EnergyModel
-from natimg._recipes.health import dead_units
+from natimg._models.recipes.health import dead_units
+from natimg._utils.types import Array, Seed
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import numbered, pooling_weights
 from natimg.analysis._numbers import angle_between, correlation, ratio

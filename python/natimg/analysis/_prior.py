@@ -5,25 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
-from natimg._layers.stacks import resolve_layer
-from natimg._layers.window import field_margin, field_side, total_stride
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import USUAL_LEVEL, DenoisingPrior
-from natimg.analysis._layers import POOL, Layer
+from natimg._utils.types import Array
+from natimg.analysis._layers import POOL, LayerKey
+from natimg.layers._stacks import resolve_layer
+from natimg.layers._window import field_margin, field_side, total_stride
 
 _AMPLITUDE = 2  # of a stimulus of contrast 1, in deviations of the noise that the prior expects
 _PIXELS_AT_ONCE = 100_000
 
 
-def patch_stack(prior: DenoisingPrior, layer: Layer | None, contrast: float) -> natcore.Stack:
+def patch_stack(prior: DenoisingPrior, layer: LayerKey | None, contrast: float) -> natcore.Stack:
     """The two-layer prior's units, at its usual level of noise."""
     filters, pools = prior._stack_at(USUAL_LEVEL).layers
     scaled = natcore.Gain(_AMPLITUDE * float(contrast) * filters.learned["weights"])
     return _up_to(natcore.Stack([scaled.to_layer(filters.name), pools]), layer)
 
 
-def _up_to(stack: natcore.Stack, layer: Layer | None) -> natcore.Stack:
+def _up_to(stack: natcore.Stack, layer: LayerKey | None) -> natcore.Stack:
     return stack.up_to(resolve_layer("y2" if layer == POOL else layer, stack.names))
 
 
@@ -36,7 +36,7 @@ class PriorUnits:
     raw: bool
 
     @staticmethod
-    def of(prior: DeepPrior, layer: Layer | None, n_channels: int, raw: bool) -> "PriorUnits":
+    def of(prior: DeepPrior, layer: LayerKey | None, n_channels: int, raw: bool) -> "PriorUnits":
         return PriorUnits(_up_to(prior._form(n_channels), layer), layer == POOL, raw)
 
     @property

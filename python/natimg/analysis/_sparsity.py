@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._data.in_memory import as_numbers
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.types import Array
 from natimg.analysis._layers import depth_of, has_pools, is_signed, numbered, thresholds_of
 from natimg.analysis._numbers import ratio
 

@@ -8,19 +8,16 @@ from typing import Any
 import numpy as np
 
 import natcore
-from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_pixels
-from natimg._layers.gain import gain_of
-from natimg._layers.pool import Pool
-from natimg._layers.rectify import Rectify
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
+from natimg._utils.types import Array
 from natimg.analysis._layers import (
     POOL,
-    Layer,
+    LayerKey,
     Output,
     Shape,
     learns_gain,
@@ -28,6 +25,9 @@ from natimg.analysis._layers import (
     patch_of,
 )
 from natimg.analysis._prior import PriorUnits, patch_stack
+from natimg.layers._gain import gain_of
+from natimg.layers._pool import Pool
+from natimg.layers._rectify import Rectify
 
 Target = EnergyModel | PixelDensity | DeepPrior | DenoisingPrior | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
@@ -98,17 +98,17 @@ Subject = StackSubject | FunctionSubject
 def as_subject(
     target: Target,
     shape: Shape | None,
-    layer: Layer | None = None,
+    layer: LayerKey | None = None,
     *,
     rectified: bool = True,
     contrast: float = 1,
-    in_colour: bool = False,
+    in_color: bool = False,
     raw: bool = False,
 ) -> Subject:
-    """`in_colour` chooses between a deep prior's two forms. Unless `raw`, its responses are
+    """`in_color` chooses between a deep prior's two forms. Unless `raw`, its responses are
     measured from those to a blank picture."""
     if isinstance(target, DeepPrior):
-        units = PriorUnits.of(target, layer, RGB if in_colour else 1, raw)
+        units = PriorUnits.of(target, layer, RGB if in_color else 1, raw)
         return FunctionSubject(units.shape, units, contrast)
     if isinstance(target, DenoisingPrior):
         return StackSubject(target._patch, patch_stack(target, layer, contrast), layer == POOL)
@@ -131,13 +131,13 @@ def is_torch_module(target: object) -> bool:
 
 
 def _module_subject(
-    module: Any, shape: Shape | None, layer: Layer | None, contrast: float
+    module: Any, shape: Shape | None, layer: LayerKey | None, contrast: float
 ) -> FunctionSubject:
     from natimg._export.torch_probing import ModuleUnits
 
     patch = getattr(module, "patch", None) if shape is None else Geometry.of(shape)
     if not isinstance(patch, Geometry):
-        raise ValueError("give the shape of the module's images: shape=(64, 64, 3) for colour")
+        raise ValueError("give the shape of the module's images: shape=(64, 64, 3) for color")
     return FunctionSubject(patch.shape, ModuleUnits(module, patch, layer), contrast)
 
 
@@ -179,10 +179,10 @@ def blind_to_discards(subject: Subject, target: Target) -> Subject:
     return FunctionSubject(subject.geometry.shape, respond, 1)
 
 
-def for_grey_stills(subject: Subject) -> Subject:
+def for_gray_stills(subject: Subject) -> Subject:
     """The same units, shown pictures that are alike in every frame and channel."""
     whole = subject.geometry
-    if whole == whole.grey_still:
+    if whole == whole.gray_still:
         return subject
     if isinstance(subject, FunctionSubject) or subject.subtracts_mean_image:
         return FunctionSubject(whole.sides, lambda stills: subject(whole.repeat(stills)), 1)
@@ -198,7 +198,7 @@ def for_grey_stills(subject: Subject) -> Subject:
     projection = summed(gain.projection).astype(subject.stack.dtype)
     narrow = replace(gain, projection=projection, norm_factor=factor).to_layer(first.name)
     stack = natcore.Stack([narrow, *subject.stack.layers[1:]])
-    return StackSubject(whole.grey_still, stack, subject.before_logarithm)
+    return StackSubject(whole.gray_still, stack, subject.before_logarithm)
 
 
 def _natural_amplitude(model: EnergyModel) -> float:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._data.geometry import RGB
 from natimg._data.rows import without_flat
 from natimg._models.energy_model import EnergyModel
-from natimg._recipes.health import copied_units, dead_units, overlaps
+from natimg._models.recipes.health import copied_units, dead_units, overlaps
+from natimg._utils.types import Array
 from natimg.analysis._color import BLUE_YELLOW, RED_GREEN, ColorTuning, color_tuning
 from natimg.analysis._distinct import distinct_best
 from natimg.analysis._fields import ReceptiveField, homogeneity, receptive_fields
@@ -80,14 +80,14 @@ class Findings:
         self.depth = depth_of(model)
         self.has_pools, self.reads_pools = has_pools(model), reads_pools(model)
         self.is_of_images = model._geometry is not None
-        self.has_colour = self.is_of_images and model._patch.channels > 1
+        self.has_color = self.is_of_images and model._patch.channels > 1
         self.has_motion = self.is_of_images and model._patch.frames > 1
         self.thresholds = thresholds_of(model)
         self.patches = model._input(patches).sample(N_PATCHES, 0).read()
         if model._removes_dc:
             self.patches = without_flat(self.patches)
         if len(self.patches) < _FEWEST_PATCHES:
-            raise ValueError(f"too few patches to analyse: {len(self.patches)} that are not flat")
+            raise ValueError(f"too few patches to analyze: {len(self.patches)} that are not flat")
         self.responses = model.responses(self.patches)
         self.preprocessed = model.preprocessing_.apply(self.patches)  # untapered, for densities
         self.upper: dict[int, UpperFindings] = {}
@@ -135,7 +135,7 @@ class Findings:
         return (self.motion[2] if self.has_motion else self.pool_tuning).f1_f0
 
     @cached_property
-    def colour(self) -> dict[int, ColorTuning]:
+    def color(self) -> dict[int, ColorTuning]:
         return {n: color_tuning(self.model, layer=name) for n, name in self._outputs.items()}
 
     @cached_property
@@ -178,31 +178,31 @@ class Findings:
 
     def summary(self) -> dict[str, Any]:
         model = self.model
-        figures = {
+        metrics = {
             "n_patches": len(self.patches),
             "variance_kept": model.variances_[: model.n_components_].sum() / model.variances_.sum(),
-            **(self._pooling_figures() if self.has_pools else {}),
+            **(self._pooling_metrics() if self.has_pools else {}),
             **model._metrics(self.preprocessed),
         }
         for number in range(1, self.depth + 1):
-            figures[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))
+            metrics[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))
         for number, layer in self.upper.items():
-            figures[f"layer{number}_alive"] = layer.alive.mean()
+            metrics[f"layer{number}_alive"] = layer.alive.mean()
         if self.thresholds:
-            figures |= self._activity_figures()
+            metrics |= self._activity_metrics()
         if self.is_of_images:
-            figures["gabor_r_squared"] = np.median(self.fits.r_squared)
-            figures |= self._cell_figures() if self.has_pools else {}
+            metrics["gabor_r_squared"] = np.median(self.fits.r_squared)
+            metrics |= self._cell_metrics() if self.has_pools else {}
             for layer in self.upper.values():
-                figures |= self._field_figures(layer)
-        if self.has_colour:
-            figures |= self._colour_figures()
+                metrics |= self._field_metrics(layer)
+        if self.has_color:
+            metrics |= self._color_metrics()
         if self.has_motion:
-            figures |= self._motion_figures()
-        plain = {key: np.asarray(value).item() for key, value in figures.items()}
+            metrics |= self._motion_metrics()
+        plain = {key: np.asarray(value).item() for key, value in metrics.items()}
         return {key: value if np.isfinite(value) else None for key, value in plain.items()}
 
-    def _pooling_figures(self) -> dict[str, Any]:
+    def _pooling_metrics(self) -> dict[str, Any]:
         y1, y2 = self.responses.y1, self.responses.y2
         with_signs = correlation(y2, largest_pooled(self.pooling, y1))[self.alive]
         return {
@@ -215,7 +215,7 @@ class Findings:
             "layer2_overlap": overlaps(self.pooling).max(),
         }
 
-    def _cell_figures(self) -> dict[str, Any]:
+    def _cell_metrics(self) -> dict[str, Any]:
         f1_f0 = self.pool_f1_f0
         complex_cells = self.alive & (f1_f0 < 1)
         alike = pooling_similarity(self.pooling[complex_cells], self.fits)
@@ -225,50 +225,50 @@ class Findings:
             **{f"pooled_{name}": value for name, value in alike._asdict().items()},
         }
 
-    def _colour_figures(self) -> dict[str, Any]:
-        figures = {
+    def _color_metrics(self) -> dict[str, Any]:
+        metrics = {
             f"layer{number}_color": over_known(lambda index: np.mean(index > 0), own.color_index)
-            for number, own in self.colour.items()
+            for number, own in self.color.items()
         }
-        filters = self.colour[1]
-        is_coloured = filters.color_index > 0
-        figures["luminance_frequency"] = _median(filters.luminance_frequency[~is_coloured])
-        figures["color_frequency"] = _median(filters.color_frequency[is_coloured])
+        filters = self.color[1]
+        is_colored = filters.color_index > 0
+        metrics["luminance_frequency"] = _median(filters.luminance_frequency[~is_colored])
+        metrics["color_frequency"] = _median(filters.color_frequency[is_colored])
         if self.model._patch.channels == RGB:
             for name, hue in (("red_green", RED_GREEN), ("blue_yellow", BLUE_YELLOW)):
-                members = is_coloured & (angle_between(filters.preferred_hue, hue) < 45)
-                figures[f"{name}_filters"] = float(members.mean())
-                figures[f"{name}_frequency"] = _median(filters.color_frequency[members])
-        return figures
+                members = is_colored & (angle_between(filters.preferred_hue, hue) < 45)
+                metrics[f"{name}_filters"] = float(members.mean())
+                metrics[f"{name}_frequency"] = _median(filters.color_frequency[members])
+        return metrics
 
-    def _motion_figures(self) -> dict[str, Any]:
-        figures = {}
+    def _motion_metrics(self) -> dict[str, Any]:
+        metrics: dict[str, Any] = {}
         for number, own in self.motion.items():
             index = own.direction_index
-            figures[f"layer{number}_direction_index"] = _median(index)
-            figures[f"layer{number}_directional"] = over_known(_share_directional, index)
+            metrics[f"layer{number}_direction_index"] = _median(index)
+            metrics[f"layer{number}_directional"] = over_known(_share_directional, index)
         if self.has_pools:
             pools = self.motion[2]
             is_directional = pools.direction_index > DIRECTIONAL_ABOVE
-            figures["motion_energy_pools"] = np.mean(is_directional & (pools.f1_f0 < 1))
-        return figures | {
+            metrics["motion_energy_pools"] = np.mean(is_directional & (pools.f1_f0 < 1))
+        return metrics | {
             "speed": _median(self.motion[1].speed),
             "temporal_frequency": _median(self.motion[1].temporal_frequency),
         }
 
-    def _activity_figures(self) -> dict[str, Any]:
+    def _activity_metrics(self) -> dict[str, Any]:
         # The paper's thresholds are biases, which are minus the levels that outputs must pass.
         lowest_level = min(levels.min() for levels in self.thresholds.values())
-        figures = {"thresholds_negative": lowest_level > 0}
+        metrics = {"thresholds_negative": lowest_level > 0}
         for number in self.thresholds:
             lifetime, population = self.activity[f"L{number}"]
-            figures[f"layer{number}_active"] = lifetime.mean()
-            figures[f"layer{number}_active_spread"] = lifetime.std()
-            figures[f"layer{number}_active_population_spread"] = population.std()
-        return figures
+            metrics[f"layer{number}_active"] = lifetime.mean()
+            metrics[f"layer{number}_active_spread"] = lifetime.std()
+            metrics[f"layer{number}_active_population_spread"] = population.std()
+        return metrics
 
-    def _field_figures(self, layer: UpperFindings) -> dict[str, Any]:
-        """Layer 3 has all of the paper's figures, whose names do not give its number."""
+    def _field_metrics(self, layer: UpperFindings) -> dict[str, Any]:
+        """Layer 3 has all of the paper's metrics, whose names do not give its number."""
         shares = _homogeneity_shares(layer.fields)
         if layer.number != THIRD or not self.reads_pools:
             return {f"layer{layer.number}_{name}": share for name, share in shares.items()}
@@ -308,8 +308,8 @@ def _homogeneity_shares(fields: list[ReceptiveField]) -> dict[str, float]:
 
 def _fullest_bin(angles: Array) -> float:
     counts, edges = np.histogram(angles, ANGLE_BINS)
-    centres = (edges[:-1] + edges[1:]) / 2
-    return float(centres[counts.argmax()])
+    centers = (edges[:-1] + edges[1:]) / 2
+    return float(centers[counts.argmax()])
 
 
 def summarize(model: EnergyModel, patches: Any) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from natimg._base.limits import check_frequency
-from natimg._base.types import Array
+from natimg._utils.limits import check_frequency
+from natimg._utils.types import Array
 from natimg.analysis._gratings import evenly, frequencies_for, gratings, responses_to
-from natimg.analysis._layers import Layer, Shape
+from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import ratio
-from natimg.analysis._subject import Target, as_subject, for_grey_stills
+from natimg.analysis._subject import Target, as_subject, for_gray_stills
 
 _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
 
@@ -38,7 +38,7 @@ class Tuning(NamedTuple):
 
 
 def tuning_curves(
-    target: Target, *, shape: Shape | None = None, layer: Layer | None = None
+    target: Target, *, shape: Shape | None = None, layer: LayerKey | None = None
 ) -> Tuning:
     """Tuning to full-field gratings, with negative responses taken as zero.
 
@@ -56,7 +56,7 @@ def tuning_curves(
     >>> tuning.orientation_curves.shape, bool(np.all(tuning.f1_f0 > 1))
     ((300, 36), True)
     """
-    subject = for_grey_stills(as_subject(target, shape, layer, raw=True))
+    subject = for_gray_stills(as_subject(target, shape, layer, raw=True))
     frequencies = frequencies_for(subject.geometry, _N_FREQUENCIES)
     orientations, phases = evenly(_N_ORIENTATIONS, 180), evenly(_N_PHASES, 360)
     stimuli = (gratings(subject.geometry, f, orientations, phases) for f in frequencies)
@@ -97,7 +97,7 @@ class Scan(NamedTuple):
 
 
 def circular_grating_scan(
-    target: Target, frequency: float, *, shape: Shape | None = None, layer: Layer | None = None
+    target: Target, frequency: float, *, shape: Shape | None = None, layer: LayerKey | None = None
 ) -> Scan:
     """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan.
 
@@ -108,7 +108,7 @@ def circular_grating_scan(
     ((96, 96), (100, 65, 65))
     """
     check_frequency(frequency)
-    subject = for_grey_stills(as_subject(target, shape, layer))
+    subject = for_gray_stills(as_subject(target, shape, layer))
     side = max(subject.geometry.sides) + 64
     down, right = np.indices((side, side)) - (side - 1) / 2
     grating = np.cos(2 * np.pi * frequency * np.hypot(down, right))

@@ -1,4 +1,4 @@
-"""Axes, colours and tiles that the plots share."""
+"""Axes, colors and tiles that the plots share."""
 
 from math import ceil
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
+from natimg._utils.types import Array
 
-BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
-LAYER_COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GREY)
+BLUE, ORANGE, GREEN, GRAY = "#0072b2", "#d55e00", "#009e73", "#777777"
+LAYER_COLORS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", GRAY)
 PANEL_HEIGHT = 2.8  # inches
 _MOST_PANELS_A_ROW = 3
 
@@ -50,9 +50,9 @@ def sheet(ax: Axes | None, width: float, height: float, inches: float = 8) -> Ax
 
 
 def shades(image: Array, signed: bool) -> Array:
-    """From 0 to 1: the image's whole range, or with zero at mid-grey.
+    """From 0 to 1: the image's whole range, or with zero at mid-gray.
 
-    Colours that are nowhere negative are only brightened, which keeps their saturation.
+    Colors that are nowhere negative are only brightened, which keeps their saturation.
     """
     high = np.nanmax(np.abs(image) if signed else image)
     low = -high if signed else np.nanmin(image)

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from natimg._base.limits import check_choice
+from natimg._utils.limits import check_choice
 from natimg.analysis._cortex.comparison import CortexComparison
 from natimg.analysis._cortex.scores import NO_UNITS, TOO_SMALL, Property
-from natimg.plot._canvas import GREY, LAYER_COLOURS, chart, panels
+from natimg.plot._canvas import GRAY, LAYER_COLORS, chart, panels
 
 _CELLS = "#d0d0d0"
 _MOST_TICKS = 5
@@ -25,7 +25,7 @@ def cortex(
     *,
     fig: Figure | None = None,
 ) -> Figure:
-    """A histogram for each property: the cells in grey, and the units as a line, with its score.
+    """A histogram for each property: the cells in gray, and the units as a line, with its score.
 
     `found` is what `compare_to_cortex` gave, or several of those by name. By default the
     `properties` are those with published counts.
@@ -45,8 +45,8 @@ def cortex(
     for ax, name in zip(axes, properties):
         _draw(ax, [each.properties[name] for each in populations.values()])
     keys: list[Line2D | Patch] = [
-        Line2D([], [], color=colour, label=label.replace("$", r"\$"))
-        for label, colour in zip(populations, cycle(LAYER_COLOURS))
+        Line2D([], [], color=color, label=label.replace("$", r"\$"))
+        for label, color in zip(populations, cycle(LAYER_COLORS))
     ]
     if any(known[name].cells is not None for name in properties):
         keys.append(Patch(color=_CELLS, label="macaque cells"))
@@ -58,16 +58,16 @@ def _draw(ax: Axes, measured: list[Property]) -> None:
     """Bins are drawn equally wide, so that heights are shares."""
     first = measured[0]
     chart(ax, xlabel=first.label, ylabel="share", xlim=(0, len(first.histogram)))
-    ax.set_title(first.source, fontsize="small", color=GREY)
+    ax.set_title(first.source, fontsize="small", color=GRAY)
     if first.cells is not None:
         ax.stairs(first.cells / first.cells.sum(), fill=True, color=_CELLS)
-    for own, colour in zip(measured, cycle(LAYER_COLOURS)):
+    for own, color in zip(measured, cycle(LAYER_COLORS)):
         if own.note in (TOO_SMALL, NO_UNITS):
-            ax.plot([], [], color=colour, label=own.note)
+            ax.plot([], [], color=color, label=own.note)
         else:
             label = None if own.note else f"{own.score:.2f}"
             shares = own.histogram / own.histogram.sum()
-            ax.stairs(shares, color=colour, linewidth=1.4, label=label)
+            ax.stairs(shares, color=color, linewidth=1.4, label=label)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(
             loc="upper right", frameon=False, fontsize="small", handlelength=1, labelspacing=0.2

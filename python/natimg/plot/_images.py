@@ -9,17 +9,17 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
-from natimg._base.types import Array
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers, as_shown
-from natimg._layers.pool import Pool
-from natimg._layers.terms import curves
 from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 from natimg.analysis._tuning import Scan
+from natimg.layers._pool import Pool
+from natimg.layers._terms import curves
 from natimg.plot._canvas import (
     BLUE,
-    GREY,
+    GRAY,
     ORANGE,
     chart,
     new_figure,
@@ -35,7 +35,7 @@ from natimg.plot._canvas import (
 def images(
     stack: Any, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """(n, height, width) images, each on its own scale; `signed` makes 0 mid-grey.
+    """(n, height, width) images, each on its own scale; `signed` makes 0 mid-gray.
 
     They may have channels, and be blocks of frames, of which the one with most contrast is shown.
 
@@ -107,7 +107,7 @@ def nonlinearities(model: EnergyModel, *, fig: Figure | None = None) -> Figure:
         u = np.linspace(0, 10, 200)
         chart(axes[0], xlabel="pooled energy u", ylabel=f"output {pools[0]}")
         axes[0].plot(u, np.log1p(u), color=BLUE, label="ln(1 + u)")
-        axes[0].plot(u, np.sqrt(u), "--", color=GREY, label="√u")
+        axes[0].plot(u, np.sqrt(u), "--", color=GRAY, label="√u")
         axes[0].legend(frameon=False)
     for (name, term), ax in zip(terms.items(), axes[bool(pools) :]):
         t = np.linspace(term.first_knot, _reach(term), 120)
@@ -142,10 +142,10 @@ def training(model: Any, *, fig: Figure | None = None) -> Figure:
         records = [record for record in model.history_ if record["stage"] == stage]
         steps = [record["step"] for record in records]
         chart(ax, title=stage, xlabel="step", ylabel="loss")
-        for key, label, colour in (
+        for key, label, color in (
             ("loss", "training", BLUE),
             ("held_out_loss", "held out", ORANGE),
         ):
-            ax.plot(steps, [record[key] for record in records], ".-", color=colour, label=label)
+            ax.plot(steps, [record[key] for record in records], ".-", color=color, label=label)
         ax.legend(frameon=False)
     return fig

@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from natimg._base.limits import check_count
-from natimg._base.types import Array
 from natimg._models.energy_model import EnergyModel
-from natimg._models.sweep import Padding, Sweep
+from natimg._models.sliding_window import Padding, SlidingWindow
+from natimg._utils.limits import check_count
+from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 from natimg.plot._canvas import shades, sheet
 
 _LONGEST_SHOWN = 2000  # pixels
-_FULL_QUANTILE = 0.995  # of the magnitudes, from which the colour is strongest
+_FULL_QUANTILE = 0.995  # of the magnitudes, from which the color is strongest
 _MOST_OPAQUE = 0.85
 
 
@@ -28,7 +28,7 @@ def feature_map(
     padding: Padding = "valid",
     ax: Axes | None = None,
 ) -> Axes:
-    """One unit's map over its image in grey, with each response at its window's centre.
+    """One unit's map over its image in gray, with each response at its window's center.
 
     Responses above the map's median glow from red to yellow; a signed layer's are red and blue.
     The arguments are those of `model.feature_maps`. Of a clip, the middle block is shown.
@@ -38,26 +38,26 @@ def feature_map(
     >>> ax = plot.feature_map(model, photo, 5, layer=2, stride=8)
     """
     patch = patch_of(model)
-    footage = model._footage(image)
-    if footage.is_stack and footage.shape[0] > 1:
+    frame_source = model._frame_source(image)
+    if frame_source.is_stack and frame_source.shape[0] > 1:
         raise ValueError(
-            f"this is a stack of {footage.shape[0]} images: give one, with its channels last"
+            f"this is a stack of {frame_source.shape[0]} images: give one, with its channels last"
         )
-    first = max(0, footage.shape[0] - patch.frames) // 2
-    sweep = model._sweep(footage.only(first, patch.frames), layer, stride, padding)
-    check_count("unit", unit, sweep.stack.n_outputs - 1, low=0)
-    responses = np.empty(sweep.places, sweep.stack.dtype)
-    for windows, maps in sweep.pieces():
+    first = max(0, frame_source.shape[0] - patch.frames) // 2
+    sliding = model._sliding_window(frame_source.only(first, patch.frames), layer, stride, padding)
+    check_count("unit", unit, sliding.stack.n_outputs - 1, low=0)
+    responses = np.empty(sliding.places, sliding.stack.dtype)
+    for windows, maps in sliding.pieces():
         responses[windows] = maps[unit]
 
-    _, height, width = footage.shape
+    _, height, width = frame_source.shape
     every = slice(None, None, -(-max(height, width) // _LONGEST_SHOWN))
     middle = first + patch.frames // 2
-    pixels = footage.read((slice(middle, middle + 1), every, every))[0]
+    pixels = frame_source.read((slice(middle, middle + 1), every, every))[0]
     ax = sheet(ax, width, height, 6)
-    grey = shades(pixels.mean(axis=-1), signed=False)
-    ax.imshow(grey, "gray", vmin=0, vmax=1, extent=(0, width, height, 0))
-    ax.imshow(_glow(responses[0, every, every]), extent=_extent(sweep), interpolation="nearest")
+    gray = shades(pixels.mean(axis=-1), signed=False)
+    ax.imshow(gray, "gray", vmin=0, vmax=1, extent=(0, width, height, 0))
+    ax.imshow(_glow(responses[0, every, every]), extent=_extent(sliding), interpolation="nearest")
     return ax
 
 
@@ -67,16 +67,16 @@ def _glow(responses: Array) -> Array:
     excess = responses if is_signed else np.maximum(responses - np.median(responses), 0)
     full = np.quantile(np.abs(excess), _FULL_QUANTILE) or np.abs(excess).max() or 1
     levels = np.clip(excess / full, -1, 1)
-    colours = (
+    colors = (
         colormaps["bwr"](0.5 + np.sign(levels) / 2) if is_signed else colormaps["autumn"](levels)
     )
-    colours[..., 3] = _MOST_OPAQUE * np.abs(levels)
-    return colours
+    colors[..., 3] = _MOST_OPAQUE * np.abs(levels)
+    return colors
 
 
-def _extent(sweep: Sweep) -> tuple[float, float, float, float]:
+def _extent(sliding: SlidingWindow) -> tuple[float, float, float, float]:
     """Left, right, bottom and top."""
-    axes = zip(sweep.patch.sides, sweep.margins[1:], sweep.strides, sweep.places[1:])
+    axes = zip(sliding.patch.sides, sliding.margins[1:], sliding.strides, sliding.places[1:])
     (top, bottom), (left, right) = (
         (size / 2 - margin - stride / 2, size / 2 - margin + (count - 0.5) * stride)
         for size, margin, stride, count in axes

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import map_coordinates
 
-from natimg._base.types import Array
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.types import Array
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import patch_of
 from natimg.analysis._motion import DIRECTIONAL_ABOVE, MotionTuning
@@ -17,7 +17,7 @@ from natimg.analysis._numbers import known
 from natimg.analysis._pooling import check_fits
 from natimg.plot._canvas import (
     BLUE,
-    GREY,
+    GRAY,
     chart,
     in_rgb,
     new_canvas,
@@ -41,7 +41,7 @@ def space_time(
 ) -> Axes:
     """A row for each filter: its best stimulus frame by frame, and then a slice through it.
 
-    The slice runs across the stripes, through their centre, with time going down. It slants if the
+    The slice runs across the stripes, through their center, with time going down. It slants if the
     filter prefers a direction. By default the first 24 are shown, with up to 12 frames each.
 
     Examples
@@ -77,7 +77,7 @@ def space_time(
 
 
 def _slice(block: Array, fits: GaborFits, number: int) -> Array:
-    """Of the size of one frame. Beyond the patch it is mid-grey."""
+    """Of the size of one frame. Beyond the patch it is mid-gray."""
     n_frames, height, width, depth = block.shape
     turn = np.radians(fits.orientation[number])
     times = np.linspace(0, n_frames - 1, height)
@@ -103,7 +103,7 @@ def motion_tuning(result: MotionTuning, *, fig: Figure | None = None) -> Figure:
     by_index = chart(fig.add_subplot(1, 3, 1), xlabel="direction index", ylabel="units")
     edges = np.linspace(0, 1, 11).tolist()
     by_index.hist(known(result.direction_index), edges, color=BLUE, rwidth=0.9)
-    by_index.axvline(DIRECTIONAL_ABOVE, color=GREY, linestyle="--", linewidth=1)
+    by_index.axvline(DIRECTIONAL_ABOVE, color=GRAY, linestyle="--", linewidth=1)
 
     by_velocity = fig.add_subplot(1, 3, 2, projection="polar")
     moves = result.direction_index > DIRECTIONAL_ABOVE
@@ -115,6 +115,6 @@ def motion_tuning(result: MotionTuning, *, fig: Figure | None = None) -> Figure:
 
     by_phase = chart(fig.add_subplot(1, 3, 3), xlabel="direction index", ylabel="F1/F0")
     by_phase.plot(result.direction_index, result.f1_f0, "o", color=BLUE, ms=3, alpha=0.5)
-    by_phase.axhline(1, color=GREY, linestyle="--", linewidth=1)
+    by_phase.axhline(1, color=GRAY, linestyle="--", linewidth=1)
     by_phase.set(xlim=(-0.03, 1.03), ylim=(-0.05, 2))
     return fig

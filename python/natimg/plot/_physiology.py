@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._gabor_fits import GOOD_FIT, GaborFits
 from natimg.analysis._numbers import known
 from natimg.analysis._tuning import Tuning
-from natimg.plot._canvas import BLUE, GREY, ORANGE, chart, new_figure
+from natimg.plot._canvas import BLUE, GRAY, ORANGE, chart, new_figure
 
 
 def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
@@ -65,7 +65,7 @@ def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
     """
     ax = chart(ax, xlabel="F1/F0", ylabel="units", xlim=(0, 2))
     ax.hist(known(f1_f0), np.linspace(0, 2, 21).tolist(), color=BLUE, rwidth=0.9)
-    ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+    ax.axvline(1, color=GRAY, linestyle="--", linewidth=1)
     return ax
 
 
@@ -78,19 +78,19 @@ def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
     """
     ax = chart(ax, xlabel="width nx (cycles)", ylabel="length ny (cycles)")
     good = fits.r_squared >= GOOD_FIT
-    ax.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
+    ax.axline((0, 0), slope=1, color=GRAY, linewidth=0.5)
     shapes = np.array([fits.nx, fits.ny])
     # One filter that runs along the patch's whole edge would squash all the others.
     edge = max(1.3 * np.quantile(shapes, 0.99), 0.1)
     inside = shapes.max(axis=0) <= edge
-    for chosen, marker, colour, label in (
+    for chosen, marker, color, label in (
         (good & inside, "o", BLUE, f"R² ≥ {GOOD_FIT}"),
-        (~good & inside, "x", GREY, "poorer fits"),
-        (~inside, "^", GREY, "beyond the axes"),
+        (~good & inside, "x", GRAY, "poorer fits"),
+        (~inside, "^", GRAY, "beyond the axes"),
     ):
         if chosen.any():
             points = np.minimum(shapes[:, chosen], edge)
-            ax.plot(*points, marker, color=colour, ms=3, label=label, clip_on=False)
+            ax.plot(*points, marker, color=color, ms=3, label=label, clip_on=False)
     ax.set(xlim=(0, edge), ylim=(0, edge))
     ax.legend(frameon=False)
     return ax

@@ -8,20 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from natimg import analysis
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._inhibition import OpponentPairs, Removal
 from natimg.analysis._numbers import ANGLE_BINS, known, over_known
 from natimg.analysis._pooling import MaxCorrelation
 from natimg.analysis._sparsity import Measured
-from natimg.plot._canvas import BLUE, GREEN, GREY, LAYER_COLOURS, ORANGE, chart, new_figure
+from natimg.plot._canvas import BLUE, GRAY, GREEN, LAYER_COLORS, ORANGE, chart, new_figure
 
 
-def _shares(ax: Axes, values: Array, bins: Array, colour: str, label: str | None = None) -> None:
+def _shares(ax: Axes, values: Array, bins: Array, color: str, label: str | None = None) -> None:
     counts = np.histogram(known(values), bins)[0]
     shares = counts / max(counts.sum(), 1)
-    ax.stairs(shares, bins, fill=True, color=colour, alpha=0.25)
-    ax.stairs(shares, bins, color=colour, label=label, linewidth=1.5)
+    ax.stairs(shares, bins, fill=True, color=color, alpha=0.25)
+    ax.stairs(shares, bins, color=color, label=label, linewidth=1.5)
 
 
 def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
@@ -33,12 +33,12 @@ def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
     """
     ax = chart(ax, xlabel="correlation with the largest pooled filter", ylabel="share of units")
     bins = np.linspace(-1, 1, 51)
-    for values, colour, kind in (
+    for values, color, kind in (
         (result.learned, BLUE, "learned"),
-        (result.random, GREY, "random"),
+        (result.random, GRAY, "random"),
     ):
         _shares(
-            ax, values, bins, colour, f"{kind} weights: median {over_known(np.median, values):.3f}"
+            ax, values, bins, color, f"{kind} weights: median {over_known(np.median, values):.3f}"
         )
     lowest = over_known(np.min, np.concatenate([result.learned, result.random]))
     ax.set_xlim(min(-0.2, lowest - 0.05), 1)
@@ -57,9 +57,9 @@ def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     labels = ("inputs on which a unit is active", "units"), ("units active on an input", "inputs")
     for which, (ax, (what, of)) in enumerate(zip(fig.subplots(1, 2), labels)):
         chart(ax, title=Measured._fields[which], xlabel=f"share of {what}", ylabel=f"share of {of}")
-        for (name, measured), colour in zip(result.items(), cycle(LAYER_COLOURS)):
+        for (name, measured), color in zip(result.items(), cycle(LAYER_COLORS)):
             label = f"{name}: mean {measured[which].mean():.3f}"
-            _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), colour, label)
+            _shares(ax, measured[which], np.linspace(-0.001, 1.001, 26), color, label)
         ax.legend(frameon=False)
     return fig
 
@@ -75,13 +75,13 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
     for which, ax in enumerate(fig.subplots(1, 2)):
         chart(ax, title=Measured._fields[which], xlabel="output", ylabel="sparsity", ylim=(0, 1))
         ax.set_xticks(places, list(result))
-        for index, (colour, marker) in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
+        for index, (color, marker) in enumerate(zip((BLUE, ORANGE, GREEN), "os^")):
             by_layer = [measured[which][index] for measured in result.values()]
             means = [over_known(np.mean, values) for values in by_layer]
             spreads = [over_known(np.std, values) for values in by_layer]
             at = places + 0.12 * (index - 1)
             label = f"S{index + 1}"
-            ax.errorbar(at, means, spreads, color=colour, marker=marker, ms=4, lw=1, label=label)
+            ax.errorbar(at, means, spreads, color=color, marker=marker, ms=4, lw=1, label=label)
         ax.legend(frameon=False, loc="lower left")
     return fig
 
@@ -125,15 +125,15 @@ def homogeneity(
     common = {"ylim": (0, 1.02), "xlim": (0, 90), "xticks": ANGLE_BINS}
     chart(left, xlabel="difference (degrees)", ylabel="share of pairs of locations", **common)
     chart(right, xlabel="largest difference (degrees)", ylabel="share of units", **common)
-    for r, colour in zip(levels, cycle((GREEN, ORANGE, BLUE))):
+    for r, color in zip(levels, cycle((GREEN, ORANGE, BLUE))):
         found = analysis.homogeneity(fields, r)
         for ax, share, error in (
             (left, found.pairs, found.pairs_error),
             (right, found.units, found.units_error),
         ):
-            ax.plot(found.angles, share, color=colour, label=f"r = {r}")
+            ax.plot(found.angles, share, color=color, label=f"r = {r}")
             ax.fill_between(
-                found.angles, share - error, share + error, color=colour, alpha=0.2, lw=0
+                found.angles, share - error, share + error, color=color, alpha=0.2, lw=0
             )
     left.legend(frameon=False, loc="lower right")
     return fig
@@ -177,11 +177,11 @@ def opponent_pairs(result: OpponentPairs, *, ax: Axes | None = None) -> Axes:
     ax = chart(
         ax, xlabel=label, ylabel="their correlation over patches", xticks=ANGLE_BINS, xlim=(-3, 93)
     )
-    ax.axhline(0, color=GREY, linewidth=0.5)
+    ax.axhline(0, color=GRAY, linewidth=0.5)
     ax.plot(result.angle, result.correlation, "o", color=BLUE, ms=4)
     if np.isfinite(result.slope):
         used = np.isfinite(result.correlation)
-        centre = result.angle[used].mean(), result.correlation[used].mean()
-        ax.axline(centre, slope=result.slope, color=ORANGE, label=f"p = {result.p_value:.2g}")
+        center = result.angle[used].mean(), result.correlation[used].mean()
+        ax.axline(center, slope=result.slope, color=ORANGE, label=f"p = {result.p_value:.2g}")
         ax.legend(frameon=False)
     return ax

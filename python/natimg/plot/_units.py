@@ -9,14 +9,14 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
 
-from natimg._base.types import Array
 from natimg._data.rows import as_samples
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.types import Array
 from natimg.analysis._fields import ReceptiveField
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import (
     THIRD,
-    Layer,
+    LayerKey,
     Shape,
     layer_number,
     numbered,
@@ -28,7 +28,7 @@ from natimg.analysis._layers import (
 from natimg.analysis._numbers import angle_between
 from natimg.analysis._optimal import best_images, optimal_patterns
 from natimg.analysis._pooling import check_fits, pool_means
-from natimg.plot._canvas import GREY, ORANGE, new_canvas, paste, shades, sheet, stills
+from natimg.plot._canvas import GRAY, ORANGE, new_canvas, paste, shades, sheet, stills
 
 _FAINT = 0.02  # of a unit's largest weight
 _FEWEST_CYCLES = 1.6  # across the patch; a bar misrepresents a coarser filter
@@ -38,13 +38,13 @@ _PATTERN_PANELS = ("horizontal", "vertical", "diagonal")
 def _bars(fits: GaborFits, shape: Shape) -> Array:
     """Each filter as a line along its stripes, within the patch: (filters, 2 ends, x and y)."""
     turn = np.radians(fits.orientation)
-    centre = np.column_stack([fits.column, fits.row]) + 0.5
+    center = np.column_stack([fits.column, fits.row]) + 0.5
     half = np.minimum(1.2 * fits.length, 0.3 * max(shape))
     reach = half[:, None] * np.column_stack([np.cos(turn), -np.sin(turn)])
     ends = []
     for arm in (reach, -reach):
-        room = np.where(arm > 0, shape[::-1] - centre, centre) / np.maximum(np.abs(arm), 1e-9)
-        ends.append(centre + arm * room.min(axis=1, keepdims=True).clip(0, 1))
+        room = np.where(arm > 0, shape[::-1] - center, center) / np.maximum(np.abs(arm), 1e-9)
+        ends.append(center + arm * room.min(axis=1, keepdims=True).clip(0, 1))
     return np.stack(ends, axis=1)
 
 
@@ -89,7 +89,7 @@ def pools(
     n_rows = ceil(len(units) / columns)
     canvas = new_canvas(n_rows * cell_height, columns * cell_width, patch)
     ax = sheet(ax, canvas.shape[1], canvas.shape[0], 3.3 * columns)
-    frames, weights, lines, colours = [], [], [], []
+    frames, weights, lines, colors = [], [], [], []
     for place, unit in enumerate(units):
         column, row = divmod(place, n_rows)
         left, top = column * cell_width + pitch, row * cell_height + gap
@@ -97,35 +97,35 @@ def pools(
         frames.append(_box(left, top, width, height))
         for rank, (member, weight) in enumerate(zip(*_members(pooling[unit]))):
             lines.append(bars[member] + (left, top))
-            colours.append((0, 0, 0, weight))
+            colors.append((0, 0, 0, weight))
             if rank < n_filters:
                 x = left + (rank + 1) * pitch
                 canvas[top : top + height, x : x + width] = shades(stimuli[member], signed=True)
                 weights.append(_box(x, top + height + gap / 2, width * weight, 1.2 * gap))
     paste(ax, canvas)
-    _add(ax, frames, facecolors="none", edgecolors=GREY, linewidths=0.5)
+    _add(ax, frames, facecolors="none", edgecolors=GRAY, linewidths=0.5)
     _add(ax, weights, facecolors="black", linewidths=0)
-    ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.2))
+    ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.2))
     return ax
 
 
-def _draw_field(ax: Axes, field: ReceptiveField, responses: Array, box: Array, colour: str) -> None:
+def _draw_field(ax: Axes, field: ReceptiveField, responses: Array, box: Array, color: str) -> None:
     """At each location, a circle of radius sigma, and the response against orientation about it."""
     scale = (box[2, 0] - box[0, 0]) / field.shape[1]
     places = np.stack(np.meshgrid(field.columns, field.rows), axis=-1).reshape(-1, 2)
-    centres, size = box[0] + (places + 0.5) * scale, 2 * field.sigma * scale
+    centers, size = box[0] + (places + 0.5) * scale, 2 * field.sigma * scale
     ax.add_collection(
         EllipseCollection(
-            size, size, 0, units="xy", offsets=centres, offset_transform=ax.transData,
+            size, size, 0, units="xy", offsets=centers, offset_transform=ax.transData,
             facecolors="none", edgecolors="#dddddd", linewidths=0.4,
         )
     )  # fmt: skip
-    radii = responses.reshape(len(centres), -1)[:, ::2] / max(responses.max(), 1e-30)
+    radii = responses.reshape(len(centers), -1)[:, ::2] / max(responses.max(), 1e-30)
     turn = np.radians(field.orientations[::2])
     half = radii[..., None] * np.column_stack([np.cos(turn), -np.sin(turn)]) * size * 0.6
-    lobes = (centres[:, None] + np.concatenate([half, -half], axis=1))[radii.max(axis=1) > 0.02]
-    _add(ax, list(lobes), facecolors=colour, edgecolors=colour, linewidths=0.2)
-    _add(ax, [box], facecolors="none", edgecolors=colour, linewidths=0.8)
+    lobes = (centers[:, None] + np.concatenate([half, -half], axis=1))[radii.max(axis=1) > 0.02]
+    _add(ax, list(lobes), facecolors=color, edgecolors=color, linewidths=0.2)
+    _add(ax, [box], facecolors="none", edgecolors=color, linewidths=0.8)
 
 
 def _draw_patterns(
@@ -140,31 +140,31 @@ def _draw_patterns(
     shown = np.nan_to_num(frequency) * max(shape) >= _FEWEST_CYCLES
     bars, patterns = _bars(fits, shape), optimal_patterns(model)
     members = [_members(weights) for weights in pooling]
-    scale_of_colours = colormaps["coolwarm"]
+    scale_of_colors = colormaps["coolwarm"]
     lines: list[Array] = []
-    colours: list[Array] = []
+    colors: list[Array] = []
     for unit, own_boxes in boxes:
-        _add(ax, own_boxes, facecolors="none", edgecolors=GREY, linewidths=0.5)
+        _add(ax, own_boxes, facecolors="none", edgecolors=GRAY, linewidths=0.5)
         pattern = patterns[unit] / max(np.abs(patterns[unit][shown]).max(initial=0), 1e-30)
-        pool_colours = scale_of_colours(0.5 + pattern / 2)
+        pool_colors = scale_of_colors(0.5 + pattern / 2)
         weakest_first = np.argsort(np.abs(pattern))
         for number, box in enumerate(own_boxes):
             drawn = weakest_first[(shown & (panel == number))[weakest_first]]
-            coats = [(*members[pool], pool_colours[pool]) for pool in drawn]
+            coats = [(*members[pool], pool_colors[pool]) for pool in drawn]
             filters, painted = _overlaid(coats, len(bars))
             scale = (box[2, 0] - box[0, 0]) / shape[1]
             lines.extend(box[0] + scale * bars[filters])
-            colours.extend(painted)
-    ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.6))
+            colors.extend(painted)
+    ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.6))
 
 
 def _overlaid(coats: list[tuple[Array, Array, Array]], n_filters: int) -> tuple[Array, Array]:
-    """Each coat paints some filters, with an opacity for each, in one colour. Returns the painted
-    filters, topmost last, and their colours. One line for each is much quicker to draw."""
-    paint = np.zeros((n_filters, 4))  # with each colour multiplied by its opacity
+    """Each coat paints some filters, with an opacity for each, in one color. Returns the painted
+    filters, topmost last, and their colors. One line for each is much quicker to draw."""
+    paint = np.zeros((n_filters, 4))  # with each color multiplied by its opacity
     last_coat = np.full(n_filters, -1)
-    for number, (filters, opacities, colour) in enumerate(coats):
-        paint[filters] += opacities[:, None] * (colour - paint[filters])
+    for number, (filters, opacities, color) in enumerate(coats):
+        paint[filters] += opacities[:, None] * (color - paint[filters])
         last_coat[filters] = number
     order = np.argsort(last_coat, kind="stable")
     painted = order[last_coat[order] >= 0]
@@ -172,7 +172,7 @@ def _overlaid(coats: list[tuple[Array, Array, Array]], n_filters: int) -> tuple[
     return painted, np.hstack([paint[painted, :3] / opacity, opacity]).clip(0, 1)
 
 
-def _layer_of(model: EnergyModel, fields: Sequence[ReceptiveField], layer: Layer | None) -> int:
+def _layer_of(model: EnergyModel, fields: Sequence[ReceptiveField], layer: LayerKey | None) -> int:
     """The number of the layer that `fields` were mapped in."""
     number = layer_number(model, layer, upper_layers(model).start)
     sizes = {each: len(model._weights(each)) for each in upper_layers(model)}
@@ -196,7 +196,7 @@ def third_layer(
     units: Sequence[int] | None = None,
     *,
     ax: Axes | None = None,
-    layer: Layer | None = None,
+    layer: LayerKey | None = None,
 ) -> Axes:
     """A row for each unit: its field, its inhibitory field, its optimal pattern of layer 2 (red
     above the mean, blue below) split by orientation, and its six best patches, of which no two are

@@ -63,7 +63,7 @@ static int run_objective(const char *job, const natcore_stack *stack, const natc
 }
 
 static int run_one_gabor(const natcore_stack *stack, void *out, int n_threads) {
-    const double centre = setting("centre");
+    const double center = setting("center");
     const double orientation = setting("orientation");
     const double phase = setting("phase");
     const natcore_gabors gabors = {.height = setting("side"),
@@ -74,14 +74,14 @@ static int run_one_gabor(const natcore_stack *stack, void *out, int n_threads) {
                                    .n_columns = 1,
                                    .n_orientations = 1,
                                    .n_phases = 1,
-                                   .rows = &centre,
-                                   .columns = &centre,
+                                   .rows = &center,
+                                   .columns = &center,
                                    .orientations = &orientation,
                                    .phases = &phase};
     return natcore_stack_gabor_grid(stack, &gabors, out, n_threads);
 }
 
-/* The samples are one square grey image. */
+/* The samples are one square gray image. */
 static int run_maps(const natcore_stack *stack, const char *image, void *out, int n_threads) {
     const natcore_windows windows = {.n_frames = 1,
                                      .height = setting("n"),

@@ -33,13 +33,13 @@ function tuningChart(axis, responses) {
 
 function fieldChart(field) {
   const [height, width] = field.shape;
-  const bars = (places, colour) =>
+  const bars = (places, color) =>
     places.map(([column, row, degrees, strength]) => {
       const reach = field.sigma * strength;
       const across = reach * Math.cos((degrees * Math.PI) / 180);
       const up = reach * Math.sin((degrees * Math.PI) / 180);
       const d = `M${column - across},${row + up}L${column + across},${row - up}`;
-      return shape("path", { d, stroke: colour, "stroke-width": (width / 50) * strength });
+      return shape("path", { d, stroke: color, "stroke-width": (width / 50) * strength });
     });
   return shape(
     "svg",

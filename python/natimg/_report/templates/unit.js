@@ -88,7 +88,7 @@ function linksOf(layer, unit) {
 function tuningOf(layer, details) {
   if (!layer.axes.length) return [];
   const charts = layer.axes.map((axis, index) => tuningChart(axis, details.curves[index]));
-  const note = "Its responses to gray, still discs of grating at its own place and size, and to bent lines: raw rates for orientation and phase, and otherwise the rise above rest. Any curves for hue or motion are for gratings that fill the patch.";
+  const note = "Its responses to gray, still disks of grating at its own place and size, and to bent lines: raw rates for orientation and phase, and otherwise the rise above rest. Any curves for hue or motion are for gratings that fill the patch.";
   return part("Its tuning", note, element("div", { class: "charts" }, charts));
 }
 
@@ -102,7 +102,7 @@ function propertiesOf(layer, unit) {
 
 function drawUnit(view, layer, unit) {
   const details = layer.details[unit];
-  const neighbour = (step, rel, words) =>
+  const neighbor = (step, rel, words) =>
     element("a", { href: addressOf(layer, (unit + step + layer.count) % layer.count), rel }, words);
   const missing = "In so large a layer, only an even sample of the units has pictures and curves.";
   const parts = [
@@ -110,8 +110,8 @@ function drawUnit(view, layer, unit) {
     element(
       "div",
       { class: "controls" },
-      neighbour(-1, "prev", "← Previous"),
-      neighbour(1, "next", "Next →"),
+      neighbor(-1, "prev", "← Previous"),
+      neighbor(1, "next", "Next →"),
       element("a", { href: `#units?layer=${layer.number}` }, `All ${layer.count} units of this layer`),
     ),
     details ? picturesOf(layer, details) : element("p", {}, missing),

@@ -1,6 +1,6 @@
 """The properties that are measured, and how macaque cells are spread over them.
 
-The counts were digitised from the papers' figures by others, most of them for Brain-Score (Marques
+The counts were digitized from the papers' figures by others, most of them for Brain-Score (Marques
 et al., 2021). Those of field shapes come from VOneNet (Dapello et al., 2020). No model may be
 fitted, selected or tuned on them.
 """
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 
 UNTUNED = 180.0  # the bandwidth of a unit whose response stays high at every orientation
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from natimg._base.threads import serial_blas
-from natimg._base.types import Array, Seed
 from natimg._data.loading import load_images
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, Seed
 from natimg.analysis._cortex.cells import PROPERTIES
 from natimg.analysis._cortex.contours import probe_with_contours
-from natimg.analysis._cortex.discs import search
+from natimg.analysis._cortex.disks import search
 from natimg.analysis._cortex.gratings import probe_with_gratings
 from natimg.analysis._cortex.linear_fields import probe_field_shapes
 from natimg.analysis._cortex.local_orientations import probe_local_orientations
 from natimg.analysis._cortex.recording import CUT_OFF, Curves, Recording
 from natimg.analysis._cortex.scores import Property, scored
 from natimg.analysis._cortex.textures import check_textures, probe_textures, stand_in_textures
-from natimg.analysis._layers import Layer, Shape
+from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import over_known
 from natimg.analysis._subject import Target, as_subject, is_torch_module
 
@@ -52,7 +52,7 @@ def compare_to_cortex(
     target: Target,
     *,
     shape: Shape | None = None,
-    layer: Layer | Sequence[Layer] | None = None,
+    layer: LayerKey | Sequence[LayerKey] | None = None,
     textures: Any = None,
     rng: Seed = 0,
 ) -> CortexComparison:
@@ -109,8 +109,8 @@ def compare_to_cortex(
 
 def _measured(recording: Recording, textures: Sequence[Array], seed: int) -> CortexComparison:
     rng = np.random.default_rng(seed)
-    discs = search(recording)
-    tuning = probe_with_gratings(recording, discs)
+    disks = search(recording)
+    tuning = probe_with_gratings(recording, disks)
     responds = np.isfinite(tuning.values["f1_f0"])
     values: dict[str, Array] = {}
     curves: dict[str, Curves] = {}
@@ -119,7 +119,7 @@ def _measured(recording: Recording, textures: Sequence[Array], seed: int) -> Cor
         probe_field_shapes(recording, is_simple=tuning.values["evoked_f1_f0"] > 1),
         probe_local_orientations(recording),
         probe_textures(recording, textures, rng),
-        probe_with_contours(recording, discs),
+        probe_with_contours(recording, disks),
     ):
         values |= {name: np.where(responds, own, np.nan) for name, own in probed.values.items()}
         curves |= probed.curves

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import KDTree
 
-from natimg._base.types import Array
-from natimg.analysis._cortex.discs import Disc
+from natimg._utils.types import Array
+from natimg.analysis._cortex.disks import Disk
 from natimg.analysis._cortex.recording import CUT_OFF, Curves, Probed, Recording
 from natimg.analysis._numbers import ratio
 
@@ -22,14 +22,14 @@ _N_POINTS = 200  # along each half of a line
 _VALUES = ("preferred_angle", "angle_index", "preferred_curvature", "curvature_index")
 
 
-def probe_with_contours(recording: Recording, discs: list[Disc | None]) -> Probed:
+def probe_with_contours(recording: Recording, disks: list[Disk | None]) -> Probed:
     """A curve has the best response to each bend, over places, directions and both signs."""
-    places = np.array([(disc.row, disc.column) for disc in discs if disc is not None])
+    places = np.array([(disk.row, disk.column) for disk in disks if disk is not None])
     if min(recording.sides) < _LEAST_SIDE or not len(places):
-        return Probed({name: np.full(len(discs), CUT_OFF) for name in _VALUES}, {})
+        return Probed({name: np.full(len(disks), CUT_OFF) for name in _VALUES}, {})
     height, width = recording.sides
     canvases = _canvases(recording.sides)
-    best = np.zeros((len(canvases), len(discs)))
+    best = np.zeros((len(canvases), len(disks)))
     for row in _middles(places[:, 0], height):
         for column in _middles(places[:, 1], width):
             lines = canvases[..., height - row :, width - column :][..., :height, :width]

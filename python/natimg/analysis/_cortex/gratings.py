@@ -1,4 +1,4 @@
-"""V1's tuning: each unit is shown discs of grating at its own place, frequency and size.
+"""V1's tuning: each unit is shown disks of grating at its own place, frequency and size.
 
 Ringach, Shapley and Hawken (2002) computed circular variance, bandwidth, the orthogonal ratio and
 F1/F0 from raw rates, so those four are of raw rates here. All else is of evoked rates.
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._cortex.cells import UNTUNED
-from natimg.analysis._cortex.discs import PHASES, Disc
+from natimg.analysis._cortex.disks import PHASES, Disk
 from natimg.analysis._cortex.recording import CUT_OFF, ORIENTATIONS, Curves, Probed, Recording
 from natimg.analysis._gratings import frequencies_for
 
@@ -30,7 +30,7 @@ _VALUES = (
 )  # fmt: skip
 
 
-def probe_with_gratings(recording: Recording, starts: list[Disc | None]) -> Probed:
+def probe_with_gratings(recording: Recording, starts: list[Disk | None]) -> Probed:
     filling = 2 * np.hypot(*recording.sides)  # from any place
     frequencies = frequencies_for(recording.subject.geometry, _N_FREQUENCIES)
     diameters = np.geomspace(_LEAST_DIAMETER, filling, _N_DIAMETERS)
@@ -67,31 +67,31 @@ class _Cell:
     frequencies: Array
     diameters: Array
 
-    def by_phase(self, disc: Disc) -> Array:
-        return self.recording(disc.frames(self.recording.sides))[..., self.unit].astype(float)
+    def by_phase(self, disk: Disk) -> Array:
+        return self.recording(disk.frames(self.recording.sides))[..., self.unit].astype(float)
 
-    def raw_by_phase(self, disc: Disc) -> Array:
-        return self.recording.raw(disc.frames(self.recording.sides))[..., self.unit].astype(float)
+    def raw_by_phase(self, disk: Disk) -> Array:
+        return self.recording.raw(disk.frames(self.recording.sides))[..., self.unit].astype(float)
 
-    def mean(self, disc: Disc) -> Array:
+    def mean(self, disk: Disk) -> Array:
         """F0, as for a drifting grating."""
-        return self.by_phase(disc).mean(axis=1)
+        return self.by_phase(disk).mean(axis=1)
 
-    def best_from(self, disc: Disc) -> Disc:
+    def best_from(self, disk: Disk) -> Disk:
         """One setting at a time, as an experimenter would find it."""
-        by_orientation = self.mean(disc._replace(orientation=ORIENTATIONS))
-        disc = disc._replace(orientation=float(_by_degree(by_orientation).argmax()))
-        by_frequency = self.mean(disc._replace(frequency=self.frequencies))
-        disc = disc._replace(frequency=self.frequencies[by_frequency.argmax()])
-        by_size = self.mean(disc._replace(diameter=self.diameters))
+        by_orientation = self.mean(disk._replace(orientation=ORIENTATIONS))
+        disk = disk._replace(orientation=float(_by_degree(by_orientation).argmax()))
+        by_frequency = self.mean(disk._replace(frequency=self.frequencies))
+        disk = disk._replace(frequency=self.frequencies[by_frequency.argmax()])
+        by_size = self.mean(disk._replace(diameter=self.diameters))
         if not by_size.any():
-            return disc
+            return disk
         # Gain control can raise a mere spot to full strength, but a spot is no grating.
-        one_cycle = 1 / float(disc.frequency)
+        one_cycle = 1 / float(disk.frequency)
         summation_field = _first_reaching(_SUMMED, self.diameters, by_size)
-        return disc._replace(diameter=max(summation_field, one_cycle))
+        return disk._replace(diameter=max(summation_field, one_cycle))
 
-    def curves_through(self, best: Disc) -> dict[str, Array]:
+    def curves_through(self, best: Disk) -> dict[str, Array]:
         return {
             "orientation": self.raw_by_phase(best._replace(orientation=ORIENTATIONS)).mean(axis=1),
             "frequency": self.mean(best._replace(frequency=self.frequencies)),
@@ -100,7 +100,7 @@ class _Cell:
             "contrast": self.mean(best._replace(contrast=_CONTRASTS)),
         }
 
-    def properties(self, best: Disc, curves: dict[str, Array]) -> dict[str, float]:
+    def properties(self, best: Disk, curves: dict[str, Array]) -> dict[str, float]:
         # A linear unit's raw mean is the same at all orientations, unless its troughs reach zero.
         preferred = _smoothed(self.mean(best._replace(orientation=ORIENTATIONS))).argmax()
         return {
@@ -114,11 +114,11 @@ class _Cell:
             "cross_suppression": self._cross_suppression(best),
         }
 
-    def _cross_suppression(self, best: Disc) -> float:
+    def _cross_suppression(self, best: Disk) -> float:
         """The share of the response that an orthogonal mask removes, both at half contrast."""
         test = best._replace(contrast=0.5)
         mask = test._replace(orientation=best.orientation + 90)
-        (tests,), (masks,) = (disc.frames(self.recording.sides) for disc in (test, mask))
+        (tests,), (masks,) = (disk.frames(self.recording.sides) for disk in (test, mask))
         alone = self.mean(test)[0]
         together = self.recording(tests[:, None] + masks[::2])[..., self.unit].mean()
         return 1 - together / alone if alone else np.nan

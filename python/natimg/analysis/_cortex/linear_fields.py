@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import CUT_OFF, Probed, Recording
 from natimg.analysis._gabor_fits import GOOD_FIT, fit_gabors
 

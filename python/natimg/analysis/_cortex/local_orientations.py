@@ -3,8 +3,8 @@ stimuli and criteria by which Hosoya and Hyvärinen (2015) made it on a model.""
 
 import numpy as np
 
-from natimg._base.types import Array
 from natimg._data.geometry import Geometry
+from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import CUT_OFF, ORIENTATIONS, Probed, Recording
 from natimg.analysis._gratings import evenly, gratings
 from natimg.analysis._numbers import angle_between
@@ -55,8 +55,8 @@ def _clear_preferences(curves: Array) -> Array:
 
     A fit's height and floor are linear, so its best shape is the one that correlates most.
     """
-    centres, concentrations = (each.ravel() for each in np.meshgrid(range(180), _CONCENTRATIONS))
-    cosines = np.cos(2 * np.radians(ORIENTATIONS - centres[:, None]))
+    centers, concentrations = (each.ravel() for each in np.meshgrid(range(180), _CONCENTRATIONS))
+    cosines = np.cos(2 * np.radians(ORIENTATIONS - centers[:, None]))
     shapes = np.exp(concentrations[:, None] * (cosines - 1))
     shape_means = shapes.mean(axis=1)
     shapes -= shape_means[:, None]
@@ -68,4 +68,4 @@ def _clear_preferences(curves: Array) -> Array:
     peaks = curves.mean(axis=1) + explained / shape_norms[best] * (1 - shape_means[best])
     is_good = explained**2 > _GOOD_FIT * np.sum(deviations**2, axis=1)
     is_strong = peaks >= _STRONG * peaks[is_good].max(initial=0)
-    return centres[best[is_good & is_strong]]
+    return centers[best[is_good & is_strong]]

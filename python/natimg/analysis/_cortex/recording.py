@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from natimg._base.limits import MAX_PATCH_SIDE
-from natimg._base.types import Array
-from natimg.analysis._subject import FunctionSubject, Subject, for_grey_stills
+from natimg._utils.limits import MAX_PATCH_SIDE
+from natimg._utils.types import Array
+from natimg.analysis._subject import FunctionSubject, Subject, for_gray_stills
 
 MOST_UNITS = 1000
 # Among a probe's values, this marks a unit for which the patch is too small. NaN is undefined.
@@ -39,7 +39,7 @@ def sampled_units(n_units: int) -> Array:
 
 class Recording:
     def __init__(self, subject: Subject) -> None:
-        whole = for_grey_stills(subject)
+        whole = for_gray_stills(subject)
         self.sides = whole.geometry.sides
         if max(self.sides) > MAX_PATCH_SIDE:
             raise ValueError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._cortex.cells import Definition
 from natimg.analysis._cortex.recording import CUT_OFF
 from natimg.analysis._numbers import known

@@ -8,7 +8,7 @@ import skimage.data
 from numpy.lib.stride_tricks import sliding_window_view
 from skimage.transform import rescale
 
-from natimg._base.types import Array
+from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import Probed, Recording
 from natimg.analysis._numbers import ratio
 
@@ -20,7 +20,7 @@ _CONTRAST = 0.25  # the pixels' standard deviation
 
 @cache
 def stand_in_textures() -> list[Array]:
-    """Fifteen families, from photographs. The published ones were synthesised."""
+    """Fifteen families, from photographs. The published ones were synthesized."""
     photographs = [getattr(skimage.data, name)() for name in _PHOTOGRAPHS]
     return [
         rescale(photograph, 1 / shrinking, anti_aliasing=True)

@@ -5,7 +5,7 @@
  * from the very thread that it waits for, and a library cannot change it: OMP_WAIT_POLICY is read
  * once, when OpenMP loads. Here a waiting thread yields to any other, soon sleeps, and is not
  * waited for unless it has begun: the caller runs the shares that no thread of the pool has taken.
- * `make bench-neighbours` measures this, and docs/speed.md has the result.
+ * `make bench-neighbors` measures this, and docs/speed.md has the result.
  *
  * The region belongs to a thread of its own, the owner. A new thread also gets a new OpenMP team,
  * so it does not matter if the process was forked from one that had used OpenMP. */

@@ -3,7 +3,7 @@
 #include "layer.h"
 
 typedef struct {
-    linear_map forwards, backwards;
+    linear_map forwards, backward;
 } linear_state;
 CHECK_STATE(linear_state);
 
@@ -15,14 +15,14 @@ static void linear_plan(layer *self, arena *memory) {
     linear_state *state = self->state;
     const matrix weights = matrix_of(self->spec->arrays[0]);
     state->forwards = plan_linear_map(weights, self->paired, memory);
-    state->backwards =
+    state->backward =
         plan_linear_map(transposed(weights), self->paired && self->runs_backward, memory);
 }
 
 static void linear_prepare(layer *self) {
     linear_state *state = self->state;
     prepare_linear_map(&state->forwards);
-    prepare_linear_map(&state->backwards);
+    prepare_linear_map(&state->backward);
 }
 
 static void linear_forward(const layer *self, int width) {
@@ -32,7 +32,7 @@ static void linear_forward(const layer *self, int width) {
 
 static void linear_backward(const layer *self, int width) {
     const linear_state *state = self->state;
-    apply_linear_map(&state->backwards, self->out->grad, width, self->in->grad);
+    apply_linear_map(&state->backward, self->out->grad, width, self->in->grad);
 }
 
 static void linear_tangent(const layer *self, int width) {
@@ -42,7 +42,7 @@ static void linear_tangent(const layer *self, int width) {
 
 static void linear_backward_tangent(const layer *self, int width) {
     const linear_state *state = self->state;
-    apply_linear_map(&state->backwards, self->out->grad_tangent, width, self->in->grad_tangent);
+    apply_linear_map(&state->backward, self->out->grad_tangent, width, self->in->grad_tangent);
 }
 
 static void linear_accumulate(const layer *self, accumulator_writer *writer, const residuals *r,

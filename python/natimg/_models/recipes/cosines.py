@@ -1,0 +1,48 @@
+"""Holding a prior's first filters as their cosine transforms, less the constant term.
+
+That keeps them blind to an image's mean, and lets the optimizer set a step size for each frequency.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import dct
+
+import natcore
+from natimg._train.batches import Batch
+from natimg._utils.types import Array
+from natimg.layers._linear import linear
+from natimg.layers._stacks import weights_of, with_layer
+from natimg.objectives import Objective
+
+
+def cosines(side: int) -> Array:
+    """An orthonormal basis of square patches, as rows. The first is the constant one."""
+    along_a_side = dct(np.eye(side), norm="ortho", axis=0)
+    return np.kron(along_a_side, along_a_side)
+
+
+def with_filters(stack: natcore.Stack, filters: Array) -> natcore.Stack:
+    return with_layer(stack, linear(filters, "y1"))
+
+
+def in_pixels(stack: natcore.Stack, basis: Array) -> natcore.Stack:
+    return with_filters(stack, weights_of(stack, 1) @ basis)
+
+
+@dataclass
+class InBasis(Objective):
+    """An objective for a stack whose first filters are weights on the rows of `basis`."""
+
+    inner: Objective
+    basis: Array
+
+    def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
+        pixels = in_pixels(stack, self.basis)
+        loss, slopes, *_ = self.inner.loss(pixels, replace(batch, gradient=True))
+        filters = weights_of(pixels, 1)
+        of_filters = slopes[: filters.size].reshape(filters.shape) @ self.basis.T
+        return loss, np.concatenate([of_filters.ravel(), slopes[filters.size :]])
+
+    def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
+        return self.inner.evaluate(in_pixels(stack, self.basis), batch)

@@ -1,0 +1,37 @@
+"""Where the first layer starts: filters that are orthonormal, or whose outputs are independent."""
+
+import numpy as np
+
+import natcore
+from natimg._train.run import Run
+from natimg._utils.types import Array
+from natimg.layers._neighbors import gram
+
+_ICA_ITERATIONS = 20
+
+
+def orthonormal(rows: Array) -> Array:
+    """The nearest matrix with orthonormal rows or, if there are too many, a tight frame."""
+    if len(rows) > rows.shape[1]:
+        frame = orthonormal(rows.T).T
+        return frame / np.linalg.norm(frame, axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    return (vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))) @ (vectors.T @ rows)
+
+
+def independent_filters(run: Run, samples: Array, n_filters: int, bfloat16: bool) -> Array:
+    """Symmetric FastICA with tanh, within all dimensions of the ranks' samples.
+
+    The samples are whitened once more, since fixing their norm unwhitens them. That is folded into
+    the filters, whose outputs have unit variance.
+    """
+    count = run.team.allreduce(np.array([len(samples)]))[0]
+    values, vectors = np.linalg.eigh(run.team.allreduce(gram(samples)) / count)
+    whitening = (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))) @ vectors.T
+    filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
+    for _ in range(_ICA_ITERATIONS):
+        folded = (filters @ whitening).astype(samples.dtype)
+        sums = natcore.ica_sums(folded, samples, bfloat16=bfloat16)
+        weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
+        filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
+    return (filters @ whitening).astype(samples.dtype)

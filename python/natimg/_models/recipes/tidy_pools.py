@@ -1,0 +1,80 @@
+"""Three departures from plain NCE, which make the pools distinct, sparse and like a maximum.
+
+In the paper's density each pool's term has a slope of at most 1, and the data would like about 8.
+Pools make up for that by copying each other, however often they are restarted. So a penalty keeps
+them apart. The loss hardly depends on a pool's weak weights or on the filters' common scale, which
+decide how like a maximum the pool is. So the fit settles both itself.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import natcore
+from natimg._train.batches import Batch
+from natimg._train.stage import Adjustment
+from natimg._utils.types import Array
+from natimg.layers._stacks import layer_named, parameters_of, weights_of, with_layer
+from natimg.objectives import Objective
+
+_FREE_COSINE = 0.8  # pools that overlap less cost nothing
+_REPULSION = 0.2
+_WEAK_SHARE = 0.4  # of its pool's largest
+_PRUNE_FROM = 0.6  # of the stage, which leaves the other weights time to make up for them
+_HIGHEST_THRESHOLD = 5.0  # above it, the 1 in ln(1 + u) has almost no effect
+
+
+def overlap_penalty(weights: Array) -> tuple[float, Array]:
+    """A cost on each pair of rows that point nearly the same way, and its gradient."""
+    norms = np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-6)
+    directions = weights / norms
+    excess = np.maximum(directions @ directions.T - _FREE_COSINE, 0)
+    np.fill_diagonal(excess, 0)
+    gradient = excess @ directions
+    gradient -= np.vecdot(gradient, directions)[:, None] * directions
+    return _REPULSION * float(np.vdot(excess, excess)) / 4, _REPULSION * gradient / norms
+
+
+@dataclass
+class DiversityPenalty(Objective):
+    """An objective, plus the penalty on layer 2. Held-out figures are those of the first alone."""
+
+    objective: Objective
+
+    def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
+        loss, gradient, *_ = self.objective.loss(stack, batch)
+        penalty, slopes = overlap_penalty(weights_of(stack, 2))
+        parameters_of(stack)["y2.weights"].within(gradient)[:] += slopes
+        return loss + penalty, gradient
+
+    def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
+        return self.objective.evaluate(stack, batch)
+
+
+def then_pruning(adjust: Adjustment, n_steps: int) -> Adjustment:
+    """Late in a stage, weights that add little to their pool are also zeroed after every step."""
+
+    def adjust_and_prune(stack: natcore.Stack, step: int) -> None:
+        adjust(stack, step)
+        if step > _PRUNE_FROM * n_steps:
+            filters, weights = weights_of(stack, 1), weights_of(stack, 2)
+            shares = weights * np.vecdot(filters, filters)  # a long filter needs little weight
+            weights[shares < _WEAK_SHARE * shares.max(axis=1, keepdims=True)] = 0
+
+    return adjust_and_prune
+
+
+def with_modest_scale(stack: natcore.Stack) -> natcore.Stack:
+    """With filters no longer than they need be. Each pool passes its threshold on the same inputs.
+
+    The constant is left to be fitted again.
+    """
+    filters, pools = layer_named(stack, "y1"), layer_named(stack, "y2")
+    levels = -pools.parameters["coefficients"]
+    if np.median(levels) <= _HIGHEST_THRESHOLD:
+        return stack
+    shrinking = float(np.expm1(_HIGHEST_THRESHOLD) / np.expm1(np.median(levels)))
+    shorter = shrinking**0.5 * filters.learned["weights"]
+    lower_levels = np.log1p(shrinking * np.expm1(levels))
+    stack = with_layer(stack, filters.with_parameters(weights=shorter))
+    return with_layer(stack, pools.with_parameters(coefficients=-lower_levels))

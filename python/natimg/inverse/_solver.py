@@ -1,0 +1,185 @@
+"""Restoring a picture from any measurement, with any prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from natimg._utils.limits import check_count, check_kind, check_memory, check_positive
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, Seed
+from natimg.inverse._denoisers import (
+    Denoiser,
+    DenoisingFunction,
+    FunctionDenoiser,
+    Prior,
+    denoiser_of,
+)
+from natimg.inverse._measurement import Measurement
+
+Solve = Callable[[Measurement], Array]
+AnyPrior = Prior | DenoisingFunction | None
+_MOST_STEPS = 100_000
+_STEPS_A_DRAW = 24
+_LAST_SHARE_OF_A_DRAW = 0.15
+
+
+class Posterior(NamedTuple):
+    """Images that could have given a measurement. The first axis counts them.
+
+    Examples
+    --------
+    >>> posterior = inverse.Solver().sample(inverse.Noisy(noisy, 0.1), n_samples=4, rng=0)
+    >>> posterior.samples.shape, posterior.spread.shape
+    ((4, 64, 64), (64, 64))
+    """
+
+    samples: Array
+
+    @property
+    def mean(self) -> Array:
+        """The mean of the samples, shaped like one of them."""
+        return self.samples.mean(axis=0)
+
+    @property
+    def spread(self) -> Array:
+        """Each pixel's standard deviation."""
+        return self.samples.std(axis=0, ddof=1)
+
+    def interval(self, share: float = 0.9) -> tuple[Array, Array]:
+        """Each pixel's bounds for that share of further samples, if they are about Gaussian."""
+        if not 0 < share < 1:
+            raise ValueError(f"share must lie between 0 and 1, got {share!r}")
+        n = len(self.samples)
+        reach = self.spread * stdtrit(n - 1, (1 + share) / 2) * np.sqrt(1 + 1 / n)
+        return self.mean - reach, self.mean + reach
+
+
+@dataclass(frozen=True)
+class Solver:
+    """It takes turns between fitting the measurement and denoising, at falling levels of noise.
+
+    Parameters
+    ----------
+    n_steps : int, optional
+        The number of levels. Each kind of measurement has a default.
+    prior_weight : float, optional
+        How much a denoised picture counts against the measurement. The default is about 0.3,
+        and 1 for samples.
+
+    Examples
+    --------
+    >>> solver = inverse.Solver(n_steps=4)
+    >>> solver.solve(inverse.Noisy(noisy, 0.1), natimg.pretrained("denoiser")).shape
+    (64, 64)
+    """
+
+    n_steps: int | None = None
+    prior_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_steps is not None:
+            check_count("n_steps", self.n_steps, _MOST_STEPS)
+        if self.prior_weight is not None:
+            check_positive("prior_weight", self.prior_weight)
+
+    def solve(self, measurement: Measurement, prior: AnyPrior = None) -> Array:
+        """The restored image, by half-quadratic splitting.
+
+        Parameters
+        ----------
+        measurement : Noisy, Blurred, Shrunk, Masked or Linear
+        prior : DeepPrior, DenoisingPrior or function, optional
+            By default the pretrained deep prior. A function, ``denoiser(image, sigma)``, must
+            return the image less white noise of that deviation.
+
+        Returns
+        -------
+        An array in the measurement's units.
+        """
+        check_kind(measurement, Measurement)
+        denoiser = _denoiser(prior, measurement)
+        picture = measurement._start
+        first, last = measurement._level_range(denoiser.last_share)
+        weight = self.prior_weight or measurement._usual_weight
+        n_steps = last and (self.n_steps or measurement._count_steps(first, last))
+        with serial_blas():
+            for turn, level in enumerate(_falling(first, last, n_steps)):
+                picture = measurement._closest(picture, level / weight**0.5)
+                picture = denoiser(picture, level, turn)
+            return _result(measurement, picture)
+
+    def sample(
+        self,
+        measurement: Measurement,
+        prior: AnyPrior = None,
+        *,
+        n_samples: int = 16,
+        rng: Seed = None,
+    ) -> Posterior:
+        """Independent draws from the posterior, by reverse diffusion.
+
+        For `Noisy` with one sigma, only the prior and the number of steps keep that from being
+        exact. Other measurements guide it approximately.
+        """
+        check_kind(measurement, Measurement)
+        check_count("n_samples", n_samples, low=2)
+        check_memory(f"holding {n_samples:,} samples", n_samples * measurement._start.nbytes)
+        generator = np.random.default_rng(rng)
+        draws = [self._draw(measurement, prior, generator) for _ in range(n_samples)]
+        return Posterior(np.array(draws))
+
+    def _draw(self, measurement: Measurement, prior: AnyPrior, rng: np.random.Generator) -> Array:
+        denoiser = _denoiser(prior, measurement)
+        estimate = measurement._start
+        first, last = measurement._level_range(_LAST_SHARE_OF_A_DRAW)
+        if not last:
+            return _result(measurement, estimate)
+        levels = _falling(first, last, self.n_steps or _STEPS_A_DRAW)
+        weight = self.prior_weight or 1
+        state = estimate + first * rng.standard_normal(estimate.shape, estimate.dtype)
+        with serial_blas():
+            for turn, (level, following) in enumerate(pairwise([*levels, 0])):
+                state = measurement._anchored(state, level, rng)
+                estimate = denoiser(state, level, turn)
+                # The estimate's own variance is the noise that it failed to remove (Bao, 2022).
+                doubt = max(level**2 - float(np.mean((state - estimate) ** 2, dtype=float)), 0)
+                estimate = measurement._guided(estimate, level / weight**0.5)
+                # Given the clean picture, the next state lies on a Brownian bridge to this one.
+                kept = (following / level) ** 2
+                variance = following**2 * (1 - kept) + doubt * (1 - kept) ** 2
+                state = estimate + kept * (state - estimate)
+                state += variance**0.5 * rng.standard_normal(state.shape, state.dtype)
+            return _result(measurement, state)
+
+
+def _denoiser(prior: AnyPrior, measurement: Measurement) -> Denoiser:
+    if callable(prior):
+        return FunctionDenoiser(prior, measurement._has_channels)
+    return denoiser_of(prior)
+
+
+def solving(solver: Solver, prior: Prior | None) -> Solve:
+    denoiser_of(prior)  # which refuses anything else
+    return partial(solver.solve, prior=prior)
+
+
+def drawing(solver: Solver, prior: Prior | None, rng: Seed) -> Solve:
+    """Each call gives another sample from the posterior."""
+    return partial(solver._draw, prior=prior, rng=np.random.default_rng(rng))
+
+
+def _falling(first: float, last: float, n_steps: float) -> list[float]:
+    """No levels at all if there is nothing to denoise, as in a flat picture without noise."""
+    return np.geomspace(first, last, int(n_steps)).tolist() if last else []
+
+
+def _result(measurement: Measurement, picture: Array) -> Array:
+    finished = measurement._finished(picture)
+    if np.may_share_memory(finished, measurement._start):
+        finished = finished.copy()
+    return finished if measurement._has_channels else finished[..., 0]

@@ -1,0 +1,94 @@
+"""Lists of layers as users compose them: their names, and whether they fit together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import natcore
+from natcore._stack import MAX_LAYERS
+from natimg.layers._gain import GainControl
+from natimg.layers._layer import Layer
+from natimg.layers._normalize import Normalize
+from natimg.layers._preprocessing import Domain
+
+
+def named(layers: Sequence[Layer]) -> list[Layer]:
+    """Those without a name get "y1", "y2" and so on, in order."""
+    taken = {layer.name for layer in layers}
+    free = (name for number in count(1) if (name := f"y{number}") not in taken)
+    return [layer if layer.name else replace(layer, name=next(free)) for layer in layers]
+
+
+def split_input(layers: Sequence[Layer]) -> tuple[GainControl | None, Sequence[Layer]]:
+    """Gain control of the samples themselves is the preprocessing, and the rest is the stack."""
+    first = layers[0]
+    return (first, layers[1:]) if isinstance(first, GainControl) else (None, layers)
+
+
+def domain_of(layers: Sequence[Layer]) -> Domain:
+    """Where preprocessed samples lie."""
+    gain, _ = split_input(layers)
+    if gain is not None and gain.normalize:
+        return "sphere"
+    # Normalized outputs saturate, and so could not make a density on all of space.
+    return "own sphere" if any(isinstance(layer, Normalize) for layer in layers) else "space"
+
+
+def check_list(layers: object) -> None:
+    """All that can be checked without the samples' size."""
+    if not isinstance(layers, list | tuple) or not 0 < len(layers) < MAX_LAYERS:
+        raise ValueError(f"layers must be a list of 1 to {MAX_LAYERS - 1} layers, got {layers!r}")
+    names = []
+    for position, layer in enumerate(layers):
+        if not isinstance(layer, Layer):
+            raise ValueError(
+                f"layers[{position}] must be a layer, such as layers.Linear(10), got {layer!r}"
+            )
+        if layer.name and layer.name in names:
+            raise ValueError(f"layers[{position}] has the name {layer.name!r} of an earlier layer")
+        names.append(layer.name)
+    with_terms = [position for position, layer in enumerate(layers) if layer.term is not None]
+    if not with_terms:
+        raise ValueError("no layer has a term, so there is no log density to learn: add term=")
+    for position in range(with_terms[-1] + 1, len(layers)):
+        if layers[position].is_learned:
+            raise ValueError(
+                f"layers[{position}], {layers[position]}, would never learn: it needs a term, or a "
+                "layer with a term above it"
+            )
+
+
+def check_sizes(layers: Sequence[Layer], sample_shape: tuple[int, ...], n_features: int) -> None:
+    n_inputs, below = n_features, f"the samples have shape {sample_shape}"
+    for position, layer in enumerate(layers):
+        if position == 0 and isinstance(layer, GainControl):
+            layer = replace(layer, remove_dc=layer.removes_dc_of_samples)
+        try:
+            n_inputs = layer.n_outputs(n_inputs)
+        except ValueError as need:
+            raise ValueError(
+                f"layers[{position}], {layers[position]}, {need}, but {below}"
+            ) from None
+        below = f"layers[{position}], {layers[position]}, gives shape ({n_inputs},)"
+
+
+def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack) -> None:
+    """Refuse named layers that do not describe a fitted stack, with perhaps more on top."""
+    for position, fitted in enumerate(stack.layers):
+        if position == len(layers) or not _describes(layers[position], fitted):
+            given = layers[position] if position < len(layers) else "nothing"
+            term = f" and a {fitted.term.phi!r} term" if fitted.term else ""
+            raise ValueError(
+                f"the fitted layer {fitted.name!r}, a {fitted.kind} layer with {fitted.n_outputs} "
+                f"units{term}, does not match {given} in the settings: restore them, or fit afresh"
+            )
+
+
+def _describes(layer: Layer, fitted: natcore.Layer) -> bool:
+    if (layer.kind, layer.name) != (fitted.kind, fitted.name):
+        return False
+    if layer.is_learned and layer.n_outputs(fitted.n_inputs) != fitted.n_outputs:
+        return False
+    if layer.term is None or fitted.term is None:
+        return layer.term is None and fitted.term is None
+    return fitted.term.phi in (layer.term, "spline")  # any term may have become a spline

@@ -1,0 +1,13 @@
+"""The list of all kinds of layer."""
+
+from natimg.layers._gain import GainControl
+from natimg.layers._layer import Layer
+from natimg.layers._linear import Linear
+from natimg.layers._normalize import Normalize
+from natimg.layers._pool import Pool
+from natimg.layers._rectify import Rectify
+from natimg.layers._window import Window
+
+KINDS: dict[str, type[Layer]] = {
+    layer.kind: layer for layer in (GainControl, Linear, Normalize, Pool, Rectify, Window)
+}

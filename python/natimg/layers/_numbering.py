@@ -1,0 +1,62 @@
+"""Counting a stack's layers as the papers do.
+
+They count layers of units, with the outputs "y1", "y2" and so on. Between two of those may lie gain
+control ("z2"), and the filters ("drive3") that a rectifier follows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import natcore
+from natimg.layers._gain import GainControl
+from natimg.layers._layer import Layer
+from natimg.layers._linear import Linear
+from natimg.layers._normalize import Normalize
+from natimg.layers._rectify import Rectify
+from natimg.layers._window import Window
+
+Layers = Sequence[Layer] | Sequence[natcore.Layer]
+
+
+def layer_numbers(layers: Layers) -> list[int]:
+    """For each layer, the number of the layer of units that it belongs to."""
+    numbers = [1]
+    for position in range(len(layers) - 1):
+        numbers.append(numbers[-1] + _is_counted(layers, position))
+    return numbers
+
+
+def _is_counted(layers: Layers, position: int) -> bool:
+    layer = layers[position]
+    if layer.term is not None or position == len(layers) - 1:
+        return True
+    if layer.kind in (Linear.kind, Normalize.kind):
+        return layers[position + 1].kind not in (Normalize.kind, Rectify.kind)
+    return layer.kind not in (GainControl.kind, Window.kind)
+
+
+def depth(stack: natcore.Stack) -> int:
+    """How many layers of units it has."""
+    return layer_numbers(stack.layers)[-1]
+
+
+def papers_names(layers: Layers) -> list[str]:
+    """What the papers would call each layer's output."""
+    names: list[str] = []
+    for position, number in enumerate(layer_numbers(layers)):
+        if _is_counted(layers, position):
+            name = f"y{number}"
+        elif layers[position].kind == GainControl.kind:
+            name = f"z{number - 1}"
+        elif layers[position + 1].kind == Rectify.kind:
+            name = f"drive{number}"
+        else:
+            name = f"linear{number}"
+        names.append(f"{name}_{position}" if name in names else name)
+    return names
+
+
+def with_papers_names(stack: natcore.Stack) -> natcore.Stack:
+    """The same arrays, under those names."""
+    renamed = zip(stack.layers, papers_names(stack.layers))
+    return replace(stack, layers=[replace(layer, name=name) for layer, name in renamed])

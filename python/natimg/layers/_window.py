@@ -1,0 +1,53 @@
+"""A square of neighboring places and then a 1, as one vector: what a convolution's filters see."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+import natcore
+from natimg._utils.types import Array
+from natimg.layers._layer import Layer
+
+
+def window(n_features: int, side: int, stride: int) -> natcore.Layer:
+    settings = {"side": side, "stride": stride}
+    return natcore.Layer(Window.kind, n_features, side**2 * n_features + 1, settings=settings)
+
+
+def windows_of(stack: natcore.Stack) -> list[tuple[int, int]]:
+    """The side and stride of each, from the lowest."""
+    own = [layer.settings for layer in stack.layers if layer.kind == Window.kind]
+    return [(int(settings["side"]), int(settings["stride"])) for settings in own]
+
+
+def total_stride(stack: natcore.Stack) -> int:
+    """Pixels between the places of its last map."""
+    return prod(stride for _, stride in windows_of(stack))
+
+
+def field_side(stack: natcore.Stack) -> int:
+    """That of the square of pixels which a unit of its last layer sees."""
+    seen = 1
+    for side, stride in reversed(windows_of(stack)):
+        seen = (seen - 1) * stride + side
+    return seen
+
+
+def field_margin(stack: natcore.Stack) -> int:
+    """How far before an image's corner the first such square starts."""
+    margin = 0
+    for side, stride in reversed(windows_of(stack)):
+        margin = margin * stride + (side - stride) // 2
+    return margin
+
+
+@dataclass(frozen=True, repr=False)
+class Window(Layer):
+    """Only stacks over whole images have it."""
+
+    kind = "window"
+    is_learned = False
+
+    def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
+        return window(inputs.shape[1], side=3, stride=1)
