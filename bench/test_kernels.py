@@ -14,7 +14,7 @@ import natimg
 import problems
 from natimg import analysis
 from natimg.layers._stacks import parameters_of
-from natimg.objectives import THINNING
+from natimg.objectives._nce import THINNING
 from peers import contrast, forward, maps, matching, prior
 from peers.backends import PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE

@@ -10,7 +10,7 @@ import pytest
 import natcore
 import problems
 from natimg import analysis
-from natimg.objectives import THINNING
+from natimg.objectives._nce import THINNING
 from problems import N_NOISE, NOISE
 
 COUNTS = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= natcore.build_info().threads]

@@ -204,7 +204,7 @@ def test_files_of_format_3(name, tmp_path):
     assert model.shrink_to_ == {"color": None, "video": 40}[name]
     model.save(tmp_path / "again.npz")
     with np.load(tmp_path / "again.npz") as new, np.load(STORED / f"v3-{name}.npz") as old:
-        assert new["format_version"] == 3
+        assert new["format_version"] == 4
         assert json.loads(str(new["header"]))["fitted"] == json.loads(str(old["header"]))["fitted"]
 
 

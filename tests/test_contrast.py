@@ -68,7 +68,7 @@ def test_responses_follow_the_curve_and_the_density_does_not(name):
 @pytest.mark.parametrize("name", STORED)
 def test_maps_and_pytorch_agree_with_transform(name):
     model = opened(name)
-    patch = model._patch
+    patch = model.geometry_
     shape = (patch.frames, patch.rows, 40, patch.channels)
     ramp = np.geomspace(0.1, 3, 40)[:, None] * threshold(model)
     clip = np.float32(0.5 + ramp * np.random.default_rng(0).standard_normal(shape))

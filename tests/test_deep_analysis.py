@@ -16,8 +16,8 @@ import natimg
 from browsing import walk_down_the_layers
 from natimg import analysis, plot
 from natimg._report.columns import columns_by_layer
-from natimg._report.plates import sections
-from natimg._report.rendering import Press, render
+from natimg._report.model_figures import sections
+from natimg._report.rendering import Renderer, render
 from natimg.analysis._summary import Findings
 
 SETTINGS = {
@@ -166,7 +166,7 @@ def test_missing_layers_are_named(deep, probe):
     for mistake, message in [
         (lambda: analysis.tuning_curves(fixed, layer=5), "from 1 to 4"),
         (lambda: analysis.tuning_curves(fixed, layer=2.0), "whole number"),
-        (lambda: analysis.receptive_fields(shallow, layer="drive3"), "'y2', 'pool'"),
+        (lambda: analysis.receptive_fields(shallow, layer="drive3"), "'pool', 'x', 'y1', 'y2'"),
         (lambda: analysis.best_images(fixed, probe, layer="y5"), "'y4'"),
         (lambda: analysis.optimal_images(fixed, layer=1), "from 2 to 4"),
         (lambda: analysis.optimal_patterns(fixed, layer=2), "from 3 to 4"),
@@ -185,7 +185,7 @@ def test_missing_layers_are_named(deep, probe):
 def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
     # Drawing the files is most of a report's time, and is the same for every model.
     picture = render(Figure((1, 1)))
-    monkeypatch.setattr(Press, "_start", lambda *_: lambda: picture)
+    monkeypatch.setattr(Renderer, "_start", lambda *_: lambda: picture)
     model = deep("learned")
     summary = natimg.write_report(model, probe, tmp_path)
     assert json.loads((tmp_path / "summary.json").read_text()) == summary

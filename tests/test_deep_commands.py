@@ -80,7 +80,7 @@ def test_transform_takes_any_layer(command, deep_file, unseen):
     assert_allclose(saved("--layer z2"), model.responses(patches).z2, atol=1e-3)
     assert saved("--layer drive4").min() < 0
     refusal = command(f"transform {deep_file} x.npy --out y.npy --layer 5", status=1)
-    assert "has 4 layers" in refusal
+    assert "from 1 to 4" in refusal
     with pytest.raises(SystemExit):
         saved("--layer 0")
 

@@ -14,10 +14,10 @@ import natcore
 import natimg
 from browsing import walk_down_the_layers
 from natimg import analysis
-from natimg._train.noisy_crops import NoisyCrops
 from natimg._train.orthogonal import orthogonal_step
 from natimg._train.run import Stopped
 from natimg.layers._window import field_margin, total_stride
+from natimg.objectives import MultiscaleScoreMatching
 
 STORED = Path(__file__).parent / "stored"
 SMALL = {"layers": (12, 6, 5, 4), "filter_size": 4, "random_state": 0, "verbose": False}
@@ -89,11 +89,13 @@ def test_an_orthogonal_step_goes_equally_far_along_each_singular_direction(shape
     assert_allclose(weights, -0.1 * 3 * left @ right, atol=1e-4)
 
 
-@pytest.mark.parametrize("form", ["gray", "color"])
+@pytest.mark.parametrize("form", ["grey", "colour"])  # the stages' keys
 def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypatch):
-    steps, loss = [], NoisyCrops.loss
+    steps, loss = [], MultiscaleScoreMatching.loss
 
     def counted(self, stack, batch):
+        if batch.is_held_out:
+            return loss(self, stack, batch)
         steps.append((batch.source.key, batch.step))
         if steps[-1] == (form, 7) and steps.count(steps[-1]) == 1:
             raise Stopped(2)
@@ -103,7 +105,7 @@ def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypat
         return natimg.DeepPrior(**SMALL, n_steps=20).fit(crops, **options)
 
     whole = fit()
-    monkeypatch.setattr(NoisyCrops, "loss", counted)
+    monkeypatch.setattr(MultiscaleScoreMatching, "loss", counted)
     with pytest.raises(Stopped):
         fit(checkpoint=tmp_path / "c")
     with natcore.threads(3):
@@ -118,14 +120,14 @@ def test_a_gray_prior_is_saved_and_denoises_color_plane_by_plane(crops, tmp_path
     prior = natimg.load(tmp_path / "p.npz")
     noise = rng.normal(0, 1, (30, 30, 3))
     assert prior.color_stack_ is None and natimg.denoise(noise, 1, prior=prior).std() < 0.7
-    with pytest.raises(ValueError, match="no color form"):
+    with pytest.raises(ValueError, match="fitted to gray images"):
         prior.log_density(noise, 1)
 
 
 def test_a_stored_one():
     prior = natimg.load(STORED / "v3-deep-prior.npz")
     with np.load(STORED / "v3-deep-prior-expected.npz") as expected:
-        for image, form in ((expected["image"][..., 0], "gray"), (expected["image"], "color")):
+        for image, form in ((expected["image"][..., 0], "grey"), (expected["image"], "colour")):
             assert_allclose(prior.log_density_gradient(image, 0.1), expected[form], atol=1e-3)
 
 

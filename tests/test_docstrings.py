@@ -8,9 +8,17 @@ import pytest
 
 import natcore
 import natimg
-from natimg._models.energy_model import EnergyModel
+from natimg._models.fitted import FittedStack
 
-MODULES = (natimg, natimg.analysis, natimg.inverse, natimg.plot, natcore)
+MODULES = (
+    natimg,
+    natimg.analysis,
+    natimg.inverse,
+    natimg.layers,
+    natimg.objectives,
+    natimg.plot,
+    natcore,
+)
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in MODULES
@@ -19,7 +27,7 @@ PUBLIC = {
 }
 METHODS = {
     f"natimg.ThreeLayerModel.{name}": member
-    for name, member in vars(EnergyModel).items()
+    for name, member in vars(FittedStack).items()
     if ">>>" in (member.__doc__ or "") and inspect.isfunction(member)
 }
 

@@ -70,9 +70,9 @@ def test_matlab_gets_a_prior_as_convolutions(command, tmp_path):
     assert m["layers"].item().split()[1:3] == ["y1", "y2"]
 
 
-def test_the_network_file(command, model, model_file, tmp_path):
+def test_the_network_file(command, model_file, tmp_path):
     command(f"export {model_file} --out m.natcore")
-    assert (tmp_path / "m.natcore").read_bytes() == model.to_stack().to_bytes()
+    assert (tmp_path / "m.natcore").read_bytes() == natimg.load(model_file).to_stack().to_bytes()
     command("export deep-denoiser --color --out m.natcore")
     stack = natimg.pretrained("deep-denoiser").color_stack_
     assert (tmp_path / "m.natcore").read_bytes() == stack.to_bytes()
@@ -83,7 +83,7 @@ def test_the_network_file(command, model, model_file, tmp_path):
     [
         ("denoiser --out m.pt", "must end in .onnx, .mat"),
         ("denoiser --out m.mat --layer 1", "--layer is for ONNX"),
-        ("denoiser --out m.mat --color", "has but one"),
+        ("denoiser --out m.mat --color", "has none"),
         ("nothing --out m.mat", "no model file"),
     ],
 )

@@ -71,7 +71,7 @@ def assert_same_maps(found, expected):
 )
 def test_each_layer_is_transform_of_each_window(models, name, picture):
     model = models[name]
-    for layer in (*range(1, model._depth + 1), None):
+    for layer in (*range(1, len(model.weights_) + 1), None):
         for stride in (1, 3):
             expected = by_transform(model, picture, layer, stride)
             assert_same_maps(model.feature_maps(picture, layer, stride), expected)

@@ -16,10 +16,10 @@ fcntl = pytest.importorskip("fcntl")
 RENDERING = """
 import natcore
 from matplotlib.figure import Figure
-from natimg._report.rendering import Press
+from natimg._report.rendering import Renderer
 
-with natcore.threads(2), Press() as press:
-    press.take([("", "", "", Figure())])[0].picture()
+with natcore.threads(2), Renderer() as renderer:
+    renderer.submit([("", "", "", Figure())])[0].picture()
     print("ready", flush=True)
     signal.pause()
 """

@@ -244,6 +244,17 @@ def test_a_clean_photograph_comes_back_nearly_unchanged(name):
     assert np.mean((natimg.denoise(clean) - 1.0 * clean) ** 2) < 255**2 / 10**3.8
 
 
+def test_faint_noise_that_is_finer_than_white_may_be_texture():
+    def coarse_deviation(sigma, spectrum):
+        noise = NoiseModel(sigma, spectra=np.array([spectrum]))
+        return noise.less_texture(255).spectra[0, 0] / spectrum[0]
+
+    rising, white = np.linspace(0.8, 1.1, 8), np.ones(8)
+    assert coarse_deviation(5, rising) == pytest.approx(0.5**0.5)
+    assert coarse_deviation(60, rising) > 0.99
+    assert coarse_deviation(5, white) == coarse_deviation(5, rising[::-1]) == 1
+
+
 def test_lettering_on_white_is_not_taken_for_noise(rng):
     page = Image.new("L", (160, 160), 255)
     for top in range(0, 160, 33):

@@ -40,7 +40,7 @@ def test_flags_stay_and_new_ones_are_optional(command):
     old, new = RECORDED["commands"][command], signatures.command_arguments()[command]
     for name, was in old.items():
         now = new.pop(name)
-        assert set(was["choices"]) <= set(now["choices"]), name
+        assert not now["choices"] or set(was["choices"]) <= set(now["choices"]), name
         assert now["required"] <= was["required"], name
         # denoise's --sigma takes a list or a file as well as a number.
         is_widened = (command, name) == ("denoise", "--sigma")

@@ -13,15 +13,15 @@ SCRIPT = """
 import multiprocessing
 from matplotlib.figure import Figure
 import natcore
-from natimg._report.rendering import Press
+from natimg._report.rendering import Renderer
 
 def pictures(n_threads):
     figures = [Figure((2, 1 + number), layout="constrained") for number in range(3)]
     for number, figure in enumerate(figures):
         figure.add_subplot().plot([0, number])
-    with natcore.threads(n_threads), Press() as press:
-        plates = press.take(("", "", "", figure) for figure in figures)
-        return [(each.picture().height, each.picture().files["png"]) for each in plates]
+    with natcore.threads(n_threads), Renderer() as renderer:
+        figures = renderer.submit(("", "", "", figure) for figure in figures)
+        return [(each.picture().height, each.picture().files["png"]) for each in figures]
 
 print("started", flush=True)
 alone = pictures(1)

@@ -10,7 +10,7 @@ import pytest
 import natimg
 from browsing import assert_looks_whole, opened
 from natimg import analysis, plot
-from natimg._report import plates
+from natimg._report import model_figures
 from natimg._report.model import ModelContents
 from natimg.analysis._summary import Findings
 
@@ -74,10 +74,10 @@ def test_an_unhealthy_fit_says_why(model, unseen):
 
 
 def test_chains_that_have_not_mixed_show_no_samples(model, unseen, monkeypatch):
-    *_, caption, figure = plates._samples(Findings(model, unseen))
+    *_, caption, figure = model_figures._samples(Findings(model, unseen))
     assert len(figure.axes) == 2 and "not shown" not in caption
-    monkeypatch.setattr(plates, "_MIXED_BELOW", 0.9)
-    *_, caption, figure = plates._samples(Findings(model, unseen))
+    monkeypatch.setattr(model_figures, "MIXED_BELOW", 0.9)
+    *_, caption, figure = model_figures._samples(Findings(model, unseen))
     assert len(figure.axes) == 1 and "not shown" in caption
 
 

@@ -55,6 +55,14 @@ def test_stains_do_not_show_through_each_other_and_colors_help_each_other(scene,
     assert error(together, colors) < 0.9 * error(alone, colors)
 
 
+def test_a_photograph_whose_red_and_blue_are_opposed_is_still_in_color(rng):
+    first, second = np.kron(rng.normal(0, 40, (2, 12, 12)), np.ones((8, 8)))
+    opposed = np.dstack([first - 0.17 * second, (first + second) / 2, second - 0.17 * first])
+    noisy = opposed + rng.normal(0, 20, opposed.shape)
+    together, alone = (natimg.denoise(noisy, 20, axes=axes) for axes in ("hwc", "hwn"))
+    assert not np.array_equal(together, alone)
+
+
 @pytest.mark.parametrize("options", ["", "--sigma 4,30"])
 def test_each_declared_channel_has_its_own_noise(options, gray, command, rng):
     noisy = np.float32(gray + rng.normal(0, [[[4]], [[30]]], (2, 2, *gray.shape)))

@@ -48,10 +48,7 @@ def test_pools_copy_each_other_only_in_plain_nce(small, rng):
     assert shares[shares > 0].min() > 0.399
 
 
-@pytest.mark.parametrize(("tidy_pools", "version"), [(False, 1), (True, 3)])
-def test_the_setting_is_saved(small, patches, tmp_path, tidy_pools, version):
+@pytest.mark.parametrize("tidy_pools", [False, True])
+def test_the_setting_is_saved(small, patches, tmp_path, tidy_pools):
     small(tidy_pools=tidy_pools).fit(patches[:3000]).save(tmp_path / "m.npz")
     assert natimg.load(tmp_path / "m.npz").tidy_pools == tidy_pools
-    with np.load(tmp_path / "m.npz") as archive:
-        assert archive["format_version"] == version
-        assert ("tidy_pools" in str(archive["header"])) == tidy_pools

@@ -59,12 +59,12 @@ NAMES = ["three layers", "two layers", "oblong, log", "learned gain", "dsm, spli
 NAMES += ["video", "color", "the paper's"]
 
 
-def frame_source_for(model, rows=37, columns=41):
+def frames_for(model, rows=37, columns=41):
     """With a flat corner, and its channels last."""
     picture = skimage.data.astronaut()[100 : 100 + rows, 180 : 180 + columns] / 255
     picture[:12, :12] = 0.3
-    picture = picture[..., : model._patch.channels]
-    if model._patch.frames > 1:
+    picture = picture[..., : model.geometry_.channels]
+    if model.geometry_.frames > 1:
         return np.array([np.roll(picture, shift, 1) for shift in range(5)])
     return picture
 
@@ -72,8 +72,8 @@ def frame_source_for(model, rows=37, columns=41):
 @pytest.mark.parametrize("name", NAMES)
 def test_maps_energy_and_gradient_agree(models, name):
     model = models[name]
-    image, patch = frame_source_for(model), model._patch
-    for layer in range(1, model._depth + 1):
+    image, patch = frames_for(model), model.geometry_
+    for layer in range(1, len(model.weights_) + 1):
         assert_close(model.to_torch(layer)(batch_of(image))[0], model.feature_maps(image, layer))
     strided = model.to_torch(stride=3, padding="same")(batch_of(image, 1 - image))
     assert strided.is_contiguous()  # as plenoptic expects
@@ -141,14 +141,14 @@ def test_the_two_layer_prior(rng):
     prior, image = natimg.pretrained("denoiser"), rng.random((20, 23))
     x = batch_of(image[..., None]).requires_grad_()
     (gradient,) = torch.autograd.grad(prior.to_torch(sigma=0.2, level=2).energy(x), x)
-    score = natcore.image_score(prior._block(2), (image - image.mean()) / 0.2)
+    score = natcore.image_score(prior._for_patches(2), (image - image.mean()) / 0.2)
     assert_close(gradient[0, 0], -score / 0.2)
 
 
 @pytest.mark.parametrize("name", [*NAMES[:-1], "deep-denoiser", "denoiser"])
 def test_gradients_are_finite_on_flat_and_faint_images(models, name):
     model = models.get(name) or natimg.pretrained(name)
-    module, varied = model.to_torch(), batch_of(frame_source_for(model, 17, 17))
+    module, varied = model.to_torch(), batch_of(frames_for(model, 17, 17))
     for image in (0 * varied, 0 * varied + 0.7, varied, 1e-18 * varied, 1e-30 * varied):
         image.requires_grad_()
         total = module(image).sum() + module.energy(image).sum()
@@ -160,7 +160,7 @@ def test_gradients_are_finite_on_flat_and_faint_images(models, name):
 @pytest.mark.parametrize("name", ["learned gain", "three layers", "deep-denoiser"])
 def test_devices_types_and_state(models, name):
     model = models.get(name) or natimg.pretrained(name)
-    module, x = model.to_torch(), batch_of(frame_source_for(model, 12, 14))
+    module, x = model.to_torch(), batch_of(frames_for(model, 12, 14))
     expected = module(x).detach()
 
     # A tensor that stayed on the processor would meet the others, and raise.
@@ -185,7 +185,7 @@ def test_it_compiles_as_one_graph(models):
     for function in (module, module.energy):
         compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="eager")
         for size in (12, 17):
-            x = batch_of(frame_source_for(models["three layers"], size, size + 2))
+            x = batch_of(frames_for(models["three layers"], size, size + 2))
             assert_close(compiled(x), function(x).detach().numpy())
 
 
@@ -203,7 +203,7 @@ def test_compiled_code_and_its_gradient(name, rng):
 @pytest.mark.parametrize("name", [*NAMES[:5], "deep-denoiser", "denoiser"])
 def test_tuned_weights_come_back(models, name, tmp_path):
     model = models.get(name) or natimg.pretrained(name)
-    module, x = model.to_torch(), batch_of(frame_source_for(model, 20, 20))
+    module, x = model.to_torch(), batch_of(frames_for(model, 20, 20))
     before = module.energy(x).item()
     optimizer = torch.optim.Adam(module.parameters(), 0.01)
     module.energy(x).backward()
@@ -279,7 +279,7 @@ def test_the_probes_take_any_network_and_leave_it_as_it_was():
     assert network[3].num_batches_tracked == 0
     with pytest.raises(ValueError, match="give the shape"):
         analysis.tuning_curves(network)
-    with pytest.raises(ValueError, match=r"names a submodule \(0, 1, 2, 3\); got 2"):
+    with pytest.raises(ValueError, match=r"names a submodule \('0', '1', '2', '3'\); got 2"):
         analysis.tuning_curves(network, shape=(15, 15, 3), layer=2)
 
 

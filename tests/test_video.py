@@ -442,7 +442,7 @@ def test_from_films_to_a_report_and_maps(command, photos, tmp_path):
     for movie in (io.BytesIO(b64decode(embedded)), "report/figures/filters-moving.gif"):
         assert Image.open(movie).n_frames == 4
     assert 'id="space-time"' in page
-    top = walk_down_the_layers(tmp_path / "report/report.html", model._depth, "video")
+    top = walk_down_the_layers(tmp_path / "report/report.html", len(model.weights_), "video")
     assert "That stimulus in time" in top and "direction of motion" in top
 
     frames = np.array(natimg.load_images("films/a.mp4", shrink_to=24)[:])

@@ -15,6 +15,7 @@ import numpy as np
 
 from natcore._arrays import MAX_SIZE, checked, float_type
 from natcore._bfloat16 import Bfloat16
+from natcore._stack import Stack
 from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise, as_stack
 from natcore._threads import requested
 
@@ -70,9 +71,13 @@ cdef view_for_vectors(model, short_form, natcore_stack *view):
     """Point `view` at a model whose samples are vectors, and return its Stack."""
     stack = as_stack(model, short_form)
     if any(layer.kind == "window" for layer in stack.layers):
-        raise ValueError("a stack with windows takes whole images: see evaluate_images")
+        raise ValueError("a stack with windows takes whole images, which this function does not")
     api.view_stack(stack, view)
     return stack
+
+
+cdef bint takes_images(model):
+    return isinstance(model, Stack) and model.is_convolutional
 
 
 cdef view_up_to(model, layer, natcore_stack *view):
@@ -187,6 +192,7 @@ def forward(network, x, layer=None):
     ----------
     network : Stack or Network
     x : array_like of shape (n_samples, n_inputs)
+        A convolutional stack takes images, as in `evaluate_images`, and gives their maps.
     layer : str, optional
         The name of an output; by default a `Stack`'s last, or a `Network`'s "y3". A network's
         others are "y1", "y2", and "drive3", which is "y3" before it is rectified.
@@ -201,6 +207,9 @@ def forward(network, x, layer=None):
     True
     """
     cdef natcore_stack view
+    if takes_images(network):
+        below = network if layer is None else network.up_to(layer)
+        return evaluate_images(below, x, maps=True).maps
     stack = view_up_to(network, layer, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
 
@@ -294,6 +303,7 @@ def log_density(block, x):
     ----------
     block : Stack or Block
     x : array_like of shape (n_samples, n_inputs)
+        A convolutional stack takes images, as in `evaluate_images`.
 
     Returns
     -------
@@ -305,6 +315,8 @@ def log_density(block, x):
     True
     """
     cdef natcore_stack view
+    if takes_images(block):
+        return evaluate_images(block, x, log_p=True).log_p
     stack = view_for_vectors(block, Block, &view)
     return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
 
@@ -316,6 +328,7 @@ def score(block, x, grad_output=None, *, pull=None):
     ----------
     block : Stack or Block
     x : array_like of shape (n_samples, n_inputs)
+        A convolutional stack takes images, as in `evaluate_images`, but no `grad_output`.
     grad_output : array_like of shape (n_samples, n_units), optional
         Take the gradient of ``log p + sum(grad_output * t)``, with t the last layer's outputs.
         That lets a later layer's gradient pass through the model.
@@ -334,10 +347,13 @@ def score(block, x, grad_output=None, *, pull=None):
     ((100,), (100, 9))
     """
     cdef natcore_stack view
-    stack = view_for_vectors(block, Block, &view)
     if pull is not None and grad_output is not None:
         raise TypeError("pull is the former name of grad_output, so give only one of them")
     grad_output = grad_output if pull is None else pull
+    if takes_images(block) and grad_output is None:
+        found = evaluate_images(block, x, log_p=True, score=True)
+        return found.log_p, found.score
+    stack = view_for_vectors(block, Block, &view)
     results = evaluate(&view, stack.dtype, x, grad_output, ["log_p", "score"])
     return results["log_p"], results["score"]
 
@@ -581,7 +597,7 @@ def mean_log_density(block, data, *, weights=None, index=None, gradient=True):
     Parameters
     ----------
     block, data, index, gradient
-        As in `nce`.
+        As in `nce`. A convolutional stack takes images, as in `evaluate_images`.
     weights : array_like of shape (n,), optional
         A factor on each sample's ``log p``, of either sign. If they are a loss's derivatives in
         those, the gradient is that of the loss's mean over the samples.
@@ -598,6 +614,9 @@ def mean_log_density(block, data, *, weights=None, index=None, gradient=True):
     True
     """
     cdef natcore_stack view
+    if takes_images(block):
+        images = data if index is None else np.asarray(data)[index]
+        return mean_log_density_of_images(block, images, weights, gradient)
     stack = view_for_vectors(block, Block, &view)
     cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
     gradient = gradient_array(stack, gradient)

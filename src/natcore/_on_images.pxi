@@ -153,7 +153,7 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     cdef natcore_images seen
     images = view_images(stack, images, &view, &seen)
     windows = [layer for layer in stack.layers if layer.kind == "window"]
-    stride = prod([int(list(layer.settings.values())[1]) for layer in windows])
+    stride = prod([int(layer.settings["stride"]) for layer in windows])
     places = [-(-side // stride) for side in images.shape[1:3]]
     results = ImageResults(
         np.empty((len(images), *places, stack.n_outputs), stack.dtype) if maps else None,
@@ -206,3 +206,21 @@ def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
         status = api.stack_match_images(&view, &seen, wanted, in_bfloat16, &loss, target, n_threads)
     check(status)
     return Loss(loss, gradient)
+
+
+cdef mean_log_density_of_images(stack, images, weights, gradient):
+    cdef natcore_stack view
+    cdef natcore_images seen
+    images = view_images(stack, images, &view, &seen)
+    weights = np.ones(len(images)) if weights is None else weights
+    weights = checked("weights", weights, np.float64, len(images))
+    gradient = gradient_array(stack, gradient)
+    log_p = np.empty(len(images))
+    cdef const double *factors = <const double *>start_of(weights)
+    cdef double *sums = <double *>start_of(log_p)
+    cdef void *target = start_of(gradient)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_mean_log_p_images(&view, &seen, factors, sums, target, n_threads)
+    check(status)
+    return Loss(float(np.mean(weights * log_p)), gradient)

@@ -257,6 +257,11 @@ class Stack:
         return self.layers[-1].n_outputs
 
     @property
+    def is_convolutional(self) -> bool:
+        """Whether it takes whole images, which then have `n_inputs` channels."""
+        return self.layers[0].kind == "window"
+
+    @property
     def names(self) -> tuple[str, ...]:
         """Of the outputs that have one, from the lowest."""
         return tuple(layer.name for layer in self.layers if layer.name)

@@ -126,6 +126,9 @@ cdef int stack_evaluate_images(const natcore_stack *stack, const natcore_images 
 cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
                             const void *targets, int bfloat16, double *loss, void *gradient,
                             int n_threads) noexcept nogil
+cdef int stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
+                                 const double *weights, double *log_p, void *gradient,
+                                 int n_threads) noexcept nogil
 cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,
                    const natcore_samples *noise, const natcore_nce_options *options, double *result,
                    void *gradient, int n_threads) noexcept nogil

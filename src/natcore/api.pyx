@@ -19,6 +19,7 @@ cdef extern from "natcore.h" nogil:
     int natcore_stack_image_score(...)
     int natcore_stack_evaluate_images(...)
     int natcore_stack_match_images(...)
+    int natcore_stack_mean_log_p_images(...)
     int natcore_stack_nce(...)
     int natcore_stack_score_matching(...)
     int natcore_stack_conditional_nce(...)
@@ -146,6 +147,12 @@ cdef int stack_match_images(const natcore_stack *stack, const natcore_images *im
                             const void *targets, int bfloat16, double *loss, void *gradient,
                             int n_threads) noexcept nogil:
     return natcore_stack_match_images(stack, images, targets, bfloat16, loss, gradient, n_threads)
+
+
+cdef int stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
+                                 const double *weights, double *log_p, void *gradient,
+                                 int n_threads) noexcept nogil:
+    return natcore_stack_mean_log_p_images(stack, images, weights, log_p, gradient, n_threads)
 
 
 cdef int stack_nce(const natcore_stack *stack, const natcore_samples *data,

@@ -40,7 +40,7 @@ def rectify(x, softness):
     return np.select([x < 0, x < softness], [0, x**2 / (2 * softness)], x - softness / 2)
 
 
-FORWARD = {each.__name__: each for each in (gain, linear, normalize, pool, rectify)}
+FORWARD = {"gain": gain, "linear": linear, "normalise": normalize, "pool": pool, "rectify": rectify}
 
 
 def forward(layer, x):

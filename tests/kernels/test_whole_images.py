@@ -115,15 +115,38 @@ def test_the_gradient_of_the_loss(plan, shape):
         assert found.gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-12)
 
 
+@each_plan
+@pytest.mark.parametrize("shape", [(3, 37, 41, 1), (2, 6, 5, 3)])
+def test_the_gradient_of_a_weighted_mean_of_log_p(plan, shape):
+    rng, stack = np.random.default_rng(2), stack_of(plan, shape[3])
+    images, weights = rng.standard_normal(shape), rng.standard_normal(shape[0])
+
+    def mean(flat):
+        return np.mean(weights * plain(stack.unflatten(flat), images)[1])
+
+    found, flat = natcore.mean_log_density(stack, images, weights=weights), stack.flatten()
+    assert found.value == pytest.approx(mean(flat))
+    for place in [*(place for _, place in parameter_slices(stack)), slice(-1, None)]:
+        direction = np.zeros_like(flat)
+        direction[place] = STEP * rng.standard_normal(len(flat[place]))
+        change = (mean(flat + direction) - mean(flat - direction)) / 2
+        assert found.gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-11)
+
+
+def matched(stack, images, **options):
+    return natcore.match_images(stack, images, images[::-1], **options)
+
+
+@pytest.mark.parametrize("loss", [matched, natcore.mean_log_density])
 @pytest.mark.parametrize("n_fixed", range(1, 10))
-def test_fixed_layers_get_zero_and_change_no_other(n_fixed):
+def test_fixed_layers_get_zero_and_change_no_other(n_fixed, loss):
     stack = stack_of("as the prior")
-    images, targets = np.random.default_rng(3).standard_normal((2, 2, 14, 15, 1))
-    expected = natcore.match_images(stack, images, targets).gradient
+    images = np.random.default_rng(3).standard_normal((2, 14, 15, 1))
+    expected = loss(stack, images).gradient
     for position, place in parameter_slices(stack):
         expected[place] *= position >= n_fixed
     stale = np.full(stack.size, np.nan)
-    natcore.match_images(replace(stack, n_fixed=n_fixed), images, targets, gradient=stale)
+    loss(replace(stack, n_fixed=n_fixed), images, gradient=stale)
     assert_allclose(stale, expected, atol=1e-12)
 
 
@@ -136,7 +159,8 @@ def test_the_same_bits_at_any_thread_count(plan, bfloat16):
     for count in (1, 3, 40):
         with natcore.threads(count):
             gradient = natcore.match_images(stack, images, targets, bfloat16=bfloat16).gradient
-            results.append([gradient, *natcore.evaluate_images(stack, images, score=True).score])
+            of_log_p = natcore.mean_log_density(stack, images).gradient
+            results.append([gradient, of_log_p, *natcore.score(stack, images)])
     for other in results[1:]:
         for found, expected in zip(other, results[0]):
             assert_array_equal(found, expected)
@@ -170,7 +194,7 @@ def test_refusals():
     stack, images = stack_of("as the prior"), np.zeros((1, 8, 8, 1))
     first, *rest = stack.layers
     for call, message in [
-        (lambda: natcore.log_density(stack, np.zeros((4, 1))), "whole images"),
+        (lambda: natcore.score_matching(stack, np.zeros((4, 1))), "whole images"),
         (lambda: natcore.evaluate_images(natcore.Stack(rest[:2]), images), "starts with a window"),
         (lambda: natcore.evaluate_images(natcore.Stack([first]), images), "filters after each"),
         (lambda: natcore.evaluate_images(stack, images[:, :0]), "no pixels"),

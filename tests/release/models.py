@@ -68,7 +68,7 @@ def _restorations(prior):
     return {
         "denoise": natimg.denoise(noisy, 0.08, prior=prior),
         "estimated sigma": natimg.denoise(noisy, prior=prior),
-        "color": natimg.denoise(inputs.in_three_channels(noisy), 0.08, prior=prior),
+        "colour": natimg.denoise(inputs.in_three_channels(noisy), 0.08, prior=prior),
     }
 
 
@@ -125,5 +125,5 @@ def assert_methods_as_recorded(name, model):
     if name == "denoiser":
         clean = inputs.clean_photo()
         assert_no_worse(found["estimated sigma"], expected.pop("estimated sigma"), clean)
-        assert_no_worse(found["color"], expected.pop("color"), inputs.in_three_channels(clean))
+        assert_no_worse(found["colour"], expected.pop("colour"), inputs.in_three_channels(clean))
     assert_as_recorded(found, expected, 1e-3)

@@ -24,8 +24,8 @@ def compare(arguments: Namespace) -> None:
         raise ValueError(f"{out} must end in .html")
     check_outputs(arguments)
     candidates = [_candidate(arguments, path, _name_on_page(path, paths)) for path in paths]
-    say(arguments, f"analysing {len(paths)} models")
-    has_patches = any(each.model._geometry is not None for each in candidates)
+    say(arguments, f"analyzing {len(paths)} models")
+    has_patches = any(each.model.geometry_ is not None for each in candidates)
     source = name_of_data(arguments, has_patches) if arguments.data else SAMPLE_PHOTOGRAPHS
     page = compose_comparison(candidates, source)
     with replacing(out) as file:
@@ -44,7 +44,7 @@ def _name_on_page(path: Path, paths: list[Path]) -> str:
 def _candidate(arguments: Namespace, path: Path, name: str) -> Candidate:
     saved = load_or_pretrained(path)
     model = inner_model(saved)
-    patch = None if model._geometry is None else model._patch
+    patch = model.geometry_
     if not arguments.data and (patch is None or patch.frames > 1 or patch.channels not in (1, RGB)):
         raise ValueError(f"{path} does not take photographs: give it samples with --data")
     if patch is None:
@@ -57,5 +57,5 @@ def _images(arguments: Namespace, model: Any, path: Path) -> ImageSet:
     if arguments.data:
         return open_data_for(model, arguments, path)
     return open_like(
-        sample_photographs(in_rgb=model._patch.channels > 1), model._patch, model._reading
+        sample_photographs(in_rgb=model.geometry_.channels > 1), model.geometry_, model.reading_
     )

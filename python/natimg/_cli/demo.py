@@ -28,7 +28,7 @@ def demo(arguments: Namespace) -> None:
     model = preset.estimator(**preset.parameters, random_state=0, verbose=not arguments.quiet)
     model.fit(train, validation=held_out)
 
-    say(arguments, "analysing the model")
+    say(arguments, "analyzing the model")
     source = f"held-out strips of {SAMPLE_PHOTOGRAPHS}"
     _, report = compose_report(model, held_out, "natimg demo", source)
     filters = rendered(on_sheet(plot.pools, model, analysis.fit_gabors(model)), "png")

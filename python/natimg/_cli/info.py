@@ -25,9 +25,9 @@ def info(arguments: Namespace) -> None:
 
 
 def _about(model: Any) -> dict[str, str]:
-    settings = [f"{name}={value}" for name, value in model._settings(deep=True).items()]
+    settings = [f"{name}={value}" for name, value in model.plain_params(deep=True).items()]
     lines = {
-        "model": model._outline(),
+        "model": model.describe(),
         "luminance": model.luminance_,
         **({"shrunk to": f"{model.shrink_to_} pixels"} if model.shrink_to_ else {}),
         "settings": ", ".join(settings),

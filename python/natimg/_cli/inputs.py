@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from natimg._data.loading import open_images, read_stored
 from natimg._data.patches import PatchStream
 from natimg._io.image_stack import Frames
 from natimg._io.read_options import ReadOptions
-from natimg._models.deep_prior import DeepPrior
 from natimg._models.energy_model import EnergyModel
+from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
 from natimg._utils.types import Array
@@ -32,17 +31,9 @@ def say(arguments: Namespace, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def open_layered(path: Path) -> EnergyModel:
-    return as_layered(load_or_pretrained(path), path)
-
-
-def as_layered(model: Any, path: Path) -> EnergyModel:
-    model = inner_model(model)
-    if not isinstance(model, EnergyModel):
-        raise ValueError(
-            f"{path} is a {model._kind}; this needs a two-layer, three-layer or deep model"
-        )
-    return model
+def open_model(path: Path) -> EnergyModel:
+    """Of a density, the model within."""
+    return inner_model(load_or_pretrained(path))
 
 
 def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: float) -> ImageSet:
@@ -61,10 +52,10 @@ def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: f
     return images
 
 
-def open_data_for(model: EnergyModel | DeepPrior, arguments: Namespace, path: Path) -> ImageSet:
-    patch = model._patch
+def open_data_for(model: EnergyModel, arguments: Namespace, path: Path) -> ImageSet:
+    patch = image_geometry(model)
     cache_mb = _CACHE_MB if patch.frames == 1 else _VIDEO_CACHE_MB
-    images = open_data(arguments, patch, model._reading, cache_mb)
+    images = open_data(arguments, patch, model.reading_, cache_mb)
     if images._channels != patch.channels:
         raise ValueError(
             f"{path} takes {patch.channels} channels, and the images have {images._channels}"
@@ -73,11 +64,11 @@ def open_data_for(model: EnergyModel | DeepPrior, arguments: Namespace, path: Pa
 
 
 def patch_cutter(
-    model: EnergyModel | DeepPrior, images: ImageSet, arguments: Namespace
+    model: EnergyModel, images: ImageSet, arguments: Namespace
 ) -> Callable[[int | None], PatchStream]:
     """It gives the patches that a model is analyzed on: of some side, or else of the model's."""
-    patch = model._geometry
-    assert patch is not None
+    assert model.patch_shape_ is not None
+    patch = Geometry.of(model.patch_shape_)
     if patch.rows != patch.columns:
         raise ValueError("this model's patches are not square: call natimg.write_report with them")
     options = {"rng": 0, "part": arguments.part, "frames": patch.frames}

@@ -5,10 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from natimg import plot
-from natimg._cli.inputs import open_layered, say
+from natimg._cli.inputs import say
 from natimg._cli.outputs import check_outputs
 from natimg._models.loading import load_or_pretrained
-from natimg._models.pixel_density import PixelDensity
 from natimg._report.figures import on_sheet
 from natimg._report.rendering import rendered
 from natimg._utils.files import replacing
@@ -16,8 +15,6 @@ from natimg._utils.files import replacing
 
 def sample(arguments: Namespace) -> None:
     model = load_or_pretrained(arguments.model)
-    if not isinstance(model, PixelDensity):
-        model = open_layered(arguments.model)
     kind = arguments.out.suffix.lower().removeprefix(".")
     kinds = ["npy", "png", "pdf"] if model.patch_shape_ else ["npy"]
     if kind not in kinds:
@@ -32,7 +29,8 @@ def sample(arguments: Namespace) -> None:
         if kind == "npy":
             np.save(file, samples)
         else:
-            patches = samples.reshape(-1, *model._geometry.shape)
+            shape = samples.shape[1:] if samples.ndim > 2 else model.patch_shape_
+            patches = samples.reshape(-1, *shape)
             file.write(rendered(on_sheet(plot.images, patches), kind))
     figures = f"acceptance {chains.acceptance:.2f}, R-hat {chains.r_hat:.2f}"
     say(arguments, f"saved {arguments.out}: {figures}")

@@ -32,7 +32,7 @@ def configured_model(arguments: Namespace) -> Any:
     if isinstance(settings.get("layers"), str):
         settings["layers"] = _sizes(settings["layers"])
     model.set_params(**settings)
-    model._check_all_settings()
+    model.check_params()
     return model
 
 

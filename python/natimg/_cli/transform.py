@@ -12,14 +12,21 @@ import numpy as np
 from tqdm import tqdm
 
 import natcore
-from natimg._cli.inputs import open_data_for, open_layered, open_matrices, say
+from natimg._cli.inputs import open_data_for, open_matrices, open_model, say
 from natimg._cli.outputs import check_new_folder, check_outputs
 from natimg._cli.sources import Locator, SourceTable, row_files
 from natimg._data.frame_source import frame_source_in, scenes_of
 from natimg._data.image_set import ImageSet
 from natimg._data.places import why_left_out
 from natimg._models.energy_model import EnergyModel
-from natimg._models.sliding_window import SMALLER, SlidingWindow, check_pooling, check_sliding
+from natimg._models.fitted import image_geometry
+from natimg._models.sliding_window import (
+    SMALLER,
+    SlidingWindow,
+    check_pooling,
+    check_sliding,
+    sliding_window,
+)
 from natimg._utils.array_file import start_array, write_box
 from natimg._utils.files import Outputs, with_ending
 from natimg._utils.limits import check_disk
@@ -33,10 +40,10 @@ Scenes = list[tuple[range, SlidingWindow]]
 
 
 def transform(arguments: Namespace) -> None:
-    model = open_layered(arguments.model)
-    stack = model._up_to(arguments.layer)
+    model = open_model(arguments.model)
+    stack = model.to_stack(arguments.layer)
     _settle_arguments(arguments)
-    if _wants_tiles(arguments) and model._geometry is None:
+    if _wants_tiles(arguments) and model.geometry_ is None:
         saved = _save_vectors(arguments, model, stack)
     else:
         saved = _save_for_images(arguments, model, stack)
@@ -76,13 +83,13 @@ def _settle_arguments(arguments: Namespace) -> None:
 def _save_vectors(arguments: Namespace, model: EnergyModel, stack: natcore.Stack) -> str:
     """Each vector counts as an image of one tile."""
     matrices = open_matrices(arguments)
-    starts = np.cumsum([0, *(len(model._input(matrix)) for matrix in matrices)])
+    starts = np.cumsum([0, *(len(model.as_rows(matrix)) for matrix in matrices)])
     locate = partial(_locate_row, arguments.data, starts)
     with row_files(arguments, int(starts[-1]), locate) as (file, add_places):
         start_array(file, (starts[-1], stack.n_outputs), stack.dtype)
         for matrix, first in zip(matrices, starts):
             for start in range(0, len(matrix), _ROWS_AT_ONCE):
-                rows = model._input(matrix[start : start + _ROWS_AT_ONCE])
+                rows = model.as_rows(matrix[start : start + _ROWS_AT_ONCE])
                 file.write(rows.evaluate(partial(natcore.forward, stack)).data)
                 add_places(np.outer(first + start + np.arange(len(rows)), [1, 0, 0]))
     return f"{starts[-1]:,} rows"
@@ -112,16 +119,14 @@ def _scenes(
     arguments: Namespace, model: EnergyModel, stack: natcore.Stack, images: ImageSet
 ) -> Scenes:
     """Those that are large enough."""
-    patch = model._patch
-    strides = patch.sides if _wants_tiles(arguments) else (1, 1)
+    patch = image_geometry(model)
+    strides = patch.sides if _wants_tiles(arguments) and not stack.is_convolutional else (1, 1)
     if arguments.stride is not None:
         strides = arguments.stride, arguments.stride
     scenes, n_small = [], 0
     for numbers in scenes_of(images, patch):
         frame_source = frame_source_in(images, numbers, patch)
-        sliding = SlidingWindow(
-            stack, patch, model._invariances, frame_source, strides, arguments.padding
-        )
+        sliding = sliding_window(stack, patch, frame_source, strides, arguments.padding)
         if sliding.n_windows:
             scenes.append((numbers, sliding))
         else:

@@ -1,6 +1,7 @@
 """Whole frames of one size, for a model to slide over. They are read a box at a time."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
@@ -46,6 +47,7 @@ def open_like(source: Source, patch: Geometry, reading: Reading) -> ImageSet:
 
 def frame_source_of(image: Any, patch: Geometry, reading: Reading) -> FrameSource:
     """An image, a stack, or a clip if the patch has several frames: in memory, or in files."""
+    check_not_one_rgb_tensor(image, patch)
     if isinstance(image, str | os.PathLike):
         image = open_like(image, patch, reading)
     if isinstance(image, ImageSet):
@@ -58,6 +60,16 @@ def frame_source_of(image: Any, patch: Geometry, reading: Reading) -> FrameSourc
     if patch.frames > 1 or array.ndim not in (2, 3) or is_gray_stack:
         return frame_source_of_array(array, patch)
     return frame_source_of_array(np.atleast_3d(array)[None], patch)._replace(is_stack=False)
+
+
+def check_not_one_rgb_tensor(images: Any, patch: Geometry) -> None:
+    """PyTorch puts an image's channels first, where an array has its images."""
+    is_tensor = (torch := sys.modules.get("torch")) and torch.is_tensor(images)
+    if is_tensor and patch.frames == 1 and images.ndim == 3 and len(images) == RGB:
+        raise ValueError(
+            f"a tensor of shape {tuple(images.shape)} could be one RGB image or three gray ones: "
+            "give tensor[None] for the first, or tensor[:, None] for the second"
+        )
 
 
 def frame_source_of_array(frames: Array, patch: Geometry) -> FrameSource:

@@ -131,11 +131,15 @@ class PatchPriorModule(PatchModule):
 
 
 class DeepPriorModule(ModelModule):
-    """The number of channels chooses between the prior's forms."""
+    """For any convolutional model. The number of channels chooses between its forms."""
 
-    def __init__(self, forms: Mapping[str, natcore.Stack], output: str, sigma: float) -> None:
+    noise_deviation = 1.0  # in a module that an earlier release pickled
+
+    def __init__(
+        self, forms: Mapping[str, natcore.Stack], output: str, sigma: float, noise_deviation: float
+    ) -> None:
         super().__init__(forms, output)
-        self.sigma = float(sigma)
+        self.sigma, self.noise_deviation = float(sigma), float(noise_deviation)
         self.forms = {stack.n_inputs: name for name, stack in forms.items()}
 
     def forward(self, images: Tensor, sigma: Sigma | None = None) -> Tensor:
@@ -150,5 +154,5 @@ class DeepPriorModule(ModelModule):
 
     def _stack_and_input(self, images: Tensor, sigma: Sigma | None) -> tuple[TorchStack, Tensor]:
         _check_shape(images, ("channels", "height", "width"), tuple(self.forms))
-        x = _in_noise_units(images, self.sigma if sigma is None else sigma)
+        x = self.noise_deviation * _in_noise_units(images, self.sigma if sigma is None else sigma)
         return getattr(self, self.forms[int(images.shape[1])]), torch.movedim(x, 1, -1)

@@ -86,7 +86,7 @@ class DeepModel(Preset):
     (5, 6)
     """
 
-    _kind = "deep"
+    kind = "deep"
 
     def __init__(
         self,

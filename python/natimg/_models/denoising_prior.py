@@ -10,19 +10,24 @@ import natcore
 from natimg._data.geometry import Geometry
 from natimg._data.rows import Rows
 from natimg._export.extras import require
-from natimg._models.estimator import Estimator, RandomState
+from natimg._models.estimator import RandomState
+from natimg._models.preset import PriorPreset
 from natimg._models.recipes.denoising import KNOT_SPACING, DenoisingRecipe
-from natimg._train.run import Run
-from natimg._utils.limits import MAX_BATCH, MAX_UNITS, check_count, check_positive
+from natimg._models.recipes.trainer import Trainer
+from natimg._utils.limits import MAX_UNITS, check_count, check_positive
+from natimg.layers import Conv, Pool
+from natimg.layers._layer import Layer
 from natimg.layers._linear import linear
 from natimg.layers._pool import pool
 from natimg.layers._stacks import resolve_layer, weights_of
+from natimg.layers._window import window
+from natimg.objectives import DenoisingScoreMatching
 
 USUAL_LEVEL = 1.0  # noise as strong as the images' own contrast
 
 
-class DenoisingPrior(Estimator):
-    """The prior behind `denoise` and `inpaint`. Fit it to clean square crops of your own images.
+class DenoisingPrior(PriorPreset):
+    """A two-layer prior for restoration. Fit it to clean square crops of your own images.
 
     An image's log density is the sum, over all its patches y, of ``phi(log(1 + V @ (W @ y)**2))``,
     where each unit's phi is a spline. There is one such block for each level of noise. Crops should
@@ -49,6 +54,8 @@ class DenoisingPrior(Estimator):
     filters_ : (levels, n_filters, filter_size**2), for images divided by their noise's deviation
     pooling_ : (levels, n_pools, n_filters)
     slopes_ : (levels, n_pools, knots)
+    stack_ : natcore.Stack
+        The block for the level nearest to 1, as a convolution. It is made from those arrays.
 
     Examples
     --------
@@ -58,8 +65,9 @@ class DenoisingPrior(Estimator):
     (64, 64)
     """
 
-    _kind = "denoising-prior"
-    _removes_dc = True
+    kind = "denoising-prior"
+    filters_: Any = None  # its own array, in place of the view of `stack_`
+    warm_start, frozen = False, ()
 
     def __init__(
         self,
@@ -88,7 +96,7 @@ class DenoisingPrior(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def to_torch(
+    def to_torch(  # type: ignore[override]
         self, layer: int | str | None = None, *, sigma: float = 0.1, level: float = USUAL_LEVEL
     ) -> Any:
         """The block for the nearest `level` as a `torch.nn.Module`, which needs the "torch" extra.
@@ -96,107 +104,139 @@ class DenoisingPrior(Estimator):
         It takes (batch, 1, height, width) images with noise of deviation `sigma`, and gives a
         layer's outputs at every patch as (batch, units, rows, columns). Its ``energy(images)`` is
         minus their log density, as (batch,). Both take another `sigma` as a second argument.
+
+        Parameters
+        ----------
+        layer : int or str, optional
+        sigma : float
+        level : float
+            The noise's deviation as a multiple of the images' contrast.
+
+        Returns
+        -------
+        torch.nn.Module
         """
         check_positive("sigma", sigma)
         check_positive("level", level)
+        self._check_fitted()
         require("torch")
         from natimg._export.torch_modules import PatchPriorModule
 
-        stack = self._stack_at(level)
-        return PatchPriorModule(stack, resolve_layer(layer, stack.names), self._patch, sigma, level)
+        stack = self._for_patches(level)
+        return PatchPriorModule(
+            stack, resolve_layer(layer, stack.names), self.geometry_, sigma, level
+        )
 
     def from_torch(self, module: Any) -> Self:
         """A copy of this prior, with that level's weights from a module that its `to_torch` gave.
 
         It raises ValueError if a weight is not finite, or if a pooling weight is negative.
+
+        Parameters
+        ----------
+        module : torch.nn.Module
+
+        Returns
+        -------
+        The new prior.
         """
+        self._check_fitted()
         require("torch")
         from natimg._export.torch_modules import tuned_stack
 
         level = getattr(module, "level", USUAL_LEVEL)
-        filters, pools = tuned_stack(module, "stack", self._stack_at(level)).layers
+        filters, pools = tuned_stack(module, "stack", self._for_patches(level)).layers
         prior, k = deepcopy(self), self._nearest(level)
         prior.filters_[k] = filters.parameters["weights"]
         prior.pooling_[k] = pools.parameters["weights"]
         prior.slopes_[k] = pools.parameters["coefficients"]
         return prior
 
-    def _check_settings(self) -> None:
+    def _check_own_settings(self) -> None:
         check_count("filter_size", self.filter_size, 32, low=2)
         check_count("n_filters", self.n_filters, MAX_UNITS)
         check_count("n_pools", self.n_pools, MAX_UNITS)
-        check_count("n_steps", self.n_steps)
-        check_count("batch_size", self.batch_size, MAX_BATCH)
-        check_positive("learning_rate", self.learning_rate)
         levels = list(self.levels) if np.iterable(self.levels) else []
         for level in levels:
             check_positive("each of the levels", level)
         if not 0 < len(set(levels)) == len(levels):
             raise ValueError(f"levels must list different positive numbers, got {self.levels!r}")
 
-    def _check_state(self) -> None:
-        for level in self.levels_:
-            natcore.image_score(self._block(level), np.zeros((self._side, self._side)))
+    def _given_layers(self) -> list[Layer]:
+        return [
+            Conv(self.n_filters, self.filter_size, name="y1"),
+            Pool(self.n_pools, term="spline", name="y2"),
+        ]
 
-    def _outline(self) -> str:
-        sizes = f"{self.filters_.shape[1]} filters of {self._side} x {self._side}"
-        return f"DenoisingPrior with {sizes} at {len(self.levels_)} levels of noise"
+    def _given_objective(self) -> DenoisingScoreMatching:
+        return DenoisingScoreMatching(sigma=1, n_draws=1)  # in units of the noise
 
-    @property
-    def _side(self) -> int:
-        square = Geometry.flattened(self.filters_.shape[2])
-        if square is None:
-            raise ValueError("its filters are not square")
-        return square.rows
-
-    @property
-    def _patch(self) -> Geometry:
-        self._check_fitted()
-        return Geometry(rows=self._side, columns=self._side)
-
-    def _nearest(self, level: float) -> int:
-        return int(np.abs(np.log(self.levels_ / level)).argmin())
-
-    def _stack_at(self, level: float) -> natcore.Stack:
-        self._check_fitted()
-        k = self._nearest(level)
-        term = natcore.Term("spline", self.slopes_[k], knot_spacing=self.knot_spacing_)
-        return natcore.Stack([linear(self.filters_[k], "y1"), pool(self.pooling_[k], "y2", term)])
-
-    def _block(self, level: float) -> natcore.Block:
-        k = self._nearest(level)
-        return natcore.Block(
-            self.filters_[k],
-            self.pooling_[k],
-            "spline",
-            self.slopes_[k],
-            knot_spacing=self.knot_spacing_,
-        )
-
-    def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        crop = self._geometry
+    def _check_composition(self, rows: Rows) -> None:
+        crop = rows.geometry
         if crop and crop != crop.gray_still:
             raise ValueError(
                 f"the prior is fitted to single gray crops, not to {crop}; it then denoises "
                 "color images and stacks too"
             )
-        if crop is None or not crop.rows == crop.columns >= 2 * self.filter_size:
-            raise ValueError(
-                f"the prior needs square crops at least {2 * self.filter_size} pixels wide, "
-                f"got shape {train.sample_shape}"
-            )
-        recipe = DenoisingRecipe(
-            run,
-            side=crop.rows,
-            filter_size=self.filter_size,
-            n_filters=self.n_filters,
-            n_pools=self.n_pools,
-            n_steps=self.n_steps,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            is_mixed=self.precision == "mixed",
-        )
-        stacks = recipe.fit(train, held_out, [float(level) for level in self.levels])
+        super()._check_composition(rows)
+
+    def _check_state(self) -> None:
+        for level in self.levels_:
+            natcore.score(self.stack_at(level), np.zeros((1, 1, 1, 1)))
+
+    def describe(self) -> str:
+        """One line on the fitted prior, for people to read."""
+        side = self.geometry_.rows
+        sizes = f"{self.filters_.shape[1]} filters of {side} x {side}"
+        return f"DenoisingPrior with {sizes} at {len(self.levels_)} levels of noise"
+
+    # ---- A block for each level ----
+
+    @property
+    def geometry_(self) -> Geometry:
+        """That of the patches which its filters see."""
+        square = Geometry.flattened(self.filters_.shape[2])
+        if square is None:
+            raise ValueError("its filters are not square")
+        return square
+
+    @property
+    def stack_(self) -> natcore.Stack:  # type: ignore[override]
+        return self.stack_at(USUAL_LEVEL)
+
+    def stack_at(self, level: float) -> natcore.Stack:
+        """The block for the nearest level, for images in units of their noise.
+
+        Parameters
+        ----------
+        level : float
+            The noise's deviation as a multiple of the images' contrast.
+
+        Returns
+        -------
+        natcore.Stack
+        """
+        filters, pools = self._for_patches(level).layers
+        with_biases = np.pad(filters.learned["weights"], [(0, 0), (0, 1)])
+        return natcore.Stack([window(1, self.geometry_.rows, 1), linear(with_biases, "y1"), pools])
+
+    def _nearest(self, level: float) -> int:
+        return int(np.abs(np.log(self.levels_ / level)).argmin())
+
+    def _for_patches(self, level: float) -> natcore.Stack:
+        k = self._nearest(level)
+        term = natcore.Term("spline", self.slopes_[k], knot_spacing=self.knot_spacing_)
+        return natcore.Stack([linear(self.filters_[k], "y1"), pool(self.pooling_[k], "y2", term)])
+
+    def _exported(self, channels: int | None) -> natcore.Stack:
+        """For one patch, in units of its noise."""
+        self._form(channels)
+        return self._for_patches(USUAL_LEVEL)
+
+    def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
+        sizes = self.filter_size, self.n_filters, self.n_pools
+        recipe = DenoisingRecipe(trainer, *sizes, self.n_steps)
+        stacks = recipe.fit([float(level) for level in self.levels])
         pools = [stack.layers[-1].parameters for stack in stacks.values()]
         self.levels_ = np.array(list(stacks))
         self.filters_ = np.array([level * weights_of(stack, 1) for level, stack in stacks.items()])

@@ -1,15 +1,16 @@
 """Layers and objectives in the saved form, which holds no code."""
 
 from dataclasses import dataclass, fields
+from inspect import isabstract
 from typing import Any, NoReturn
 
 import natcore
+from natimg import layers, objectives
 from natimg._serialization.fields import Saved
 from natimg._train.batches import Batch
 from natimg._utils.types import Array
-from natimg.layers._kinds import KINDS
 from natimg.layers._layer import Layer, function_name
-from natimg.objectives import BUILT_IN, Objective
+from natimg.objectives import Objective
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,44 @@ class UnsavedObjective(Objective):
         self.refuse()
 
 
-_SAVABLE: list[type] = [*KINDS.values(), *BUILT_IN, UnsavedFunction, UnsavedObjective]
-CLASSES = {each.__name__: each for each in _SAVABLE}
+def _is_description(kind: type) -> bool:
+    return issubclass(kind, Layer | Objective) and not isabstract(kind)
 
 
-def saved_form(description: Any) -> Saved:
+_PUBLIC = [getattr(module, name) for module in (layers, objectives) for name in module.__all__]
+CLASSES: dict[str, type] = {
+    each.__name__: each
+    for each in (*filter(_is_description, _PUBLIC), UnsavedFunction, UnsavedObjective)
+}
+
+
+def saved_description(description: Any) -> Saved:
     """Of a layer, an objective, or a term's function."""
     kind = type(description)
     if CLASSES.get(kind.__name__) is kind:
         values = {each.name: getattr(description, each.name) for each in fields(description)}
-        settings = {name: saved_form(own) if callable(own) else own for name, own in values.items()}
+        settings = {
+            name: saved_description(own) if callable(own) else own for name, own in values.items()
+        }
         return Saved(kind.__name__, settings, {})
     if isinstance(description, Objective):
-        return saved_form(UnsavedObjective(kind.__name__))
+        return saved_description(UnsavedObjective(kind.__name__))
     if isinstance(description, Layer):
         raise ValueError(f"{description} is not one of natimg's layers, and cannot be saved")
-    return saved_form(UnsavedFunction(function_name(description)))
+    return saved_description(UnsavedFunction(function_name(description)))
 
 
 def summary_of(objective: Objective) -> str:
     """Its class and plain settings, which are the same in every process."""
-    plain = bool | int | float | str | None
     settings = [
         f"{name}={value!r}"
         for name, value in getattr(objective, "__dict__", {}).items()
-        if isinstance(value, plain) and not name.startswith("_")
+        if _is_plain(value) and not name.startswith("_")
     ]
     return f"{type(objective).__name__}({', '.join(settings)})"
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, bool | int | float | str | None)

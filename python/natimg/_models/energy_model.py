@@ -1,7 +1,7 @@
 """A model as a list of layers and an objective, and how it is fitted."""
 
 from collections.abc import Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,9 +14,12 @@ from natimg._models.descriptions import UnsavedFunction, UnsavedObjective
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.fitted import FittedStack
 from natimg._models.recipes.composed import ComposedRecipe
+from natimg._models.recipes.convolutional import ConvolutionalRecipe, fit_contrast
+from natimg._models.recipes.dense import DenseRecipe
 from natimg._models.recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
-from natimg._models.recipes.trainer import Trainer
+from natimg._models.recipes.trainer import Trainer, held_out_samples
 from natimg._models.recipes.whitening import fit_preprocessing
+from natimg._serialization.fields import CONVOLUTIONAL, Saved
 from natimg._train.run import Run
 from natimg._train.team import Team
 from natimg._utils.limits import (
@@ -30,15 +33,20 @@ from natimg._utils.limits import (
 from natimg._utils.types import Array
 from natimg.layers import _composition as composition
 from natimg.layers._energy import error_against
+from natimg.layers._image_scaling import ImageScaling, centered
 from natimg.layers._layer import Layer
 from natimg.layers._linear import Linear
-from natimg.layers._numbering import papers_names, with_papers_names
 from natimg.layers._preprocessing import Domain, Preprocessing
 from natimg.layers._splines import Spline
 from natimg.layers._stacks import layer_named, resolve_layer
 from natimg.layers._whitening import Whitening
-from natimg.objectives import NCE, Objective
+from natimg.objectives import NCE, MultiscaleScoreMatching, Objective
+from natimg.objectives._on_images import share_left
 
+_USUAL_BATCH = 512  # patches
+_PIXELS_IN_A_BATCH = 25_000  # of a convolutional model
+_SCORED_CROPS = 256
+_SCORED_NOISE = 0.2  # in units of contrast, for a model that has learned clean images
 _CURVE_MODES = (None, "fixed", "together")
 _FUNCTION_POINTS = np.linspace(0.1, 4, 8)  # at which a resumed fit's terms must be what they were
 
@@ -64,9 +72,10 @@ class EnergyModel(FittedStack):
     ----------
     layers : list of `natimg.layers`
         From the input up. Those without a name are called "y1", "y2" and so on, in order. Start
-        with `GainControl`, unless the samples already have zero mean and about unit variance.
+        with `Conv` for a model of whole images. Otherwise start with `GainControl`, unless the
+        samples already have zero mean and about unit variance.
     objective : `natimg.objectives.Objective`, optional
-        What is minimized; by default ``NCE()``.
+        What is minimized; by default ``NCE()``, or after `Conv` ``MultiscaleScoreMatching()``.
     n_steps : int
         Adam steps for all layers together, and again for learned nonlinearities. Before that, the
         layers up to the first term take half as many, and those up to each further term a sixth.
@@ -79,8 +88,8 @@ class EnergyModel(FittedStack):
         may have been added on top.
     frozen : list of str or int
         Layers that `fit` leaves as they are, by name or number.
-    batch_size : int
-        Data samples in a step.
+    batch_size : int, optional
+        Data samples in a step: by default 512, or as many whole images as have 25,000 pixels.
     learning_rate : float
         A factor on all step sizes.
     precision : {"mixed", "float32", "float64"}
@@ -98,8 +107,10 @@ class EnergyModel(FittedStack):
     whitening_, variances_, mean_, n_components_
         That gain control: its matrix, the variance of each principal component, the mean that it
         subtracts or None, and the number of components that it keeps.
+    contrast_ : float
+        What a convolutional model divides its images by, in place of that gain control.
     weights_ : list of arrays
-        Those of each `Linear` and `Pool` layer, with a row for each unit.
+        Those of each `Linear`, `Conv` and `Pool` layer, with a row for each unit.
     filters_, features_ : (units, features) arrays
         The first `Linear` layer's filters in input space, and its best stimuli.
     history_ : list of dict
@@ -122,7 +133,7 @@ class EnergyModel(FittedStack):
     (5, 30)
     """
 
-    _kind = "energy"
+    kind = "energy"
     _state_names: ClassVar[tuple[str, ...]] = ("preprocessing_",)
 
     def __init__(
@@ -135,7 +146,7 @@ class EnergyModel(FittedStack):
         learn_nonlinearity: Literal["fixed", "together"] | None = None,
         warm_start: bool = False,
         frozen: Sequence[str | int] = (),
-        batch_size: int = 512,
+        batch_size: int | None = None,
         learning_rate: float = 1.0,
         precision: Literal["mixed", "float32", "float64"] = "mixed",
         memory_mb: float = 1500,
@@ -149,7 +160,7 @@ class EnergyModel(FittedStack):
         self.learn_nonlinearity = learn_nonlinearity
         self.warm_start = warm_start
         self.frozen = frozen
-        self.batch_size = batch_size
+        self.batch_size: Any = batch_size  # a preset's is always a number
         self.learning_rate = learning_rate
         self.precision = precision
         self.memory_mb = memory_mb
@@ -162,7 +173,9 @@ class EnergyModel(FittedStack):
         return self.layers
 
     def _given_objective(self) -> Objective:
-        return NCE() if self.objective is None else self.objective
+        if self.objective is not None:
+            return self.objective
+        return MultiscaleScoreMatching() if self._domain == "images" else NCE()
 
     def _check_own_settings(self) -> None:
         composition.check_list(self.layers)
@@ -173,11 +186,17 @@ class EnergyModel(FittedStack):
                 f"objective must be an Objective, such as objectives.NCE(), got {objective!r}"
             )
         if isinstance(objective, NCE):
-            check_noise_ratio("noise_ratio", objective.noise_ratio, self.batch_size)
+            check_noise_ratio("noise_ratio", objective.noise_ratio, self.batch_size or _USUAL_BATCH)
+        if isinstance(objective, MultiscaleScoreMatching) and self._domain != "images":
+            raise ValueError(
+                "MultiscaleScoreMatching needs a model that starts with Conv: for others, use "
+                "DenoisingScoreMatching"
+            )
 
     def _check_settings(self) -> None:
         check_count("n_steps", self.n_steps)
-        check_count("batch_size", self.batch_size, MAX_BATCH)
+        if self.batch_size is not None or self.kind != EnergyModel.kind:
+            check_count("batch_size", self.batch_size, MAX_BATCH)
         check_positive("learning_rate", self.learning_rate)
         check_choice("learn_nonlinearity", self.learn_nonlinearity, _CURVE_MODES)
         check_choice("warm_start", self.warm_start, (True, False))
@@ -188,7 +207,7 @@ class EnergyModel(FittedStack):
         return composition.named(self._given_layers())
 
     def _stack_layers(self) -> Sequence[Layer]:
-        return composition.split_input(self._named_layers())[1]
+        return composition.parts_of(composition.split_input(self._named_layers())[1])
 
     def _frozen_names(self) -> set[str]:
         if isinstance(self.frozen, str) or not np.iterable(self.frozen) or None in self.frozen:
@@ -206,14 +225,14 @@ class EnergyModel(FittedStack):
     @property
     def _removes_dc(self) -> bool:
         if "preprocessing_" in vars(self):
-            return self.preprocessing_.whitening.remove_dc
+            return self.preprocessing_.remove_dc
         return self._described_input()[1]
 
     def _described_input(self) -> tuple[str, bool, Domain]:
         """The name of its preprocessing, whether that removes a sample's mean, and the domain."""
         gain, _ = composition.split_input(self._named_layers())
         if gain is None:
-            return "", False, self._domain
+            return "", self._domain == "images", self._domain
         return str(gain.name), gain.removes_dc_of_samples, self._domain
 
     # ---- Fitting ----
@@ -226,7 +245,7 @@ class EnergyModel(FittedStack):
     def _check_describes_fit(self, *, may_add_layers: bool = True) -> None:
         own, layers = self.preprocessing_, self._stack_layers()
         gain, _ = composition.split_input(self._given_layers())
-        is_same = self._described_input() == (own.name, own.whitening.remove_dc, own.domain)
+        is_same = self._described_input() == (own.name, own.remove_dc, own.domain)
         if not is_same or (gain and gain.n_components not in (None, own.n_components)):
             raise ValueError(
                 "the settings of the model's gain control differ from those that it was fitted "
@@ -241,13 +260,17 @@ class EnergyModel(FittedStack):
         if isinstance(objective, UnsavedObjective):
             objective.refuse()
         if self.__sklearn_is_fitted__():
-            self._input(X)
+            self.as_rows(X)
             if rows.dtype != self.stack_.dtype:
                 raise ValueError(f"the model was fitted in {self.stack_.dtype}: restore precision")
-        self._check_composition(rows.n_features, rows.sample_shape)
+        self._check_composition(rows)
 
-    def _check_composition(self, n_features: int, sample_shape: tuple[int, ...]) -> None:
-        composition.check_sizes(self._given_layers(), sample_shape, n_features)
+    def _check_composition(self, rows: Rows) -> None:
+        composition.check_sizes(self._given_layers(), rows.sample_shape, rows.geometry)
+        objective, crop = self._given_objective(), rows.geometry
+        is_turned = isinstance(objective, MultiscaleScoreMatching) and objective.augment
+        if is_turned and crop and crop.rows != crop.columns:
+            raise ValueError(f"augment needs square images, got shape {rows.sample_shape}")
 
     def _fingerprint(self, rows: Rows) -> dict[str, Any]:
         fingerprint = super()._fingerprint(rows)
@@ -261,14 +284,19 @@ class EnergyModel(FittedStack):
         return fingerprint
 
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
-        start = self.stack_ if "stack_" in vars(self) else None
-        if start is None:
+        is_warm = "preprocessing_" in vars(self)
+        if not is_warm:
             self.preprocessing_ = self._fit_preprocessing(run, train)
+        if self._is_convolutional:
+            deviation = self._given_objective().noise_deviation
+            self.preprocessing_ = replace(self.preprocessing_, noise_deviation=deviation)
         trainer = self._trainer(run, train, held_out)
-        self._fit_layers(trainer, start)
+        self._fit_layers(trainer, self.stack_ if is_warm else None)
         self._record_error(trainer)
 
-    def _fit_preprocessing(self, run: Run, train: Rows) -> Preprocessing:
+    def _fit_preprocessing(self, run: Run, train: Rows) -> Preprocessing | ImageScaling:
+        if self._domain == "images":
+            return ImageScaling(fit_contrast(run, train, self._n_channels(train)))
         gain, _ = composition.split_input(self._given_layers())
         if gain is None:
             return Preprocessing.none(train.n_features, train.dtype, self._domain)
@@ -280,13 +308,22 @@ class EnergyModel(FittedStack):
             )
         return replace(found, name=name)
 
+    def _n_channels(self, train: Rows) -> int:
+        """Those of a convolutional `stack_`."""
+        assert train.geometry is not None
+        return train.geometry.channels
+
     def _trainer(self, run: Run, train: Rows, held_out: Rows) -> Trainer:
+        batch_size = self.batch_size or _USUAL_BATCH
+        if self._is_convolutional and not self.batch_size:
+            n_pixels = train.n_features // self._n_channels(train)
+            batch_size = min(max(2, _PIXELS_IN_A_BATCH // n_pixels), _USUAL_BATCH)
         return Trainer(
             run,
             train,
             held_out,
             self.preprocessing_,
-            self.batch_size,
+            batch_size,
             self.learning_rate,
             is_mixed=self.precision == "mixed",
             frozen=self._frozen_names(),
@@ -319,8 +356,12 @@ class EnergyModel(FittedStack):
         layers = self._stack_layers()
         if has_curves:
             layers = [replace(layer, term=layer.term and "spline") for layer in layers]
+        objective = self._given_objective()
+        if self._is_convolutional:
+            images = self._n_channels(trainer.train), self.contrast_
+            return ConvolutionalRecipe(trainer, layers, objective, self.n_steps, *images)
         trainer = interleaved_trainer(trainer) if self._interleaves else trainer
-        return ComposedRecipe(trainer, layers, self._given_objective(), self.n_steps)
+        return DenseRecipe(trainer, layers, objective, self.n_steps)
 
     @property
     def _interleaves(self) -> bool:
@@ -333,6 +374,8 @@ class EnergyModel(FittedStack):
         self.stack_ = deinterleaved(stack) if self._interleaves else stack
 
     def _record_error(self, trainer: Trainer) -> None:
+        if self._is_convolutional:
+            return
         error = self._metrics(trainer.held_out).get("joint_error")
         if error is not None and trainer.run.team.leads:
             trainer.run.progress.history[-1]["joint_error"] = error
@@ -351,11 +394,11 @@ class EnergyModel(FittedStack):
         -------
         The new model.
         """
-        self._input(X)
+        self.as_rows(X)
         self._check_describes_fit(may_add_layers=False)
         model = deepcopy(self)
         model.learn_nonlinearity = "together" if together else "fixed"
-        model._check_all_settings()
+        model.check_params()
         run, _, train, held_out = model._prepare(X, validation, Team())
         with run.active():
             trainer = model._trainer(run, train, held_out)
@@ -366,38 +409,75 @@ class EnergyModel(FittedStack):
 
     # ---- How well it fits ----
 
+    def metrics(self, X: Any) -> dict[str, float]:
+        """How well the model fits some samples.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+            Samples that the model was not trained on.
+
+        Returns
+        -------
+        dict
+            "joint_error" is the balanced error in telling X from the noise of `NCE`. The papers'
+            models have figures of their own. A convolutional model has "denoising_loss", the share
+            of the noise's variance that one denoising step leaves in up to 256 of the images. The
+            noise has `noise_deviation_` times their contrast, or 0.2 times if that is zero.
+        """
+        rows = self._density_input(X)
+        if not self._is_convolutional:
+            return self._metrics(held_out_samples(self.preprocessing_, rows))
+        assert rows.geometry is not None
+        images = rows.geometry.unfold(rows.sample(_SCORED_CROPS, 0).read())[:, 0]
+        noise = np.random.default_rng(0).standard_normal(images.shape, images.dtype)
+        sigma = self.noise_deviation_ or _SCORED_NOISE
+        noisy = centered(images, images.dtype) / self.contrast_ + sigma * noise
+        return {"denoising_loss": share_left(self._form(images.shape[3]), noisy, noise, sigma)}
+
     def _metrics(self, x: Array) -> dict[str, float]:
-        """On preprocessed samples, by the names of a report's summary."""
+        """The same, on preprocessed samples."""
         own = self.preprocessing_
         return {"joint_error": error_against(self.stack_, x, own.unseen_noise(x), own.noise(0))}
 
     def score(self, X: Any, y: None = None) -> float:
-        """The balanced accuracy of telling X from the noise of `NCE`: one less `joint_error`."""
-        return 1 - self._metrics(self._held_out(X))["joint_error"]
+        """One less the error or loss that `metrics` gives, so higher is better.
 
-    # ---- For analyses and files ----
+        Parameters
+        ----------
+        X : array or PatchStream
+        y : ignored
 
-    def _as_in_the_papers(self) -> Self:
-        """The same model, with its layers of units named "y1", "y2" and so on."""
-        self._check_fitted()
-        if self._names == ("x", *papers_names(self.stack_.layers)):
-            return self
-        model = copy(self)
-        model.stack_ = with_papers_names(self.stack_)
-        model.preprocessing_ = self.preprocessing_.renamed("x")
-        return model
+        Returns
+        -------
+        float
+        """
+        (error,) = self.metrics(X).values()
+        return 1 - error
+
+    # ---- Its file ----
+
+    def _description(self) -> Saved:
+        """A composed model of whole images has other fields, and so a kind of its own."""
+        description = super()._description()
+        is_own_kind = self.kind == EnergyModel.kind and self._domain == "images"
+        return description._replace(kind=CONVOLUTIONAL) if is_own_kind else description
 
     def _stored_state(self) -> dict[str, Any]:
         self._check_describes_fit(may_add_layers=False)
         state = self._fitted()
         del state["preprocessing_"]
-        return state | {name: getattr(self, name) for name in _OF_PREPROCESSING}
+        own = _OF_SCALING if self._is_convolutional else _OF_PREPROCESSING
+        return state | {name: getattr(self, name) for name in own}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        matrix, variances, mean, n_components = (state.pop(name) for name in _OF_PREPROCESSING)
         name, remove_dc, domain = self._described_input()
-        whitening = Whitening(matrix, variances, mean, remove_dc)
-        self.preprocessing_ = Preprocessing(whitening, n_components, domain, name)
+        if domain == "images":
+            self.preprocessing_ = ImageScaling(*(float(state.pop(key)) for key in _OF_SCALING))
+        else:
+            matrix, variances, mean, n_components = (state.pop(key) for key in _OF_PREPROCESSING)
+            whitening = Whitening(matrix, variances, mean, remove_dc)
+            self.preprocessing_ = Preprocessing(whitening, n_components, domain, name)
         super()._restore(state)
         if any(isinstance(layer.term, UnsavedFunction) for layer in self._given_layers()):
             self.layers = [
@@ -411,7 +491,16 @@ class EnergyModel(FittedStack):
 
 
 _OF_PREPROCESSING = ("whitening_", "variances_", "mean_", "n_components_")
+_OF_SCALING = ("contrast_", "noise_deviation_")
 
 
 def check_energy_model(model: object) -> None:
     check_kind(model, EnergyModel, "DeepModel, TwoLayerModel, ThreeLayerModel or other EnergyModel")
+
+
+def is_convolutional(model: object) -> bool:
+    """Whether it is a model of whole images. One that is not fitted raises NotFittedError."""
+    if not isinstance(model, EnergyModel):
+        return False
+    model._check_fitted()
+    return model._is_convolutional

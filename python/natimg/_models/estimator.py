@@ -17,7 +17,7 @@ from natimg._data.geometry import Geometry
 from natimg._data.image_set import Reading, checksum
 from natimg._data.narrowing import Invariances
 from natimg._data.rows import Rows
-from natimg._models.descriptions import saved_form, summary_of
+from natimg._models.descriptions import saved_description, summary_of
 from natimg._serialization.fields import LATER_SETTINGS, Saved, stored_names
 from natimg._serialization.writing import model_bytes, write_model
 from natimg._train.checkpoint import FIRST_VERSION, Progress
@@ -38,7 +38,7 @@ RandomState = int | np.random.Generator | np.random.RandomState | None
 class Estimator(BaseEstimator, ABC):
     """Attributes that end in an underscore are the fitted state."""
 
-    _kind: ClassVar[str]
+    kind: ClassVar[str]  # its name in files
     _state_names: ClassVar[tuple[str, ...]] = ()  # attributes that its file has in another form
     precision: str
     memory_mb: float
@@ -80,7 +80,7 @@ class Estimator(BaseEstimator, ABC):
             raise ValueError("resume needs a checkpoint")
         check_positive("checkpoint_interval", checkpoint_interval)
         fresh, team = type(self)(**self.get_params(deep=False)), Team(comm)
-        fresh._check_all_settings()
+        fresh.check_params()
         fresh._continue_from(self)
         fresh._check_columns(X, reset=not fresh.__sklearn_is_fitted__())
         fresh._check_columns(validation)
@@ -128,9 +128,9 @@ class Estimator(BaseEstimator, ABC):
 
     def _fingerprint(self, rows: Rows) -> dict[str, Any]:
         """What must be the same when a run is resumed, and on each of its ranks."""
-        settings = self._settings(deep=True)
+        settings = self.plain_params(deep=True)
         settings = {name: value for name, value in settings.items() if "verbose" not in name}
-        return {"model": self._kind, **settings, **rows.fingerprint()}
+        return {"model": self.kind, **settings, **rows.fingerprint()}
 
     def _describe(self, rows: Rows) -> None:
         self.n_features_in_ = rows.n_features
@@ -140,15 +140,17 @@ class Estimator(BaseEstimator, ABC):
             self.shrink_to_ = int(rows.reading.shrink_to)
 
     @property
-    def _reading(self) -> Reading:
+    def reading_(self) -> Reading:
+        """How its images were read from their files."""
         return Reading(self.luminance_, self.shrink_to_)
 
     @property
-    def _geometry(self) -> Geometry | None:
-        """None if its samples are plain vectors."""
+    def geometry_(self) -> Geometry | None:
+        """The frames, rows, columns and channels of a sample; None for plain vectors."""
         return None if self.patch_shape_ is None else Geometry.of(self.patch_shape_)
 
-    def _check_all_settings(self) -> None:
+    def check_params(self) -> None:
+        """Raise ValueError if a setting is wrong. `fit` does this first."""
         check_choice("precision", self.precision, PRECISIONS)
         check_positive("memory_mb", self.memory_mb)
         if not isinstance(self.random_state, np.random.RandomState):
@@ -206,7 +208,7 @@ class Estimator(BaseEstimator, ABC):
         self._check_columns(X)
         rows = Rows(X, dtype, invariances)
         shape, n_features = rows.sample_shape, self.n_features_in_
-        own = self._geometry
+        own = self.geometry_
         if rows.n_features == n_features and (len(shape) == 1 or own is None or own.fits(shape)):
             return rows
         allowed = f"(n, {n_features})"
@@ -229,8 +231,9 @@ class Estimator(BaseEstimator, ABC):
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
 
-    def _outline(self) -> str:
-        return f"{type(self).__name__} on {self._geometry or f'{self.n_features_in_} inputs'}"
+    def describe(self) -> str:
+        """One line on the fitted model, for people to read."""
+        return f"{type(self).__name__} on {self.geometry_ or f'{self.n_features_in_} inputs'}"
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # which is much quicker
@@ -241,7 +244,7 @@ class Estimator(BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__() or not type(self).__module__.startswith("natimg."):
             return super().__reduce_ex__(protocol)
         try:
-            saved = self._saved()
+            saved = self.saved_form()
         except ValueError:  # its settings have been changed for another fit
             return super().__reduce_ex__(protocol)
         # The format has no place for a generator, a model within a model, or a user's attributes.
@@ -258,7 +261,7 @@ class Estimator(BaseEstimator, ABC):
         parameters = inspect.signature(type(self)).parameters
         defaults = {name: parameter.default for name, parameter in parameters.items()}
         fitted = {name: state.pop(name) for name in list(state) if _is_fitted_name(name)}
-        super().__setstate__(defaults | LATER_SETTINGS.get(self._kind, {}) | state)
+        super().__setstate__(defaults | LATER_SETTINGS.get(self.kind, {}) | state)
         if fitted.keys() & self._state_names or not fitted:
             self.__dict__.update(fitted)
         else:
@@ -281,12 +284,12 @@ class Estimator(BaseEstimator, ABC):
     def _fitted(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
 
-    def _settings(self, *, deep: bool = False) -> dict[str, Any]:
+    def plain_params(self, *, deep: bool = False) -> dict[str, Any]:
         """The settings as plain values, to show and to compare. A generator is left out."""
         settings = {}
         for name, value in self.get_params(deep=deep).items():
             if isinstance(value, Estimator):
-                value = value._kind
+                value = value.kind
             elif isinstance(value, Objective):
                 value = summary_of(value)
             elif name.endswith("random_state") and not isinstance(value, Integral):
@@ -298,15 +301,15 @@ class Estimator(BaseEstimator, ABC):
 
     def _description(self) -> Saved:
         """The settings as a file holds them."""
-        settings = self._settings()
+        settings = self.plain_params()
         for name, value in self.get_params(deep=False).items():
             if isinstance(value, Estimator):
                 settings[name] = value._description()
             elif isinstance(value, Objective):
-                settings[name] = saved_form(value)
+                settings[name] = saved_description(value)
             elif isinstance(value, list | tuple) and value and isinstance(value[0], Layer):
-                settings[name] = list(map(saved_form, value))
-        return Saved(self._kind, settings, {})
+                settings[name] = list(map(saved_description, value))
+        return Saved(self.kind, settings, {})
 
     def _stored_state(self) -> dict[str, Any]:
         """The fitted state, by the names that its file has."""
@@ -316,9 +319,10 @@ class Estimator(BaseEstimator, ABC):
         """The reverse."""
         self.__dict__.update(state)
 
-    def _saved(self) -> Saved:
+    def saved_form(self) -> Saved:
+        """The settings and fitted arrays that `save` writes."""
         fitted = {
-            name: value._saved() if isinstance(value, Estimator) else value
+            name: value.saved_form() if isinstance(value, Estimator) else value
             for name, value in self._stored_state().items()
         }
         return self._description()._replace(fitted=fitted)
@@ -326,7 +330,7 @@ class Estimator(BaseEstimator, ABC):
     def save(self, path: PathLike) -> None:
         """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
         self._check_fitted()
-        write_model(path, self._saved())
+        write_model(path, self.saved_form())
 
 
 def _is_fitted_name(name: str) -> bool:

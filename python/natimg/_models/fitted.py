@@ -1,57 +1,50 @@
 """All that a fitted stack of layers can do: responses, densities, samples and export."""
 
+import os
 from collections import namedtuple
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
+from math import prod
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 import natcore
-from natimg._data.frame_source import FrameSource, frame_source_of
-from natimg._data.geometry import Geometry
+from natimg._data.frame_source import frame_source_of
+from natimg._data.geometry import RGB, Geometry
+from natimg._data.image_set import ImageSet
+from natimg._data.in_memory import as_numbers
 from natimg._data.narrowing import Invariances
 from natimg._data.rows import Rows
 from natimg._export.extras import require
 from natimg._models.estimator import Estimator
-from natimg._models.recipes.trainer import held_out_samples
-from natimg._models.sampling.hmc import (
-    Density,
-    Diagnostics,
-    check_chains_fit,
-    density_of,
-    run_chains,
-    warn_if_unmixed,
-)
-from natimg._models.sliding_window import (
-    SMALLER,
-    Padding,
-    SlidingWindow,
-    check_not_one_rgb_tensor,
-    check_sliding,
-)
+from natimg._models.sampling.hmc import Diagnostics, density_of, draw_points, warn_if_unmixed
+from natimg._models.sampling.images import draw_images
+from natimg._models.sliding_window import SMALLER, Padding, check_sliding, sliding_window
 from natimg._utils.files import replacing
-from natimg._utils.limits import check_count, check_disk
+from natimg._utils.limits import check_disk
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, PathLike, Seed
+from natimg.layers._image_scaling import ImageScaling, centered, in_batches
 from natimg.layers._linear import Linear
-from natimg.layers._numbering import papers_names, with_papers_names
-from natimg.layers._preprocessing import Preprocessing
-from natimg.layers._stacks import layer_named, resolve_layer, weights_of
+from natimg.layers._numbering import papers_names
+from natimg.layers._stacks import resolve_layer
 from natimg.layers._taper import warn_if_faint
+from natimg.layers._window import first_conv_filters, total_stride
 
-_FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 _N_CONTRAST_SAMPLES = 32  # to judge the input's units by; fewer may well all be faint
 
 
 class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """`stack_` takes what `preprocessing_` gives. Every other fitted array is a view of those."""
 
-    preprocessing_: Preprocessing
+    preprocessing_: Any  # a Preprocessing or, before a convolutional stack, an ImageScaling
     stack_: natcore.Stack
 
     @property
@@ -80,87 +73,139 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         arrays = (layer.learned.get("weights") for layer in self.stack_.layers)
         return [weights for weights in arrays if weights is not None]
 
-    def _stack(self) -> natcore.Stack:
-        """The whole way from raw samples, folded."""
-        return self.preprocessing_.before(self.stack_)
+    @property
+    def contrast_(self) -> float:
+        """For a convolutional model, its training images' deviation within 8 x 8 tiles."""
+        return self.preprocessing_.contrast
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        """All that `layer=` can choose."""
+    def noise_deviation_(self) -> float:
+        """For a convolutional model, that of the noise in what `stack_` has learned to take."""
+        return self.preprocessing_.noise_deviation
+
+    @property
+    def thresholds_(self) -> dict[str, Array]:
+        """The outputs above which units count, for each layer whose term has thresholds."""
+        terms = {layer.name: layer.term for layer in self.stack_.layers if layer.term}
+        chosen = {name: term for name, term in terms.items() if term.phi.endswith("threshold")}
+        return {name: -term.coefficients[:, 0] for name, term in chosen.items()}
+
+    @property
+    def layer_names_(self) -> tuple[str, ...]:
+        """All that `layer=` can choose, from the lowest."""
         return tuple(filter(None, (self.preprocessing_.name, *self.stack_.names)))
 
-    def _weights(self, number: int) -> Array:
-        return weights_of(with_papers_names(self.stack_), number)
+    @property
+    def geometry_(self) -> Geometry | None:
+        """The frames, rows, columns and channels of a sample; None for plain vectors."""
+        sample = super().geometry_
+        if sample is None or not self._is_convolutional:
+            return sample
+        return replace(sample, channels=self.stack_.n_inputs)
 
-    def _thresholds(self, number: int) -> Array | None:
-        """The outputs above which a layer's units count, if its term has thresholds."""
-        term = layer_named(with_papers_names(self.stack_), f"y{number}").term
-        if term is None or not term.phi.endswith("threshold"):
-            return None
-        return -term.coefficients[:, 0]
+    @property
+    def channels_(self) -> tuple[int, ...]:
+        """For a convolutional model, the numbers of channels that its images may have."""
+        return tuple(stack.n_inputs for stack in self._forms().values())
 
-    def _input(self, X: Any) -> Rows:
+    @property
+    def _is_convolutional(self) -> bool:
+        return isinstance(getattr(self, "preprocessing_", None), ImageScaling)
+
+    def _forms(self) -> dict[str, natcore.Stack]:
+        """Its stacks, by their attributes' names. A preset may have one for each kind of image."""
+        return {"stack": self.stack_}
+
+    def _form(self, channels: int | None) -> natcore.Stack:
+        if channels is None:
+            return self.stack_
+        if not self._is_convolutional:
+            raise ValueError("channels chooses a form of a convolutional model, which this is not")
+        for stack in self._forms().values():
+            if stack.n_inputs == channels:
+                return stack
+        known = " or ".join(map(_in_words, self.channels_))
+        raise ValueError(f"this model was fitted to {known} images, and has no form for others")
+
+    def _up_to(
+        self, layer: int | str | None, channels: int | None = None, sigma: float | None = None
+    ) -> natcore.Stack:
+        """The whole way from raw samples to that output, folded."""
         self._check_fitted()
-        return self._rows(X, self.whitening_.dtype, self._invariances)
+        name, stack = resolve_layer(layer, self.layer_names_), self._form(channels)
+        if self._is_convolutional:
+            return self.preprocessing_.before(stack.up_to(name), sigma)
+        _refuse_sigma(sigma)
+        return self.preprocessing_.folded(self.preprocessing_.under(stack).up_to(name))
+
+    def as_rows(self, X: Any) -> Rows:
+        """Samples that have been checked to suit the model, and are read a chunk at a time."""
+        self._check_fitted()
+        invariances = Invariances(offset=self._removes_dc)
+        if not self._is_convolutional:
+            return self._rows(X, self.whitening_.dtype, invariances)
+        rows = Rows(X, self.stack_.dtype, invariances)
+        crop = rows.geometry
+        if crop is None or crop.frames > 1 or crop.channels not in self.channels_:
+            known = " or ".join(map(_in_words, self.channels_))
+            raise ValueError(
+                f"this model takes {known} images, as (n, height, width) with any channels last; "
+                f"got shape {(len(rows), *rows.sample_shape)}"
+            )
+        return rows
 
     def _density_input(self, X: Any) -> Rows:
         """Unlike responses, the density after gain control does not depend on a sample's scale."""
         self._check_fitted()
-        fixes_norm = bool(self.preprocessing_.n_norm)
-        invariances = self._invariances._replace(scale=self._removes_dc and fixes_norm)
-        return self._rows(X, self.whitening_.dtype, invariances)
+        if self._is_convolutional or not (self._removes_dc and self.preprocessing_.n_norm):
+            return self.as_rows(X)
+        return self._rows(X, self.whitening_.dtype, Invariances(offset=True, scale=True))
 
-    @property
-    def _invariances(self) -> Invariances:
-        return Invariances(offset=self._removes_dc)
+    def _evaluate(
+        self,
+        function: Callable[[natcore.Stack, Array], Array],
+        rows: Rows,
+        layer: int | str | None = None,
+    ) -> Array:
+        """`function` of the stack up to that layer, and of the samples as that takes them."""
+        if not self._is_convolutional:
+            return rows.evaluate(partial(function, self._up_to(layer)))
+        crop = rows.geometry
+        assert crop is not None
+        on_images = partial(function, self._up_to(layer, crop.channels))
 
-    @property
-    def _patch(self) -> Geometry:
-        self._check_fitted()
-        if self._geometry is None:
-            raise ValueError(f"this model's {self.n_features_in_} inputs are not an image")
-        return self._geometry
+        def on_rows(chunk: Array) -> Array:
+            return in_batches(on_images, centered(crop.unfold(chunk)[:, 0], chunk.dtype))
 
-    def _up_to(self, layer: int | str | None) -> natcore.Stack:
-        """The whole way from raw samples to that output, folded."""
-        name, whole = resolve_layer(layer, self._names), self.preprocessing_.under(self.stack_)
-        return self.preprocessing_.folded(whole.up_to(name))
+        return rows.evaluate(on_rows)
 
-    def _sliding_window(
-        self, frame_source: FrameSource, layer: int | str | None, stride: int, padding: Padding
-    ) -> SlidingWindow:
-        check_sliding(stride, padding)
-        strides = int(stride), int(stride)
-        sliding = SlidingWindow(
-            self._up_to(layer), self._patch, self._invariances, frame_source, strides, padding
-        )
-        sliding.check_fits()
-        return sliding
-
-    def _frame_source(self, image: Any) -> FrameSource:
-        check_not_one_rgb_tensor(image, self._patch)
-        return frame_source_of(image, self._patch, self._reading)
-
-    def _held_out(self, X: Any) -> Array:
-        rows = self._density_input(X)
-        return held_out_samples(self.preprocessing_, rows)
-
-    def _outline(self) -> str:
-        sizes = [self.n_components_, *map(len, self.weights_)]
-        text = f"{super()._outline()}, with sizes {'-'.join(map(str, sizes))}"
-        counted = zip(self.stack_.names, papers_names(self.stack_.layers))
-        own = [f"layer {usual[1:]} is {name}" for name, usual in counted if usual[0] == "y"]
-        is_renamed = self.stack_.names != tuple(papers_names(self.stack_.layers))
-        return f"{text} ({', '.join(own)})" if is_renamed else text
+    def describe(self) -> str:
+        """One line on the fitted model, for people to read."""
+        sizes = [len(weights) for weights in self.weights_]
+        sizes = sizes if self._is_convolutional else [self.n_components_, *sizes]
+        text = f"{super().describe()}, with sizes {'-'.join(map(str, sizes))}"
+        names = [layer.name for layer in self.stack_.layers]
+        usual = papers_names(self.stack_.layers)
+        own = [f"layer {its[1:]} is {name}" for name, its in zip(names, usual) if its[:1] == "y"]
+        return text if names == usual else f"{text} ({', '.join(own)})"
 
     def _check_state(self) -> None:
-        natcore.log_density(self._stack(), np.arange(self.n_features_in_)[None])
+        if not self._is_convolutional:
+            natcore.log_density(self._up_to(None), np.arange(self.n_features_in_)[None])
+            return
+        for n_channels in self.channels_:
+            natcore.score(self._up_to(None, n_channels), np.zeros((1, 1, 1, n_channels)))
 
     # ---- Responses ----
 
     @property
     def filters_(self) -> Array:
-        """The first layer in input space, (units, features)."""
+        """The first layer in input space: (units, features), or for `Conv` (units, side, side).
+
+        Color adds a last axis to the second form.
+        """
+        if self._is_convolutional:
+            return first_conv_filters(self.stack_)
         return self._first_filters @ self.whitening_[: self.n_components_]
 
     @property
@@ -183,25 +228,42 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def _n_features_out(self) -> int:
-        return self.stack_.n_outputs
+        if not self._is_convolutional:
+            return self.stack_.n_outputs
+        stride, crop = total_stride(self.stack_), image_geometry(self)
+        return self.stack_.n_outputs * prod(-(-side // stride) for side in crop.sides)
 
     def transform(self, X: Any, layer: int | str | None = None) -> Array:
-        """A layer's outputs, (n, units).
+        """A layer's outputs for each sample.
 
-        `layer` counts from 1, or names an output, such as "y2" or "drive3". The default is the top.
         With fixed gain control, outputs taper to zero below 1.5% of the training samples' RMS
         contrast, so give samples in the units of training. uint8 and uint16 are scaled to 0 to 1.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+            Samples like those that the model was fitted to.
+        layer : int or str, optional
+            A layer's name, or a number k for "yk". The default is the top.
+
+        Returns
+        -------
+        (n, units) array
+            For a convolutional model, a row is the maps (units, rows, columns), flattened.
 
         Examples
         --------
         >>> model.transform(patches, layer=2).shape
         (1000, 100)
         """
-        rows, stack = self._input(X), self._up_to(layer)
-        outputs = rows.evaluate(partial(natcore.forward, stack))
-        if len(rows) >= _N_CONTRAST_SAMPLES:
-            warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), stack)
+        rows = self.as_rows(X)
+        outputs = self._evaluate(_forward, rows, layer)
+        self._warn_if_faint(rows)
         return outputs
+
+    def _warn_if_faint(self, rows: Rows) -> None:
+        if len(rows) >= _N_CONTRAST_SAMPLES and not self._is_convolutional:
+            warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), self._up_to(None))
 
     def feature_maps(
         self,
@@ -211,11 +273,12 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         padding: Padding = "valid",
         *,
         out: PathLike | None = None,
+        sigma: float | None = None,
     ) -> Array:
-        """`transform` of each window of a whole image, as (units, rows, columns).
+        """A layer's outputs at every place of a whole image.
 
-        A model of video takes a clip, moves a frame at a time, and gives
-        (units, frames, rows, columns). A stack of n images gives (n, units, rows, columns).
+        For a model of patches, they are `transform` of each window. A model of video takes a clip,
+        and moves a frame at a time.
 
         Parameters
         ----------
@@ -225,19 +288,40 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         layer : int or str, optional
             Counted from 1, or the name of an output such as "drive3"; by default the top.
         stride : int
-            Pixels between windows.
+            Pixels between windows. A convolutional model keeps one in so many of its own places.
         padding : {"valid", "same"}
             Only windows that lie within the image; or a window centered on each pixel that the
-            stride visits, with the image mirrored at its edges.
+            stride visits, with the image mirrored at its edges. A convolutional model always pads.
         out : path, optional
             A .npy file to write the maps to, a piece at a time. It is returned as a memory map.
+        sigma : float, optional
+            For a convolutional model of noisy images, the deviation of this image's noise. By
+            default the image is taken to be in the units of training.
+
+        Returns
+        -------
+        (units, rows, columns) array
+            A clip gives (units, frames, rows, columns), and n images (n, units, rows, columns).
 
         Examples
         --------
         >>> model.feature_maps(clean, layer=2, stride=2).shape
         (100, 17, 17)
         """
-        sliding = self._sliding_window(self._frame_source(image), layer, stride, padding)
+        patch, unit = image_geometry(self), 1.0
+        if self._is_convolutional:
+            is_file = isinstance(image, str | os.PathLike | ImageSet)
+            if RGB in self.channels_ and not is_file and as_numbers(image).shape[2:][-1:] == (RGB,):
+                patch = replace(patch, channels=RGB)
+            # Dividing the image, and not the filters, works in any units.
+            stack = self._form(patch.channels).up_to(resolve_layer(layer, self.layer_names_))
+            unit = self.preprocessing_.unit(sigma)
+        else:
+            stack = self._up_to(layer, sigma=sigma)
+        check_sliding(stride, padding)
+        source = frame_source_of(image, patch, self.reading_)
+        sliding = sliding_window(stack, patch, source, (int(stride), int(stride)), padding, unit)
+        sliding.check_fits()
         if out is None:
             return sliding.to_array()
         path = Path(out)
@@ -251,11 +335,18 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return np.lib.format.open_memmap(path, "r")
 
     def responses(self, X: Any) -> Any:
-        """Every layer's outputs as a named tuple, each with a row for a sample.
+        """Every layer's outputs, as `transform` gives them.
 
-        The fields have the layers' names. In the built-in models they are x (preprocessed), y1
-        (signed), y2, and then for each further layer the one below after gain control and its own:
-        z2, y3, z3, y4 and so on.
+        Parameters
+        ----------
+        X : array or PatchStream
+
+        Returns
+        -------
+        named tuple
+            Its fields have the layers' names. In the built-in models they are x (preprocessed), y1
+            (signed), y2, and then for each further layer the one below after gain control and its
+            own: z2, y3, z3, y4 and so on.
 
         Examples
         --------
@@ -263,17 +354,18 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         >>> found.y1.shape, found.y3.shape
         ((1000, 300), (1000, 50))
         """
-        rows, energy = self._input(X), self.stack_
-        x = rows.evaluate(self.preprocessing_.apply)
+        rows, energy = self.as_rows(X), self.stack_
         names = [name for name in energy.names if self._is_in_responses(name)]
+        if self._is_convolutional:
+            return _responses({name: self._evaluate(_forward, rows, name) for name in names})
+        x = rows.evaluate(self.preprocessing_.apply)
         preprocessed = Rows(x, x.dtype)
         outputs = {self.preprocessing_.name: x} if self.preprocessing_.name else {}
         outputs |= {
             name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
             for name in names
         }
-        if len(rows) >= _N_CONTRAST_SAMPLES:
-            warn_if_faint(rows.sample(_N_CONTRAST_SAMPLES, 0).read(), self._stack())
+        self._warn_if_faint(rows)
         taper = rows.evaluate(self.preprocessing_.taper)
         for values in outputs.values():
             values *= taper
@@ -285,33 +377,38 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     # ---- The density ----
 
     def score_samples(self, X: Any) -> Array:
-        """The log density of each preprocessed sample, up to a constant."""
-        return self._density_input(X).evaluate(partial(natcore.log_density, self._stack()))
+        """The log density of each preprocessed sample, up to a constant.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+
+        Returns
+        -------
+        (n,) array
+        """
+        return self._evaluate(natcore.log_density, self._density_input(X))
 
     def log_density_gradient(self, X: Any) -> Array:
-        """The gradient of `score_samples` in each sample's own values, shaped like X.
+        """The gradient of `score_samples` in each sample's own values.
 
         It passes through whitening and gain control, and is zero for a flat patch.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+
+        Returns
+        -------
+        array shaped like X
         """
-        rows, stack = self._input(X), self._stack()
-        gradient = rows.evaluate(lambda chunk: natcore.score(stack, chunk)[1])
+        rows = self.as_rows(X)
+        gradient = self._evaluate(lambda stack, x: natcore.score(stack, x)[1], rows)
         return gradient.reshape(len(rows), *rows.sample_shape)
 
-    def _run_chains(
-        self, density: Density, n: int, n_steps: int, rng: np.random.Generator
-    ) -> tuple[Array, Diagnostics]:
-        check_count("n", n, 1_000_000)
-        check_count("n_steps", n_steps, low=8)
-        support = self.preprocessing_.support
-        check_chains_fit(max(n, _FEWEST_CHAINS), support, n_steps)
-        start = support.draw(rng, max(n, _FEWEST_CHAINS), self.whitening_.dtype)
-        with serial_blas():
-            points, report = run_chains(density, support, start, n_steps, rng)
-        return points[:n], report
-
     def _shaped(self, rows: Array) -> Array:
-        if self.patch_shape_ and self._removes_dc:
-            return rows.reshape(-1, *self.patch_shape_)
+        if self.geometry_ and self._removes_dc:
+            return rows.reshape(-1, *self.geometry_.shape)
         return rows
 
     @overload
@@ -330,32 +427,77 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def sample(
         self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False
     ) -> Array | tuple[Array, Diagnostics]:
-        """Draw `n` samples, each from its own chain of Hamiltonian Monte Carlo.
+        """Draw samples, each from its own chain of Hamiltonian Monte Carlo.
 
-        Patches have zero mean and the data's typical contrast, if gain control removes those.
-        With `diagnostics`, also return `acceptance`, `step_size`, `r_hat` and `log_density`.
+        Patches have zero mean and the data's typical contrast, if gain control removes those. A
+        convolutional model gives images of the size that it was fitted to, less any noise that it
+        has learned along with them.
+
+        Parameters
+        ----------
+        n : int
+        rng : int or Generator, optional
+        n_steps : int
+            Moves of each chain. The first half tunes their size.
+        diagnostics : bool
+
+        Returns
+        -------
+        samples : array
+        chains : named tuple
+            With `diagnostics`: their `acceptance`, `step_size`, `r_hat` and `log_density`.
         """
         self._check_fitted()
-        rng = np.random.default_rng(rng)
-        points, report = self._run_chains(density_of(self.stack_), n, n_steps, rng)
-        warn_if_unmixed(report)
-        with serial_blas():
-            samples = self._shaped(self.preprocessing_.to_input(points, rng))
-        return (samples, report) if diagnostics else samples
+        rng, own = np.random.default_rng(rng), self.preprocessing_
+        if self._is_convolutional:
+            images, chains = draw_images(self.stack_, image_geometry(self), own, n, n_steps, rng)
+            samples = self._shaped(images)
+        else:
+            density, dtype = density_of(self.stack_), self.whitening_.dtype
+            points, chains = draw_points(density, own.support, dtype, n, n_steps, rng)
+            with serial_blas():
+                samples = self._shaped(own.to_input(points, rng))
+        warn_if_unmixed(chains)
+        return (samples, chains) if diagnostics else samples
 
     # ---- For other programs ----
 
-    def to_stack(self) -> natcore.Stack:
-        """The layers and the log density from raw samples, as natcore's functions take them."""
-        self._check_fitted()
-        return deepcopy(self._stack())
+    def to_stack(
+        self,
+        layer: int | str | None = None,
+        *,
+        channels: int | None = None,
+        sigma: float | None = None,
+    ) -> natcore.Stack:
+        """A copy of the layers and the log density, for natcore's functions.
+
+        Parameters
+        ----------
+        layer : int or str, optional
+            The last layer to include; by default the top.
+        channels : int, optional
+            One of `channels_`, for a convolutional model that has several forms.
+        sigma : float, optional
+            As in `feature_maps`.
+
+        Returns
+        -------
+        natcore.Stack
+            It takes raw samples, since it includes the preprocessing.
+        """
+        return deepcopy(self._up_to(layer, channels, sigma))
 
     def to_network(self) -> natcore.Network | natcore.Stack:
         """The forward pass from raw samples, as `natcore.forward` takes it."""
         return self.to_stack()
 
     def to_torch(
-        self, layer: int | str | None = None, *, stride: int = 1, padding: Padding = "valid"
+        self,
+        layer: int | str | None = None,
+        *,
+        stride: int = 1,
+        padding: Padding = "valid",
+        sigma: float | None = None,
     ) -> Any:
         """A copy as a `torch.nn.Module`, which needs the "torch" extra.
 
@@ -370,39 +512,94 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ----------
         layer : int or str, optional
             Counted from 1, or the name of an output such as "drive3"; by default the top.
-        stride, padding
-            As in `feature_maps`.
+        stride, padding, sigma
+            As in `feature_maps`. The module of a model of noisy images also takes another `sigma`
+            as a second argument: a number, or one for each image.
+
+        Returns
+        -------
+        torch.nn.Module
         """
         self._check_fitted()
         check_sliding(stride, padding)
         require("torch")
-        from natimg._export.torch_modules import PatchModule
+        from natimg._export.torch_modules import DeepPriorModule, PatchModule
 
-        stack = self.preprocessing_.under(self.stack_)
-        return PatchModule(
-            stack, resolve_layer(layer, self._names), self._geometry, stride, padding
-        )
+        name, own = resolve_layer(layer, self.layer_names_), self.preprocessing_
+        if self._is_convolutional:
+            if stride != 1:
+                raise ValueError(
+                    "the module of a convolutional model has the strides of its layers"
+                )
+            deviation = own.noise_deviation or 1
+            return DeepPriorModule(self._forms(), name, own.unit(sigma) * deviation, deviation)
+        _refuse_sigma(sigma)
+        return PatchModule(own.under(self.stack_), name, self.geometry_, stride, padding)
 
     def from_torch(self, module: Any) -> Self:
         """A copy of this model, with the weights of a module that its `to_torch` gave.
 
         It raises ValueError if a weight is not finite or is out of bounds, such as a negative
         pooling weight, or if the module's whitening is another model's.
+
+        Parameters
+        ----------
+        module : torch.nn.Module
+
+        Returns
+        -------
+        The new model.
         """
         self._check_fitted()
         require("torch")
         from natimg._export.torch_modules import tuned_stack
 
         model = deepcopy(self)
+        if self._is_convolutional:
+            for name, stack in model._forms().items():
+                setattr(model, f"{name}_", tuned_stack(module, name, stack))
+            return model
         whole = tuned_stack(module, "stack", model.preprocessing_.under(model.stack_))
         model.stack_ = replace(whole, layers=whole.layers[1:])
         return model
 
-    def export(self, path: PathLike) -> None:
-        """Write `to_stack` as the flat file that `natcore_stack_view` reads in C."""
-        content = self.to_stack().to_bytes()
+    def export(self, path: PathLike, *, channels: int | None = None) -> None:
+        """Write `to_stack` as the flat file that `natcore_stack_view` reads in C.
+
+        Parameters
+        ----------
+        path : path
+        channels : int, optional
+            As in `to_stack`.
+        """
+        content = self._exported(channels).to_bytes()
         with replacing(path) as file:
             file.write(content)
+
+    def _exported(self, channels: int | None) -> natcore.Stack:
+        return self._up_to(None, channels)
+
+
+def image_geometry(model: FittedStack) -> Geometry:
+    """The geometry of a fitted model whose samples are images."""
+    check_is_fitted(model)
+    if model.geometry_ is None:
+        raise ValueError(f"this model's {model.n_features_in_} inputs are not an image")
+    return model.geometry_
+
+
+def _forward(stack: natcore.Stack, x: Array) -> Array:
+    outputs = natcore.forward(stack, x)
+    return np.moveaxis(outputs, -1, 1).reshape(len(x), -1)
+
+
+def _refuse_sigma(sigma: float | None) -> None:
+    if sigma is not None:
+        raise ValueError("sigma is for a convolutional model of noisy images, which this is not")
+
+
+def _in_words(n_channels: int) -> str:
+    return {1: "gray", RGB: "color"}.get(n_channels, f"{n_channels}-channel")
 
 
 @cache

@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from natimg._data.frame_source import (
     FrameSource,
+    check_not_one_rgb_tensor,
     frame_source_in,
+    frame_source_of,
     frame_source_of_array,
     open_like,
     scenes_of,
@@ -22,13 +24,14 @@ from natimg._data.geometry import Geometry
 from natimg._data.image_set import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
 from natimg._models.sliding_window import (
     Padding,
     Pooling,
-    check_not_one_rgb_tensor,
     check_pooling,
     check_sliding,
+    sliding_window,
 )
 from natimg._utils.types import Array, PathLike
 
@@ -97,20 +100,20 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         if isinstance(model, str | os.PathLike):
             model = load_or_pretrained(model)
         check_energy_model(model)
-        self._patch = model._patch
-        self._n_units = model._up_to(self.layer).n_outputs
+        self._patch = image_geometry(model)
+        self._n_units = model.to_stack(self.layer).n_outputs
         self.model_: EnergyModel = model
         return self
 
     def transform(self, X: Any) -> Array:
         """(images, units * grid**2)"""
         check_is_fitted(self)
-        rows = [np.empty((0, self._n_units * self.grid**2), self.model_.whitening_.dtype)]
+        stack, strides = self.model_.to_stack(self.layer), (int(self.stride), int(self.stride))
+        rows = [np.empty((0, self._n_units * self.grid**2), stack.dtype)]
         try:
-            for frame_source in self._frame_source_in(X):
-                sliding = self.model_._sliding_window(
-                    frame_source, self.layer, self.stride, self.padding
-                )
+            for source in self._frame_source_in(X):
+                sliding = sliding_window(stack, self._patch, source, strides, self.padding)
+                sliding.check_fits()
                 rows += sliding.pooled(self.grid, self.pooling)
         except ValueError as error:
             raise ValueError(f"image {sum(map(len, rows))}: {error}") from error
@@ -119,7 +122,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     def _frame_source_in(self, X: Any) -> Iterator[FrameSource]:
         patch = self._patch
         if isinstance(X, str | os.PathLike):
-            X = open_like(X, patch, self.model_._reading)
+            X = open_like(X, patch, self.model_.reading_)
         if isinstance(X, ImageSet):
             return (frame_source_in(X, scene, patch) for scene in scenes_of(X, patch))
         if isinstance(X, Image.Image):
@@ -135,7 +138,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return map(self._frame_source_of_item, X)
 
     def _frame_source_of_item(self, item: Any) -> FrameSource:
-        source = self.model_._frame_source(item)
+        source = frame_source_of(item, self._patch, self.model_.reading_)
         if source.is_stack and source.shape[0] > 1:  # its rows would not match the labels
             raise ValueError(
                 f"it is a stack of {source.shape[0]} images, and each item of a list must be one, "

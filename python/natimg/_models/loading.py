@@ -12,13 +12,14 @@ from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
-from natimg._serialization.fields import Saved
+from natimg._serialization.fields import CONVOLUTIONAL, Saved
 from natimg._serialization.reading import blaming, read_model
 from natimg._utils.limits import check_choice
 from natimg._utils.types import PathLike
 
 _PRESETS = (DeepModel, DeepPrior, DenoisingPrior, ThreeLayerModel, TwoLayerModel)
-_CLASSES = {each._kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
+_CLASSES = {each.kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
+_CLASSES[CONVOLUTIONAL] = EnergyModel
 PRETRAINED = ("three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 
 
@@ -54,7 +55,7 @@ def _restored(stored: Any) -> Any:
     if not isinstance(stored, Saved):
         return tuple(map(_restored, stored)) if isinstance(stored, tuple) else stored
     settings = {name: _restored(value) for name, value in stored.settings.items()}
-    if stored.kind == EnergyModel._kind:
+    if _CLASSES[stored.kind] is EnergyModel:
         settings["layers"] = list(settings["layers"])
     model = _CLASSES[stored.kind](**settings)
     if stored.fitted:

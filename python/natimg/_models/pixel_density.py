@@ -16,7 +16,13 @@ from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.mixtures import draw_mixture, fit_mixture, mixture_log_density
 from natimg._models.sampling.annealing import estimate_log_z
-from natimg._models.sampling.hmc import Density, check_chains_fit, density_of, warn_if_unmixed
+from natimg._models.sampling.hmc import (
+    Density,
+    check_chains_fit,
+    density_of,
+    draw_points,
+    warn_if_unmixed,
+)
 from natimg._models.sampling.tail import fit_tail, mass_by_level, tempered, tempered_levels
 from natimg._serialization.fields import FEATURE_NAMES
 from natimg._train.run import Run
@@ -65,7 +71,7 @@ class PixelDensity(Estimator):
     (5,)
     """
 
-    _kind = "pixel-density"
+    kind = "pixel-density"
     model_: EnergyModel
     mean_mixture_: Array | None
     norm_mixture_: Array | None
@@ -98,6 +104,10 @@ class PixelDensity(Estimator):
         self.model._check_settings()
         if self.model._domain == "own sphere":
             raise ValueError("a density on pixels needs gain_control='fixed', not 'learned'")
+        if self.model._domain == "images":
+            raise ValueError(
+                "a density on pixels needs a model of patches, not a convolutional one"
+            )
         if self.model._domain == "ball":
             raise ValueError("a density on pixels needs noise='sphere' or 'rescaled', not 'ball'")
         check_count("n_chains", self.n_chains, 1_000_000, low=2)
@@ -110,7 +120,7 @@ class PixelDensity(Estimator):
     def _learn(self, run: Run, train: Rows, held_out: Rows) -> None:
         model = self.model_ = deepcopy(self.model)
         if model.__sklearn_is_fitted__():
-            model._input(train.source)
+            model.as_rows(train.source)
             self._share_columns(model)
         else:
             if hasattr(self, FEATURE_NAMES):
@@ -261,7 +271,8 @@ class PixelDensity(Estimator):
         """Draw samples with their own means and contrasts. The options are the model's."""
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
-        points, report = model._run_chains(self._tempered, n, n_steps, rng)
+        support, dtype = model.preprocessing_.support, model.whitening_.dtype
+        points, report = draw_points(self._tempered, support, dtype, n, n_steps, rng)
         warn_if_unmixed(report)
         white = points.astype(np.float64)
         log_norm = np.zeros(n)
@@ -298,7 +309,7 @@ class PixelDensity(Estimator):
         return DensityModule(
             stack,
             resolve_layer(layer, stack.names),
-            self.model_._geometry,
+            self.model_.geometry_,
             features=self._features_name,
             whitening=self._whitening,
             n_modeled=self._n_modeled,

@@ -2,17 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, NoReturn, overload
 
 import numpy as np
 
 import natcore
+from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer
 from natimg.layers._numbering import layer_numbers
 from natimg.layers._stacks import layer_named, with_layer
 from natimg.objectives import Objective
+
+# Files before version 4 do not hold a prior's contrast. This is that of photographs from 0 to 1.
+_FORMER_SCALING = {"contrast_": 0.1, "noise_deviation_": 1.0}
 
 
 class Preset(EnergyModel):
@@ -24,7 +28,7 @@ class Preset(EnergyModel):
     @abstractmethod
     def _given_objective(self) -> Objective: ...
 
-    def _check_composition(self, n_features: int, sample_shape: tuple[int, ...]) -> None:
+    def _check_composition(self, rows: Rows) -> None:
         """Its own settings say more plainly what is wrong."""
 
     def _is_in_responses(self, name: str) -> bool:
@@ -36,6 +40,31 @@ class Preset(EnergyModel):
         numbered = list(zip(layers, layer_numbers(layers)))
         whole = {number for _, number in numbered if f"y{number}" in chosen}
         return chosen | {str(layer.name) for layer, number in numbered if number in whole}
+
+
+class PriorPreset(Preset):
+    """A convolutional model of noisy images, which is fitted to square crops."""
+
+    filter_size: int
+    learn_nonlinearity = None
+
+    def _check_composition(self, rows: Rows) -> None:
+        crop = rows.geometry
+        if crop is None or not crop.rows == crop.columns >= 2 * self.filter_size:
+            raise ValueError(
+                f"the prior needs square crops at least {2 * self.filter_size} pixels wide, "
+                f"got shape {rows.sample_shape}"
+            )
+
+    def _n_channels(self, train: Rows) -> int:
+        return 1
+
+    def refit_nonlinearity(self, X: Any, **options: Any) -> NoReturn:
+        """A prior has learned its nonlinearities already, so this raises ValueError."""
+        raise ValueError("a prior learns its nonlinearities in fit")
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(_FORMER_SCALING | state)
 
 
 class Weights:

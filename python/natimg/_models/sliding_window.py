@@ -1,24 +1,25 @@
 """A stack's outputs at every window of some frames, computed a piece at a time."""
 
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import ceil, prod
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import natcore
 from natimg._data.frame_source import Box, FrameSource
-from natimg._data.geometry import RGB, Geometry
-from natimg._data.narrowing import Invariances, narrowed
+from natimg._data.geometry import Geometry
+from natimg._data.narrowing import NO_INVARIANCES, Invariances, narrowed
 from natimg._utils.array_file import start_array, write_box
 from natimg._utils.limits import MAX_GRID, check_choice, check_count, check_memory
 from natimg._utils.types import Array
 from natimg.layers._taper import warn_if_faint
+from natimg.layers._tiles import Span, evaluate_in_tiles, span_of
+from natimg.layers._window import field_margin, field_side, total_stride
 
 Padding = Literal["valid", "same"]
 Pooling = Literal["mean", "max"]
@@ -39,23 +40,12 @@ def check_pooling(grid: object, pooling: object) -> None:
     check_choice("pooling", pooling, ("mean", "max"))
 
 
-def check_not_one_rgb_tensor(images: Any, patch: Geometry) -> None:
-    """PyTorch puts an image's channels first, where an array has its images."""
-    is_tensor = (torch := sys.modules.get("torch")) and torch.is_tensor(images)
-    if is_tensor and patch.frames == 1 and images.ndim == 3 and len(images) == RGB:
-        raise ValueError(
-            f"a tensor of shape {tuple(images.shape)} could be one RGB image or three gray ones: "
-            "give tensor[None] for the first, or tensor[:, None] for the second"
-        )
-
-
 @dataclass(frozen=True)
 class SlidingWindow:
     """Maps are (units, frames, rows, columns). `advance` is told of windows as they are done."""
 
     stack: natcore.Stack
     patch: Geometry
-    invariances: Invariances
     frame_source: FrameSource
     strides: tuple[int, int]
     padding: Padding
@@ -140,7 +130,11 @@ class SlidingWindow:
         stored = self.frame_source.read((frames, rows, columns))
         if self.padding == "same":
             stored = stored.take(indices[1] - rows.start, 1).take(indices[2] - columns.start, 2)
-        pixels, unusable = narrowed(stored.reshape(1, -1), self.stack.dtype, self.invariances)
+        is_blind_to_mean = bool(self.stack.layers[0].settings["remove_dc"])
+        return self._narrowed(stored, Invariances(offset=is_blind_to_mean))
+
+    def _narrowed(self, stored: Array, invariances: Invariances) -> Array:
+        pixels, unusable = narrowed(stored.reshape(1, -1), self.stack.dtype, invariances)
         if len(unusable):
             raise ValueError(
                 f"the image holds no-data, NaN, infinity or a value beyond {self.stack.dtype}: "
@@ -148,17 +142,20 @@ class SlidingWindow:
             )
         return pixels.reshape(stored.shape)
 
+    def _respond(self, pixels: Array, windows: Box, out: Array | None) -> Array:
+        windows_seen = sliding_window_view(pixels, self._window, (0, 1, 2))[0]
+        down, across = (ceil(count / _N_JUDGED) for count in windows_seen.shape[:2])
+        warn_if_faint(windows_seen[::down, ::across].reshape(-1, self.stack.n_inputs), self.stack)
+        return natcore.feature_maps(self.stack, pixels, self._window, stride=self.strides, out=out)
+
     def _maps(self, windows: Box, out: Array | None = None) -> Array:
         pixels = self._pixels(windows)
-        maps = natcore.feature_maps(self.stack, pixels, self._window, stride=self.strides, out=out)
+        maps = self._respond(pixels, windows, out)
         if not np.isfinite([maps.min(), maps.max()]).all():
             raise ValueError(
                 f"the result is not finite: pixels that reach {np.abs(pixels).max():g} are beyond "
                 "this model's range. Give them in the units that it was fitted to"
             )
-        windows_seen = sliding_window_view(pixels, self._window, (0, 1, 2))[0]
-        down, across = (ceil(count / _N_JUDGED) for count in windows_seen.shape[:2])
-        warn_if_faint(windows_seen[::down, ::across].reshape(-1, self.stack.n_inputs), self.stack)
         self.advance(maps[0].size)
         return maps
 
@@ -215,6 +212,62 @@ class SlidingWindow:
                 else:
                     cells[..., i, j] += inside.sum((2, 3)) / (len(down[i]) * len(across[j]))
         return cells.swapaxes(0, 1).reshape(cells.shape[1], -1)
+
+
+@dataclass(frozen=True)
+class _Convolution(SlidingWindow):
+    """A window is the field of a unit, and the stack shares the work between them."""
+
+    unit: float = 1  # by which the images are divided
+
+    @cached_property
+    def margins(self) -> tuple[int, ...]:
+        return 0, field_margin(self.stack), field_margin(self.stack)
+
+    def _spans(self, windows: Box) -> list[Span]:
+        """Along the rows and the columns."""
+        axes = zip(windows[1:], self.strides, self.frame_source.shape[1:])
+        return [
+            span_of(some.start * step, (some.stop - 1) * step + 1, length, self.stack)
+            for some, step, length in axes
+        ]
+
+    def _pixels(self, windows: Box) -> Array:
+        whole = self.frame_source.read((windows[0], slice(None), slice(None)))
+        rows, columns = self._spans(windows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            means = whole.mean(axis=(1, 2), keepdims=True, dtype=float)
+            scaled = (whole[:, rows.read, columns.read] - means) / self.unit
+        return self._narrowed(scaled, NO_INVARIANCES)
+
+    def _respond(self, pixels: Array, windows: Box, out: Array | None) -> Array:
+        stride = total_stride(self.stack)
+        rows, columns = (span.inner(stride) for span in self._spans(windows))
+        down, across = (step // stride for step in self.strides)
+        if out is None:
+            counts = [some.stop - some.start for some in windows]
+            out = np.empty((self.stack.n_outputs, *counts), self.stack.dtype)
+        for frame, image in enumerate(pixels):
+            maps = evaluate_in_tiles(self.stack, image, "maps")[rows, columns]
+            out[:, frame] = np.moveaxis(maps[::down, ::across], -1, 0)
+        return out
+
+
+def sliding_window(
+    stack: natcore.Stack,
+    patch: Geometry,
+    source: FrameSource,
+    strides: tuple[int, int],
+    padding: Padding,
+    unit: float = 1,
+) -> SlidingWindow:
+    """For a model's stack from raw samples. A convolutional one's strides count its own places."""
+    if not stack.is_convolutional:
+        return SlidingWindow(stack, patch, source, strides, padding)
+    side, stride = field_side(stack), total_stride(stack)
+    field = replace(patch, rows=side, columns=side)
+    in_pixels = stride * strides[0], stride * strides[1]
+    return _Convolution(stack, field, source, in_pixels, "same", unit=unit)
 
 
 def _cells(count: int, grid: int) -> list[range]:

@@ -108,7 +108,7 @@ class ThreeLayerModel(Preset):
     (5, 6)
     """
 
-    _kind = "three-layer"
+    kind = "three-layer"
     _state_names = ("preprocessing_", "stack_", "own_densities_")
     own_densities_: _OwnDensities
     weights1_ = Weights("y1")
@@ -290,8 +290,10 @@ class ThreeLayerModel(Preset):
 
     # ---- What only this model has ----
 
-    def _thresholds(self, number: int) -> Array:
-        return -(self.bias2_ if number == 2 else self.bias3_)
+    @property
+    def thresholds_(self) -> dict[str, Array]:
+        """The outputs above which units count, or counted before their terms became splines."""
+        return {"y2": -self.bias2_, "y3": -self.bias3_}
 
     def _metrics(self, x: Array) -> dict[str, float]:
         return self._parts().errors(self.preprocessing_, x)
@@ -312,7 +314,7 @@ class ThreeLayerModel(Preset):
 
     def score(self, X: Any, y: None = None) -> float:
         """The balanced accuracy of data against noise, averaged over eqs. 5 and 6."""
-        errors = self._metrics(self._held_out(X))
+        errors = self.metrics(X)
         return 1 - (errors["layer2_error"] + errors["layer3_error"]) / 2
 
     def to_network(self) -> natcore.Network:

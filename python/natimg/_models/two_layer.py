@@ -88,7 +88,7 @@ class TwoLayerModel(Preset):
     ((30, 64), (5, 30))
     """
 
-    _kind = "two-layer"
+    kind = "two-layer"
     _state_names = ("preprocessing_", "stack_")
     weights1_ = Weights("y1")
     weights2_ = Weights("y2")
@@ -239,7 +239,7 @@ class TwoLayerModel(Preset):
     def score(self, X: Any, y: None = None) -> float:
         """Minus the score-matching loss on the model's support, however it was fitted. It compares
         models that have the same preprocessing."""
-        return -self._metrics(self._held_out(X))["score_matching_loss"]
+        return -self.metrics(X)["score_matching_loss"]
 
     def to_network(self) -> natcore.Network:
         """The forward pass from raw samples, as `natcore.forward` and the Cython API take it."""

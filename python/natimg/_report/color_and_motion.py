@@ -3,7 +3,8 @@
 import numpy as np
 
 from natimg import plot
-from natimg._report.figures import Parts, blank, moving, on_sheet
+from natimg._report.figures import CaptionedFigures, blank, moving, on_sheet
+from natimg.analysis._layers import patch_of
 from natimg.analysis._summary import Findings
 
 _MOST_MOVING = 300
@@ -11,11 +12,11 @@ _N_SLICED = 32
 _MOST_SORTED = 1200
 
 
-def color(found: Findings) -> Parts:
+def color(found: Findings) -> CaptionedFigures:
     filters = found.color[1]
     by_kind = np.where(filters.color_index > 0, filters.preferred_hue // 90, -1)
     order = np.lexsort((found.fits.frequency, by_kind))[-_MOST_SORTED:]
-    features = found.model.features_[order].reshape(-1, *found.model._patch.shape)
+    features = found.model.features_[order].reshape(-1, *patch_of(found.model).shape)
     yield (
         "filters-by-color",
         "Layer 1, by color",
@@ -33,14 +34,14 @@ def color(found: Findings) -> Parts:
         )
 
 
-def motion(found: Findings) -> Parts:
+def motion(found: Findings) -> CaptionedFigures:
     model = found.model
     yield (
         "filters-moving",
         "Layer 1, moving",
         "The film that excites each filter most. Elsewhere in this report, a block of frames is "
         "shown by the one with most contrast.",
-        moving(model.features_[:_MOST_MOVING], model._patch),
+        moving(model.features_[:_MOST_MOVING], patch_of(model)),
     )
     most_first = np.argsort(-np.nan_to_num(found.motion[1].direction_index), kind="stable")
     ranks = np.unique(np.linspace(0, len(most_first) - 1, _N_SLICED).astype(int))

@@ -10,16 +10,15 @@ import numpy as np
 
 from natimg import analysis
 from natimg._data.rows import Rows, without_flat
-from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity, inner_model
 from natimg._report import cortex, pairing
 from natimg._report.contents import Check
 from natimg._report.cortex import V1_LIKE, Population
-from natimg._report.figures import Parts
+from natimg._report.figures import CaptionedFigures
 from natimg._report.model import ModelContents
 from natimg._report.page import contents_of
-from natimg._report.rendering import STYLE, Plate, Press
+from natimg._report.rendering import STYLE, PageFigure, Renderer
 from natimg._report.tables import Headline, written
 from natimg._report.templating import filled
 from natimg._utils.threads import serial_blas
@@ -43,21 +42,20 @@ class _Entry:
 
     def __init__(self, candidate: Candidate, letter: str, others: Sequence[Any]) -> None:
         self.name, self._saved, self._cut = candidate
-        self.letter, self.description = letter, self._saved._outline()
+        self.letter, self.description = letter, self._saved.describe()
         self.model = inner_model(self._saved)
         self.own_settings = _settings_that_differ(
             self.model, [inner_model(each) for each in others]
         )
-        is_reported = not isinstance(self.model, DenoisingPrior)
-        self.contents = contents_of(self.model, self._cut(None)) if is_reported else None
+        self.contents = contents_of(self.model, self._cut(None))
 
     @cached_property
     def health(self) -> list[Check]:
-        return self.contents.health() if self.contents else []
+        return self.contents.health()
 
     @cached_property
     def numbers(self) -> dict[Headline, str]:
-        numbers = dict(self.contents.headlines()) if self.contents else {}
+        numbers = dict(self.contents.headlines())
         if isinstance(self._saved, PixelDensity):
             return {_LIKELIHOOD: written(self._likelihood()), **numbers}
         return numbers
@@ -70,17 +68,14 @@ class _Entry:
 
     @cached_property
     def populations(self) -> dict[str, Population]:
-        if self.contents:
-            return self.contents.populations
-        layers = {n: analysis.compare_to_cortex(self.model, layer=n) for n in (1, 2)}
-        return cortex.populations_of(layers)
+        return self.contents.populations
 
     def samples_shared_with(self, other: "_Entry") -> Array:
         """Patches with the same centers as the other's."""
-        if self.model._geometry is None:
+        if self.model.geometry_ is None:
             return Rows(self._cut(None)).sample(N_PATCHES, 0).read()
-        patch = self.model._patch
-        side = max(patch.rows, other.model._patch.rows)
+        patch = self.model.geometry_
+        side = max(patch.rows, other.model.geometry_.rows)
         own = slice((side - patch.rows) // 2, (side - patch.rows) // 2 + patch.rows)
         whole = np.reshape(self._cut(side), (-1, patch.frames, side, side, patch.channels))
         return whole[:, :, own, own].reshape(len(whole), -1)
@@ -89,23 +84,23 @@ class _Entry:
 class _Pairing(NamedTuple):
     title: str
     layers: list[pairing.PairedLayer]
-    plates: list[Plate]
+    figures: list[PageFigure]
 
 
 def _settings_that_differ(model: Any, others: Sequence[Any]) -> list[str]:
-    theirs = [other._settings() for other in others]
+    theirs = [other.plain_params() for other in others]
     return [
         f"{name}={value}"
-        for name, value in model._settings().items()
+        for name, value in model.plain_params().items()
         if name != "verbose" and any(other.get(name, value) != value for other in theirs)
     ]
 
 
 def _what_it_sees(model: EnergyModel) -> tuple[Any, ...]:
     """Models can be shown the same samples if this is the same."""
-    if model._geometry is None:
+    if model.geometry_ is None:
         return (model.n_features_in_,)
-    return model._patch.frames, model.shrink_to_
+    return model.geometry_.frames, model.shrink_to_
 
 
 def _paired_layers(first: _Entry, second: _Entry) -> list[pairing.PairedLayer]:
@@ -131,7 +126,7 @@ def _paired_layers(first: _Entry, second: _Entry) -> list[pairing.PairedLayer]:
     return layers
 
 
-def _cortex_figures(entries: list[_Entry]) -> Parts:
+def _cortex_figures(entries: list[_Entry]) -> CaptionedFigures:
     def of_each(key: str) -> dict[str, Any]:
         return {e.letter: e.populations[key].found for e in entries if key in e.populations}
 
@@ -148,15 +143,15 @@ def compose_comparison(candidates: Sequence[Candidate], source: str) -> bytes:
     first, *others = entries
     populations: dict[str, list[Population]] = {}
     pairings = []
-    with serial_blas(), matplotlib.style.context(STYLE), Press() as press:
+    with serial_blas(), matplotlib.style.context(STYLE), Renderer() as renderer:
         for other in others:
             layers, letters = _paired_layers(first, other), (first.letter, other.letter)
-            plates = press.take(pairing.figures(layers, letters) if layers else [])
-            pairings.append(_Pairing(" and ".join(letters), layers, plates))
+            figures = renderer.submit(pairing.figures(layers, letters) if layers else [])
+            pairings.append(_Pairing(" and ".join(letters), layers, figures))
         for entry in entries:
             for label, found in entry.populations.values():
                 populations.setdefault(label, []).append(Population(entry.letter, found))
-        cortex_plates = press.take(_cortex_figures(entries))
+        cortex_figures = renderer.submit(_cortex_figures(entries))
         lines = list(dict.fromkeys(line for entry in entries for line in entry.numbers))
         return filled(
             "compare.html.jinja",
@@ -165,6 +160,6 @@ def compose_comparison(candidates: Sequence[Candidate], source: str) -> bytes:
             entries=entries,
             lines=sorted(lines, key=lambda line: not line.key.endswith(_GOODNESS)),
             populations=populations,
-            cortex_plates=cortex_plates,
+            cortex_figures=cortex_figures,
             pairings=pairings,
         )

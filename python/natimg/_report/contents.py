@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from natimg import analysis
 from natimg._report.cortex import Population, populations_of, summary_of
-from natimg._report.figures import Parts
+from natimg._report.figures import CaptionedFigures
 from natimg._report.photograph import Photograph
 from natimg._report.tables import Headline
 from natimg._report.units import Units
@@ -42,15 +42,20 @@ class Contents(ABC):
     def health(self) -> list[Check]: ...
 
     @abstractmethod
-    def sections(self) -> dict[str, Parts]:
+    def sections(self) -> dict[str, CaptionedFigures]:
         """In the page's order. No figure is made until it is asked for."""
 
     @abstractmethod
     def _units(self) -> list[Units]: ...
 
+    def layer_key(self, number: int) -> int | str:
+        """What `model` calls the layer of units that has this number."""
+        return number
+
     @cached_property
     def _cortex(self) -> dict[int, CortexComparison]:
-        return {n: analysis.compare_to_cortex(self.model, layer=n) for n in self.probed_layers}
+        keys = {number: self.layer_key(number) for number in self.probed_layers}
+        return {n: analysis.compare_to_cortex(self.model, layer=key) for n, key in keys.items()}
 
     @cached_property
     def populations(self) -> dict[str, Population]:

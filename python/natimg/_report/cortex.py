@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from natimg import plot
-from natimg._report.figures import Parts, in_rows
+from natimg._report.figures import CaptionedFigures, in_rows
 from natimg.analysis._cortex.cells import PROPERTIES
 from natimg.analysis._cortex.comparison import CortexComparison, joined
 from natimg.analysis._cortex.scores import NO_UNITS, TOO_SMALL
@@ -71,7 +71,7 @@ V2_CAPTION = (
 )
 
 
-def figures(populations: dict[str, Population]) -> Parts:
+def figures(populations: dict[str, Population]) -> CaptionedFigures:
     lower = dict(populations[key] for key in ("layer1", "layer2", V1_LIKE) if key in populations)
     layers = dict(each for key, each in populations.items() if key != V1_LIKE)
     yield "cortex-v1", "Layers 1 and 2 beside V1", V1_CAPTION, v1_figure(lower)

@@ -20,8 +20,9 @@ class Movie(NamedTuple):
     canvases: list[Array]  # one for each frame
 
 
-Part = tuple[str, str, str, Figure | Movie]  # a name for its files, a title, a caption and itself
-Parts = Iterator[Part]
+# A name for its files, a title, a caption and itself.
+CaptionedFigure = tuple[str, str, str, Figure | Movie]
+CaptionedFigures = Iterator[CaptionedFigure]
 
 
 def blank(width: float, height: float) -> Figure:

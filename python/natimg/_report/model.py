@@ -9,16 +9,16 @@ import numpy as np
 from natimg import analysis
 from natimg._models.energy_model import EnergyModel
 from natimg._models.recipes.health import copied_units, dead_units, problems_of
-from natimg._report import plates
+from natimg._report import model_figures
 from natimg._report.columns import columns_by_layer, first_columns
 from natimg._report.contents import Check, Contents
-from natimg._report.figures import Parts
+from natimg._report.figures import CaptionedFigures
 from natimg._report.photograph import coarse, photograph_for
 from natimg._report.tables import Headline, headlines
 from natimg._report.units import N_BEST, Units
 from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import MOST_UNITS, Curves
-from natimg.analysis._layers import has_upper_filters
+from natimg.analysis._layers import has_upper_filters, layer_weights, patch_of
 from natimg.analysis._summary import Findings
 from natimg.layers._pool import Pool
 from natimg.layers._stacks import layer_named
@@ -44,7 +44,7 @@ class ModelContents(Contents):
         self.probed_layers, self.photograph = [], None
         if found.is_of_images:
             self.probed_layers = range(1, found.depth + 1)
-            self.photograph = photograph_for(model._patch, found.patches)
+            self.photograph = photograph_for(patch_of(model), found.patches)
 
     @cached_property
     def figures(self) -> dict[str, Any]:
@@ -53,8 +53,8 @@ class ModelContents(Contents):
     def headlines(self) -> list[tuple[Headline, str]]:
         return list(headlines(self.figures, self.found.depth))
 
-    def sections(self) -> dict[str, Parts]:
-        return plates.sections(self.found)
+    def sections(self) -> dict[str, CaptionedFigures]:
+        return model_figures.sections(self.found)
 
     def health(self) -> list[Check]:
         depth = self.found.depth
@@ -65,7 +65,7 @@ class ModelContents(Contents):
         outputs = getattr(found.responses, f"y{number}")
         is_top = number == found.depth
         error = figures.get(f"layer{number}_error", figures.get("joint_error") if is_top else None)
-        weights = self.model._weights(number)
+        weights = layer_weights(self.model, number)
         facts = [
             f"{1 - dead_units(outputs).mean():.0%} of {outputs.shape[1]} units alive",
             f"{copied_units(weights).sum()} copied",
@@ -102,7 +102,7 @@ class ModelContents(Contents):
         return layers
 
     def _illustrate(self, layer: Units) -> None:
-        found, patch, number, units = self.found, self.model._patch, layer.number, layer.detailed
+        found, patch, number, units = self.found, patch_of(self.model), layer.number, layer.detailed
         layer.pictures = in_rgb(found.pictures(number)[units], patch)
         layer.pictures_note = _FILTER_NOTE if number == 1 else _OPTIMAL_NOTE
         best = found.patches[found.best(number, N_BEST, units)]
@@ -120,7 +120,7 @@ class ModelContents(Contents):
 
     def _maps(self, layer: Units) -> Array:
         assert self.photograph is not None
-        is_still = self.model._patch.frames == 1
+        is_still = patch_of(self.model).frames == 1
         frames = self.photograph.frames
         stride = ceil((len(layer) / MOST_UNITS) ** 0.5)  # which bounds the memory
         maps = self.model.feature_maps(

@@ -6,15 +6,14 @@ from typing import Any
 
 import matplotlib.style
 
-from natimg._models.deep_prior import DeepPrior
-from natimg._models.energy_model import EnergyModel
+from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._report import cortex
 from natimg._report.contents import Contents
+from natimg._report.convolutional import ConvolutionalContents
 from natimg._report.explorer import explorer_data
 from natimg._report.model import ModelContents
-from natimg._report.plates import STATISTICS
-from natimg._report.prior import PriorContents
-from natimg._report.rendering import STYLE, Press
+from natimg._report.model_figures import STATISTICS
+from natimg._report.rendering import STYLE, Renderer
 from natimg._report.tables import AT_A_GLANCE
 from natimg._report.templating import filled
 from natimg._report.units import as_csv
@@ -24,7 +23,7 @@ from natimg._utils.types import PathLike
 
 
 def write_report(
-    model: EnergyModel | DeepPrior,
+    model: EnergyModel,
     patches: Any,
     out: PathLike,
     *,
@@ -53,33 +52,35 @@ def write_report(
     return summary
 
 
-def contents_of(model: EnergyModel | DeepPrior, patches: Any) -> Contents:
-    if isinstance(model, DeepPrior):
-        return PriorContents(model, patches)
+def contents_of(model: EnergyModel, patches: Any) -> Contents:
+    if is_convolutional(model):
+        return ConvolutionalContents(model, patches)
     return ModelContents(model, patches)
 
 
 def compose_report(
-    model: EnergyModel | DeepPrior, patches: Any, title: str, source: str
+    model: EnergyModel, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
     found = contents_of(model, patches)
     parts = found.sections()
-    with serial_blas(), matplotlib.style.context(STYLE), Press() as press:
+    with serial_blas(), matplotlib.style.context(STYLE), Renderer() as renderer:
         # The statistics are ready soonest, and keep the other cores busy while Gabors are fitted.
         first_statistics = sorted(parts, key=lambda section: section != STATISTICS)
-        sections = {section: press.take(parts[section]) for section in first_statistics}
-        cortex_plates = press.take(cortex.figures(found.populations) if found.populations else [])
+        sections = {section: renderer.submit(parts[section]) for section in first_statistics}
+        cortex_figures = renderer.submit(
+            cortex.figures(found.populations) if found.populations else []
+        )
         summary, layers = found.summary(), found.units()
         explorer = explorer_data(layers, found.photograph)
-        outputs = {f"figures/{name}": content for name, content in press.files().items()}
+        outputs = {f"figures/{name}": content for name, content in renderer.files().items()}
     outputs["units.csv"] = as_csv(layers, found.first_columns)
     outputs["summary.json"] = (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
     outputs[PAGE] = filled(
         "report.html.jinja",
-        title=title or f"A {model._kind} model",
+        title=title or f"A {model.kind} model",
         source=source,
-        description=model._outline(),
+        description=model.describe(),
         n_patches=summary["n_patches"],
         shows_patches=found.photograph is not None,
         health=found.health(),
@@ -87,9 +88,9 @@ def compose_report(
         at_a_glance=AT_A_GLANCE,
         compared=found.is_compared,
         populations=found.populations,
-        cortex_plates=cortex_plates,
+        cortex_figures=cortex_figures,
         sections={section: sections[section] for section in parts},
         explorer=explorer,
-        settings=model._settings(),
+        settings=model.plain_params(),
     )
     return summary, outputs

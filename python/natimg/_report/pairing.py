@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from natimg import plot
-from natimg._report.figures import Parts, blank
+from natimg._report.figures import CaptionedFigures, blank
 from natimg._utils.types import Array
 from natimg.analysis._matching import Matches
 from natimg.plot._canvas import LAYER_COLORS, chart
@@ -36,7 +36,7 @@ class PairedLayer(NamedTuple):
         return list(zip(self.matches.first, self.matches.second, self.matches.correlation))
 
 
-def figures(layers: list[PairedLayer], letters: tuple[str, str]) -> Parts:
+def figures(layers: list[PairedLayer], letters: tuple[str, str]) -> CaptionedFigures:
     name = "pairs-" + "".join(letters)
     yield (
         name,

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
-from natimg._report.figures import Movie, Part
+from natimg._report.figures import CaptionedFigure, Movie
 from natimg._utils.signals import exiting_on_sigterm
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
@@ -86,21 +86,21 @@ def _end_with_parent(pipe: Any) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-class Plate(NamedTuple):
+class PageFigure(NamedTuple):
     name: str
     title: str
     caption: str
     picture: Callable[[], Rendered]  # it waits until that is ready
 
 
-class Press(ExitStack):
+class Renderer(ExitStack):
     """Matplotlib holds the GIL, so within this other processes render while this one goes on.
 
     Unlike those of multiprocessing, loky's do not run the caller's script again.
     """
 
     def __enter__(self) -> Self:
-        self._plates: list[Plate] = []
+        self._figures: list[PageFigure] = []
         self._pool = None
         n_cores = natcore.build_info().threads
         if n_cores > 1 and not current_process().daemon:  # which may have no children
@@ -116,13 +116,13 @@ class Press(ExitStack):
             self.enter_context(natcore.threads(n_cores - n_processes))
         return self
 
-    def take(self, parts: Iterable[Part]) -> list[Plate]:
-        plates = [
-            Plate(name, title, caption, self._start(figure))
+    def submit(self, parts: Iterable[CaptionedFigure]) -> list[PageFigure]:
+        figures = [
+            PageFigure(name, title, caption, self._start(figure))
             for name, title, caption, figure in parts
         ]
-        self._plates += plates
-        return plates
+        self._figures += figures
+        return figures
 
     def _start(self, figure: Figure | Movie) -> Callable[[], Rendered]:
         if self._pool is not None:
@@ -133,9 +133,9 @@ class Press(ExitStack):
         return lambda: done
 
     def files(self) -> dict[str, bytes]:
-        """Of all the plates, by name. Call it before leaving."""
+        """Of all the figures, by name. Call it before leaving."""
         return {
-            f"{plate.name}.{ending}": content
-            for plate in self._plates
-            for ending, content in plate.picture().files.items()
+            f"{figure.name}.{ending}": content
+            for figure in self._figures
+            for ending, content in figure.picture().files.items()
         }

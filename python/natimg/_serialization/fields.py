@@ -67,7 +67,15 @@ VERSION_3 = {
     "deep-prior": Fields(stacks=("stack_",), optional_stacks=("color_stack_",)),
 }
 
-VERSION_4 = {**VERSION_3, "energy": VERSION_3["deep"]}
+CONVOLUTIONAL = "convolutional"  # the kind of an EnergyModel that starts with Conv
+_SCALING = ("contrast_", "noise_deviation_")
+VERSION_4 = {
+    **VERSION_3,
+    "energy": VERSION_3["deep"],
+    CONVOLUTIONAL: Fields(values=_SCALING, stacks=("stack_",)),
+    "deep-prior": VERSION_3["deep-prior"]._replace(values=_SCALING),
+    "denoising-prior": VERSION_3["denoising-prior"]._replace(values=("knot_spacing_", *_SCALING)),
+}
 
 # From version 3 there are also these values, for a model that needs them. Without them, its samples
 # are vectors or one gray frame, from images at their own size.

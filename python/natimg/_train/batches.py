@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.fft import dctn, idctn
 
 import natcore
 from natimg._train.loader import BatchLoader, Samples, rows_of
@@ -29,6 +30,7 @@ class Batches:
     quartets: bool = False
     noise_source: NoiseSource | None = None  # for noise that the kernels cannot draw themselves
     held_out_noise: Array | None = None
+    image_shape: tuple[int, ...] | None = None  # with channels, if the samples are whole images
 
     def for_step(self, step: int | None, gradient: Array) -> "Batch":
         """A step of None takes all of this rank's data."""
@@ -46,7 +48,8 @@ class Batch:
     Attributes
     ----------
     data : (n, components) array
-        The samples after the model's first `GainControl`, which is how its stack takes them.
+        The samples after the model's first `GainControl`, which is how its stack takes them. For
+        a convolutional model they are (n, height, width, channels), in units of their contrast.
     rng : numpy.random.Generator
         Take all random numbers from it. A resumed fit then repeats an unbroken one.
     step : int or None
@@ -84,7 +87,8 @@ class Batch:
     @cached_property
     def data(self) -> Array:
         rows = rows_of(self.samples, self.index)
-        return rows.copy() if self.index is None else rows  # so that an objective may change it
+        rows = rows.copy() if self.index is None else rows  # so that an objective may change it
+        return rows.reshape(-1, *self.source.image_shape) if self.source.image_shape else rows
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -97,16 +101,20 @@ class Batch:
         """Samples of the noise that `NCE` uses, shaped like `data`. Each call gives others.
 
         After gain control that fixes the norm, the noise is uniform. Otherwise it is standard
-        normal or, for a model with a `Normalize` layer, uniform with the norms of the data.
+        normal or, for a model with a `Normalize` layer, uniform with the norms of the data. For a
+        convolutional model it is the batch's images with their phases scrambled.
         """
+        if self.source.image_shape:
+            return scrambled(self.data[np.arange(n) % len(self)], self.rng)
         draws = replace(self.source.noise, first=int(self.rng.integers(UNSEEN)))
         if self.source.noise_source is not None:
             return rows_of(*self.source.noise_source(self, draws, n))
         return natcore.draw_noise(draws, n, self.data.shape[1], self.data.dtype)
 
     def noise_log_density(self, x: Array) -> Array:
-        """That of the noise at each row of `x`, up to a constant."""
-        return np.zeros(len(x), x.dtype) if self.source.noise.radius else -np.vecdot(x, x) / 2
+        """That of the noise at each sample of `x`, up to a constant."""
+        is_uniform = self.source.noise.radius or self.source.image_shape
+        return np.zeros(len(x), x.dtype) if is_uniform else -np.vecdot(x, x) / 2
 
     def noise(self, count: int) -> natcore.Noise:
         """For a kernel: the `count` draws that are this rank's in this step."""
@@ -115,3 +123,12 @@ class Batch:
         team = self.source.run.team
         turn = (self.step or 0) * team.size + team.rank
         return replace(self.source.noise, first=turn * count)
+
+
+def scrambled(images: Array, rng: np.random.Generator) -> Array:
+    """Each keeps its power at every frequency, but its cosines get random signs.
+
+    Noise of any one spectrum would be told from whole images at once, and nothing would be learned.
+    """
+    signs = rng.choice(np.array([-1, 1], images.dtype), (*images.shape[:3], 1))
+    return idctn(signs * dctn(images, axes=(1, 2), norm="ortho"), axes=(1, 2), norm="ortho")

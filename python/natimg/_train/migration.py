@@ -32,7 +32,7 @@ _FIRST_THREE_LAYER_DEFAULTS = {
 
 def former_settings(model: Any, fingerprint: dict[str, Any]) -> dict[str, Any]:
     """Those that a first-release checkpoint left at their defaults, as `model` does today."""
-    if model._kind != "three-layer":
+    if model.kind != "three-layer":
         return {}
     defaults = type(model)().get_params()
     return {

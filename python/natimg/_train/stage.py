@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 import natcore
 from natimg._train.batches import Batches
+from natimg._train.objective import Objective
 from natimg._train.run import Run
 from natimg._utils.types import Array
 from natimg.layers._stacks import Parameter, parameters_of
-from natimg.objectives import Objective
 
 _N_RECORDS = 25
 _LARGEST_LOSS = 1e12

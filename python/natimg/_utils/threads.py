@@ -49,7 +49,10 @@ def serial_blas() -> Iterator[None]:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Results in order, one item on each core, with few of them waiting at any time."""
+    """Results in order, one item on each core, with few of them waiting at any time.
+
+    joblib's generators run ahead of their reader, and so would hold a whole stream in memory.
+    """
     n_threads = natcore.build_info().threads
 
     def serially(item: Item) -> Result:

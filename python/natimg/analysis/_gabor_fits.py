@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from natimg._data.geometry import RGB
+from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers
-from natimg._models.deep_prior import DeepPrior
-from natimg._models.energy_model import EnergyModel
+from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
+from natimg.layers._window import first_conv_filters
 
 GOOD_FIT = 0.5  # of R²
 
@@ -39,7 +39,7 @@ class GaborFits(NamedTuple):
         return self.length * self.frequency
 
 
-def fit_gabors(source: EnergyModel | DeepPrior | Array) -> GaborFits:
+def fit_gabors(source: EnergyModel | Array) -> GaborFits:
     """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
 
     Of features in color or in time, the one picture that explains most of each is fitted.
@@ -52,10 +52,12 @@ def fit_gabors(source: EnergyModel | DeepPrior | Array) -> GaborFits:
     >>> print(f"{found.orientation[0]:.0f} degrees, {found.frequency[0]:.2f} cycles a pixel")
     90 degrees, 0.20 cycles a pixel
     """
-    if isinstance(source, DeepPrior):
-        source = source.filters_
-    elif hasattr(source, "fit"):
-        model: Any = source
+    model: Any = source
+    if is_convolutional(model):
+        filters = first_conv_filters(model.stack_)
+        side, n_channels = filters.shape[1], model.stack_.n_inputs
+        source = Geometry(rows=side, columns=side, channels=n_channels).main_pictures(filters)
+    elif hasattr(model, "fit"):
         source = patch_of(model).main_pictures(model.features_)
     images = as_numbers(source).astype(np.float64)
     if images.ndim != 3 or not np.isfinite(images).all():

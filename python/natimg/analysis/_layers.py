@@ -4,18 +4,22 @@ The papers' analyses count layers of units. They work on `numbered(model)`, whic
 as its names whatever the user called the layers.
 """
 
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, TypeGuard
+
+from sklearn.utils.validation import check_is_fitted
 
 from natimg._data.geometry import Geometry
-from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._models.energy_model import EnergyModel, check_energy_model, is_convolutional
+from natimg._models.fitted import image_geometry
 from natimg._utils.types import Array
 from natimg.layers._gain import GainControl, gain_of
 from natimg.layers._linear import Linear
 from natimg.layers._normalize import Normalize
-from natimg.layers._numbering import depth, layer_numbers
+from natimg.layers._numbering import depth, layer_numbers, papers_names, with_papers_names
 from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
-from natimg.layers._stacks import layer_named, resolve_layer
+from natimg.layers._stacks import layer_named, resolve_layer, weights_of
 
 # A number from 1, or the name of an output, such as "y2" or "drive3".
 LayerKey = int | str
@@ -25,9 +29,25 @@ THIRD = 3  # the layer that reads the pools, in the paper
 
 
 def numbered(model: EnergyModel) -> EnergyModel:
-    """It refuses anything but a fitted model with layers."""
+    """The same model, with its layers of units named "y1", "y2" and so on."""
+    check_model_of_patches(model)
+    if model.layer_names_ == ("x", *papers_names(model.stack_.layers)):
+        return model
+    renamed = copy(model)
+    renamed.stack_ = with_papers_names(model.stack_)
+    renamed.preprocessing_ = model.preprocessing_.renamed("x")
+    return renamed
+
+
+def check_model_of_patches(model: EnergyModel) -> None:
     check_energy_model(model)
-    return model._as_in_the_papers()
+    if is_convolutional(model):
+        raise ValueError("this needs a model of patches or vectors, not a convolutional one")
+
+
+def is_model_of_patches(target: object) -> TypeGuard[EnergyModel]:
+    """Or of vectors."""
+    return isinstance(target, EnergyModel) and not is_convolutional(target)
 
 
 def depth_of(model: EnergyModel) -> int:
@@ -35,8 +55,13 @@ def depth_of(model: EnergyModel) -> int:
 
 
 def patch_of(model: EnergyModel) -> Geometry:
-    check_energy_model(model)
-    return model._patch
+    check_model_of_patches(model)
+    return image_geometry(model)
+
+
+def layer_weights(model: EnergyModel, number: int) -> Array:
+    """With a row for each unit of that layer."""
+    return weights_of(numbered(model).stack_, number)
 
 
 def is_signed(model: EnergyModel, number: int) -> bool:
@@ -56,7 +81,7 @@ def has_pools(model: EnergyModel) -> bool:
 def pooling_weights(model: EnergyModel) -> Array:
     if not has_pools(model):
         raise ValueError("this needs a model that starts with Linear and then Pool")
-    return model._weights(2)
+    return layer_weights(model, 2)
 
 
 def upper_layers(model: EnergyModel) -> range:
@@ -66,8 +91,7 @@ def upper_layers(model: EnergyModel) -> range:
 
 def thresholds_of(model: EnergyModel) -> dict[int, Array]:
     """By number, for the layers that have them."""
-    found = {number: model._thresholds(number) for number in range(1, depth_of(model) + 1)}
-    return {number: levels for number, levels in found.items() if levels is not None}
+    return {int(name[1:]): levels for name, levels in numbered(model).thresholds_.items()}
 
 
 def learns_gain(model: EnergyModel) -> bool:
@@ -82,8 +106,8 @@ class Output(NamedTuple):
 
 def output_of(model: EnergyModel, layer: LayerKey | None, *, rectified: bool = True) -> Output:
     """Unless `rectified`, a rectifier that is not chosen by its name stands for its input."""
-    model._check_fitted()
-    names, layers = model._names, model.stack_.layers
+    check_is_fitted(model)
+    names, layers = model.layer_names_, model.stack_.layers
     pools = [each.name for each in layers if each.kind == Pool.kind]
     before_logarithm = (POOL,) if pools and POOL not in names else ()
     name = resolve_layer(layer, (*before_logarithm, *names))

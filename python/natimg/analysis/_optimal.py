@@ -18,6 +18,7 @@ from natimg.analysis._layers import (
     LayerKey,
     Shape,
     depth_of,
+    is_model_of_patches,
     layer_number,
     numbered,
     output_of,
@@ -70,7 +71,7 @@ def best_images(
     >>> patches[analysis.best_images(model, patches, n=4, distinct=True)].shape
     (50, 4, 32, 32)
     """
-    if isinstance(target, EnergyModel):
+    if is_model_of_patches(target):
         responses = target.transform(patches, layer)
         patches = as_samples(patches)
     else:
@@ -82,7 +83,7 @@ def best_images(
     ranking = np.argsort(-responses.T, axis=1, kind="stable")
     if not distinct:
         return ranking[:, :n]
-    patch = patch_of(target) if isinstance(target, EnergyModel) else subject.geometry
+    patch = patch_of(target) if is_model_of_patches(target) else subject.geometry
     return distinct_best(ranking, patches, patch, n)
 
 
@@ -111,10 +112,12 @@ def optimal_images(
     (50, 32, 32)
     """
     check_count("n_steps", n_steps)
-    if not 0 <= noise < 1 or (noise and not isinstance(target, EnergyModel)):
-        raise ValueError(f"noise is a share from 0 up to 1, and needs a model; got {noise!r}")
+    if not 0 <= noise < 1 or (noise and not is_model_of_patches(target)):
+        raise ValueError(
+            f"noise is a share from 0 up to 1, and needs a model of patches; got {noise!r}"
+        )
     rng = np.random.default_rng(rng)
-    if not isinstance(target, EnergyModel):
+    if not is_model_of_patches(target):
         subject = as_subject(target, shape, layer)
         images = _by_differences(subject, n_steps, rng)
         return images.reshape(len(images), *(shape or subject.geometry.shape))

@@ -6,30 +6,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 import natcore
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_pixels
-from natimg._models.deep_prior import DeepPrior
-from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
 from natimg._utils.types import Array
+from natimg.analysis._convolutional import ConvolutionalUnits
 from natimg.analysis._layers import (
-    POOL,
     LayerKey,
     Output,
     Shape,
+    is_model_of_patches,
     learns_gain,
     output_of,
     patch_of,
 )
-from natimg.analysis._prior import PriorUnits, patch_stack
 from natimg.layers._gain import gain_of
 from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
 
-Target = EnergyModel | PixelDensity | DeepPrior | DenoisingPrior | Callable[[Array], Any]
+Target = EnergyModel | PixelDensity | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
 _LEAST_KEPT = 0.5  # of a stimulus's energy
 
@@ -105,18 +104,18 @@ def as_subject(
     in_color: bool = False,
     raw: bool = False,
 ) -> Subject:
-    """`in_color` chooses between a deep prior's two forms. Unless `raw`, its responses are
+    """`in_color` chooses between a convolutional model's forms. Unless `raw`, its responses are
     measured from those to a blank picture."""
-    if isinstance(target, DeepPrior):
-        units = PriorUnits.of(target, layer, RGB if in_color else 1, raw)
-        return FunctionSubject(units.shape, units, contrast)
-    if isinstance(target, DenoisingPrior):
-        return StackSubject(target._patch, patch_stack(target, layer, contrast), layer == POOL)
     if isinstance(target, PixelDensity):
-        target._check_fitted()
+        check_is_fitted(target)
         target = target.model_
-    if isinstance(target, EnergyModel):
+    if is_model_of_patches(target):
         return model_subject(target, output_of(target, layer, rectified=rectified), contrast)
+    if isinstance(target, EnergyModel):
+        name, before_logarithm = output_of(target, layer)
+        stack = target.to_stack(name, channels=RGB if in_color else None)
+        units = ConvolutionalUnits(stack, target.contrast_, before_logarithm, raw)
+        return FunctionSubject(units.shape, units, contrast)
     if is_torch_module(target):
         return _module_subject(target, shape, layer, contrast)
     if not callable(target) or shape is None:
@@ -143,7 +142,7 @@ def _module_subject(
 
 def model_subject(model: EnergyModel, output: Output, contrast: float = 1) -> StackSubject:
     patch = patch_of(model)
-    stack = model._up_to(output.name)
+    stack = model.to_stack(output.name)
     first = stack.layers[0]
     arrays: dict[str, Any] = dict(first.fixed)
     amplitude = _natural_amplitude(model)  # what a stimulus of 1 stands for, in the model's units
@@ -166,7 +165,7 @@ def blind_to_discards(subject: Subject, target: Target) -> Subject:
 
     Gain control over those components alone would raise what is left of them to full contrast.
     """
-    if not isinstance(target, EnergyModel) or target.preprocessing_.domain != "rescaled":
+    if not is_model_of_patches(target) or target.preprocessing_.domain != "rescaled":
         return subject
     kept = target.whitening_[: target.n_components_]
     basis = kept / np.linalg.norm(kept, axis=1, keepdims=True)

@@ -29,6 +29,7 @@ from natimg.analysis._layers import (
     has_pools,
     is_signed,
     numbered,
+    patch_of,
     pooling_weights,
     reads_pools,
     thresholds_of,
@@ -79,12 +80,12 @@ class Findings:
             raise ValueError("this needs a model whose first layer, after gain control, is Linear")
         self.depth = depth_of(model)
         self.has_pools, self.reads_pools = has_pools(model), reads_pools(model)
-        self.is_of_images = model._geometry is not None
-        self.has_color = self.is_of_images and model._patch.channels > 1
-        self.has_motion = self.is_of_images and model._patch.frames > 1
+        self.is_of_images = model.geometry_ is not None
+        self.has_color = self.is_of_images and patch_of(model).channels > 1
+        self.has_motion = self.is_of_images and patch_of(model).frames > 1
         self.thresholds = thresholds_of(model)
-        self.patches = model._input(patches).sample(N_PATCHES, 0).read()
-        if model._removes_dc:
+        self.patches = model.as_rows(patches).sample(N_PATCHES, 0).read()
+        if model.preprocessing_.remove_dc:
             self.patches = without_flat(self.patches)
         if len(self.patches) < _FEWEST_PATCHES:
             raise ValueError(f"too few patches to analyze: {len(self.patches)} that are not flat")
@@ -108,7 +109,7 @@ class Findings:
     def pictures(self, number: int) -> Array:
         """What excites each unit of a layer most, shaped like patches."""
         if number == 1:
-            return self.model.features_.reshape(-1, *self.model._patch.shape)
+            return self.model.features_.reshape(-1, *patch_of(self.model).shape)
         if number not in self._pictures:
             self._pictures[number] = optimal_images(
                 self.model, layer=number, n_steps=_ASCENT_STEPS, noise=_BACKGROUND
@@ -119,7 +120,7 @@ class Findings:
         """The numbers of those units' strongest patches, of which no two are near copies."""
         outputs = getattr(self.responses, f"y{number}").T[units]
         ranking = np.argsort(-outputs, axis=1, kind="stable")
-        return distinct_best(ranking, self.patches, self.model._patch, n)
+        return distinct_best(ranking, self.patches, patch_of(self.model), n)
 
     @cached_property
     def fits(self) -> GaborFits:
@@ -182,7 +183,7 @@ class Findings:
             "n_patches": len(self.patches),
             "variance_kept": model.variances_[: model.n_components_].sum() / model.variances_.sum(),
             **(self._pooling_metrics() if self.has_pools else {}),
-            **model._metrics(self.preprocessed),
+            **model.metrics(self.patches),
         }
         for number in range(1, self.depth + 1):
             metrics[f"gini_layer{number}"] = over_known(np.mean, self.gini(number))
@@ -234,7 +235,7 @@ class Findings:
         is_colored = filters.color_index > 0
         metrics["luminance_frequency"] = _median(filters.luminance_frequency[~is_colored])
         metrics["color_frequency"] = _median(filters.color_frequency[is_colored])
-        if self.model._patch.channels == RGB:
+        if patch_of(self.model).channels == RGB:
             for name, hue in (("red_green", RED_GREEN), ("blue_yellow", BLUE_YELLOW)):
                 members = is_colored & (angle_between(filters.preferred_hue, hue) < 45)
                 metrics[f"{name}_filters"] = float(members.mean())

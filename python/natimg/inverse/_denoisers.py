@@ -8,17 +8,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_pixels
 from natimg._data.luminance import opponent_mixing
-from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
+from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._models.loading import pretrained
 from natimg._utils.types import Array
 from natimg.inverse import _two_layer as two_layer
 from natimg.layers._tiles import evaluate_in_tiles
 
-Prior = DeepPrior | DenoisingPrior
+Prior = EnergyModel
 DenoisingFunction = Callable[[Array, float], Array]
 
 
@@ -68,22 +67,21 @@ class _OfPrior(Denoiser):
 
 
 @dataclass(frozen=True)
-class _Deep(_OfPrior):
+class _Convolutional(_OfPrior):
     """Tweedie's formula: the posterior mean is the image plus sigma^2 times its score."""
 
-    prior: DeepPrior
+    prior: EnergyModel
     last_share = 0.57
 
     def _change(self, picture: Array, turn: int) -> Array:
-        n_channels = picture.shape[2]
-        has_form = n_channels == RGB and self.prior.color_stack_ is not None
-        # The two forms take turns, since the color one expects color as smooth as a JPEG's.
-        if n_channels > 1 and (not has_form or turn % 2):
+        n_channels, forms = picture.shape[2], self.prior.channels_
+        # Two forms take turns, since the color one expects color as smooth as a JPEG's.
+        if n_channels > 1 and 1 in forms and (n_channels not in forms or turn % 2):
             return self._by_planes(picture, turn)
+        stack = self.prior.to_stack(channels=n_channels, sigma=1)
         if not np.ptp(picture, axis=(0, 1)).any():
             return np.zeros_like(picture)
-        score = evaluate_in_tiles(self.prior._form(n_channels), np.rot90(picture, turn), "score")
-        return np.rot90(score, -turn)
+        return np.rot90(evaluate_in_tiles(stack, np.rot90(picture, turn), "score"), -turn)
 
 
 @dataclass(frozen=True)
@@ -100,16 +98,17 @@ class _TwoLayer(_OfPrior):
 
 
 @cache
-def _shipped_prior() -> DeepPrior:
+def _shipped_prior() -> EnergyModel:
     return pretrained("deep-denoiser")
 
 
 def denoiser_of(prior: Prior | None) -> Denoiser:
     """None is the pretrained deep prior."""
     prior = _shipped_prior() if prior is None else prior
-    if not isinstance(prior, Prior):
+    if not is_convolutional(prior) or not prior.noise_deviation_:
         raise ValueError(
-            f"this needs a DeepPrior or a DenoisingPrior, not a {type(prior).__name__}"
+            "a prior must have learned whole images with their noise: give a DeepPrior, a "
+            "DenoisingPrior, or an EnergyModel that starts with Conv and was fitted by "
+            f"MultiscaleScoreMatching or DenoisingScoreMatching; got {type(prior).__name__}"
         )
-    prior._check_fitted()
-    return _Deep(prior) if isinstance(prior, DeepPrior) else _TwoLayer(prior)
+    return _TwoLayer(prior) if isinstance(prior, DenoisingPrior) else _Convolutional(prior)

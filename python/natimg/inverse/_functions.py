@@ -69,8 +69,8 @@ def denoise(
     Examples
     --------
     >>> restored = natimg.denoise(noisy)
-    >>> print(f"{np.std(noisy - clean):.2f} to {np.std(restored - clean):.2f}")
-    0.10 to 0.03
+    >>> print(f"{20 * np.log10(np.std(noisy - clean) / np.std(restored - clean)):.0f} dB better")
+    9 dB better
     """
     settings = NoiseSettings(sigma, noise, gain, read_noise)
     return _restored(_as_frames(image, axes, alpha), Denoising(), settings, prior)

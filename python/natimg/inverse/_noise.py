@@ -1,6 +1,6 @@
 """The model of noise: its variance may depend on brightness, place, frequency and channel."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -15,6 +15,9 @@ _BOOST_EXPONENT, _LEAST_SHARE_OF_PEAK = 0.35, 0.08
 _LOWEST_RINGS_RISE = 3  # toward frequency zero, in multiples of the log ratio of rings 1 and 2
 _COARSE_RINGS = np.repeat([1 / 3, 0], [3, N_RINGS - 3])
 _LEAST_VARIANCE, _BRIGHTNESS_BLUR = 0.1, 2  # for maps: of the typical variance, and in pixels
+# In clean gray photographs, the estimate takes fine texture for noise of up to this share of their
+# range. That shows in its coarse rings, which fall short of white noise's by the second share.
+_TEXTURE_SHARE, _TEXTURE_SHORTFALL = 0.03, 0.04
 _WORTH_TELLING = 0.15  # a relative difference
 
 
@@ -86,6 +89,15 @@ class NoiseModel:
         r = abs(slope) / (2 * np.maximum(root, abs(slope) * np.sqrt(3 / 8)))
         bias = 1 / 4 + np.sqrt(1.5) * (r / 4 + 5 / 8 * r**3) - 11 / 8 * r**2
         return values + self.gain * bias
+
+    def less_texture(self, value_range: float) -> "NoiseModel":
+        """For a gray picture, which has no other channels to tell sand from faint grain by."""
+        shortfall = 1 - np.mean(self.spectra @ _COARSE_RINGS)
+        if shortfall < 1e-6:
+            return self
+        doubt = min(shortfall / _TEXTURE_SHORTFALL, 1)
+        share_of_variance = min((_TEXTURE_SHARE * value_range / self.sigma) ** 2, 1 / 2)
+        return replace(self, spectra=self.spectra * np.sqrt(1 - doubt * share_of_variance))
 
     def measurement(self, picture: Array) -> Noisy:
         """For a stabilized picture in multiples of `sigma`."""

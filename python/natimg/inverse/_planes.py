@@ -18,7 +18,7 @@ _STRIP_ROWS = 64
 _FARTHEST = 1e6  # units from the center, beyond which float32 cannot tell one unit from the next
 _INVISIBLE = 0.02  # of the greatest opacity
 # Between a photograph's channels. The training photographs' correlations are 0.6 or more.
-_LEAST_CORRELATION, _WIDEST_RATIO = 0.35, 6
+_LEAST_CORRELATION, _WIDEST_RATIO = 0.5, 6
 
 
 def groups(image: np.ma.MaskedArray, bands: Bands) -> list[slice]:
@@ -43,7 +43,8 @@ def _share_detail(image: np.ma.MaskedArray) -> bool:
     if not _WIDEST_RATIO * spreads.min() > spreads.max():
         return False
     correlations = covariance / np.outer(spreads, spreads)
-    return bool(correlations[np.triu_indices(RGB, 1)].mean() >= _LEAST_CORRELATION)
+    of_neighbors = np.diag(correlations, 1)  # in the spectrum; red and blue can be opposed
+    return bool(of_neighbors.mean() >= _LEAST_CORRELATION)
 
 
 def is_gray(image: np.ma.MaskedArray) -> bool:

@@ -53,6 +53,8 @@ class Denoising(Task):
         if not noise.sigma:
             return
         values, bounds = _prepared(image, noise)
+        if values.shape[2] == 1:
+            noise = noise.less_texture(float(values.max()) - float(values.min()))
         strips = planes.restored_strips(
             noise.stabilized(values), noise.sigma, lambda picture: solve(noise.measurement(picture))
         )

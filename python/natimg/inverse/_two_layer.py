@@ -5,10 +5,11 @@ from scipy.ndimage import correlate1d, uniform_filter
 
 import natcore
 from natimg._models.denoising_prior import DenoisingPrior
-from natimg._models.recipes.denoising import contrast
 from natimg._utils.types import Array
+from natimg.layers._image_scaling import contrast
+from natimg.layers._tiles import evaluate_in_tiles
+from natimg.layers._window import field_side
 
-_TILE = 1024
 _FAINTEST = 0.1  # the least contrast, relative to the noise, that an image is taken to have
 # The second pass gets this share of the noise back, and is told of a little more.
 _NOISE_RETURNED, _NOISE_ASSUMED = 0.5, 0.55
@@ -21,25 +22,17 @@ def denoised(plane: Array, prior: DenoisingPrior, seed: int) -> Array:
     """The mean of two steps, for noise with a deviation of 1."""
     plane = _topped_up(plane, seed)
     clean = max(contrast(plane[None]) ** 2 - 1, _FAINTEST**2) ** 0.5
-    first = _step(plane, 1, prior._block(1 / clean))
+    first = _step(plane, 1, prior.stack_at(1 / clean))
     again = first + _NOISE_RETURNED * (plane - first)
-    first += _step(again, _NOISE_ASSUMED, prior._block(_NOISE_ASSUMED / clean))
+    first += _step(again, _NOISE_ASSUMED, prior.stack_at(_NOISE_ASSUMED / clean))
     return first / 2
 
 
-def _step(plane: Array, sigma: float, block: natcore.Block) -> Array:
-    margin, out = round(block.filters.shape[1] ** 0.5) - 1, np.empty_like(plane)
-    rows, columns = (np.pad(np.arange(n), margin, "reflect") for n in plane.shape)
-    for top in range(0, plane.shape[0], _TILE):
-        for left in range(0, plane.shape[1], _TILE):
-            tile = plane[
-                np.ix_(rows[top:][: _TILE + 2 * margin], columns[left:][: _TILE + 2 * margin])
-            ]
-            score = natcore.image_score(block, (tile - tile.mean()) / sigma)
-            out[top : top + _TILE, left : left + _TILE] = (tile + sigma * score)[
-                margin:-margin, margin:-margin
-            ]
-    return out
+def _step(plane: Array, sigma: float, stack: natcore.Stack) -> Array:
+    margin = field_side(stack) - 1  # so that each pixel lies in the full number of patches
+    padded = np.pad(plane / sigma, margin, "reflect")
+    score = evaluate_in_tiles(stack, padded[..., None], "score")
+    return plane + sigma * score[margin:-margin, margin:-margin, 0]
 
 
 def _topped_up(plane: Array, seed: int) -> Array:

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from math import prod
 
 import natcore
 from natcore._stack import MAX_LAYERS
+from natimg._data.geometry import Geometry
+from natimg.layers._conv import Conv
 from natimg.layers._gain import GainControl
-from natimg.layers._layer import Layer
+from natimg.layers._layer import Layer, Shape
 from natimg.layers._normalize import Normalize
 from natimg.layers._preprocessing import Domain
+from natimg.layers._window import Window
 
 
 def named(layers: Sequence[Layer]) -> list[Layer]:
@@ -25,8 +29,15 @@ def split_input(layers: Sequence[Layer]) -> tuple[GainControl | None, Sequence[L
     return (first, layers[1:]) if isinstance(first, GainControl) else (None, layers)
 
 
+def parts_of(layers: Sequence[Layer]) -> list[Layer]:
+    """A description for each layer of the stack that they make."""
+    return [part for layer in layers for part in layer.parts()]
+
+
 def domain_of(layers: Sequence[Layer]) -> Domain:
     """Where preprocessed samples lie."""
+    if isinstance(layers[0], Conv):
+        return "images"
     gain, _ = split_input(layers)
     if gain is not None and gain.normalize:
         return "sphere"
@@ -47,6 +58,13 @@ def check_list(layers: object) -> None:
         if layer.name and layer.name in names:
             raise ValueError(f"layers[{position}] has the name {layer.name!r} of an earlier layer")
         names.append(layer.name)
+    if len(parts_of(layers)) >= MAX_LAYERS:
+        raise ValueError(f"a model has up to {MAX_LAYERS - 1} layers, and a Conv counts as two")
+    if isinstance(layers[0], Conv) and layers[0].size < 2:
+        raise ValueError(
+            f"layers[0], {layers[0]}, would see nothing: it is blind to the mean, so its size "
+            "must be 2 or more"
+        )
     with_terms = [position for position, layer in enumerate(layers) if layer.term is not None]
     if not with_terms:
         raise ValueError("no layer has a term, so there is no log density to learn: add term=")
@@ -58,18 +76,22 @@ def check_list(layers: object) -> None:
             )
 
 
-def check_sizes(layers: Sequence[Layer], sample_shape: tuple[int, ...], n_features: int) -> None:
-    n_inputs, below = n_features, f"the samples have shape {sample_shape}"
+def check_sizes(layers: Sequence[Layer], sample_shape: Shape, geometry: Geometry | None) -> None:
+    """`geometry` is that of the samples, if they are images."""
+    shape: Shape = (prod(sample_shape),)
+    if isinstance(layers[0], Conv) and geometry is not None and geometry.frames == 1:
+        shape = (*geometry.sides, geometry.channels)
+    below = f"the samples have shape {sample_shape}"
     for position, layer in enumerate(layers):
         if position == 0 and isinstance(layer, GainControl):
             layer = replace(layer, remove_dc=layer.removes_dc_of_samples)
         try:
-            n_inputs = layer.n_outputs(n_inputs)
+            shape = layer.output_shape(shape)
         except ValueError as need:
             raise ValueError(
                 f"layers[{position}], {layers[position]}, {need}, but {below}"
             ) from None
-        below = f"layers[{position}], {layers[position]}, gives shape ({n_inputs},)"
+        below = f"layers[{position}], {layers[position]}, gives shape {shape}"
 
 
 def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack) -> None:
@@ -85,8 +107,10 @@ def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack) -> None:
 
 
 def _describes(layer: Layer, fitted: natcore.Layer) -> bool:
-    if (layer.kind, layer.name) != (fitted.kind, fitted.name):
+    if (layer.kind, layer.name or "") != (fitted.kind, fitted.name):
         return False
+    if isinstance(layer, Window):
+        return fitted.settings == {"side": layer.side, "stride": layer.stride}
     if layer.is_learned and layer.n_outputs(fitted.n_inputs) != fitted.n_outputs:
         return False
     if layer.term is None or fitted.term is None:

@@ -13,6 +13,7 @@ from natcore._stack import NAME_SIZE, Phi
 from natimg._utils.types import Array
 
 TermFunction = Callable[[Array], Array]
+Shape = tuple[int, ...]
 TERM_NAMES = get_args(Phi)
 CONSTANT = "constant"  # of the log density, which is named beside the layers' arrays
 
@@ -55,6 +56,14 @@ class Layer(ABC):
     def n_outputs(self, n_inputs: int) -> int:
         """The most that it can give. It raises ValueError if it cannot take that many inputs."""
         return n_inputs
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        """Shapes are (features,), or (rows, columns, features) in a convolutional model."""
+        return *input_shape[:-1], self.n_outputs(input_shape[-1])
+
+    def parts(self) -> "list[Layer]":
+        """A description of each of the kernels' layers that it is made of."""
+        return [self]
 
     @abstractmethod
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:

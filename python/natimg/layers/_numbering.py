@@ -46,13 +46,15 @@ def papers_names(layers: Layers) -> list[str]:
     for position, number in enumerate(layer_numbers(layers)):
         if _is_counted(layers, position):
             name = f"y{number}"
+        elif layers[position].kind == Window.kind:
+            name = ""
         elif layers[position].kind == GainControl.kind:
             name = f"z{number - 1}"
         elif layers[position + 1].kind == Rectify.kind:
             name = f"drive{number}"
         else:
             name = f"linear{number}"
-        names.append(f"{name}_{position}" if name in names else name)
+        names.append(f"{name}_{position}" if name and name in names else name)
     return names
 
 

@@ -20,7 +20,8 @@ from natimg.layers._whitening import Whitening
 #   ball        as for "sphere", but the noise is uniform in the ball of the kept dimensions
 #   space       nothing is fixed; Gaussian
 #   own sphere  nothing is fixed, and the density is that of a direction given its norm; uniform
-Domain = Literal["sphere", "rescaled", "ball", "space", "own sphere"]
+#   images      whole images, which `ImageScaling` prepares
+Domain = Literal["sphere", "rescaled", "ball", "space", "own sphere", "images"]
 _FEWEST_UNSEEN = 10_000
 _FEWEST_DROPPED = 100  # coordinates, for a norm of their own to be worth it
 
@@ -38,6 +39,10 @@ class Preprocessing:
         """For a model that takes its samples as they are."""
         identity = Whitening(np.eye(n_features, dtype=dtype), np.ones(n_features), None, False)
         return cls(identity, n_features, domain, name="")
+
+    @property
+    def remove_dc(self) -> bool:
+        return self.whitening.remove_dc
 
     @property
     def n_norm(self) -> int:

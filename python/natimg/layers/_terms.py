@@ -58,7 +58,8 @@ def with_splines(stack: natcore.Stack, x: Array) -> natcore.Stack:
     layers, constant = list(stack.layers), stack.constant
     for position, layer in enumerate(stack.layers):
         if layer.term is not None and layer.term.phi != "spline":
-            spline, offset = _as_spline(layer.term, natcore.forward(stack, x, layer.name))
+            outputs = natcore.forward(stack, x, layer.name).reshape(-1, layer.n_outputs)
+            spline, offset = _as_spline(layer.term, outputs)
             layers[position] = replace(layer, term=spline)
-            constant += offset
+            constant += offset * len(outputs) / len(x)  # it is lacking at each place
     return replace(stack, layers=layers, constant=constant)

@@ -18,7 +18,7 @@ from natimg.layers._window import field_side, total_stride
 _TILE = 512  # pixels along a side, without the overlap
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     """Along one axis, the pixels that a tile answers for, and all that it reads."""
 
     own: slice
@@ -34,14 +34,18 @@ class _Span(NamedTuple):
         return slice(self.own.start // stride, -(-self.own.stop // stride))
 
 
-def _spans(length: int, stack: natcore.Stack) -> Iterator[_Span]:
+def span_of(first: int, end: int, length: int, stack: natcore.Stack) -> Span:
+    """For those pixels of an axis. `first` is a multiple of the stack's stride."""
     stride = total_stride(stack)
     overlap = stride * -(-field_side(stack) // stride)
-    n_tiles = -(-length // _TILE)
+    return Span(slice(first, end), slice(max(0, first - overlap), min(end + overlap, length)))
+
+
+def _spans(length: int, stack: natcore.Stack) -> Iterator[Span]:
+    stride, n_tiles = total_stride(stack), -(-length // _TILE)
     size = stride * -(-length // (n_tiles * stride))
     for first in range(0, length, size):
-        end = min(first + size, length)
-        yield _Span(slice(first, end), slice(max(0, first - overlap), min(end + overlap, length)))
+        yield span_of(first, min(first + size, length), length, stack)
 
 
 def evaluate_in_tiles(
@@ -63,7 +67,7 @@ def evaluate_in_tiles(
     return whole
 
 
-def _own_log_p(stack: natcore.Stack, image: Array, rows: _Span, columns: _Span) -> float:
+def _own_log_p(stack: natcore.Stack, image: Array, rows: Span, columns: Span) -> float:
     """The terms at a tile's own places. The kernel's sum would count the overlap too."""
     tile, total = image[None, rows.read, columns.read], 0.0
     for position, layer in enumerate(stack.layers):

@@ -9,6 +9,8 @@ import natcore
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer
 
+LARGEST_SIDE = 64  # that the kernels take
+
 
 def window(n_features: int, side: int, stride: int) -> natcore.Layer:
     settings = {"side": side, "stride": stride}
@@ -42,12 +44,21 @@ def field_margin(stack: natcore.Stack) -> int:
     return margin
 
 
+def first_conv_filters(stack: natcore.Stack) -> Array:
+    """As (filters, side, side), with any channels last, and without their biases."""
+    side, _ = windows_of(stack)[0]
+    filters = stack.layers[1].learned["weights"][:, :-1].reshape(-1, side, side, stack.n_inputs)
+    return filters[..., 0] if stack.n_inputs == 1 else filters
+
+
 @dataclass(frozen=True, repr=False)
 class Window(Layer):
-    """Only stacks over whole images have it."""
+    """The first part of a `Conv`."""
 
     kind = "window"
     is_learned = False
+    side: int = 3
+    stride: int = 1
 
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
-        return window(inputs.shape[1], side=3, stride=1)
+        return window(inputs.shape[1], self.side, self.stride)

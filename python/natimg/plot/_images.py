@@ -7,16 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
+from sklearn.utils.validation import check_is_fitted
 
 import natcore
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers, as_shown
-from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._models.energy_model import EnergyModel, check_energy_model, is_convolutional
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 from natimg.analysis._tuning import Scan
 from natimg.layers._pool import Pool
 from natimg.layers._terms import curves
+from natimg.layers._window import first_conv_filters
 from natimg.plot._canvas import (
     BLUE,
     GRAY,
@@ -54,12 +56,16 @@ def images(
 
 
 def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
-    """The best stimulus of each first-layer unit.
+    """The best stimulus of each first-layer unit, or a convolutional model's first filters.
 
     Examples
     --------
     >>> ax = plot.features(model)
     """
+    if is_convolutional(model):
+        filters = first_conv_filters(model.stack_)
+        as_stills = filters.reshape(len(filters), 1, *filters.shape[1:3], -1)
+        return images(as_stills, columns=columns, signed=True, ax=ax)
     shape = patch_of(model).shape
     return images(model.features_.reshape(-1, *shape), columns=columns, signed=True, ax=ax)
 
@@ -98,7 +104,7 @@ def nonlinearities(model: EnergyModel, *, fig: Figure | None = None) -> Figure:
     >>> fig = plot.nonlinearities(model)
     """
     check_energy_model(model)
-    model._check_fitted()
+    check_is_fitted(model)
     layers = model.stack_.layers
     pools = [layer.name for layer in layers if layer.kind == Pool.kind]
     terms = {layer.name: layer.term for layer in layers if layer.term is not None}

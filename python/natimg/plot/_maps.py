@@ -6,11 +6,12 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from natimg._models.energy_model import EnergyModel
-from natimg._models.sliding_window import Padding, SlidingWindow
+from natimg._data.frame_source import frame_source_of
+from natimg._models.energy_model import EnergyModel, check_energy_model
+from natimg._models.fitted import image_geometry
+from natimg._models.sliding_window import Padding, SlidingWindow, check_sliding, sliding_window
 from natimg._utils.limits import check_count
 from natimg._utils.types import Array
-from natimg.analysis._layers import patch_of
 from natimg.plot._canvas import shades, sheet
 
 _LONGEST_SHOWN = 2000  # pixels
@@ -37,14 +38,18 @@ def feature_map(
     --------
     >>> ax = plot.feature_map(model, photo, 5, layer=2, stride=8)
     """
-    patch = patch_of(model)
-    frame_source = model._frame_source(image)
+    check_energy_model(model)
+    check_sliding(stride, padding)
+    patch = image_geometry(model)
+    frame_source = frame_source_of(image, patch, model.reading_)
     if frame_source.is_stack and frame_source.shape[0] > 1:
         raise ValueError(
             f"this is a stack of {frame_source.shape[0]} images: give one, with its channels last"
         )
     first = max(0, frame_source.shape[0] - patch.frames) // 2
-    sliding = model._sliding_window(frame_source.only(first, patch.frames), layer, stride, padding)
+    shown, strides = frame_source.only(first, patch.frames), (int(stride), int(stride))
+    sliding = sliding_window(model.to_stack(layer), patch, shown, strides, padding)
+    sliding.check_fits()
     check_count("unit", unit, sliding.stack.n_outputs - 1, low=0)
     responses = np.empty(sliding.places, sliding.stack.dtype)
     for windows, maps in sliding.pieces():

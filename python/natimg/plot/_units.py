@@ -19,6 +19,7 @@ from natimg.analysis._layers import (
     LayerKey,
     Shape,
     layer_number,
+    layer_weights,
     numbered,
     patch_of,
     pooling_weights,
@@ -175,7 +176,7 @@ def _overlaid(coats: list[tuple[Array, Array, Array]], n_filters: int) -> tuple[
 def _layer_of(model: EnergyModel, fields: Sequence[ReceptiveField], layer: LayerKey | None) -> int:
     """The number of the layer that `fields` were mapped in."""
     number = layer_number(model, layer, upper_layers(model).start)
-    sizes = {each: len(model._weights(each)) for each in upper_layers(model)}
+    sizes = {each: len(layer_weights(model, each)) for each in upper_layers(model)}
     if len(sizes) == 1:
         return number
     fitting = [each for each, size in sizes.items() if size == len(fields)]

@@ -11,8 +11,7 @@ from scipy.fft import dct
 import natcore
 from natimg._train.batches import Batch
 from natimg._utils.types import Array
-from natimg.layers._linear import linear
-from natimg.layers._stacks import weights_of, with_layer
+from natimg.layers._stacks import with_layer
 from natimg.objectives import Objective
 
 
@@ -22,12 +21,17 @@ def cosines(side: int) -> Array:
     return np.kron(along_a_side, along_a_side)
 
 
+def first_filters(stack: natcore.Stack) -> natcore.Layer:
+    return stack.layers[1 if stack.is_convolutional else 0]
+
+
 def with_filters(stack: natcore.Stack, filters: Array) -> natcore.Stack:
-    return with_layer(stack, linear(filters, "y1"))
+    first = replace(first_filters(stack), n_inputs=filters.shape[1], learned={"weights": filters})
+    return with_layer(stack, first)
 
 
 def in_pixels(stack: natcore.Stack, basis: Array) -> natcore.Stack:
-    return with_filters(stack, weights_of(stack, 1) @ basis)
+    return with_filters(stack, first_filters(stack).learned["weights"] @ basis)
 
 
 @dataclass
@@ -40,7 +44,7 @@ class InBasis(Objective):
     def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
         pixels = in_pixels(stack, self.basis)
         loss, slopes, *_ = self.inner.loss(pixels, replace(batch, gradient=True))
-        filters = weights_of(pixels, 1)
+        filters = first_filters(pixels).learned["weights"]
         of_filters = slopes[: filters.size].reshape(filters.shape) @ self.basis.T
         return loss, np.concatenate([of_filters.ravel(), slopes[filters.size :]])
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import isqrt
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 import natcore
 from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
-from natimg._data.rows import Rows
+from natimg._models.recipes.convolutional import interleaved_pools
 from natimg._models.recipes.cosines import InBasis, cosines, in_pixels, with_filters
 from natimg._models.recipes.start import orthonormal
+from natimg._models.recipes.trainer import Trainer
 from natimg._train.batches import Batch, Batches
 from natimg._train.loader import BatchLoader
 from natimg._train.loop import train_stage
@@ -30,19 +31,6 @@ _FILTER_STEP = 7e-3  # at level 1
 _POOL_STEP = 5e-3
 _SLOPE_STEP = 7e-4
 _LATER_SHARE = 0.2  # of n_steps, for levels that start from a neighbor
-_POOL_WEIGHT = 0.3
-_CONTRAST_SIDE = 8
-
-
-def contrast(images: Array) -> float:
-    """The root-mean-square deviation within 8 x 8 tiles of (n, height, width) images."""
-    rows, columns = (min(_CONTRAST_SIDE, side) for side in images.shape[1:])
-    tiles = sliding_window_view(images, (rows, columns), (1, 2))[:, ::rows, ::columns]
-    bands = (
-        tiles[:, top : top + 16].var(axis=(3, 4), dtype=float).sum()
-        for top in range(0, tiles.shape[1], 16)
-    )
-    return float(np.sqrt(sum(bands) / np.prod(tiles.shape[:3])))
 
 
 @dataclass(frozen=True)
@@ -68,28 +56,28 @@ class _PatchwiseDenoising(Objective):
 
 @dataclass
 class DenoisingRecipe:
-    run: Run
-    side: int  # of a crop
+    trainer: Trainer
     filter_size: int
     n_filters: int
     n_pools: int
     n_steps: int
-    batch_size: int
-    learning_rate: float
-    is_mixed: bool
 
-    def fit(
-        self, train: Rows, held_out: Rows, levels: Sequence[float]
-    ) -> dict[float, natcore.Stack]:
+    @property
+    def run(self) -> Run:
+        return self.trainer.run
+
+    @property
+    def side(self) -> int:
+        """Of a crop."""
+        return isqrt(self.trainer.train.n_features)
+
+    def fit(self, levels: Sequence[float]) -> dict[float, natcore.Stack]:
         """A stack for each level, for crops in units of their contrast."""
-        run, size = self.run, self.filter_size
+        run, size, train = self.run, self.filter_size, self.trainer.train
         probe = train.sample(_PROBE_CROPS, run.seed("probe")).read()
         probe = probe.reshape(-1, self.side, self.side)
-        check_no_marks(probe, ADVICE_FOR_SAMPLES)
-        scale = contrast(probe)
-        if not scale:
-            raise ValueError("the crops are all flat")
-        batches = self._batches(train, held_out, scale)
+        scale = self.trainer.preprocessing.contrast
+        batches = self._batches(scale)
         basis = cosines(size)[1:].astype(train.dtype)
         stacks: dict[float, natcore.Stack] = {}
         for level in levels:
@@ -105,7 +93,7 @@ class DenoisingRecipe:
             stacks[level] = train_stage(run, self._stage(batches, basis, level, n_steps), start)
         return {level: in_pixels(stack, basis) for level, stack in stacks.items()}
 
-    def _batches(self, train: Rows, held_out: Rows, scale: float) -> Batches:
+    def _batches(self, scale: float) -> Batches:
         def scaled(rows: Array) -> Array:
             check_no_marks(rows, ADVICE_FOR_SAMPLES)
             return (rows - rows.mean(axis=1, keepdims=True)) / scale
@@ -113,23 +101,23 @@ class DenoisingRecipe:
         loader = BatchLoader(
             self.run,
             "crops",
-            train.sample(self.n_steps * self.batch_size, self.run.seed("crops")),
+            self.trainer.needed_for("crops", self.n_steps),
             scaled,
             width=self.side**2,
             n_steps=self.n_steps,
-            batch_size=self.batch_size,
+            batch_size=self.trainer.batch_size,
         )
-        held_out_crops = scaled(held_out.sample(_HELD_OUT_CROPS, 0).read())
-        return Batches(self.run, "crops", loader, held_out_crops, bfloat16=self.is_mixed)
+        held_out_crops = scaled(self.trainer.validation.sample(_HELD_OUT_CROPS, 0).read())
+        return Batches(self.run, "crops", loader, held_out_crops, bfloat16=self.trainer.is_mixed)
 
     def _stage(self, batches: Batches, basis: Array, level: float, n_steps: int) -> Stage:
         title = Title(key=f"noise level {level:g}", label=f"noise level {level:g}")
         batches = replace(batches, noise=natcore.Noise(seed=self.run.seed(title.key)))
         matching = _PatchwiseDenoising(level, self.side)
         step_sizes = {
-            "y1.weights": self.learning_rate * _FILTER_STEP / level,
-            "y2.weights": self.learning_rate * _POOL_STEP,
-            "y2.coefficients": self.learning_rate * _SLOPE_STEP,
+            "y1.weights": self.trainer.learning_rate * _FILTER_STEP / level,
+            "y2.weights": self.trainer.learning_rate * _POOL_STEP,
+            "y2.coefficients": self.trainer.learning_rate * _SLOPE_STEP,
         }
         return Stage(title, InBasis(matching, basis), batches, n_steps, step_sizes)
 
@@ -138,9 +126,7 @@ class DenoisingRecipe:
         dtype = spectra.dtype
         random = self.run.rng("start").standard_normal((self.n_filters, spectra.shape[1]))
         filters = orthonormal(random) / np.sqrt(spectra.var(axis=0) + level**2)
-        pooling = np.zeros((self.n_pools, self.n_filters), dtype)
-        deal = np.arange(max(pooling.shape))
-        pooling[deal % self.n_pools, deal % self.n_filters] = _POOL_WEIGHT
-        slopes = np.full((self.n_pools, _N_SLOPES), -2 / len(deal), dtype)
+        pooling = interleaved_pools(self.n_pools, self.n_filters, dtype)
+        slopes = np.full((self.n_pools, _N_SLOPES), -2 / max(pooling.shape), dtype)
         term = natcore.Term("spline", slopes, knot_spacing=KNOT_SPACING)
         return natcore.Stack([linear(filters.astype(dtype), "y1"), pool(pooling, "y2", term)])

@@ -48,7 +48,7 @@ class FunctionTerms:
         for layer in self.layers[: len(stack.layers)]:
             if callable(layer.term) and layer.name:
                 outputs = natcore.forward(stack, self.probe, layer.name)
-                yield layer, layer_named(stack, layer.name), outputs
+                yield layer, layer_named(stack, layer.name), outputs.reshape(-1, outputs.shape[-1])
 
 
 def _naming(layer: Layer, function: Callable[..., Any], *arguments: Any) -> Any:

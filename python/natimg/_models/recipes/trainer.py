@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import natcore
 from natimg._data.rows import Rows
@@ -30,7 +31,7 @@ class Trainer:
     run: Run
     train: Rows
     validation: Rows
-    preprocessing: Preprocessing
+    preprocessing: Any  # only a `Preprocessing` serves the methods on preprocessed samples
     batch_size: int
     learning_rate: float
     is_mixed: bool  # bfloat16 samples and products

@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import natcore
-from natimg._utils.limits import check_memory
+from natimg._utils.limits import check_count, check_memory
+from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array
 from natimg.layers._support import Support
 
 Density = Callable[[Array], tuple[Array, Array]]  # log p of each row, and its gradient
 MIXED_BELOW = 1.1  # R-hat
+_FEWEST_CHAINS = 8  # to tune the step size and judge mixing
 _N_LEAPFROG = 10
 _TARGET_ACCEPTANCE = 0.7
 
@@ -86,6 +88,25 @@ def check_chains_fit(n_chains: int, support: Support, n_steps: int = 0) -> None:
     """A chain has a position, a velocity, a force and a proposal, and a trace of its steps."""
     n_bytes = n_chains * (16 * support.n_dimensions + 6 * n_steps)
     check_memory(f"running {n_chains:,} chains", n_bytes)
+
+
+def draw_points(
+    density: Density,
+    support: Support,
+    dtype: np.dtype,
+    n: int,
+    n_steps: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Diagnostics]:
+    """Each is the end of a chain of its own."""
+    check_count("n", n, 1_000_000)
+    check_count("n_steps", n_steps, low=8)
+    n_chains = max(n, _FEWEST_CHAINS)
+    check_chains_fit(n_chains, support, n_steps)
+    start = support.draw(rng, n_chains, dtype)
+    with serial_blas():
+        points, chains = run_chains(density, support, start, n_steps, rng)
+    return points[:n], chains
 
 
 def run_chains(

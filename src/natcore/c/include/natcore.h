@@ -157,7 +157,7 @@ int natcore_stack_image_score(const natcore_stack *stack, const void *image, int
  * bias. Windows lie `stride` apart, and the first starts (side - stride) / 2 places, rounded down,
  * before the corner. So n places give n / stride, rounded up. Beyond its edges an image is
  * mirrored, and a higher map is zero. Other layers work at each place alone, and log p sums their
- * terms over all places. Only the next two functions take windows. */
+ * terms over all places. Only the next three functions take windows. */
 typedef struct {
     const void *values;
     int64_t n;
@@ -174,6 +174,11 @@ int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_imag
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
                                const void *targets, int bfloat16, double *loss, void *gradient,
                                int n_threads);
+
+/* Each image's log_p [n], and the gradient of natcore_stack_mean_log_p, which may be NULL. */
+int natcore_stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
+                                    const double *weights, double *log_p, void *gradient,
+                                    int n_threads);
 
 /* ---- Training ---- */
 

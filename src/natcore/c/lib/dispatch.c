@@ -150,6 +150,14 @@ int natcore_stack_match_images(const natcore_stack *stack, const natcore_images 
         ->match_images(stack, images, targets, bfloat16, loss, gradient, n_threads);
 }
 
+int natcore_stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
+                                    const double *weights, double *log_p, void *gradient,
+                                    int n_threads) {
+    if (!can_take_images(stack, images) || !log_p) return NATCORE_INVALID;
+    return kernels(stack->dtype)
+        ->mean_log_p_images(stack, images, weights, log_p, gradient, n_threads);
+}
+
 int natcore_stack_nce(const natcore_stack *stack, const natcore_samples *data,
                       const natcore_samples *noise, const natcore_nce_options *options,
                       double result[3], void *gradient, int n_threads) {

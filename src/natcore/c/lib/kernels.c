@@ -19,6 +19,7 @@
 #include "jobs/ica.h"
 #include "jobs/match_images.h"
 #include "jobs/mean_log_p.h"
+#include "jobs/mean_log_p_images.h"
 #include "jobs/nce.h"
 #include "jobs/noise.h"
 
@@ -36,6 +37,7 @@ const kernel_table KERNELS = {
     .image_denoising = run_image_denoising,
     .exact_matching = run_exact_matching,
     .mean_log_p = run_mean_log_p,
+    .mean_log_p_images = run_mean_log_p_images,
     .draw_noise = run_draw_noise,
     .ica_sums = run_ica_sums,
     .adam = run_adam,

@@ -16,6 +16,7 @@ typedef struct {
     __typeof__(natcore_stack_score_matching) *image_denoising;
     __typeof__(natcore_stack_score_matching) *exact_matching;
     __typeof__(natcore_stack_mean_log_p) *mean_log_p;
+    __typeof__(natcore_stack_mean_log_p_images) *mean_log_p_images;
     __typeof__(natcore_draw_noise) *draw_noise;
     __typeof__(natcore_ica_sums) *ica_sums;
     __typeof__(natcore_adam) *adam;

@@ -56,13 +56,14 @@ typedef struct {
     conv_network network;
     real *out, *score;
     double *log_p;
-    int adds_score; /* to what `score` holds */
+    int adds_score;  /* to what `score` holds */
+    int needs_grads; /* of the maps, even if there is no `score` */
     image_map top_outputs;
     real *log_p_of_places;
 } image_request;
 
 static void plan_request(image_request *r, arena *memory) {
-    plan_network(&r->network, (executor_needs){.score = r->score != NULL}, memory);
+    plan_network(&r->network, (executor_needs){.score = r->score || r->needs_grads}, memory);
     if (r->out)
         r->top_outputs = take_map(outputs_as_map(&r->network, top_stage(&r->network)), memory);
     if (r->log_p) r->log_p_of_places = TAKE(memory, real, r->network.stages[0].n_places);
@@ -74,16 +75,12 @@ static void add_up_log_p(const image_request *r, const conv_stage *s) {
         r->log_p[place / places_per_image] += r->log_p_of_places[place];
 }
 
-static int evaluate_network(image_request *r, const real *images, int n_threads) {
+/* For a request that has been planned. */
+static int run_request(const image_request *r, const real *images, int n_threads) {
     const conv_network *t = &r->network;
-    arena measure = {0};
-    plan_request(r, &measure);
-    arena memory = {.base = natcore_borrow_shared(measure.used)};
-    if (!memory.base) return NATCORE_NO_MEMORY;
-    plan_request(r, &memory);
-
-    const unsigned mode = natcore_enter_float_mode();
     int status = NATCORE_OK;
+    for (int64_t image = 0; r->log_p && image < t->stages[0].below.value.n_images; image++)
+        r->log_p[image] = t->stack->constant;
     fill_map(images, &t->stages[0].below.value);
     for (const conv_stage *s = t->stages; s <= top_stage(t) && !status; s++) {
         const image_map outputs = s < top_stage(t) ? s[1].below.value : r->top_outputs;
@@ -91,9 +88,21 @@ static int evaluate_network(image_request *r, const real *images, int n_threads)
             status = forward_stage(t, s, outputs, r->log_p_of_places, n_threads);
         if (r->log_p && !status) add_up_log_p(r, s);
     }
-    if (r->score && !status) status = backward_stages(t, n_threads);
+    if ((r->score || r->needs_grads) && !status) status = backward_stages(t, n_threads);
     if (r->score && !status) read_map(&t->stages[0].below.grad, r->adds_score, r->score);
     if (r->out && !status) read_map(&r->top_outputs, 0, r->out);
+    return status;
+}
+
+static int evaluate_network(image_request *r, const real *images, int n_threads) {
+    arena measure = {0};
+    plan_request(r, &measure);
+    arena memory = {.base = natcore_borrow_shared(measure.used)};
+    if (!memory.base) return NATCORE_NO_MEMORY;
+    plan_request(r, &memory);
+
+    const unsigned mode = natcore_enter_float_mode();
+    const int status = run_request(r, images, n_threads);
     natcore_leave_float_mode(mode);
     natcore_return_shared();
     return status;
@@ -103,7 +112,6 @@ static int run_evaluate_images(const natcore_stack *stack, const natcore_images 
                                double *log_p, void *score, int n_threads) {
     image_request r = {.out = out, .log_p = log_p, .score = score};
     cut_at_windows(&r.network, stack, images);
-    for (int64_t image = 0; log_p && image < images->n; image++) log_p[image] = stack->constant;
     return evaluate_network(&r, images->values, n_threads);
 }
 

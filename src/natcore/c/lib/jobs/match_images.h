@@ -88,16 +88,28 @@ static int backward_tangent_stage(const conv_network *t, const conv_stage *s, in
 }
 
 /* Each stage has its own accumulator. They take turns in the memory that the maps leave. */
-static void init_accumulating(stage_task *task, const conv_network *t, const conv_stage *s,
-                              real *gradient, arena *memory) {
+static void init_stage_sums(stage_task *task, const conv_network *t, const conv_stage *s,
+                            executor_needs needs, real *gradient) {
     stack_gradient *own = &task->base.gradient;
-    init_stage_task(task, t, s, (executor_needs){.terms = 1, .tangents = 1, .gradient = own});
+    needs.gradient = own;
+    init_stage_task(task, t, s, needs);
     for (int i = 0; i < s->first; i++) gradient += count_parameters(&t->stack->layers[i]);
+    const int n_products = needs.tangents ? PRODUCTS_PER_TANGENT : 1;
     const double scale = 1.0 / s->below.value.n_images;
-    init_accumulator(&own->acc, count_blocks(s->n_places), PRODUCTS_PER_TANGENT, scale, t->paired);
+    init_accumulator(&own->acc, count_blocks(s->n_places), n_products, scale, t->paired);
     own->acc.most_blocks = MIN(own->acc.most_blocks, BLOCKS_PER_ROUND);
     add_stack_sums(own, &task->layers, gradient);
-    plan_accumulator(&own->acc, memory);
+}
+
+static void init_accumulating(stage_task *task, const conv_network *t, const conv_stage *s,
+                              real *gradient, arena *memory) {
+    init_stage_sums(task, t, s, (executor_needs){.terms = 1, .tangents = 1}, gradient);
+    plan_accumulator(&task->base.gradient.acc, memory);
+}
+
+static real *constant_in(const natcore_stack *stack, real *gradient) {
+    for (int i = 0; i < stack->n_layers; i++) gradient += count_parameters(&stack->layers[i]);
+    return gradient;
 }
 
 static int accumulate_from_errors(const conv_network *t, real *gradient, arena spare,
@@ -115,8 +127,7 @@ static int accumulate_from_errors(const conv_network *t, real *gradient, arena s
         status = run_rounds(&steps, &task, &task.base.gradient.acc, n_threads);
         if (!status && i && !task.layers.n_fixed) status = backward_tangent_stage(t, s, n_threads);
     }
-    for (int i = 0; i < t->stack->n_layers; i++) gradient += count_parameters(&t->stack->layers[i]);
-    *gradient = 0; /* the score does not depend on the constant */
+    *constant_in(t->stack, gradient) = 0; /* the score does not depend on the constant */
     return status;
 }
 

@@ -9,12 +9,20 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg import analysis, plot
-from natimg._models.sampling.hmc import MIXED_BELOW, density_of
+from natimg._models.sampling.hmc import MIXED_BELOW, density_of, draw_points
 from natimg._models.sampling.tail import tempered
 from natimg._report import color_and_motion
-from natimg._report.figures import Part, Parts, as_chart, blank, in_rows, on_sheet, side_by_side
+from natimg._report.figures import (
+    CaptionedFigure,
+    CaptionedFigures,
+    as_chart,
+    blank,
+    in_rows,
+    on_sheet,
+    side_by_side,
+)
 from natimg._utils.types import Array
-from natimg.analysis._layers import POOL, THIRD, learns_gain
+from natimg.analysis._layers import POOL, THIRD, learns_gain, patch_of
 from natimg.analysis._summary import Findings, UpperFindings
 
 STATISTICS = "Statistics"
@@ -34,8 +42,8 @@ _LOBES = (
 )
 
 
-def sections(found: Findings) -> dict[str, Parts]:
-    listed: dict[str, Parts] = {}
+def sections(found: Findings) -> dict[str, CaptionedFigures]:
+    listed: dict[str, CaptionedFigures] = {}
     if found.is_of_images:
         if found.has_pools:
             listed["Layers 1 and 2"] = chain(_pools(found), _filters(found), _pool_tuning(found))
@@ -63,7 +71,7 @@ def _examples(found: Findings) -> Array:
     return np.random.default_rng(0).permutation(len(found.patches))[:_N_EXAMPLES]
 
 
-def _pools(found: Findings) -> Parts:
+def _pools(found: Findings) -> CaptionedFigures:
     for page, units, which in _pages(len(found.pooling), _POOLS_A_PAGE):
         yield (
             f"pools-{page}",
@@ -75,9 +83,9 @@ def _pools(found: Findings) -> Parts:
         )
 
 
-def _filters(found: Findings) -> Parts:
+def _filters(found: Findings) -> CaptionedFigures:
     model = found.model
-    shape = (-1, *model._patch.shape)
+    shape = (-1, *patch_of(model).shape)
     yield (
         "filters",
         "Layer 1",
@@ -104,7 +112,7 @@ def _filters(found: Findings) -> Parts:
     )
 
 
-def _pool_tuning(found: Findings) -> Parts:
+def _pool_tuning(found: Findings) -> CaptionedFigures:
     f1_f0 = np.where(found.alive, found.pool_f1_f0, np.nan)
     yield (
         "modulation",
@@ -152,7 +160,7 @@ def _shown_units(found: Findings, layer: UpperFindings, units: range) -> Figure:
     return on_sheet(plot.third_layer, *drawn, layer=layer.number)
 
 
-def _third(found: Findings, layer: UpperFindings) -> Parts:
+def _third(found: Findings, layer: UpperFindings) -> CaptionedFigures:
     fields = layer.fields
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE):
         yield (
@@ -195,7 +203,7 @@ def _third(found: Findings, layer: UpperFindings) -> Parts:
     yield _optimal_images(found, layer.number)
 
 
-def _higher(found: Findings, layer: UpperFindings) -> Parts:
+def _higher(found: Findings, layer: UpperFindings) -> CaptionedFigures:
     number, fields = layer.number, layer.fields
     for page, units, which in _pages(len(fields), _UNITS_A_PAGE, _MOST_HIGHER_PAGES):
         yield (
@@ -210,7 +218,7 @@ def _higher(found: Findings, layer: UpperFindings) -> Parts:
     yield _optimal_images(found, layer.number)
 
 
-def _homogeneity(layer: UpperFindings, name: str) -> Part:
+def _homogeneity(layer: UpperFindings, name: str) -> CaptionedFigure:
     stimuli = "Stimuli are normalized like an image."
     if learns_gain(layer.model):
         stimuli = "Stimuli have the contrast of the training patches."
@@ -224,7 +232,7 @@ def _homogeneity(layer: UpperFindings, name: str) -> Part:
     )
 
 
-def _tuning(layer: UpperFindings) -> Part:
+def _tuning(layer: UpperFindings) -> CaptionedFigure:
     return (
         f"tuning-{layer.number}",
         f"Tuning of layer {layer.number}",
@@ -234,7 +242,7 @@ def _tuning(layer: UpperFindings) -> Part:
     )
 
 
-def _optimal_images(found: Findings, number: int) -> Part:
+def _optimal_images(found: Findings, number: int) -> CaptionedFigure:
     images = found.pictures(number)[:_MOST_TILES]
     columns = _OPTIMAL_IMAGES_A_ROW * ceil((len(images) / _OPTIMAL_IMAGES_A_SHEET) ** 0.5)
     return (
@@ -248,10 +256,10 @@ def _optimal_images(found: Findings, number: int) -> Part:
 
 
 def _size(found: Findings) -> str:
-    return "Each is {} × {} pixels.".format(*found.model._patch.sides)
+    return "Each is {} × {} pixels.".format(*patch_of(found.model).sides)
 
 
-def _pooling_statistics(found: Findings) -> Parts:
+def _pooling_statistics(found: Findings) -> CaptionedFigures:
     yield (
         "max-correlation",
         "Pooling as a maximum",
@@ -270,7 +278,7 @@ def _pooling_statistics(found: Findings) -> Parts:
     )
 
 
-def _statistics(found: Findings) -> Parts:
+def _statistics(found: Findings) -> CaptionedFigures:
     if found.has_pools:
         yield from _pooling_statistics(found)
     if found.thresholds:
@@ -291,7 +299,7 @@ def _statistics(found: Findings) -> Parts:
     )
 
 
-def _density(found: Findings) -> Parts:
+def _density(found: Findings) -> CaptionedFigures:
     model = found.model
     yield (
         "nonlinearities",
@@ -312,15 +320,16 @@ def _density(found: Findings) -> Parts:
         yield _samples(found)
 
 
-def _samples(found: Findings) -> Part:
+def _samples(found: Findings) -> CaptionedFigure:
     """Far above the data's densities lie narrow modes, which chains find late and never leave."""
     model, rng = found.model, np.random.default_rng(0)
-    energy, shape = model.stack_, (-1, *model._patch.shape)
+    energy, shape = model.stack_, (-1, *patch_of(model).shape)
     levels = natcore.log_density(energy, found.preprocessed)
+    support = model.preprocessing_.support
     for share in _CEILINGS:
         ceiling = np.full((1, 2), np.quantile(levels, share))
         density = tempered(density_of(energy), ceiling)
-        points, chains = model._run_chains(density, _N_EXAMPLES, _N_MOVES, rng)
+        points, chains = draw_points(density, support, levels.dtype, _N_EXAMPLES, _N_MOVES, rng)
         if chains.r_hat < MIXED_BELOW:
             break
     stacks = {"data": found.patches[_examples(found)].reshape(shape)}

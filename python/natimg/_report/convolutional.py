@@ -1,0 +1,349 @@
+"""What a report shows of a model of whole images: its units, its terms, and how it denoises."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import natcore
+from natimg import analysis, plot
+from natimg._data.geometry import RGB, Geometry
+from natimg._data.rows import Rows
+from natimg._models.energy_model import EnergyModel
+from natimg._models.recipes.convolutional import centered_crops
+from natimg._models.recipes.health import dead_units, problems_of
+from natimg._report.contents import Check, Contents
+from natimg._report.figures import (
+    CaptionedFigure,
+    CaptionedFigures,
+    as_chart,
+    blank,
+    in_rows,
+    on_sheet,
+)
+from natimg._report.photograph import photograph_for
+from natimg._report.tables import Headline, written
+from natimg._report.units import N_BEST, Units
+from natimg._utils.limits import MAX_PATCH_SIDE
+from natimg._utils.types import Array
+from natimg.analysis._gabor_fits import GaborFits
+from natimg.analysis._layers import POOL
+from natimg.analysis._tuning import Tuning
+from natimg.layers import Pool, Rectify
+from natimg.layers._image_scaling import contrast, in_batches
+from natimg.layers._numbering import depth, with_papers_names
+from natimg.layers._stacks import weights_of
+from natimg.layers._terms import curves
+from natimg.layers._window import (
+    field_margin,
+    field_side,
+    first_conv_filters,
+    total_stride,
+    windows_of,
+)
+from natimg.plot._canvas import BLUE, chart, in_rgb
+
+_N_CROPS = 200
+_SMALLEST_CROP = 16
+_LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the model's usual one
+_POOLED_SHOWN, _POOLS_A_ROW = 5, 4
+_BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
+_COLUMNS = ["layer", "unit", "slope", "active", "orientation", "frequency", "circular_variance"]
+_FILTER_NOTE = "Its filter. Mid-gray is zero."
+_INPUTS_NOTE = "Each number is its weight on a unit below, summed over places, over the largest."
+
+
+class ConvolutionalContents(Contents):
+    """All is measured on `stack_`, with crops in units of their contrast.
+
+    A model of noisy images sees them with its usual noise.
+    """
+
+    first_columns = _COLUMNS
+    is_compared = False
+
+    def __init__(self, model: EnergyModel, patches: Any) -> None:
+        self.model, self.stack = model, with_papers_names(model.stack_)
+        self.deviation = model.noise_deviation_
+        self.crops = self._crops_from(Rows(patches).sample(_N_CROPS, 0))
+        self.noise = self._noise_like(self.crops)
+        numbers = range(1, depth(self.stack) + 1)
+        self.stacks = {number: self.stack.up_to(f"y{number}") for number in numbers}
+        tops = {number: stack.layers[-1] for number, stack in self.stacks.items()}
+        self.terms = {number: top.term for number, top in tops.items() if top.term is not None}
+        self.rectified = [number for number in numbers if tops[number].kind == Rectify.kind]
+        self.has_pools = [layer.kind for layer in self.stack.layers[2:3]] == [Pool.kind]
+        self.upper = numbers[1:]
+        self.probed_layers = [n for n in numbers if field_side(self.stacks[n]) <= MAX_PATCH_SIDE]
+        _, rows, columns, channels = self.crops.shape
+        crop = Geometry(rows=rows, columns=columns, channels=channels)
+        self.photograph = photograph_for(crop, self.crops)
+
+    def _crops_from(self, rows: Rows) -> Array:
+        crop, n_channels = rows.geometry, self.stack.n_inputs
+        allowed = (1, RGB) if n_channels == 1 else (n_channels,)
+        is_still = crop is not None and crop.frames == 1 and crop.channels in allowed
+        smallest = min(_SMALLEST_CROP, *(self.model.patch_shape_ or ())[:2])
+        if crop is None or not is_still or min(crop.sides) < smallest:
+            side = field_side(self.stack) + total_stride(self.stack)
+            kind = "gray or RGB" if n_channels == 1 else f"{n_channels}-channel"
+            raise ValueError(
+                f"this model's report needs {kind} crops, best over {side} pixels wide; "
+                f"got shape {rows.sample_shape}"
+            )
+        crops = centered_crops(rows.read(), crop.sides, n_channels)
+        return crops / (contrast(crops) or 1)
+
+    def _noise_like(self, images: Array) -> Array:
+        return self.deviation * np.random.default_rng(0).standard_normal(images.shape, np.float32)
+
+    def layer_key(self, number: int) -> str:
+        return self.model.stack_.layers[len(self.stacks[number].layers) - 1].name
+
+    # ---- Measurements ----
+
+    @cached_property
+    def _maps(self) -> dict[int, Array]:
+        """As (crops, rows, columns, units)."""
+        forwards = {number: partial(natcore.forward, own) for number, own in self.stacks.items()}
+        return {
+            number: in_batches(own, self.crops + self.noise) for number, own in forwards.items()
+        }
+
+    @cached_property
+    def _fits(self) -> GaborFits:
+        return analysis.fit_gabors(self.model)
+
+    def _denoised(self, noisy: Array) -> Array:
+        scores = in_batches(lambda some: natcore.score(self.stack, some)[1], noisy)
+        return noisy + self.deviation**2 * scores
+
+    @cached_property
+    def _tuning(self) -> dict[int, Tuning]:
+        keys = {n: POOL if n == 2 and self.has_pools else self.layer_key(n) for n in self.upper}
+        return {n: analysis.tuning_curves(self.model, layer=key) for n, key in keys.items()}
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        figures: dict[str, Any] = {"n_patches": len(self.crops)}
+        for name, level in _LEVELS.items() if self.deviation else ():
+            clean = self.crops / level
+            errors = (self._denoised(clean + self.noise) - clean) / self.deviation
+            figures[f"decibels_{name}"] = float(-10 * np.log10(np.mean(errors**2, dtype=float)))
+        figures["gabor_r_squared"] = float(np.median(self._fits.r_squared))
+        for number in self.rectified:
+            is_active = self._maps[number] > 0
+            figures[f"layer{number}_active"] = float(is_active.mean())
+            figures[f"layer{number}_alive"] = float(is_active.any(axis=(0, 1, 2)).mean())
+        return figures
+
+    def headlines(self) -> list[tuple[Headline, str]]:
+        labels = {}
+        for name in _LEVELS if self.deviation else ():
+            labels[f"decibels_{name}"] = f"Decibels that one step gains on {name} noise"
+        labels["gabor_r_squared"] = "Median R² of Gabor fits to layer 1"
+        for number in self.rectified:
+            labels[f"layer{number}_active"] = f"Layer {number} above zero"
+            labels[f"layer{number}_alive"] = f"Layer {number} alive"
+        return [(Headline(key, label), written(self.figures[key])) for key, label in labels.items()]
+
+    def health(self) -> list[Check]:
+        checks = []
+        if self.deviation:
+            gain = self.figures["decibels_medium"]
+            problems = [] if gain > 0 else ["a step up the density adds to the noise"]
+            facts = [f"one step gains {gain:.1f} dB on medium noise"]
+            checks.append(Check("Denoising", facts, problems))
+        for number, maps in self._maps.items():
+            outputs = maps.reshape(-1, maps.shape[-1])
+            alive = f"{np.mean(~dead_units(outputs)):.0%} of {outputs.shape[1]} units alive"
+            checks.append(Check(f"Layer {number}", [alive], problems_of(None, outputs, None)))
+        return checks
+
+    def _best_fields(self, number: int, units: Array, n: int) -> Array:
+        """(units, n, side, side, 1 or 3): the pixels that excite each most, from other crops."""
+        below, maps = self.stacks[number], self._maps[number]
+        side, stride, margin = field_side(below), total_stride(below), field_margin(below)
+        padded = np.pad(self.crops, [(0, 0), (margin, side), (margin, side), (0, 0)], "reflect")
+        inner = -(-margin // stride) if min(self.crops.shape[1:3]) >= side + stride else 0
+        within = maps[:, inner : maps.shape[1] - inner, inner : maps.shape[2] - inner]
+        by_place = within.reshape(len(maps), -1, maps.shape[3])
+        runs = []
+        for unit in units:
+            crops = np.argsort(-by_place[..., unit].max(axis=1))[:n]
+            places = np.unravel_index(by_place[crops, :, unit].argmax(axis=1), within.shape[1:3])
+            corners = zip(crops, *(stride * (inner + along) for along in places))
+            fields = [padded[i, top : top + side, left : left + side] for i, top, left in corners]
+            runs.append(_as_pictures(np.array(fields)))
+        return np.array(runs)
+
+    # ---- The table of units ----
+
+    def _units(self) -> list[Units]:
+        fits = self._fits
+        columns = {"orientation": fits.orientation, "frequency": fits.frequency}
+        first = Units(1, columns | {"gabor_r_squared": fits.r_squared}, pictures_note=_FILTER_NOTE)
+        first.pictures = _as_pictures(first_conv_filters(self.stack))[first.detailed, None]
+        layers = [first]
+        for number in self.upper:
+            layers.append(self._upper_units(number, n_below=len(layers[-1])))
+        assert self.photograph is not None
+        for layer in layers:
+            maps = natcore.forward(self.stacks[layer.number], self.photograph.frames)[0]
+            layer.maps = np.abs(np.moveaxis(maps, -1, 0)[layer.detailed])
+            layer.best = self._best_fields(layer.number, layer.detailed, N_BEST)[:, :, None]
+        for layer in layers[1:]:
+            assert layer.best is not None
+            layer.pictures = layer.best[:, 0] - layer.best[:, 0].mean(axis=(1, 2, 3), keepdims=True)
+            layer.pictures_note = "The piece of a crop that excites it most."
+        return layers
+
+    def _slopes(self, number: int) -> Array:
+        """What log p gains as each unit's output rises from 0 to 1."""
+        return np.diff(curves(self.terms[number], np.arange(2)))[:, 0]
+
+    def _upper_units(self, number: int, n_below: int) -> Units:
+        tuning, weights = self._tuning[number], weights_of(self.stack, number)
+        columns = {"slope": self._slopes(number)} if number in self.terms else {}
+        columns |= {
+            "active": np.mean(self._maps[number] > 0, axis=(0, 1, 2)),
+            "orientation": tuning.best_orientation,
+            "frequency": tuning.best_frequency,
+            "circular_variance": tuning.circular_variance,
+        }
+        windows = windows_of(self.stacks[number])
+        n_places = windows[-1][0] ** 2
+        if len(windows) > len(windows_of(self.stacks[number - 1])):
+            weights = weights[:, :-1].reshape(len(weights), n_places, -1).sum(axis=1)
+        reads_units_below = weights.shape == (len(tuning.circular_variance), n_below)
+        return Units(number, columns, weights if reads_units_below else None, _INPUTS_NOTE)
+
+    # ---- Figures ----
+
+    def sections(self) -> dict[str, CaptionedFigures]:
+        listed = {"Denoising": self._denoising()} if self.deviation else {}
+        listed["Layers 1 and 2" if self.has_pools else "Layer 1"] = self._lower()
+        for number in self.upper[self.has_pools :]:
+            listed[f"Layer {number}"] = self._higher(number)
+        return listed | {"The energy": self._energy_figures()}
+
+    def _denoising(self) -> CaptionedFigures:
+        assert self.photograph is not None
+        clean = self.photograph.frames.astype(np.float32)
+        noisy = clean + self._noise_like(clean)
+        pictures = np.concatenate([clean, noisy, self._denoised(noisy)])
+        yield (
+            "denoising",
+            "One step on medium noise",
+            "From the left: a sample photograph, the same with the noise that the model usually "
+            "sees, and that after one step up the log density.",
+            _sheet(_as_pictures(pictures.clip(clean.min(), clean.max())), columns=3, signed=False),
+        )
+
+    def _lower(self) -> CaptionedFigures:
+        filters = _as_pictures(first_conv_filters(self.stack))
+        stride = total_stride(self.stacks[1])
+        places = "at every pixel" if stride == 1 else f"at places {stride} pixels apart"
+        yield (
+            "filters",
+            "Layer 1",
+            f"Each filter, with zero at mid-gray. It is applied {places}.",
+            _sheet(filters, columns=20, signed=True),
+        )
+        if RGB in self.model.channels_[1:]:
+            in_color = first_conv_filters(self.model.to_stack(channels=RGB))
+            yield (
+                "color-filters",
+                "Layer 1 of the color form",
+                "A gray filter sees only brightness.",
+                _sheet(in_color, columns=20, signed=True),
+            )
+        if self.has_pools:
+            pooling = self.stack.layers[2].learned["weights"]
+            strengths = pooling * np.sum(filters**2, axis=(1, 2, 3))
+            strongest = filters[np.argsort(-strengths, axis=1)[:, :_POOLED_SHOWN]]
+            yield (
+                "pools",
+                "What layer 2 pools",
+                "Each run is the strongest filters of one unit, in reading order.",
+                _in_runs(strongest, _POOLS_A_ROW, signed=True),
+            )
+            yield self._tuning_figure(2)
+
+    def _tuning_figure(self, number: int) -> CaptionedFigure:
+        return (
+            f"tuning-{number}",
+            f"Tuning of layer {number}",
+            "Responses to gratings: a line for each unit, and the median in orange.",
+            plot.tuning(self._tuning[number], fig=blank(9.6, 2.8)),
+        )
+
+    def _higher(self, number: int) -> CaptionedFigures:
+        units = np.arange(min(self._maps[number].shape[3], _MOST_UNITS))
+        runs = self._best_fields(number, units, _BEST_SHOWN)
+        side = runs.shape[2]
+        yield (
+            f"layer{number}",
+            f"What excites layer {number}",
+            f"Each run is the {side} x {side} pixels that excite one unit most, from different "
+            f"crops, for the first {len(runs)} units. They are shown without any added noise.",
+            _in_runs(runs, _UNITS_A_ROW, signed=False),
+        )
+        yield self._tuning_figure(number)
+
+    def _energy_figures(self) -> CaptionedFigures:
+        linear = [n for n in self.rectified if n in self.terms and self.terms[n].phi == "log"]
+        for rank, number in enumerate(n for n in self.terms if n not in linear):
+            yield (
+                f"nonlinearities-{number}" if rank else "nonlinearities",
+                f"What layer {number} adds to the log density",
+                "A line for each unit. Any higher layers add more, from the same outputs.",
+                as_chart(self._draw_curves, number),
+            )
+        if linear:
+            yield (
+                "slopes",
+                "What the rectified layers add",
+                "Each unit adds its output times a slope. Above zero, its pattern is likely.",
+                as_chart(self._draw_slopes, linear),
+            )
+        meaning = "The loss is the share of the noise's variance that one step leaves."
+        yield (
+            "training",
+            "Training",
+            meaning if self.deviation else "The objective's loss in each stage.",
+            in_rows(plot.training, self.model),
+        )
+
+    def _draw_curves(self, number: int, ax: Any) -> Any:
+        low, high = np.quantile(self._maps[number], [0.001, 0.999])
+        outputs = np.linspace(min(low, 0), high, 100)
+        values = curves(self.terms[number], outputs) - curves(self.terms[number], np.zeros(1))
+        chart(ax, xlabel="output", ylabel="log density, nats")
+        return ax.plot(outputs, values.T, color=BLUE, lw=0.7, alpha=0.5)
+
+    def _draw_slopes(self, numbers: list[int], ax: Any) -> Any:
+        chart(ax, xlabel="layer", ylabel="slope, nats", xticks=numbers)
+        for number in numbers:
+            slopes = np.sort(self._slopes(number))
+            ax.plot(number + np.linspace(-0.3, 0.3, len(slopes)), slopes, ".", color=BLUE, ms=3)
+        return ax
+
+
+def _as_pictures(images: Array) -> Array:
+    """(n, rows, columns, 1 or 3), from images with any number of channels or no axis for them."""
+    images = images.reshape(*images.shape[:3], -1)
+    _, rows, columns, channels = images.shape
+    return in_rgb(images, Geometry(rows=rows, columns=columns, channels=channels))[:, 0]
+
+
+def _sheet(pictures: Array, columns: int, signed: bool) -> Figure:
+    return on_sheet(plot.images, pictures[:, None], columns=columns, signed=signed)
+
+
+def _in_runs(runs: Array, runs_a_row: int, signed: bool) -> Figure:
+    """(runs, pictures, height, width, channels), with a gap after each run."""
+    with_gaps = np.pad(runs, [(0, 0), (0, 1), (0, 0), (0, 0), (0, 0)])
+    pictures = with_gaps.reshape(-1, *runs.shape[2:])
+    return _sheet(pictures, runs_a_row * with_gaps.shape[1], signed)
