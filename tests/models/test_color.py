@@ -18,7 +18,7 @@ from natimg import analysis, plot
 from natimg._data.geometry import Geometry
 from natimg.analysis._numbers import angle_between
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 TINY = (
     "--patch-size 6 --patches 6000 --components 30 --filters 20 --pools 8 --outputs 4 --steps 150"
 )

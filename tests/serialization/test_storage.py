@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natimg
 from natimg._utils import archive as _archive
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def rewritten(path, target, **changes):

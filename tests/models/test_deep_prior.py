@@ -19,7 +19,7 @@ from natimg._train.run import Stopped
 from natimg.layers._window import field_margin, total_stride
 from natimg.objectives import MultiscaleScoreMatching
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 SMALL = {"layers": (12, 6, 5, 4), "filter_size": 4, "random_state": 0, "verbose": False}
 
 
