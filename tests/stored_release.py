@@ -1,4 +1,4 @@
-"""Results in a form that JSON can hold, and their comparison with the recorded ones."""
+"""The results that the release (176b419) recorded in stored/release/, and comparing with them."""
 
 import gzip
 import json
@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import assert_allclose
 
-STORED = Path(__file__).parents[1] / "stored/release"
-MOST_VALUES = 61  # kept of each array, which keeps the files small
+FOLDER = Path(__file__).parent / "stored/release"
+MOST_VALUES = 61  # recorded of each array
 
 
 def plain(value):
@@ -39,15 +39,9 @@ def _plain_array(array):
     }
 
 
-def record(topic, results):
-    text = json.dumps(plain(results), separators=(",", ":"))
-    with (STORED / f"{topic}.json.gz").open("xb") as file:
-        file.write(gzip.compress(text.encode(), mtime=0))
-
-
 @cache
 def recorded(topic):
-    return json.loads(gzip.decompress((STORED / f"{topic}.json.gz").read_bytes()))
+    return json.loads(gzip.decompress((FOLDER / f"{topic}.json.gz").read_bytes()))
 
 
 def assert_as_recorded(found, expected, tolerance):
@@ -81,12 +75,3 @@ def assert_no_worse(found, expected, clean):
     assert found["array"] == expected["array"]
     new, old = (np.linalg.norm(np.subtract(each["values"], truth)) for each in (found, expected))
     assert new < 1.1 * old
-
-
-def assert_same_statistics(found, expected):
-    """For random draws: the same form, and means that differ by under five standard errors."""
-    assert plain(found["form"]) == expected["form"]
-    for name, (old_mean, old_error) in expected["statistics"].items():
-        mean, error = found["statistics"][name]
-        assert abs(mean - old_mean) < 5 * np.hypot(error, old_error), name
-        assert 0.5 < error / old_error < 2, name
