@@ -1,11 +1,8 @@
 """Sphinx's settings. `make docs` builds the site from these pages, the examples and docstrings."""
 
-import inspect
 import os
 import re
-import textwrap
 from importlib.metadata import version as version_of
-from typing import get_args
 
 from sphinx_gallery.sorting import ExplicitOrder
 
@@ -40,9 +37,9 @@ toc_object_entries_show_parents = "hide"
 
 os.environ["TQDM_DISABLE"] = "1"  # or each state of a progress bar would be printed
 EXAMPLES = [
-    *("three_layer_paper", "two_layer_paper", "isa", "cortex", "probe_your_network", "depth"),
-    *("color", "video", "whole_images", "classify_images", "restoration", "compare_estimators"),
-    *("with_pytorch", "with_plenoptic", "with_deepinv", "embedding"),
+    *("three_layer_paper", "two_layer_paper", "own_model", "isa", "cortex", "probe_your_network"),
+    *("depth", "color", "video", "whole_images", "classify_images", "restoration"),
+    *("compare_estimators", "with_pytorch", "with_plenoptic", "with_deepinv", "embedding"),
 ]
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
@@ -61,20 +58,5 @@ def link_to_the_gallery(app, page, source):
     source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", r"](gallery/\1.rst)", source[0])
 
 
-def describe_the_result(app, kind, name, function, options, lines):
-    """An analysis gives a named tuple, or several, which has a docstring of its own."""
-    if kind != "function" or not name.startswith("natimg.analysis."):
-        return
-    returned = inspect.signature(function).return_annotation
-    result = (returned, *get_args(returned))[-1]
-    if hasattr(result, "_fields"):
-        derived = [key for key, own in vars(result).items() if isinstance(own, property)]
-        members = ", ".join(f"``{key}``" for key in (*result._fields, *derived))
-        text = f"It has {members}.\n\n{inspect.getdoc(result)}"
-        title = re.sub(r"[\w.]+\.|<class '|'>", "", str(returned))
-        lines += ["", "Returns", "-------", title, *textwrap.indent(text, "    ").splitlines()]
-
-
 def setup(app):
     app.connect("source-read", link_to_the_gallery)
-    app.connect("autodoc-process-docstring", describe_the_result, priority=100)

@@ -17,7 +17,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folders", nargs="+", type=Path, help="of clean JPEG photographs")
 parser.add_argument("--out", required=True)
 parser.add_argument("--seeds", type=int, default=16, help="each gives 5,000 examples")
-parser.add_argument("--epochs", type=int, default=80)
+parser.add_argument("--epochs", type=int, default=60)
 arguments = parser.parse_args()
 paths = [path for folder in arguments.folders for path in sorted(folder.glob("*.jpg"))]
 photographs = [Image.open(path).convert("RGB") for path in paths]

@@ -124,6 +124,9 @@ class DenseRecipe(ComposedRecipe):
             sizes = {name: _CURVED_FACTOR * size for name, size in sizes.items()}
         below_a_gain = stack.layers[: max(gains, default=0)]
         steady = [f"{layer.name}.weights" for layer in below_a_gain if layer.kind == Linear.kind]
+        pools = [layer for layer in self.layers[: len(stack.layers)] if isinstance(layer, Pool)]
+        # Under a penalty, a pool could do best by fading away.
+        steady += [f"{layer.name}.weights" for layer in pools if not layer.detects_features]
         return self._stage(title, self.n_steps, sizes, steady)
 
     def _pruned(self, stack: natcore.Stack, first: int = 0) -> natcore.Stack:
