@@ -18,12 +18,7 @@ _AMPLITUDE = 0.45  # so that no channel passes 1
 
 
 class ColorTuning(NamedTuple):
-    """An entry for each unit, or a row of `hue_curves`, which are through its best color grating.
-
-    `color_index` is (C - L) / (C + L), for its best responses to color and to luminance. So it is
-    1 for a unit that sees only color, and -1 for one that is blind to it. The frequencies are
-    those of the two best gratings, in cycles a pixel; 0 is a uniform field.
-    """
+    """The result of `color_tuning`, which describes its fields."""
 
     hues: Array
     hue_curves: Array
@@ -45,7 +40,20 @@ def color_tuning(
 
     With other than three channels, channel c of n has the amplitude ``cos(hue - 360 * c / n)``.
 
-    `target`, `shape` and `layer` are as in `gabor_responses`; `shape` ends with the channels.
+    Parameters
+    ----------
+    target, shape, layer
+        As in `gabor_responses`. The target must see color, so `shape` ends with the channels.
+
+    Returns
+    -------
+    hues, hue_curves : (hues,) and (units, hues) arrays
+        Each curve passes through the unit's best color grating.
+    preferred_hue, color_index : (units,) arrays
+        The index is (C - L) / (C + L), for a unit's best responses to color and to luminance. So it
+        is 1 for a unit that sees only color, and -1 for one that is blind to color.
+    color_frequency, luminance_frequency : (units,) arrays
+        The frequencies of those two best gratings, in cycles a pixel; 0 is a uniform field.
 
     Examples
     --------

@@ -20,7 +20,7 @@ _WHOLE_CYCLE = (*_HALF_CYCLE, 180.0, 225.0, 270.0, 315.0)
 
 
 class GaborGrid(NamedTuple):
-    """`responses` is (rows, columns, orientations, phases, units). `sigma` is the window's."""
+    """The result of `gabor_responses`, which describes its fields."""
 
     responses: Array
     frequency: float
@@ -32,7 +32,7 @@ class GaborGrid(NamedTuple):
 
 
 class ReceptiveField(NamedTuple):
-    """One unit at its best frequency. Maps are (rows, columns, orientations), at best phase."""
+    """One unit's result in `receptive_fields`, which describes its fields."""
 
     excitation: Array
     inhibition: Array
@@ -73,24 +73,39 @@ def gabor_responses(
 
     Parameters
     ----------
-    target : model, function or PyTorch module
-        A function takes (n, height, width) float32 images of `shape`, with values from -1 to 1,
-        and gives a row of responses for each. If it takes color or video, the stimuli are gray
-        and still. A module gets them as (n, channels, height, width), and its units are the
-        channels at the middle place of its maps, whichever axes hold them. It may be exported.
+    target : fitted model, PyTorch module or function
+        The units to probe. Those of a convolutional model or a prior are the units at one place of
+        its maps. A function takes (n, height, width) float32 images, with values from -1 to 1, and
+        gives a row of responses for each. If it takes color or video, the stimuli are gray and
+        still. A module, which may be an exported one, gets them as (n, channels, height, width).
+        Its units are the channels at the middle place of its maps, whichever axes hold them.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
+    shape : tuple of int, optional
+        The shape of one image for a function or a module, with any frames first and channels last.
     layer : int or str, optional
         Of a model; by default its top. A number from 1, or the name of an output: "y1", "y2" and
         so on. "pool" is y2 before the logarithm, and "drive3" is y3 before rectification.
         Of a module, the name of a submodule. One that runs twice gives both calls' units.
-    phases : degrees, optional
-        By default every 45; only to 135 where a stimulus and its negative give the same response.
+    n_orientations : int
+        The orientations are spread evenly over 180 degrees.
+    phases : sequence of float, optional
+        In degrees. By default they are 45 apart, and go only to 135 if a stimulus and its negative
+        give the same response.
     spacing : float
         Between positions, in standard deviations of the window, rounded to fill the image.
     contrast : float
         A factor on the stimuli; for a model, after any fixed gain control. If its gain control is
         learned, 1 is the amplitude of a grating with the mean variance of its training patches.
+
+    Returns
+    -------
+    responses : (rows, columns, orientations, phases, units) array
+        The result is a named tuple of this and the following.
+    frequency, sigma : float
+        The stimuli's frequency, and the standard deviation of their window in pixels.
+    rows, columns, orientations, phases : arrays
+        The stimuli's centers in pixels, and their angles in degrees.
 
     Examples
     --------
@@ -190,8 +205,23 @@ def receptive_fields(
     """Each unit's excitatory and inhibitory field, at the frequency that excites it most.
 
     Inhibition is the negative part of a response, so a function should give its units' outputs
-    before rectification; for a model, ``layer=4`` means "drive4". The options are those of
-    `gabor_responses`, with the paper's settings.
+    before rectification. The defaults are the paper's settings.
+
+    Parameters
+    ----------
+    target, shape, layer, bandwidth, n_orientations, contrast
+        As in `gabor_responses`, but a layer's number means its output before rectification: for
+        example, ``layer=4`` means "drive4".
+    frequencies : sequence of float
+        The frequencies to try, in cycles a pixel.
+
+    Returns
+    -------
+    list of named tuples, one for each unit
+        `excitation` and `inhibition` are (rows, columns, orientations) maps, at the best phase.
+        `preferred` and `least_preferred` are the orientations at their peaks, or NaN if a map is
+        zero. `frequency`, `sigma`, `rows`, `columns` and `orientations` are as in
+        `gabor_responses`, and `shape` is the stimuli's height and width.
 
     Examples
     --------
@@ -232,9 +262,7 @@ def fields_of(
 
 
 class Homogeneity(NamedTuple):
-    """`largest` has each unit's largest difference in orientation, NaN if it never responds. At
-    each of `angles`, `pairs` is the share of all pairs of locations that differ by at most that,
-    and `units` the share of units whose largest does. Standard errors treat units as the sample."""
+    """The result of `homogeneity`, which describes its fields."""
 
     largest: Array
     angles: Array
@@ -245,7 +273,24 @@ class Homogeneity(NamedTuple):
 
 
 def homogeneity(fields: Sequence[ReceptiveField], r: float = 0.75) -> Homogeneity:
-    """How preferred orientation varies among locations that give `r` of a field's peak or more.
+    """How much the preferred orientation varies among the locations within each receptive field.
+
+    Parameters
+    ----------
+    fields : list
+        The result of `receptive_fields`.
+    r : float
+        A location counts if it gives at least this share of its field's peak response.
+
+    Returns
+    -------
+    largest : (units,) array
+        Each unit's largest difference in orientation, or NaN if the unit never responds.
+    angles, pairs, units : (91,) arrays
+        For each angle from 0 to 90 degrees, the share of all pairs of locations that differ by at
+        most that angle, and the share of units whose largest difference is at most that angle.
+    pairs_error, units_error : (91,) arrays
+        The standard errors of those shares, which treat the units as the sample.
 
     Examples
     --------

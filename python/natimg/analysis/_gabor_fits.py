@@ -17,8 +17,7 @@ GOOD_FIT = 0.5  # of R²
 
 
 class GaborFits(NamedTuple):
-    """An entry for each filter. `width` and `length` are the window's standard deviations, in
-    pixels, across and along the stripes. `r_squared` is the share of energy explained."""
+    """The result of `fit_gabors`, which describes its fields."""
 
     row: Array
     column: Array
@@ -40,9 +39,23 @@ class GaborFits(NamedTuple):
 
 
 def fit_gabors(source: EnergyModel | Array) -> GaborFits:
-    """Fit a model's first-layer `features_`, or any (n, height, width) images, by least squares.
+    """Fit a Gabor function to each of a model's first-layer features, by least squares.
 
-    Of features in color or in time, the one picture that explains most of each is fitted.
+    Parameters
+    ----------
+    source : fitted model, or (n, height, width) array
+        A model of patches gives its `features_`, and a convolutional one its first filters. Of
+        features in color or in time, the one picture that explains most of each is fitted.
+
+    Returns
+    -------
+    row, column, orientation, frequency, phase : (n,) arrays
+        The center is in pixels, the angles are in degrees, and the frequency is in cycles a pixel.
+    width, length : (n,) arrays
+        The window's standard deviations in pixels, across and along the stripes. The result's `nx`
+        and `ny` are the same in cycles.
+    r_squared : (n,) array
+        The share of the energy that the fit explains.
 
     Examples
     --------

@@ -29,8 +29,7 @@ from natimg.layers._stacks import layer_named, with_layer
 
 
 class Removal(NamedTuple):
-    """`drop` is the share of each unit's peak response that is lost. `before` and `after` list the
-    best response at every location of every field, relative to that field's peak."""
+    """The result of `remove_inhibition`, which describes its fields."""
 
     drop: Array
     before: Array
@@ -40,10 +39,22 @@ class Removal(NamedTuple):
 def remove_inhibition(
     model: EnergyModel, basis: Literal["pca", "units"] = "pca", *, layer: LayerKey | None = None
 ) -> Removal:
-    """Map the fields of a layer, by default the third, again with no negative weights.
+    """Map a layer's receptive fields with and without its negative weights.
 
-    "pca" zeroes them in the layer's own weights, as the paper does, though the signs of principal
-    components are arbitrary. "units" zeroes the negative weights on the units of the layer below.
+    Parameters
+    ----------
+    model, layer
+        As in `optimal_patterns`.
+    basis : {"pca", "units"}
+        "pca" zeroes the layer's own negative weights, as the paper does, though the signs of
+        principal components are arbitrary. "units" zeroes those on the units of the layer below.
+
+    Returns
+    -------
+    drop : (units,) array
+        The share of each unit's peak response that is lost.
+    before, after : 1-D arrays
+        The best response at every location of every field, relative to that field's peak.
 
     Examples
     --------
@@ -86,6 +97,16 @@ def _peaks_and_profiles(fields: Sequence[ReceptiveField]) -> tuple[Array, Array]
 def inhibition_angles(fields: Sequence[ReceptiveField]) -> Array:
     """The angle between each unit's most and least preferred orientations.
 
+    Parameters
+    ----------
+    fields : list
+        The result of `receptive_fields`.
+
+    Returns
+    -------
+    (units,) array
+        From 0 to 90 degrees. It is NaN for a unit that lacks excitation or inhibition.
+
     Examples
     --------
     >>> analysis.inhibition_angles(fields).shape
@@ -95,8 +116,7 @@ def inhibition_angles(fields: Sequence[ReceptiveField]) -> Array:
 
 
 class OpponentPairs(NamedTuple):
-    """For each layer-3 unit, the most and least active pools of its optimal pattern, the angle
-    between them and their correlation. Then the slope of correlation on angle, and its p-value."""
+    """The result of `opponent_pairs`, which describes its fields."""
 
     most: Array
     least: Array
@@ -109,7 +129,24 @@ class OpponentPairs(NamedTuple):
 def opponent_pairs(
     model: EnergyModel, patches: Any, fits: GaborFits | None = None
 ) -> OpponentPairs:
-    """Relate the pools that a layer-3 unit opposes to their correlation over `patches`.
+    """Relate the angle between the two pools that a layer-3 unit opposes to their correlation.
+
+    Parameters
+    ----------
+    model : fitted model of patches
+        Its layer 3 must have filters on the pools, as in `ThreeLayerModel`.
+    patches : array
+    fits : named tuple, optional
+        The result of `fit_gabors` for the model, which is otherwise computed here.
+
+    Returns
+    -------
+    most, least : (units,) arrays of int
+        The most and the least active pool of each unit's optimal pattern.
+    angle, correlation : (units,) arrays
+        The angle between those pools' orientations, and their correlation over the patches.
+    slope, p_value : float
+        The slope of the regression of correlation on angle, and its p-value.
 
     Examples
     --------

@@ -11,8 +11,7 @@ from natimg.analysis._numbers import ratio
 
 
 class Matches(NamedTuple):
-    """An entry for each pair, from the most alike. `nearest` is for chance: how well the first
-    unit correlates with the most alike of the other units in its own layer."""
+    """The result of `match_units`, which describes its fields."""
 
     first: Array
     second: Array
@@ -23,9 +22,20 @@ class Matches(NamedTuple):
 def match_units(first: Array, second: Array) -> Matches:
     """Pair the units of two layers one to one, so that their responses correlate most in sum.
 
-    Each argument is a layer's responses to the same samples, as (samples, units): for example,
-    ``model.transform(patches, layer=2)``. If both layers have negative responses, a unit also
-    matches its own negative. A unit that never varies correlates with nothing.
+    If both layers have negative responses, a unit also matches its own negative. A unit that never
+    varies correlates with nothing.
+
+    Parameters
+    ----------
+    first, second : (samples, units) arrays
+        Two layers' responses to the same samples, such as ``model.transform(patches, layer=2)``.
+
+    Returns
+    -------
+    first, second, correlation : (pairs,) arrays
+        The indices of the two units and their correlation, starting with the most alike pair.
+    nearest : (pairs,) array
+        A level for chance: the first unit's largest correlation with another unit of its own layer.
 
     Examples
     --------

@@ -21,13 +21,7 @@ _DOWNWARDS = 270  # the direction of a grating at orientation 0
 
 
 class MotionTuning(NamedTuple):
-    """An entry for each unit, about its best grating, or a row of `direction_curves` through that.
-
-    `direction` is 0 for rightwards and 90 for upwards, and NaN if that grating is still.
-    `direction_index` is (P - N) / (P + N), for its responses to that direction and the opposite.
-    `frequency` is in cycles a pixel and `temporal_frequency` in cycles a frame. `f1_f0` is as in
-    `tuning_curves`: near 0 for a unit that ignores phase.
-    """
+    """The result of `motion_tuning`, which describes its fields."""
 
     directions: Array
     direction_curves: Array
@@ -48,7 +42,22 @@ def motion_tuning(
 ) -> MotionTuning:
     """Tuning to gray, full-field gratings that drift, with negative responses taken as zero.
 
-    `target`, `shape` and `layer` are as in `gabor_responses`; `shape` starts with the frames.
+    Parameters
+    ----------
+    target, shape, layer
+        As in `gabor_responses`. The target must see video, so `shape` starts with the frames.
+
+    Returns
+    -------
+    directions, direction_curves : (directions,) and (units, directions) arrays
+        Each curve passes through the unit's best grating, which the other fields describe.
+    direction, direction_index : (units,) arrays
+        The direction is 0 for rightwards and 90 for upwards, and NaN if the grating is still. The
+        index is (P - N) / (P + N), for the responses to that direction and to the opposite one.
+    frequency, temporal_frequency : (units,) arrays
+        In cycles a pixel, and cycles a frame. The result's `speed` is in pixels a frame.
+    f1_f0 : (units,) array
+        As in `tuning_curves`: near 0 for a unit that ignores phase.
 
     Examples
     --------

@@ -38,8 +38,18 @@ _CANDIDATE_STEPS = 30
 def optimal_patterns(model: EnergyModel, *, layer: LayerKey | None = None) -> Array:
     """The pattern of the layer below, about its mean, that drives each unit's filter most.
 
-    By default `layer` is the third, and that is (units, pools). Each has a largest magnitude of 1,
-    and zero mean if gain control removes the layer's average.
+    Parameters
+    ----------
+    model : fitted model of patches
+    layer : int or str, optional
+        A layer that starts with `GainControl` and then `Linear`. The default is the lowest such
+        layer above the pools, which is the third in the built-in models.
+
+    Returns
+    -------
+    (units, units of the layer below) array
+        Each row has a largest magnitude of 1, and zero mean if gain control removes the layer's
+        average.
 
     Examples
     --------
@@ -61,10 +71,24 @@ def best_images(
     layer: LayerKey | None = None,
     distinct: bool = False,
 ) -> Array:
-    """The numbers of the `n` patches that give each unit its largest responses: (units, n).
+    """Find the patches that give each unit its largest responses.
 
-    `layer` is that of a model; by default its top. Patches that were cut close together are near
-    copies; `distinct` passes over any that shares pixels with a better one, or looks the same.
+    Parameters
+    ----------
+    target, layer
+        As in `gabor_responses`.
+    patches : array
+        For a convolutional model, each must be the size of the layer's receptive field.
+    n : int
+        The number of patches for each unit.
+    distinct : bool
+        Whether to pass over any patch that shares pixels with a better one, or looks the same.
+        Patches that were cut close together are near copies.
+
+    Returns
+    -------
+    (units, n) array of int
+        Indices into `patches`, with the best first.
 
     Examples
     --------
@@ -96,15 +120,27 @@ def optimal_images(
     rng: Seed = 0,
     noise: float = 0,
 ) -> Array:
-    """Each unit's best image of fixed contrast, by gradient ascent, shaped like its patches.
+    """Each unit's best image of fixed contrast, found by gradient ascent.
 
-    For a model, `layer` is from 2 up, and by default its top. The whitened norm is fixed at the
-    data's, any mean image is left out, and the best of four starts is kept. For a function the
-    pixels have a mean square of 1, and the gradient takes a response to each pixel's change.
+    For a model of patches, the whitened norm is fixed at the data's, any mean image is left out,
+    and the best of four starts is kept. For any other target the pixels have a mean square of 1,
+    and the gradient is found by finite differences, which take a response for each pixel.
 
-    A higher layer's best image also silences some pools exactly, and looks like noise. With `noise`
-    of about 0.9, that share of the whitened energy goes to a random background, which is left out
-    of the result. What remains is the pattern that the unit detects. It is for models only.
+    Parameters
+    ----------
+    target, shape, layer
+        As in `gabor_responses`. For a model of patches, the layer is from 2 up.
+    n_steps : int
+    rng : int or Generator
+    noise : float
+        For a model of patches, the share of the whitened energy that goes to a random background,
+        which is left out of the result. A higher layer's best image also silences some pools
+        exactly, and looks like noise. With about 0.9, only the pattern that the unit detects stays.
+
+    Returns
+    -------
+    (units, ...) array
+        Each image is shaped like the target's patches.
 
     Examples
     --------

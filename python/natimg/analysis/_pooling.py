@@ -18,6 +18,15 @@ _SELECTED = 1e-4
 def pooling_zero(model: EnergyModel) -> float:
     """The share of pooling weights that are below a billionth of their unit's largest.
 
+    Parameters
+    ----------
+    model : fitted model of patches
+        Its layer 1 must be `Linear`, and its layer 2 `Pool`.
+
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> round(analysis.pooling_zero(model), 2)
@@ -28,17 +37,29 @@ def pooling_zero(model: EnergyModel) -> float:
 
 
 class MaxCorrelation(NamedTuple):
-    """An entry for each unit of layer 2, with its own weights and with the baseline's."""
+    """The result of `max_correlation`, which describes its fields."""
 
     learned: Array
     random: Array
 
 
 def max_correlation(model: EnergyModel, patches: Any, rng: Seed = 0) -> MaxCorrelation:
-    """Each unit's correlation with the largest magnitude among the filters that it pools.
+    """Each pool's correlation with the largest magnitude among the filters that it pools.
 
-    Those have a weight above 0.0001 of the unit's largest. The baseline has uniform random weights
-    with the same sum, and the same maximum. Dead units get NaN.
+    Those filters have a weight above 0.0001 of the pool's largest.
+
+    Parameters
+    ----------
+    model
+        As in `pooling_zero`.
+    patches : array
+    rng : int or Generator
+
+    Returns
+    -------
+    learned, random : (pools,) arrays
+        The correlations with the pool's own weights, and with a baseline of uniform random weights
+        that have the same sum. Both are with the same maximum. Dead units get NaN.
 
     Examples
     --------
@@ -80,8 +101,7 @@ def pool_means(weights: Array, fits: GaborFits) -> tuple[Array, Array]:
 
 
 class PoolingSimilarity(NamedTuple):
-    """Mean differences between filters that share a pool, in pixels and degrees; the same with the
-    filters shuffled; and the share of shuffles that did as well."""
+    """The result of `pooling_similarity`, which describes its fields."""
 
     distance: float
     distance_chance: float
@@ -94,10 +114,27 @@ class PoolingSimilarity(NamedTuple):
 def pooling_similarity(
     weights: Array, fits: GaborFits, *, n_shuffles: int = 999, rng: Seed = 0
 ) -> PoolingSimilarity:
-    """Test whether the rows of `weights` pool filters that are alike.
+    """Test whether the filters that share a pool are more alike than chance would make them.
 
-    They are a model's ``weights2_``, or a deep one's ``weights_[1]``.
     A pair of filters counts by the product of its weights, in pools scaled to sum to one.
+
+    Parameters
+    ----------
+    weights : (pools, filters) array
+        A model's ``weights2_``, or a deep one's ``weights_[1]``.
+    fits : named tuple
+        The result of `fit_gabors` for those filters.
+    n_shuffles : int
+    rng : int or Generator
+
+    Returns
+    -------
+    distance, angle : float
+        The mean differences in position and orientation within pools, in pixels and degrees.
+    distance_chance, angle_chance : float
+        The same means with the filters shuffled.
+    distance_p, angle_p : float
+        The p-values, which are the shares of shuffles that did as well.
 
     Examples
     --------

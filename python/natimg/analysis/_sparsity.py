@@ -19,7 +19,19 @@ class Measured(NamedTuple):
 
 
 def activity(model: EnergyModel, patches: Any) -> dict[str, Measured]:
-    """The shares of outputs above threshold, for "L2", "L3" and so on.
+    """The shares of outputs that are above their units' thresholds.
+
+    Parameters
+    ----------
+    model : fitted model of patches
+        It must have a layer whose term is a threshold.
+    patches : array
+
+    Returns
+    -------
+    dict of named tuples
+        The keys are "L2", "L3" and so on. `lifetime` has each unit's share of the patches, and
+        `population` each patch's share of the units.
 
     Examples
     --------
@@ -43,7 +55,20 @@ def activity_in(model: EnergyModel, responses: Any) -> dict[str, Measured]:
 
 
 def sparsity_indices(values: Array) -> Array:
-    """S1 (Gini), S2 and S3 of each row of non-negative values, as (3, rows); NaN for zeros.
+    """Three indices of sparsity, which are 0 for equal values and near 1 for very sparse ones.
+
+    S1 is the Gini index. With r as the mean over the root mean square, S2 is ``1 - r**2`` and S3 is
+    ``1 - r``.
+
+    Parameters
+    ----------
+    values : (rows, n) array
+        They must not be negative.
+
+    Returns
+    -------
+    (3, rows) array
+        S1, S2 and S3 of each row, which are NaN for a row of zeros.
 
     Examples
     --------
@@ -60,9 +85,20 @@ def sparsity_indices(values: Array) -> Array:
 
 
 def sparsity(model: EnergyModel, patches: Any) -> dict[str, Measured]:
-    """S1 to S3 for "L1", "sq", "pool", "L2", and then "L3" and so on to the top.
+    """The three `sparsity_indices` of each layer's outputs.
 
     As in the paper, layer 1 is each filter and its negative, half-wave rectified.
+
+    Parameters
+    ----------
+    model : fitted model of patches
+    patches : array
+
+    Returns
+    -------
+    dict of named tuples
+        The keys are "L1", "sq" (its squares), "pool" (their weighted sums), "L2", and then "L3" and
+        so on to the top. `lifetime` is (3, units), and `population` is (3, patches).
 
     Examples
     --------

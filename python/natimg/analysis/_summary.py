@@ -314,7 +314,18 @@ def _fullest_bin(angles: Array) -> float:
 
 
 def summarize(model: EnergyModel, patches: Any) -> dict[str, Any]:
-    """A report's summary.json, but for `cortex`, from up to 10,000 patches. None is undefined.
+    """The numbers in a report's summary.json, except for the comparison with cortex.
+
+    Parameters
+    ----------
+    model : fitted model of patches
+    patches : array or PatchStream
+        Up to 10,000 of them are used.
+
+    Returns
+    -------
+    dict
+        The numbers by name, with None for any that is undefined.
 
     Examples
     --------

@@ -16,8 +16,7 @@ _N_FREQUENCIES, _N_ORIENTATIONS, _N_PHASES = 20, 36, 24
 
 
 class Tuning(NamedTuple):
-    """Each curve is (units, points), through the unit's best grating. Those for orientation and
-    frequency are means over phase, as for a drifting grating."""
+    """The result of `tuning_curves`, which describes its fields."""
 
     orientations: Array
     frequencies: Array
@@ -43,12 +42,27 @@ def tuning_curves(
     """Tuning to full-field gratings, with negative responses taken as zero.
 
     Responses are raw rates, as in the published statistics: that to a blank is not subtracted.
-    F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit that squares its filters
-    responds alike to a grating and its negative, and so stands for two cells of opposite sign.
-    Such a unit's F1/F0 is that of one of the pair: the modulated part of its response counts in one
-    half-cycle only. One squared filter then has 1.70, and a quadrature pair 0.
 
-    `target`, `shape` and `layer` are as in `gabor_responses`.
+    Parameters
+    ----------
+    target, shape, layer
+        As in `gabor_responses`.
+
+    Returns
+    -------
+    orientations, frequencies, phases : arrays
+        The points of the curves, in degrees and cycles a pixel.
+    orientation_curves, frequency_curves, phase_curves : (units, points) arrays
+        Each passes through the unit's best grating. The first two are means over phase, as for a
+        drifting grating, and they peak at the result's `best_orientation` and `best_frequency`.
+    f1_f0 : (units,) array
+        The modulation ratio F1/F0 is above 1 for a simple cell and near 0 for a complex one. A unit
+        that squares its filters responds alike to a grating and its negative, and so stands for two
+        cells of opposite sign. Such a unit's F1/F0 is that of one of the pair: the modulated part
+        of its response counts in one half-cycle only. One squared filter then has 1.70, and a
+        quadrature pair 0.
+    circular_variance : (units,) array
+        It is 0 for a unit that responds to one orientation only, and 1 for an untuned unit.
 
     Examples
     --------
@@ -90,7 +104,7 @@ def modulation_of(curves: Array, phases: Array) -> Array:
 
 
 class Scan(NamedTuple):
-    """The picture, and (units, rows, columns) responses, over the places of a patch on it."""
+    """The result of `circular_grating_scan`, which describes its fields."""
 
     grating: Array
     responses: Array
@@ -100,6 +114,18 @@ def circular_grating_scan(
     target: Target, frequency: float, *, shape: Shape | None = None, layer: LayerKey | None = None
 ) -> Scan:
     """Slide the units over concentric rings. A simple cell gives stripes; a complex one, a fan.
+
+    Parameters
+    ----------
+    target, frequency, shape, layer
+        As in `gabor_responses`.
+
+    Returns
+    -------
+    grating : (side, side) array
+        The picture of the rings.
+    responses : (units, rows, columns) array
+        The responses to the patch at each place of that picture.
 
     Examples
     --------

@@ -66,8 +66,8 @@ def compare_to_cortex(
 
     Parameters
     ----------
-    target : model, prior, function or PyTorch module
-        As in `gabor_responses`. A function's images are of `shape`, up to 128 x 128 pixels.
+    target, shape
+        As in `gabor_responses`. The images may be up to 128 x 128 pixels.
     layer : int or str, or a sequence of them
         As in `gabor_responses`. Several layers are taken as one population: V1 has both simple and
         complex cells, as layers 1 and 2 do together.
