@@ -15,6 +15,15 @@ def color_tuning(result: ColorTuning, *, fig: Figure | None = None) -> Figure:
     """How much units prefer color to luminance; the hues of those that do; and the best
     frequencies of both kinds.
 
+    Parameters
+    ----------
+    result : result of `analysis.color_tuning`
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> color = natimg.pretrained("three-layer-color")

@@ -27,8 +27,16 @@ def cortex(
 ) -> Figure:
     """A histogram for each property: the cells in gray, and the units as a line, with its score.
 
-    `found` is what `compare_to_cortex` gave, or several of those by name. By default the
-    `properties` are those with published counts.
+    Parameters
+    ----------
+    found : result of `analysis.compare_to_cortex`, or a dict of several by name
+    properties : sequence of str, optional
+        By default, those with published counts are shown.
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------

@@ -37,9 +37,22 @@ from natimg.plot._canvas import (
 def images(
     stack: Any, *, columns: int | None = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """(n, height, width) images, each on its own scale; `signed` makes 0 mid-gray.
+    """A grid of images, each on its own scale of brightness.
 
-    They may have channels, and be blocks of frames, of which the one with most contrast is shown.
+    Parameters
+    ----------
+    stack : (n, height, width) array, or list of images
+        They may have channels, and be blocks of frames, of which the frame with most contrast is
+        shown.
+    columns : int, optional
+        The number of images in a row.
+    signed : bool
+        Whether zero is mid-gray.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -58,6 +71,16 @@ def images(
 def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None = None) -> Axes:
     """The best stimulus of each first-layer unit, or a convolutional model's first filters.
 
+    Parameters
+    ----------
+    model : fitted model
+    columns : int, optional
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.features(model)
@@ -71,7 +94,17 @@ def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None 
 
 
 def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
-    """Magnitudes, with black the largest: pooling weights, or ``model.filters_ @ mixing``.
+    """The magnitudes of a matrix's entries, with the largest in black.
+
+    Parameters
+    ----------
+    values : 2-D array
+        For example, pooling weights, or ``model.filters_ @ mixing``.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -86,6 +119,16 @@ def matrix(values: Array, *, ax: Axes | None = None) -> Axes:
 def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
     """The circular grating, then the responses of `units` at each place on it.
 
+    Parameters
+    ----------
+    result : result of `analysis.circular_grating_scan`
+    units : sequence of int
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.scan(analysis.circular_grating_scan(model, 0.2, layer="pool"), [0, 1])
@@ -98,6 +141,15 @@ def scan(result: Scan, units: Sequence[int], *, ax: Axes | None = None) -> Axes:
 
 def nonlinearities(model: EnergyModel, *, fig: Figure | None = None) -> Figure:
     """The logarithm after pooling, and each unit's term in the log density, layer by layer.
+
+    Parameters
+    ----------
+    model : fitted model
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------
@@ -137,6 +189,15 @@ def _reach(term: natcore.Term) -> float:
 
 def training(model: Any, *, fig: Figure | None = None) -> Figure:
     """The loss on training batches and on held-out samples, stage by stage.
+
+    Parameters
+    ----------
+    model : fitted model
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------

@@ -31,8 +31,19 @@ def feature_map(
 ) -> Axes:
     """One unit's map over its image in gray, with each response at its window's center.
 
-    Responses above the map's median glow from red to yellow; a signed layer's are red and blue.
-    The arguments are those of `model.feature_maps`. Of a clip, the middle block is shown.
+    Responses above the map's median run from red to yellow; a signed layer's are red and blue.
+
+    Parameters
+    ----------
+    model : fitted model
+    image, layer, stride, padding
+        As in the model's `feature_maps`. Of a clip, the middle block is shown.
+    unit : int
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

@@ -42,7 +42,21 @@ def space_time(
     """A row for each filter: its best stimulus frame by frame, and then a slice through it.
 
     The slice runs across the stripes, through their center, with time going down. It slants if the
-    filter prefers a direction. By default the first 24 are shown, with up to 12 frames each.
+    filter prefers a direction. Up to 12 frames are shown.
+
+    Parameters
+    ----------
+    model : fitted model of patches with several frames
+    fits : result of `analysis.fit_gabors`
+    filters : sequence of int, optional
+        By default the first 24 are shown.
+    columns : int
+        The number of filters side by side.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -92,6 +106,15 @@ def _slice(block: Array, fits: GaborFits, number: int) -> Array:
 def motion_tuning(result: MotionTuning, *, fig: Figure | None = None) -> Figure:
     """Units' direction indices; the best velocities of those that prefer a direction; and how each
     follows the phase of its best grating.
+
+    Parameters
+    ----------
+    result : result of `analysis.motion_tuning`
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------

@@ -16,6 +16,15 @@ from natimg.plot._canvas import BLUE, GRAY, ORANGE, chart, new_figure
 def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
     """Each unit's curves, about its own peak and scaled to it, with the median unit.
 
+    Parameters
+    ----------
+    result : result of `analysis.tuning_curves`
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> fig = plot.tuning(analysis.tuning_curves(model, layer="pool"))
@@ -59,6 +68,15 @@ def tuning(result: Tuning, *, fig: Figure | None = None) -> Figure:
 def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
     """The histogram of F1/F0: complex cells lie left of the line, and simple cells right.
 
+    Parameters
+    ----------
+    f1_f0 : (units,) array
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.modulation(analysis.tuning_curves(model, layer="pool").f1_f0)
@@ -71,6 +89,15 @@ def modulation(f1_f0: Array, *, ax: Axes | None = None) -> Axes:
 
 def filter_shapes(fits: GaborFits, *, ax: Axes | None = None) -> Axes:
     """Width against length in cycles. Filters that a Gabor function fits poorly are crosses.
+
+    Parameters
+    ----------
+    fits : result of `analysis.fit_gabors`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

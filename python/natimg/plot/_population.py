@@ -27,6 +27,15 @@ def _shares(ax: Axes, values: Array, bins: Array, color: str, label: str | None 
 def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
     """Histograms of the pools' correlation with a maximum, for learned and random weights.
 
+    Parameters
+    ----------
+    result : result of `analysis.max_correlation`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.max_correlation(analysis.max_correlation(model, patches))
@@ -49,6 +58,15 @@ def max_correlation(result: MaxCorrelation, *, ax: Axes | None = None) -> Axes:
 def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
     """Histograms of how often each unit is active, and of how many are active at once.
 
+    Parameters
+    ----------
+    result : result of `analysis.activity`
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> fig = plot.activity(analysis.activity(model, patches))
@@ -65,7 +83,16 @@ def activity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
 
 
 def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Figure:
-    """Means, with bars of one standard deviation each way.
+    """The mean of each index of sparsity, with bars of one standard deviation each way.
+
+    Parameters
+    ----------
+    result : result of `analysis.sparsity`
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
 
     Examples
     --------
@@ -87,7 +114,16 @@ def sparsity(result: Mapping[str, Measured], *, fig: Figure | None = None) -> Fi
 
 
 def preferred_orientations(fields: Sequence[ReceptiveField], *, ax: Axes | None = None) -> Axes:
-    """A circular histogram. `ax` must have the polar projection.
+    """A circular histogram of the units' preferred orientations.
+
+    Parameters
+    ----------
+    fields : result of `analysis.receptive_fields`
+    ax : Axes with the polar projection, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
@@ -116,6 +152,17 @@ def homogeneity(
 ) -> Figure:
     """Cumulative distributions of differences in orientation, shaded to one standard error.
 
+    Parameters
+    ----------
+    fields : result of `analysis.receptive_fields`
+    levels : sequence of float
+        The values of `r` in `analysis.homogeneity`, each of which gives a curve.
+    fig : Figure, optional
+
+    Returns
+    -------
+    Figure
+
     Examples
     --------
     >>> fig = plot.homogeneity(fields)
@@ -142,6 +189,15 @@ def homogeneity(
 def inhibition_removal(result: Removal, *, ax: Axes | None = None) -> Axes:
     """Histograms of the responses over all fields, with and without inhibition.
 
+    Parameters
+    ----------
+    result : result of `analysis.remove_inhibition`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.inhibition_removal(analysis.remove_inhibition(model))
@@ -156,6 +212,15 @@ def inhibition_removal(result: Removal, *, ax: Axes | None = None) -> Axes:
 def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
     """The histogram of angles between units' most and least preferred orientations.
 
+    Parameters
+    ----------
+    angles : result of `analysis.inhibition_angles`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.inhibition_angles(analysis.inhibition_angles(fields))
@@ -168,6 +233,15 @@ def inhibition_angles(angles: Array, *, ax: Axes | None = None) -> Axes:
 
 def opponent_pairs(result: OpponentPairs, *, ax: Axes | None = None) -> Axes:
     """The correlation of each pair of opposed pools, against the angle between them.
+
+    Parameters
+    ----------
+    result : result of `analysis.opponent_pairs`
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------

@@ -74,6 +74,22 @@ def pools(
 ) -> Axes:
     """Each second-layer unit's icon, then its strongest filters, over bars for their weights.
 
+    The icon has a line along the stripes of each pooled filter, which is darker for more weight.
+
+    Parameters
+    ----------
+    model : fitted model of patches
+    fits : result of `analysis.fit_gabors`
+    units : sequence of int, optional
+        By default all are shown.
+    n_filters, columns : int
+        The most filters to show for a unit, and the number of units side by side.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
     Examples
     --------
     >>> ax = plot.pools(model, fits, units=range(6))
@@ -203,8 +219,22 @@ def third_layer(
     above the mean, blue below) split by orientation, and its six best patches, of which no two are
     near copies.
 
-    `layer` is the one, from 3 up, that `fields` belong to; by default the one with as many units.
-    Higher layers do not read layer 2, so they get eighteen best patches and no pattern.
+    Parameters
+    ----------
+    model : fitted model of patches
+    fields : result of `analysis.receptive_fields`
+    fits : result of `analysis.fit_gabors`
+    patches : array
+    units : sequence of int, optional
+        By default all are shown.
+    ax : Axes, optional
+    layer : int or str, optional
+        The layer, from 3 up, that `fields` belong to; by default the one with as many units.
+        Higher layers do not read layer 2, so they get eighteen best patches and no pattern.
+
+    Returns
+    -------
+    Axes
 
     Examples
     --------
