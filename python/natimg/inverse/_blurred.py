@@ -18,9 +18,16 @@ _NEAR_SIDE, _NEAR_ERROR = 15, 0.017  # pixels; of the range
 
 
 class Blurred(Mapped):
-    """An image that was convolved with `kernel`, as in `deblur`, and then got white noise.
+    """An image that was convolved with a kernel, and then got white noise.
 
     Its borders hold light from outside it, so a solver restores a larger picture and crops that.
+
+    Parameters
+    ----------
+    image, sigma
+        As in `Noisy`.
+    kernel
+        As in `natimg.deblur`.
 
     Examples
     --------

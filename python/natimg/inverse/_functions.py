@@ -48,8 +48,9 @@ def denoise(
     sigma : number, sequence or array, optional
         The standard deviation of white noise, in the image's units: one number, one for each
         channel, or a map of the image's height and width. By default the noise is estimated.
-    prior : DeepPrior or DenoisingPrior, optional
-        By default the pretrained deep one.
+    prior : DeepPrior, DenoisingPrior or EnergyModel, optional
+        By default the pretrained deep prior. An EnergyModel must start with `Conv`, and have been
+        fitted by `MultiscaleScoreMatching` or `DenoisingScoreMatching`.
     noise : {"gaussian", "white", "poisson"}
         What is known of the noise. By default its variance may depend on brightness, frequency and
         channel. White noise depends on the channel alone, and that of photons also on brightness.
@@ -63,8 +64,9 @@ def denoise(
 
     Returns
     -------
-    An array of the image's shape and type. Whole numbers become float64 where rounding would undo
-    much of the work: for "poisson", and in noisy images of about ten levels or a few photons.
+    array of the image's shape and type
+        Whole numbers become float64 where rounding would undo much of the work: for "poisson", and
+        in noisy images of about ten levels or a few photons.
 
     Examples
     --------
@@ -79,7 +81,15 @@ def denoise(
 def estimate_sigma(image: Any, *, axes: str | None = None, alpha: bool = False) -> float:
     """The standard deviation of the noise that `denoise` finds, at the image's median brightness.
 
-    For RGB it is the root of the channels' mean variance. Further channels do not count.
+    Parameters
+    ----------
+    image, axes, alpha
+        As in `denoise`. For a stack, the result is that of the first image.
+
+    Returns
+    -------
+    float
+        For RGB it is the root of the channels' mean variance. Further channels do not count.
 
     Examples
     --------
@@ -103,13 +113,28 @@ def inpaint(
     axes: str | None = None,
     alpha: bool = False,
 ) -> Array:
-    """Fill in the pixels that `mask` marks, by denoising at `n_steps` falling levels of noise.
+    """Fill in the pixels that a mask marks, by denoising at falling levels of noise.
 
-    The other pixels are kept exactly, unless a `sigma` above zero is given. Wide holes come out
-    smooth. The result does not depend on `rng`. The other parameters are as in `denoise`.
+    Wide holes come out smooth.
 
-    The mask is an array, a PIL image or the path of a file. It marks where it is true, light or
-    labeled; or if it is drawn on a transparent layer, where it is opaque.
+    Parameters
+    ----------
+    image, prior, axes, alpha
+        As in `denoise`.
+    mask : (height, width) array, PIL image or path
+        It marks the pixels where it is true, light or labeled; or if it is drawn on a transparent
+        layer, where it is opaque.
+    n_steps : int
+        The number of levels of noise.
+    rng : int or Generator
+        The result does not depend on it.
+    sigma : number, sequence or array, optional
+        As in `denoise`. The unmarked pixels are kept exactly, unless a sigma above zero is given.
+
+    Returns
+    -------
+    array
+        As in `denoise`.
 
     Examples
     --------
@@ -133,11 +158,21 @@ def deblur(
     axes: str | None = None,
     alpha: bool = False,
 ) -> Array:
-    """Undo a known blur. The picture need not wrap round at its borders.
+    """Undo a known blur. The picture need not wrap around at its borders.
 
-    The kernel is a Gaussian's standard deviation in pixels, or the picture of a point of light as
-    a matrix or a path. That is scaled to sum to 1, and its center is at ``(rows // 2, columns //
-    2)``, as in `scipy.ndimage.convolve`. The other parameters and the result are as in `denoise`.
+    Parameters
+    ----------
+    image, sigma, prior, axes, alpha
+        As in `denoise`.
+    kernel : float, 2-D array or path
+        A Gaussian's standard deviation in pixels, or the picture of a point of light (the point
+        spread function). That picture is scaled to sum to 1, and its center is at
+        ``(rows // 2, columns // 2)``, as in `scipy.ndimage.convolve`.
+
+    Returns
+    -------
+    array
+        As in `denoise`.
 
     Examples
     --------
@@ -162,11 +197,21 @@ def upscale(
     axes: str | None = None,
     alpha: bool = False,
 ) -> Array:
-    """Enlarge an image 2, 3 or 4 times, to the likeliest one that would shrink to it.
+    """Enlarge an image to the likeliest one that would shrink to it.
 
-    `shrunk_by` says how the image is taken to have been made: "bicubic" as Pillow and MATLAB
-    resize, or "area" by averaging squares of pixels, as a sensor does, which sharpens less.
-    Missing values become squares of themselves. The other parameters are as in `denoise`.
+    Parameters
+    ----------
+    image, sigma, prior, axes, alpha
+        As in `denoise`. A missing value becomes a square of missing values.
+    factor : {2, 3, 4}
+    shrunk_by : {"bicubic", "area"}
+        How the image is taken to have been made: "bicubic" as Pillow and MATLAB resize, or "area"
+        by averaging squares of pixels, as a sensor does. "area" sharpens less.
+
+    Returns
+    -------
+    array
+        As in `denoise`, but `factor` times as high and as wide.
 
     Examples
     --------

@@ -16,7 +16,14 @@ _WIDEST_RANGE = 16  # of the deviations that are told apart
 
 
 class Noisy(Measurement):
-    """An image with white Gaussian noise, whose `sigma` is a number, one a channel, or a map.
+    """An image with white Gaussian noise.
+
+    Parameters
+    ----------
+    image : (height, width) or (height, width, channels) array
+    sigma : number, sequence or array
+        The noise's standard deviation, in the image's units: one number, one for each channel, or
+        a map of the image's height and width.
 
     Examples
     --------
@@ -86,7 +93,14 @@ class Correlated(Noisy):
 
 
 class Masked(Noisy):
-    """An image that is unknown where `mask` marks it, as in `inpaint`, and may have noise.
+    """An image that is unknown where a mask marks it, and may have noise.
+
+    Parameters
+    ----------
+    image, sigma
+        As in `Noisy`.
+    mask
+        As in `natimg.inpaint`.
 
     Examples
     --------

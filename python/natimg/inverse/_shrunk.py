@@ -57,7 +57,14 @@ def enlarged(picture: Array, factor: int) -> Array:
 
 
 class Shrunk(Mapped):
-    """An image that was made `factor` times smaller, as in `upscale`, and then got white noise.
+    """An image that was made `factor` times smaller, and then got white noise.
+
+    Parameters
+    ----------
+    image, sigma
+        As in `Noisy`.
+    factor, shrunk_by
+        As in `natimg.upscale`.
 
     Examples
     --------

@@ -29,7 +29,16 @@ _LAST_SHARE_OF_A_DRAW = 0.15
 
 
 class Posterior(NamedTuple):
-    """Images that could have given a measurement. The first axis counts them.
+    """Images that could have given a measurement, as `Solver.sample` returns them.
+
+    Parameters
+    ----------
+    samples : (n_samples, height, width) array, with any channels last
+
+    Attributes
+    ----------
+    mean, spread : arrays shaped like one sample
+        Each pixel's mean and standard deviation.
 
     Examples
     --------
@@ -51,7 +60,17 @@ class Posterior(NamedTuple):
         return self.samples.std(axis=0, ddof=1)
 
     def interval(self, share: float = 0.9) -> tuple[Array, Array]:
-        """Each pixel's bounds for that share of further samples, if they are about Gaussian."""
+        """Each pixel's bounds for further samples, if the samples are about Gaussian.
+
+        Parameters
+        ----------
+        share : float
+            The share of further samples that should lie within the bounds.
+
+        Returns
+        -------
+        low, high : arrays shaped like one sample
+        """
         if not 0 < share < 1:
             raise ValueError(f"share must lie between 0 and 1, got {share!r}")
         n = len(self.samples)
@@ -61,7 +80,7 @@ class Posterior(NamedTuple):
 
 @dataclass(frozen=True)
 class Solver:
-    """It takes turns between fitting the measurement and denoising, at falling levels of noise.
+    """Restore an image by fitting a measurement and denoising in turn, at falling noise levels.
 
     Parameters
     ----------
@@ -93,13 +112,15 @@ class Solver:
         Parameters
         ----------
         measurement : Noisy, Blurred, Shrunk, Masked or Linear
-        prior : DeepPrior, DenoisingPrior or function, optional
-            By default the pretrained deep prior. A function, ``denoiser(image, sigma)``, must
-            return the image less white noise of that deviation.
+        prior : fitted model or function, optional
+            A model is as in `natimg.denoise`, and the default is the pretrained deep prior. A
+            function, ``denoiser(image, sigma)``, must return the image less white noise of that
+            standard deviation.
 
         Returns
         -------
-        An array in the measurement's units.
+        (height, width) or (height, width, channels) array
+            It is in the measurement's units.
         """
         check_kind(measurement, Measurement)
         denoiser = _denoiser(prior, measurement)
@@ -123,8 +144,20 @@ class Solver:
     ) -> Posterior:
         """Independent draws from the posterior, by reverse diffusion.
 
-        For `Noisy` with one sigma, only the prior and the number of steps keep that from being
-        exact. Other measurements guide it approximately.
+        For `Noisy` with one sigma, only the prior and the number of steps keep the draws from being
+        exact. Other measurements guide the diffusion approximately.
+
+        Parameters
+        ----------
+        measurement, prior
+            As in `solve`.
+        n_samples : int
+            It must be at least 2.
+        rng : int or Generator, optional
+
+        Returns
+        -------
+        Posterior
         """
         check_kind(measurement, Measurement)
         check_count("n_samples", n_samples, low=2)
