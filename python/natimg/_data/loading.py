@@ -196,9 +196,17 @@ def read_image(
     key: str | None = None,
     axes: str | None = None,
 ) -> Image:
-    """Read a file of one image as float32, with the options of `load_images`.
+    """Read a file that holds one image.
 
-    It is (height, width), or in color (height, width, channels).
+    Parameters
+    ----------
+    path : path
+    color, luminance, key, axes
+        As in `load_images`.
+
+    Returns
+    -------
+    (height, width) float32 array, or in color (height, width, channels)
 
     Examples
     --------

@@ -62,6 +62,7 @@ class PatchStream:
     ----------
     images : what `load_images` takes or returns
     n, size : int
+        The number of patches, and the side of each in pixels.
     rng : int or Generator, optional
     mirror : bool
         Draw from the images' left-right mirror images as well.
@@ -75,6 +76,11 @@ class PatchStream:
     frames : int
         Cut blocks of that many frames, as (n, frames, size, size). None spans two clips, or a cut
         between scenes. A clip is a video, a stack, or a folder's numbered pictures of one size.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of the array of all its patches.
 
     Examples
     --------
@@ -204,10 +210,17 @@ def sample_patches(
     color: bool = False,
     frames: int = 1,
 ) -> NDArray[np.float32]:
-    """Cut `n` patches in random order, as (n, size, size) float32.
+    """Cut square patches from images, in random order.
 
-    Color adds a last axis of channels, and `frames` an axis after the first. The options are
-    those of `PatchStream`. Patches repeat only if the images have too few places.
+    Parameters
+    ----------
+    images, n, size, rng, mirror, part, color, frames
+        As in `PatchStream`. Patches repeat only if the images have too few places.
+
+    Returns
+    -------
+    (n, size, size) float32 array
+        Color adds a last axis of channels, and `frames` an axis after the first.
 
     Examples
     --------

@@ -21,14 +21,23 @@ def make_isa(
 ) -> ISAData:
     """Mix supergaussian sources that are dependent within subspaces and independent between them.
 
-    Each subspace is spherical, with density proportional to ``exp(-c * norm)`` and unit variances.
-    The mixing matrix has standard normal entries.
+    This is the model of independent subspace analysis (ISA). Each subspace is spherical, with
+    density proportional to ``exp(-c * norm)`` and unit variances.
+
+    Parameters
+    ----------
+    n_samples, n_features : int
+    subspace_size : int
+        The number of sources in each subspace. It must divide `n_features`.
+    rng : int or Generator, optional
 
     Returns
     -------
-    data : (n_samples, n_features)
-    mixing : (n_features, n_features), with a column for each source
-    subspaces : (n_features,), the subspace of each source
+    data : (n_samples, n_features) array
+    mixing : (n_features, n_features) array
+        It has standard normal entries, and a column for each source.
+    subspaces : (n_features,) array
+        The subspace of each source.
 
     Examples
     --------

@@ -67,14 +67,21 @@ class Estimator(BaseEstimator, ABC):
         ----------
         X : (n, height, width) or (n, features) array, memory map or PatchStream
             Color adds a last axis, and video an axis of frames after the first.
+        y : ignored
         validation : like X, optional
             Samples for the held-out figures. By default one in twenty of X, up to 10,000.
         checkpoint : path, optional
-            A file that is written every `checkpoint_interval` seconds, and on Ctrl-C or SIGTERM.
+            A file for the state of training, which is also written on Ctrl-C or SIGTERM.
+        checkpoint_interval : float
+            The seconds between writes of that file.
         resume : bool
             Go on from the checkpoint, if there is one.
         comm : mpi4py communicator, optional
             All its ranks make this same call, which is checked. Each trains on its own share of X.
+
+        Returns
+        -------
+        self
         """
         if resume and checkpoint is None:
             raise ValueError("resume needs a checkpoint")
@@ -285,7 +292,17 @@ class Estimator(BaseEstimator, ABC):
         return {name: value for name, value in vars(self).items() if _is_fitted_name(name)}
 
     def plain_params(self, *, deep: bool = False) -> dict[str, Any]:
-        """The settings as plain values, to show and to compare. A generator is left out."""
+        """The settings as plain values, to show and to compare. A generator is left out.
+
+        Parameters
+        ----------
+        deep : bool
+            Whether to include the settings of a model within this one, as `get_params` does.
+
+        Returns
+        -------
+        dict
+        """
         settings = {}
         for name, value in self.get_params(deep=deep).items():
             if isinstance(value, Estimator):
@@ -328,7 +345,13 @@ class Estimator(BaseEstimator, ABC):
         return self._description()._replace(fitted=fitted)
 
     def save(self, path: PathLike) -> None:
-        """Write one .npz file that `natimg.load` reads. A failure leaves an earlier file whole."""
+        """Write the fitted model as one .npz file, which `natimg.load` reads.
+
+        Parameters
+        ----------
+        path : path
+            If writing fails, an earlier file there is left whole.
+        """
         self._check_fitted()
         write_model(path, self.saved_form())
 

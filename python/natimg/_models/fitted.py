@@ -139,7 +139,17 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self.preprocessing_.folded(self.preprocessing_.under(stack).up_to(name))
 
     def as_rows(self, X: Any) -> Rows:
-        """Samples that have been checked to suit the model, and are read a chunk at a time."""
+        """Check that samples suit the model, and wrap them to be read a chunk at a time.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+
+        Returns
+        -------
+        Rows
+            Its ``read()`` gives all the samples as an (n, features) array.
+        """
         self._check_fitted()
         invariances = Invariances(offset=self._removes_dc)
         if not self._is_convolutional:

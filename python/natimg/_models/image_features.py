@@ -41,10 +41,6 @@ _LONGEST_PICTURE = 4  # times its short side
 class ImageFeatures(TransformerMixin, BaseEstimator):
     """Turn images of any sizes into vectors: a layer's feature maps, pooled over a grid.
 
-    X is an array or tensor of images with any channels last, a list of images or of their files, a
-    folder, or what `load_images` returns. For a model of video, each item is a clip, and is pooled
-    over time too.
-
     Parameters
     ----------
     model : fitted model, path, or the name of a pretrained one
@@ -93,7 +89,16 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Open the model and check the settings. Nothing is learned from X."""
+        """Open the model and check the settings. Nothing is learned.
+
+        Parameters
+        ----------
+        X, y : ignored
+
+        Returns
+        -------
+        self
+        """
         check_sliding(self.stride, self.padding)
         check_pooling(self.grid, self.pooling)
         model: Any = self.model
@@ -106,7 +111,18 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        """(images, units * grid**2)"""
+        """The pooled feature maps of each image.
+
+        Parameters
+        ----------
+        X : array, tensor, list, folder, or what `load_images` returns
+            The images, with any channels last. A list holds images or their files. For a model of
+            video, each item is a clip, and is pooled over time too.
+
+        Returns
+        -------
+        (images, units * grid**2) array
+        """
         check_is_fitted(self)
         stack, strides = self.model_.to_stack(self.layer), (int(self.stride), int(self.stride))
         rows = [np.empty((0, self._n_units * self.grid**2), stack.dtype)]
@@ -147,7 +163,17 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         return source
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """A name for each column of `transform`."""
+        """A name for each column of `transform`.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        array of str
+            The names are like "unit3_row0_column1".
+        """
         check_is_fitted(self)
         cells = np.ndindex(self._n_units, self.grid, self.grid)
         names = [f"unit{unit}_row{row}_column{column}" for unit, row, column in cells]

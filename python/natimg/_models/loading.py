@@ -32,7 +32,8 @@ def load(path: PathLike | BinaryIO) -> Any:
 
     Returns
     -------
-    The fitted model, of the class that saved it.
+    fitted model
+        It is of the class that saved it.
 
     Examples
     --------
@@ -66,8 +67,15 @@ def _restored(stored: Any) -> Any:
 def pretrained(name: str) -> Any:
     """A model that ships with natimg, learned from the Berkeley segmentation data.
 
-    "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches,
-    "deep-denoiser" is the restoration functions' prior, and "denoiser" a two-layer one.
+    Parameters
+    ----------
+    name : {"three-layer", "three-layer-color", "deep-denoiser", "denoiser"}
+        "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches,
+        "deep-denoiser" is the restoration functions' prior, and "denoiser" a two-layer one.
+
+    Returns
+    -------
+    ThreeLayerModel, DeepPrior or DenoisingPrior
 
     Examples
     --------

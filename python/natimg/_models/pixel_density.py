@@ -240,8 +240,15 @@ class PixelDensity(Estimator):
     def score_samples(self, X: Any) -> Array:
         """Each sample's log-likelihood, in nats.
 
-        It is a density, in the units of the training data. Dequantize whole-number pixels first, by
-        adding uniform noise.
+        Parameters
+        ----------
+        X : array or PatchStream
+            The samples, in the units of the training data. The likelihood is a density, so
+            dequantize whole-number pixels first, by adding uniform noise.
+
+        Returns
+        -------
+        (n,) array
         """
         self._check_fitted()
         model = self.model_
@@ -257,18 +264,49 @@ class PixelDensity(Estimator):
         return self._rows(X, model.whitening_.dtype, NO_INVARIANCES).evaluate(log_likelihood)
 
     def score(self, X: Any, y: None = None) -> float:
-        """The mean log-likelihood, in nats a sample."""
+        """The mean log-likelihood, in nats a sample.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
         return float(self.score_samples(X).mean())
 
     def log_likelihood(self, X: Any, unit: Literal["nats", "bits"] = "nats") -> float:
-        """The mean log-likelihood, in nats or bits a pixel."""
+        """The mean log-likelihood, in nats or bits a pixel.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+        unit : {"nats", "bits"}
+
+        Returns
+        -------
+        float
+        """
         check_choice("unit", unit, ("nats", "bits"))
         return self.score(X) / self.n_features_in_ / (float(np.log(2)) if unit == "bits" else 1)
 
     def sample(
         self, n: int = 1, *, rng: Seed = None, n_steps: int = 300, diagnostics: bool = False
     ) -> Any:
-        """Draw samples with their own means and contrasts. The options are the model's."""
+        """Draw samples with their own means and contrasts.
+
+        Parameters
+        ----------
+        n, rng, n_steps, diagnostics
+            As in `EnergyModel.sample`.
+
+        Returns
+        -------
+        samples, chains
+            As in `EnergyModel.sample`, which gives the chains only with `diagnostics`.
+        """
         self._check_fitted()
         model, rng = self.model_, np.random.default_rng(rng)
         support, dtype = model.preprocessing_.support, model.whitening_.dtype
@@ -299,6 +337,15 @@ class PixelDensity(Estimator):
 
         Tuned weights would need a new constant. So bring them back by ``model_.from_torch``, and
         fit a new density to that model.
+
+        Parameters
+        ----------
+        layer : int or str, optional
+            The layer whose outputs the module gives; by default the top.
+
+        Returns
+        -------
+        torch.nn.Module
         """
         self._check_fitted()
         require("torch")

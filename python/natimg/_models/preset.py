@@ -60,7 +60,12 @@ class PriorPreset(Preset):
         return 1
 
     def refit_nonlinearity(self, X: Any, **options: Any) -> NoReturn:
-        """A prior has learned its nonlinearities already, so this raises ValueError."""
+        """A prior has learned its nonlinearities already, so this raises ValueError.
+
+        Parameters
+        ----------
+        X, **options : ignored
+        """
         raise ValueError("a prior learns its nonlinearities in fit")
 
     def _restore(self, state: dict[str, Any]) -> None:

@@ -301,9 +301,17 @@ class ThreeLayerModel(Preset):
     def score_samples(self, X: Any, *, layer: int | str | None = None) -> Array:
         """The log density of each preprocessed patch, relative to the noise's.
 
-        By default it is the joint density of layers 2 and 3 (the paper's eq. 7). `layer` picks
-        eq. 5 (2 or "y2") or eq. 6 (3 or "y3"). Each has its own fitted constant, so zero is even
-        odds of data against noise.
+        Parameters
+        ----------
+        X : array or PatchStream
+        layer : {2, 3, "y2", "y3"}, optional
+            Layer 2 gives the paper's eq. 5, and layer 3 its eq. 6. The default is the joint density
+            of both layers (eq. 7).
+
+        Returns
+        -------
+        (n,) array
+            Each density has its own fitted constant, so zero is even odds of data against noise.
         """
         if layer is None:
             return super().score_samples(X)
@@ -313,7 +321,17 @@ class ThreeLayerModel(Preset):
         return rows.evaluate(partial(natcore.log_density, stack))
 
     def score(self, X: Any, y: None = None) -> float:
-        """The balanced accuracy of data against noise, averaged over eqs. 5 and 6."""
+        """The balanced accuracy of data against noise, averaged over eqs. 5 and 6.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+        y : ignored
+
+        Returns
+        -------
+        float
+        """
         errors = self.metrics(X)
         return 1 - (errors["layer2_error"] + errors["layer3_error"]) / 2
 

@@ -237,8 +237,18 @@ class TwoLayerModel(Preset):
         return {"score_matching_loss": loss.value}
 
     def score(self, X: Any, y: None = None) -> float:
-        """Minus the score-matching loss on the model's support, however it was fitted. It compares
-        models that have the same preprocessing."""
+        """Minus the score-matching loss on the model's support, however the model was fitted.
+
+        Parameters
+        ----------
+        X : array or PatchStream
+        y : ignored
+
+        Returns
+        -------
+        float
+            It serves to compare models that have the same preprocessing.
+        """
         return -self.metrics(X)["score_matching_loss"]
 
     def to_network(self) -> natcore.Network:

@@ -30,14 +30,24 @@ def write_report(
     title: str = "",
     source: str = "",
 ) -> dict[str, Any]:
-    """Write report.html, summary.json, units.csv and figures/ into the folder `out`.
+    """Write report.html, summary.json, units.csv and figures/ into a folder.
 
-    Up to 10,000 of `patches` are used; they should be ones that the model was not trained on.
-    The page shows some of them, and says so; its maps are of a sample photograph.
-    `title` and `source` name the model and the data on the page. Returns the summary.
+    Parameters
+    ----------
+    model : fitted model
+    patches : array or PatchStream
+        Up to 10,000 are used, and they should be ones that the model was not trained on. The page
+        shows some of them, and says so; its maps are of a sample photograph.
+    out : path
+        The folder. An earlier report in it is replaced, whole or not at all. No other file is lost:
+        one that has the name of a report's file is renamed, with a warning.
+    title, source : str
+        The names of the model and of the data, for the page.
 
-    An earlier report is replaced, whole or not at all. No other file is lost: one that has the
-    name of ours is renamed, with a warning.
+    Returns
+    -------
+    dict
+        The content of summary.json.
 
     Examples
     --------

@@ -53,7 +53,9 @@ class Batch:
     rng : numpy.random.Generator
         Take all random numbers from it. A resumed fit then repeats an unbroken one.
     step : int or None
-        Counted from 0 in each stage. It is None for held-out samples.
+        Counted from 0 in each stage. It is None for held-out samples, and for all the data at once.
+    is_held_out : bool
+        Whether these are the held-out samples, for which no gradient is needed.
 
     Examples
     --------
@@ -98,11 +100,20 @@ class Batch:
         return run.rng(self.source.key, run.team.rank, self.step or 0)
 
     def draw_noise(self, n: int) -> Array:
-        """Samples of the noise that `NCE` uses, shaped like `data`. Each call gives others.
+        """Draw samples of the noise that `NCE` uses. Each call gives others.
 
         After gain control that fixes the norm, the noise is uniform. Otherwise it is standard
         normal or, for a model with a `Normalize` layer, uniform with the norms of the data. For a
         convolutional model it is the batch's images with their phases scrambled.
+
+        Parameters
+        ----------
+        n : int
+
+        Returns
+        -------
+        (n, ...) array
+            Each sample is shaped like one of `data`.
         """
         if self.source.image_shape:
             return scrambled(self.data[np.arange(n) % len(self)], self.rng)
@@ -112,12 +123,32 @@ class Batch:
         return natcore.draw_noise(draws, n, self.data.shape[1], self.data.dtype)
 
     def noise_log_density(self, x: Array) -> Array:
-        """That of the noise at each sample of `x`, up to a constant."""
+        """The log density of the noise that `draw_noise` gives, up to a constant.
+
+        Parameters
+        ----------
+        x : (n, ...) array
+            Samples shaped like those of `data`.
+
+        Returns
+        -------
+        (n,) array
+        """
         is_uniform = self.source.noise.radius or self.source.image_shape
         return np.zeros(len(x), x.dtype) if is_uniform else -np.vecdot(x, x) / 2
 
     def noise(self, count: int) -> natcore.Noise:
-        """For a kernel: the `count` draws that are this rank's in this step."""
+        """Describe this step's noise for one of natcore's functions, which draws it itself.
+
+        Parameters
+        ----------
+        count : int
+            The number of draws that this process takes in each step.
+
+        Returns
+        -------
+        natcore.Noise
+        """
         if self.is_held_out:
             return replace(self.source.noise, first=UNSEEN)
         team = self.source.run.team

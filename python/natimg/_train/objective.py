@@ -23,8 +23,8 @@ class Objective(ABC):
     ...         slopes = -signs * np.exp(-np.logaddexp(0, margins))
     ...         found = natcore.mean_log_density(stack, both, weights=slopes)
     ...         return np.mean(np.logaddexp(0, -margins)), found.gradient
-    >>> small = natimg.sample_patches([photo], 5000, 6, rng=0)
-    >>> kit = [layers.GainControl(20), layers.Linear(16), layers.Pool(8, term="threshold")]
+    >>> small = natimg.sample_patches([photo], 10_000, 12, rng=0)
+    >>> kit = [layers.GainControl(40), layers.Linear(32), layers.Pool(16, term="threshold")]
     >>> own = natimg.EnergyModel(kit, Logistic(), n_steps=200, random_state=0).fit(small)
     >>> own.score(small) > 0.55
     True
@@ -48,7 +48,18 @@ class Objective(ABC):
         """
 
     def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
-        """Figures on the held-out samples, for `history_`. They must include "held_out_loss"."""
+        """Figures on the held-out samples, for `history_`.
+
+        Parameters
+        ----------
+        stack, batch
+            As in `loss`.
+
+        Returns
+        -------
+        dict of float
+            It must include "held_out_loss".
+        """
         return {"held_out_loss": float(self.loss(stack, batch)[0])}
 
     @property

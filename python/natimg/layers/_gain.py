@@ -45,6 +45,8 @@ class GainControl(Layer):
         Give False for vectors that are not images.
     normalize : bool
         False only whitens, so that weak inputs stay weak.
+    term : None
+        This layer cannot have a term.
     name : str, optional
         The name of its output.
 

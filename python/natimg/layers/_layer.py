@@ -54,11 +54,30 @@ class Layer(ABC):
         return f"{type(self).__name__}({', '.join(positional + keywords)})"
 
     def n_outputs(self, n_inputs: int) -> int:
-        """The most that it can give. It raises ValueError if it cannot take that many inputs."""
+        """The most outputs that it can give. It raises ValueError if it cannot take the inputs.
+
+        Parameters
+        ----------
+        n_inputs : int
+
+        Returns
+        -------
+        int
+        """
         return n_inputs
 
     def output_shape(self, input_shape: Shape) -> Shape:
-        """Shapes are (features,), or (rows, columns, features) in a convolutional model."""
+        """The shape of its output for one sample.
+
+        Parameters
+        ----------
+        input_shape : tuple of int
+            It is (features,), or (rows, columns, features) in a convolutional model.
+
+        Returns
+        -------
+        tuple of int
+        """
         return *input_shape[:-1], self.n_outputs(input_shape[-1])
 
     def parts(self) -> "list[Layer]":
@@ -67,10 +86,30 @@ class Layer(ABC):
 
     @abstractmethod
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
-        """A layer to train from, without its term, given samples of its input as rows."""
+        """Make the initial layer that training starts from, without its term.
+
+        Parameters
+        ----------
+        inputs : (n, features) array
+            Samples of the layer's input.
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        natcore.Layer
+        """
 
     def step_sizes(self, n_inputs: int) -> dict[str, float]:
-        """Adam's, for each learned array."""
+        """Adam's step size for each learned array.
+
+        Parameters
+        ----------
+        n_inputs : int
+
+        Returns
+        -------
+        dict of float, by the arrays' names
+        """
         return {}
 
 

@@ -79,8 +79,8 @@ class MultiscaleScoreMatching(Objective):
 
     Examples
     --------
-    >>> objectives.MultiscaleScoreMatching((0.5, 2))
-    MultiscaleScoreMatching(noise_range=(0.5, 2), augment=False)
+    >>> objectives.MultiscaleScoreMatching((0.5, 2.0))
+    MultiscaleScoreMatching(noise_range=(0.5, 2.0), augment=False)
     """
 
     noise_range: tuple[float, float] = (0.08, 3.3)
@@ -105,7 +105,17 @@ class MultiscaleScoreMatching(Objective):
         return on_images.denoising(stack, batch, scaled, noise, sigma=1)
 
     def in_units_of_noise(self, images: Array, rng: np.random.Generator) -> Array:
-        """Each image over its level. The levels cover the range evenly."""
+        """Divide each image by a level of noise. The levels cover `noise_range` evenly.
+
+        Parameters
+        ----------
+        images : (n, height, width, channels) array
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        array shaped like the images
+        """
         low, high = np.power(sorted(self.noise_range), _LEVEL_POWER)
         shares = (rng.permutation(len(images)) + rng.random(len(images))) / len(images)
         levels = ((low + shares * (high - low)) ** (1 / _LEVEL_POWER)).astype(images.dtype)
