@@ -13,7 +13,8 @@ from natimg.inverse._noisy import Correlated, Noisy
 # raised by a power of its peak over its mean, and nowhere left far below that peak.
 _BOOST_EXPONENT, _LEAST_SHARE_OF_PEAK = 0.35, 0.08
 _LOWEST_RINGS_RISE = 3  # toward frequency zero, in multiples of the log ratio of rings 1 and 2
-_COARSE_RINGS = np.repeat([1 / 3, 0], [3, N_RINGS - 3])
+COARSE_RINGS = np.repeat([1 / 3, 0], [3, N_RINGS - 3])
+FINE_RINGS = np.repeat([0, 1 / 4], [N_RINGS - 4, 4])
 _LEAST_VARIANCE, _BRIGHTNESS_BLUR = 0.1, 2  # for maps: of the typical variance, and in pixels
 # In clean gray photographs, the estimate takes fine texture for noise of up to this share of their
 # range. That shows in its coarse rings, which fall short of white noise's by the second share.
@@ -92,7 +93,7 @@ class NoiseModel:
 
     def less_texture(self, value_range: float) -> "NoiseModel":
         """For a gray picture, which has no other channels to tell sand from faint grain by."""
-        shortfall = 1 - np.mean(self.spectra @ _COARSE_RINGS)
+        shortfall = 1 - np.mean(self.spectra @ COARSE_RINGS)
         if shortfall < 1e-6:
             return self
         doubt = min(shortfall / _TEXTURE_SHORTFALL, 1)
@@ -114,9 +115,9 @@ class NoiseModel:
         mixing = self.mixing if len(self.mixing) == n_channels else np.eye(n_channels)
         return Correlated(picture, np.stack(planes, axis=-1), mixing)
 
-    def as_white(self, values: Array) -> Array:
-        """Each value's deviation in white noise that is as strong at the coarse frequencies."""
-        deviations = self.deviations(values.shape[2], _COARSE_RINGS)
+    def as_white(self, values: Array, ring_weights: Array = COARSE_RINGS) -> Array:
+        """Each value's deviation in white noise that is as strong in those rings."""
+        deviations = self.deviations(values.shape[2], ring_weights)
         if not self.gain:
             return deviations
         brightness = gaussian_filter(values, _BRIGHTNESS_BLUR, output=float, axes=(0, 1))

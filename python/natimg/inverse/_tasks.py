@@ -12,7 +12,7 @@ from natimg.inverse import _planes as planes
 from natimg.inverse._blurred import Blurred, Saturated
 from natimg.inverse._clipping import Bounds, bounds_of, saturated, unclipped
 from natimg.inverse._holes import regions_of
-from natimg.inverse._noise import NoiseModel
+from natimg.inverse._noise import COARSE_RINGS, FINE_RINGS, NoiseModel
 from natimg.inverse._noisy import Masked
 from natimg.inverse._shrunk import Shrinking, Shrunk, enlarged
 from natimg.inverse._solver import Solve
@@ -96,7 +96,9 @@ class Upscaling(Task):
         values, bounds = _prepared(image, noise)
         unit = planes.half_range(values)
         picture, center = planes.in_units(values, unit)
-        sigma = noise.as_white(values) / unit
+        # In a small gray picture, what passes for coarse noise is often texture.
+        rings = FINE_RINGS if values.shape[2] == 1 else COARSE_RINGS
+        sigma = noise.as_white(values, rings) / unit
         large = solve(Shrunk(picture, self.factor, sigma, shrunk_by=self.shrunk_by))
         yield (), (center + unit * large.astype(float)).clip(*bounds.levels)
 
