@@ -167,7 +167,7 @@ def test_mistakes_are_named(model, two_layer, unseen, photos):
         (lambda: analysis.circular_grating_scan(model, 4), "cycles a pixel"),
         (lambda: analysis.homogeneity([], r=75), "from 0 to 1"),
         (lambda: analysis.remove_inhibition(two_layer), "such as a ThreeLayerModel"),
-        (lambda: analysis.activity(two_layer, unseen), "such as a ThreeLayerModel"),
+        (lambda: analysis.activity(two_layer, unseen), "no thresholds.*a ThreeLayerModel"),
         (lambda: analysis.opponent_pairs(two_layer, unseen), "such as a ThreeLayerModel"),
         (lambda: analysis.fit_gabors(prior), "not a DenoisingPrior"),
         (lambda: natimg.plot.nonlinearities(prior), "not a DenoisingPrior"),

@@ -79,10 +79,9 @@ def test_transform_takes_any_layer(command, deep_file, unseen):
         assert_array_equal(saved(option), model.transform(patches, layer=layer))
     assert_allclose(saved("--layer z2"), model.responses(patches).z2, atol=1e-3)
     assert saved("--layer drive4").min() < 0
-    refusal = command(f"transform {deep_file} x.npy --out y.npy --layer 5", status=1)
-    assert "from 1 to 4" in refusal
-    with pytest.raises(SystemExit):
-        saved("--layer 0")
+    for number in (0, 5):
+        refusal = command(f"transform {deep_file} x.npy --out y.npy --layer {number}", status=1)
+        assert "from 1 to 4" in refusal
 
 
 def test_sample(command, deep_file):

@@ -153,7 +153,9 @@ def test_flat_and_tiny_images(shape):
 
 def test_inpainting_works_only_near_the_holes(monkeypatch):
     seen = []
-    monkeypatch.setattr(denoisers._Deep, "_change", lambda _, x, turn: seen.append(x.size) or 0 * x)
+    monkeypatch.setattr(
+        denoisers._Convolutional, "_change", lambda _, x, turn: seen.append(x.size) or 0 * x
+    )
     image, holes = np.tile(PHOTO, (4, 4)), np.zeros((2048, 2048), bool)
     holes[700:710, 900:910] = holes[-1, -1] = True
     assert_array_equal(natimg.inpaint(image, holes, n_steps=1)[~holes], image[~holes])

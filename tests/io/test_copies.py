@@ -11,14 +11,14 @@ import scipy.io
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageSequence, JpegImagePlugin, PngImagePlugin
+from test_formats import COLOR, GRAY, LUMA, RAMP, save_v73
 
 from natimg import load_images, read_image
 from natimg._data.loading import read_stored
-from natimg._io.enlarging import enlarged_notes
+from natimg._io.enlarging import enlarged_metadata
 from natimg._io.image_stack import Frames
 from natimg._io.writing import check_format, write_images
 from natimg._utils.files import Outputs
-from test_formats import COLOR, GRAY, LUMA, RAMP, save_v73
 
 FOUR_BANDS = np.dstack([COLOR, GRAY])
 
@@ -45,7 +45,7 @@ def plus_a_quarter(frames):
 
 def tripled(frames):
     pixels = frames.pixels.repeat(3, axis=1).repeat(3, axis=2)
-    return Frames(pixels, frames.bands, enlarged_notes(frames, 3))
+    return Frames(pixels, frames.bands, enlarged_metadata(frames, 3))
 
 
 def values_in(name):
@@ -97,12 +97,12 @@ def test_declared_alpha_stays_alpha(name):
 )
 def test_the_channel_of_each_frame(options, axes, shape, channels):
     tifffile.imwrite("a.tif", np.tile(GRAY, (*shape, 1, 1)), metadata={"axes": axes}, **options)
-    assert stored("a.tif")[0].notes.frame_channels == channels
+    assert stored("a.tif")[0].metadata.frame_channels == channels
 
 
 def test_channels_that_come_before_depth():
     tifffile.imwrite("a.ome.tif", np.tile(GRAY, (2, 2, 1, 1)), metadata={"axes": "CZYX"})
-    assert stored("a.ome.tif")[0].notes.frame_channels == (0, 0, 1, 1)
+    assert stored("a.ome.tif")[0].metadata.frame_channels == (0, 0, 1, 1)
 
 
 @pytest.mark.parametrize("name", ["b.tif", "b.npy", "b.npz", "b.mat", "b.h5"])

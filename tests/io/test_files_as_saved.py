@@ -15,11 +15,11 @@ import scipy.io
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, PngImagePlugin
+from test_formats import COLOR, GRAY, LUMA, RAMP, STACK, save_v73
 
 from natimg import PatchStream, load_images, read_image
 from natimg._data.patches import READING
 from natimg._train.migration import as_read_before
-from test_formats import COLOR, GRAY, LUMA, RAMP, STACK, save_v73
 
 FRAMES = np.array([np.roll(GRAY, 3 * number, 0) for number in range(5)])
 
