@@ -14,7 +14,7 @@ demo: $(VENV)/installed
 
 # The tests of PyTorch and ONNX are skipped without those. EXTRAS=onnx installs both.
 test: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # The paper's statistics, from three whole fits; and with EXTRAS=torch, compiled modules.
 test-long: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)

@@ -8,11 +8,40 @@ import numpy as np
 import pytest
 import skimage.data
 
+import natcore
 import natimg
 from natimg._cli.main import main
 
 matplotlib.use("agg")
 SMALL = {"n_components": 40, "n_filters": 30, "n_pools": 12, "n_outputs": 6, "verbose": False}
+# These start first, so that no worker is left alone with one at the end.
+SLOWEST_FILES = (
+    "test_examples.py",
+    "test_instruction_sets.py",
+    "test_demo.py",
+    "test_embedding.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--full-size",
+        action="store_true",
+        help="render every report in full, and keep every unit in the manual's code",
+    )
+
+
+def pytest_configure(config):
+    """Share the cores among the workers, which inherit these. A test may ask for more threads."""
+    if n_workers := config.getoption("numprocesses", None):
+        share = str(max(1, natcore.build_info().threads // n_workers))
+        for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(variable, share)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 @pytest.fixture(scope="session")
@@ -82,6 +111,19 @@ def command(tmp_path, monkeypatch, capsys):
         return messages
 
     return run
+
+
+@pytest.fixture
+def drafts(monkeypatch, pytestconfig):
+    """Reports draw each figure once, coarsely, and in this process: their PDF files are stand-ins.
+
+    Rendering is most of a report's time. The tests that do not ask for this render in full.
+    """
+    if not pytestconfig.getoption("full_size"):
+        monkeypatch.setattr("natimg._report.rendering._DPI", 50)
+        monkeypatch.setattr("natimg._report.rendering.rendered", lambda *_: os.urandom(16))
+    with natcore.threads(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,12 @@ import pytest
 
 from programs import ROOT, run
 
+FEW_UNITS = """
+from natimg.analysis._cortex import recording
+assert recording.MOST_UNITS
+recording.MOST_UNITS = 4
+"""
+
 
 @pytest.mark.parametrize(
     ("script", "expected"),
@@ -23,7 +29,26 @@ from programs import ROOT, run
 )
 def test_scripts(script, expected, tmp_path):
     name, *arguments = script.split()
-    assert re.search(expected, run(tmp_path, sys.executable, ROOT / "examples" / name, *arguments))
+    code = (ROOT / "examples" / name).read_text("utf-8")
+    code = re.sub(r"(?m)^SIZES = \[.*, ", "SIZES = [", code)  # only the largest is checked
+    (tmp_path / name).write_text(code, "utf-8")
+    assert re.search(expected, run(tmp_path, sys.executable, name, *arguments))
+
+
+def cut_short(code):
+    code = re.sub(r"\bn_steps=\d{3,}", "n_steps=30", code)
+    without_steps = r"((?:LayerModel|DeepModel|DeepPrior)\((?:(?!n_steps=).)*?)random_state"
+    code = re.sub(without_steps, r"\1n_steps=30, random_state", code)
+    code = re.sub(r"(PixelDensity\([^)]*?)random_state", r"\1n_temperatures=20, random_state", code)
+    code = re.sub(
+        r"(ThreeLayerModel\((?:(?!n_steps3=).)*?)random_state", r"\1n_steps3=30, random_state", code
+    )
+    return re.sub(r"\b(\d+_000|\d{3})_000\b", "20_000", code)
+
+
+def with_few_units(code):
+    code = code.replace("DeepPrior(n_steps=", "DeepPrior((16, 8, 8), n_steps=")
+    return FEW_UNITS + code if re.search("cortex|report", code) else code
 
 
 @pytest.mark.parametrize(
@@ -37,7 +62,7 @@ def test_scripts(script, expected, tmp_path):
         ),
     ],
 )
-def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
+def test_python_in_the_docs(page, photo_folder, model_file, tmp_path, pytestconfig):
     """With training cut short, and sample files under the names that the pages use."""
     shutil.copytree(photo_folder, tmp_path / "photos")
     shutil.copy(model_file, tmp_path / "model.npz")
@@ -46,10 +71,7 @@ def test_python_in_the_docs(page, photo_folder, model_file, tmp_path):
     assert code
     if "torch" in code:
         pytest.importorskip("torch")
-    code = re.sub(
-        r"((?:LayerModel|DeepModel|DeepPrior)\(.*?)random_state",
-        r"\1n_steps=30, random_state",
-        code,
-    )
-    code = re.sub(r"(PixelDensity\([^)]*?)random_state", r"\1n_temperatures=20, random_state", code)
-    run(tmp_path, sys.executable, "-c", re.sub(r"\b\d+_000_000\b", "20_000", code))
+    code = cut_short(code)
+    if not pytestconfig.getoption("full_size"):
+        code = with_few_units(code)
+    run(tmp_path, sys.executable, "-c", code)

@@ -182,6 +182,7 @@ def test_missing_layers_are_named(deep, probe):
             mistake()
 
 
+@pytest.mark.usefixtures("drafts")
 def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
     # Drawing the files is most of a report's time, and is the same for every model.
     picture = render(Figure((1, 1)))

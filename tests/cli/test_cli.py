@@ -24,6 +24,7 @@ def test_help_loads_no_heavy_library():
     assert all(name in shown.stdout for name in ("fit", "transform", "report", "denoise", "sample"))
 
 
+@pytest.mark.usefixtures("drafts")
 def test_fit_and_report_two_layers_with_log_luminance(photo_folder, tmp_path):
     options = "--model two-layer --preset quick --steps 100 --luminance log --set estimator=nce"
     assert run("fit", photo_folder, "--out", tmp_path / "m.npz", *options.split()) == 0

@@ -417,6 +417,7 @@ def test_hand_built_motion_energy_cells():
 
 
 @pytest.mark.filterwarnings("ignore:layer . has not learned")
+@pytest.mark.usefixtures("drafts")
 def test_from_films_to_a_report_and_maps(command, photos, tmp_path):
     """The scenes move at one pixel a frame once they are shrunk, to the left or to the right."""
     (tmp_path / "films").mkdir()

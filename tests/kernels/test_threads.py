@@ -4,12 +4,11 @@ import os
 import subprocess
 import sys
 
+import loky
 import pytest
 
-import natcore
-
 pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or natcore.build_info().threads < 2,
+    sys.platform != "linux" or loky.cpu_count() < 2,
     reason="this needs Linux and two processors",
 )
 PRINT_THREADS = "import natcore; print(natcore.build_info().threads)"

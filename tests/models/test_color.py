@@ -205,11 +205,16 @@ def test_files_of_format_3(name, tmp_path):
     model.save(tmp_path / "again.npz")
     with np.load(tmp_path / "again.npz") as new, np.load(STORED / f"v3-{name}.npz") as old:
         assert new["format_version"] == 4
-        assert json.loads(str(new["header"]))["fitted"] == json.loads(str(old["header"]))["fitted"]
+        found, kept = (json.loads(str(each["header"]))["fitted"] for each in (new, old))
+    # The stack holds its sum with the two constants, which rounds it.
+    if "joint_offset_" in kept:
+        kept["joint_offset_"] = pytest.approx(kept["joint_offset_"], abs=1e-12)
+    assert found == kept
 
 
 @pytest.mark.filterwarnings("ignore:layer . has not learned")
 @pytest.mark.parametrize("channels", [3, 6])
+@pytest.mark.usefixtures("drafts")
 def test_from_files_to_a_report(command, rgb, channels, tmp_path):
     """Six channels of 6 x 6 pixels could be mistaken for six frames."""
     np.save(tmp_path / "a.npy", np.dstack([rgb, 255 - rgb[..., ::-1] // 2])[..., :channels])

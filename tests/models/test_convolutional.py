@@ -210,6 +210,7 @@ def test_pytorch(fitted, crops):
     assert_allclose(fitted.from_torch(module).weights_[1], 2 * fitted.weights_[1])
 
 
+@pytest.mark.usefixtures("drafts")
 def test_commands(fitted, command, photo_folder, tmp_path, picture):
     fitted.save(tmp_path / "m.npz")
     np.save(tmp_path / "picture.npy", picture)

@@ -149,6 +149,7 @@ def test_the_shipped_filters_are_tuned():
     assert index.min() < -0.3 and index.max() > 0.3
 
 
+@pytest.mark.usefixtures("drafts")
 def test_from_files_to_a_report(command, photo_folder, tmp_path):
     sizes = "--layers 12,6,5,4 --set filter_size=4 --patch-size 24 --patches 500 --steps 200"
     command(f"fit {photo_folder} --model deep-denoiser {sizes} --out p.npz")

@@ -338,6 +338,7 @@ def test_a_rectified_unit_is_not_taken_to_ignore_sign(patches):
 
 
 @pytest.mark.parametrize("name", ["composed", "ica"])
+@pytest.mark.usefixtures("drafts")
 def test_the_report(name, unseen, tmp_path, request):
     summary = natimg.write_report(request.getfixturevalue(name), unseen, tmp_path / "report")
     assert summary["gabor_r_squared"] > 0.5

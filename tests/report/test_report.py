@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
+import natcore
 import natimg
 from browsing import assert_looks_whole, opened
 from natimg import analysis, plot
@@ -23,7 +24,10 @@ thresholds_negative gini_layer3"""
 def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     damaged = deepcopy(model)
     damaged.weights1_[0] = damaged.weights2_[1] = damaged.weights3_[2] = 0
-    summary = natimg.write_report(damaged, unseen, tmp_path, title=HOSTILE, source="a&b {{7*7}}")
+    with natcore.threads(2):  # so that another process renders the figures
+        summary = natimg.write_report(
+            damaged, unseen, tmp_path, title=HOSTILE, source="a&b {{7*7}}"
+        )
     assert (
         json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail) == summary
     )
@@ -81,6 +85,7 @@ def test_chains_that_have_not_mixed_show_no_samples(model, unseen, monkeypatch):
     assert len(figure.axes) == 1 and "not shown" in caption
 
 
+@pytest.mark.usefixtures("drafts")
 def test_two_layer_reports(two_layer, unseen, tmp_path):
     natimg.write_report(two_layer, unseen, tmp_path)
     assert {"modulation", "grating-scan", "pools-1", "filters"} <= {

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import natcore
 import natimg
+from natimg._cli.main import main
 from natimg._data.rows import Rows
 from natimg._train.checkpoint import Progress
 from natimg._train.loader import BatchLoader
@@ -190,10 +191,10 @@ def test_a_streamed_fit_is_as_good(small, patches, unseen, tmp_path):
     assert errors[0] and errors[0] == pytest.approx(errors[1], abs=0.015)
 
 
-def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):
+def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path, capsys):
     def command(name, folder=photo_folder):
         options = (
-            f"{SIZES} --steps 6000 --set n_steps3=500 --checkpoint-interval 0.05 --quiet --resume"
+            f"{SIZES} --steps 4000 --set n_steps3=200 --checkpoint-interval 0.05 --quiet --resume"
         )
         return [
             sys.executable,
@@ -206,7 +207,10 @@ def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):
             *options.split(),
         ]
 
-    subprocess.run(command("unbroken.npz"), check=True)
+    def in_this_process(*arguments):
+        return main([str(word) for word in command(*arguments)[3:]])
+
+    assert in_this_process("unbroken.npz") == 0
     checkpoint = tmp_path / "m.npz.checkpoint"
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
@@ -221,14 +225,14 @@ def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path):
         if number == signal.SIGTERM:
             assert process.returncode == 143 and "To go on" in message and "--resume" in message
         assert checkpoint.exists()
-    fewer = subprocess.run(command("m.npz", photo_folder / "0.png"), capture_output=True, text=True)
-    assert fewer.returncode == 1 and "1.png is missing" in fewer.stderr
+    assert in_this_process("m.npz", photo_folder / "0.png") == 1
+    assert "1.png is missing" in capsys.readouterr().err
     # So that a run which started again from nothing would not end as the unbroken one did.
     progress = Progress.load(checkpoint)
     progress.history.insert(0, {"stage": "marker", "step": 0})
     progress.save(tmp_path / "marked.npz.checkpoint")
-    subprocess.run(command("marked.npz"), check=True)
+    assert in_this_process("marked.npz") == 0
     assert natimg.load(tmp_path / "marked.npz").history_[0]["stage"] == "marker"
-    subprocess.run(command("m.npz"), check=True)
+    assert in_this_process("m.npz") == 0
     assert (tmp_path / "m.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()
     assert not list(tmp_path.glob("*checkpoint*"))

@@ -44,6 +44,7 @@ def save_picture(path, width=20):
     Image.fromarray(np.arange(20 * width, dtype=np.uint8).reshape(20, width)).save(path)
 
 
+@pytest.mark.usefixtures("drafts")
 def test_a_report_loses_none_of_the_users_files(tiny, tmp_path):
     (tmp_path / "figures").mkdir()
     theirs = {
@@ -60,6 +61,7 @@ def test_a_report_loses_none_of_the_users_files(tiny, tmp_path):
     assert {text.encode() for text in theirs.values()} <= set(contents(tmp_path).values())
 
 
+@pytest.mark.usefixtures("drafts")
 def test_a_figure_that_the_user_changed_is_theirs(tiny, report):
     save_picture(report / "figures/training.png")
     edited = (report / "figures/training.png").read_bytes()
@@ -69,6 +71,7 @@ def test_a_figure_that_the_user_changed_is_theirs(tiny, report):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.usefixtures("drafts")
 def test_a_report_without_its_manifest_is_still_ours(tiny, report):
     for hidden in report.glob(".*"):
         hidden.unlink()
@@ -88,6 +91,7 @@ def test_a_report_among_the_photographs_changes_no_data(report):
 
 
 @pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace"])
+@pytest.mark.usefixtures("drafts")
 def test_a_full_disk_leaves_the_old_report_whole(tiny, report, monkeypatch, step):
     before, calls = contents(report), iter(range(1000))
     real = os.fsync if step == "os.fsync" else Path.replace
@@ -103,6 +107,7 @@ def test_a_full_disk_leaves_the_old_report_whole(tiny, report, monkeypatch, step
     assert contents(report) == before
 
 
+@pytest.mark.usefixtures("drafts")
 def test_a_report_clears_up_after_one_that_was_killed(tiny, report):
     before = set(contents(report))
     with Outputs().open(report / "figures/training.png") as file:
