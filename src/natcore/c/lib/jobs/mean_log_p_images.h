@@ -28,6 +28,7 @@ static void mean_stage_work(const void *task, void *worker, int64_t item) {
             r.exact[i] = weight_of(t->weights, (part.first + i) / places_per_image);
         copy(r.exact, BLOCK, r.thinned);
         find_grads(&t->base, w, part);
+        sum_terms(&w->base.exec); /* a term's own gradient can need its values */
         if (t->base.above) gather_windows(&s->windows, &s->below.value, part, 1, w->base.rows);
         bottom(&w->base.exec)->rows = w->base.rows;
         accumulate(&w->base.exec, writer, &r);
