@@ -18,6 +18,7 @@ recording.MOST_UNITS = 4
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
+        ("own_model.py", r"tells 9\d% of patches.*\n.*F1/F0 = 0\.[01]"),
         ("isa.py", r"at least (99|100)\.\d% in one"),
         (
             "compare_estimators.py 1",
