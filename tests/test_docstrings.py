@@ -101,7 +101,7 @@ def common_names():
 
 
 @pytest.mark.parametrize("name", [*PUBLIC, *METHODS_WITH_EXAMPLES])
-def test_example(name, common_names, tmp_path, monkeypatch):
+def test_example(name, common_names, tmp_path, monkeypatch, drafts):
     monkeypatch.chdir(tmp_path)
     run_examples((PUBLIC | METHODS_WITH_EXAMPLES)[name], name, common_names[name.split(".")[0]])
     plt.close("all")

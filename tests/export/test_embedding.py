@@ -37,7 +37,8 @@ def c_project(request, tmp_path_factory):
     shutil.copy(CONSUMERS / "exported.c", project)
     with (project / "meson.build").open("a") as file:
         file.write("executable('exported', 'exported.c', dependencies: dependency('natcore'))\n")
-    run(project, "meson", "setup", "build", f"-Dnatcore:openmp={openmp}", CC=compiler)
+    options = f"-Dnatcore:openmp={openmp}", "-Dc_args=-O1"  # which compiles in half the time
+    run(project, "meson", "setup", "build", *options, CC=compiler)
     run(project, "meson", "compile", "-C", "build")
     return project
 

@@ -212,7 +212,7 @@ def test_bad_descriptions(patches):
         (lambda: GainControl(term="log"), "cannot have a term"),
         (lambda: EnergyModel(six_layers(), NCE).fit(patches), "must be an Objective"),
         (lambda: EnergyModel(six_layers(), frozen="simple").fit(patches), "frozen must be a list"),
-        (lambda: EnergyModel(six_layers(), frozen=["x"]).fit(patches), "in frozen.*'simple'"),
+        (lambda: EnergyModel(six_layers(), frozen=["x"]).fit(patches), "frozen lists.*'simple'"),
     ]:
         with pytest.raises(ValueError, match=message):
             make()
@@ -221,7 +221,9 @@ def test_bad_descriptions(patches):
         def loss(self, stack, batch):
             return 1.0
 
-    with pytest.raises(ValueError, match="Forgetful.loss must return the loss and its gradient"):
+    with pytest.raises(
+        ValueError, match="Forgetful.loss must return the mean loss and its gradient"
+    ):
         EnergyModel(six_layers(), Forgetful(), **QUIET).fit(patches[:2000])
 
 
@@ -302,14 +304,15 @@ def test_a_saved_model_holds_no_code_and_can_go_on(patches, unseen, tmp_path):
         assert json.loads(str(archive["header"]))["settings"]["layers"][1]["kind"] == "Linear"
     unpickled = pickle.loads(pickle.dumps(model))
     assert unpickled.note == "mine" and b"natimg._" not in pickle.dumps(model)
-    for loaded in (natimg.load(tmp_path / "m.npz"), unpickled):
-        assert_array_equal(loaded.score_samples(unseen), model.score_samples(unseen))
-        assert loaded.layers[:5] == six_layers()[:5]
-        y = np.linspace(0, 1, 5)
-        assert np.ptp(loaded.layers[5].term(y) - student(y)) < 0.01
-        with pytest.raises(ValueError, match="Logistic was not saved"):
-            loaded.set_params(warm_start=True).fit(patches[:4000])
-        loaded.set_params(objective=Logistic()).fit(patches[:4000])
+    assert_array_equal(unpickled.score_samples(unseen), model.score_samples(unseen))
+    loaded = natimg.load(tmp_path / "m.npz")
+    assert_array_equal(loaded.score_samples(unseen), model.score_samples(unseen))
+    assert loaded.layers[:5] == six_layers()[:5]
+    y = np.linspace(0, 1, 5)
+    assert np.ptp(loaded.layers[5].term(y) - student(y)) < 0.01
+    with pytest.raises(ValueError, match="Logistic was not saved"):
+        loaded.set_params(warm_start=True).fit(patches[:4000])
+    loaded.set_params(objective=Logistic()).fit(patches[:4000])
 
 
 def test_probes_take_its_names(composed, unseen):
@@ -386,3 +389,61 @@ def test_the_solver_takes_any_denoiser(scene, rng):
     assert np.std(by_function - clean) < 1.2 * np.std(by_prior - clean)
     with pytest.raises(ValueError, match="denoiser must return"):
         inverse.Solver().solve(measurement, lambda image, sigma: image[1:])
+
+
+class Weighted(Objective):
+    def __init__(self, factors=(1.0,)):
+        self.factors = list(factors)
+
+    def loss(self, stack, batch):
+        return NCE(self.factors[0]).loss(stack, batch)
+
+
+@pytest.mark.filterwarnings("ignore:layer .* has not learned")
+class TestChangedSettings:
+    LAYERS = (
+        GainControl(12),
+        Rectify(),
+        Pool(6, term="spline", name="pools"),
+        GainControl(),
+        Linear(3, term=np.tanh, name="top"),
+    )
+
+    def fitted(self, patches, **settings):
+        settings = {"n_steps": 12, "verbose": False, "random_state": 0, **settings}
+        return natimg.EnergyModel(list(self.LAYERS), Weighted(), **settings).fit(patches[:2000])
+
+    @pytest.mark.parametrize(
+        ("position", "layer"),
+        [
+            (2, Pool(6, term="log", name="pools")),
+            (3, GainControl(3)),
+            (3, GainControl(normalize=False)),
+            (4, Linear(3, term="root", name="top")),
+        ],
+    )
+    def test_a_warm_start_refuses_another_layer(self, position, layer, patches):
+        model = self.fitted(patches, warm_start=True)
+        model.layers[position] = layer
+        with pytest.raises(ValueError, match="does not match"):
+            model.fit(patches[:2000])
+
+    def test_a_pickle_keeps_code_that_can_be_imported(self, patches):
+        copy = pickle.loads(pickle.dumps(self.fitted(patches)))
+        assert isinstance(copy.objective, Weighted) and copy.layers[-1].term is np.tanh
+
+    def test_a_file_does_not_pass_off_one_units_curve_as_the_term(self, patches, tmp_path):
+        self.fitted(patches, learn_nonlinearity="together").save(tmp_path / "m.npz")
+        assert natimg.load(tmp_path / "m.npz").layers[-1].term == "spline"
+
+    def test_freezing_in_vain_is_pointed_out(self, patches):
+        with pytest.raises(ValueError, match="layers that learn.*'pools', 'top'"):
+            self.fitted(patches, frozen=[1])
+        with pytest.warns(UserWarning, match="top will be frozen at the start"):
+            self.fitted(patches, frozen=["top"])
+
+    def test_an_objectives_lists_are_compared_on_resuming(self, patches, tmp_path):
+        model = self.fitted(patches).fit(patches[:2000], checkpoint=tmp_path / "run")
+        with pytest.raises(ValueError, match="objective"):
+            model.set_params(objective=Weighted([2.0]))
+            model.fit(patches[:2000], checkpoint=tmp_path / "run", resume=True)

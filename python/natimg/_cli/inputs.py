@@ -14,7 +14,7 @@ from natimg._data.loading import open_images, read_stored
 from natimg._data.patches import PatchStream
 from natimg._io.image_stack import Frames
 from natimg._io.read_options import ReadOptions
-from natimg._models.energy_model import EnergyModel
+from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
@@ -69,7 +69,7 @@ def patch_cutter(
     """It gives the patches that a model is analyzed on: of some side, or else of the model's."""
     assert model.patch_shape_ is not None
     patch = Geometry.of(model.patch_shape_)
-    if patch.rows != patch.columns:
+    if patch.rows != patch.columns and not is_convolutional(model):
         raise ValueError("this model's patches are not square: call natimg.write_report with them")
     options = {"rng": 0, "part": arguments.part, "frames": patch.frames}
     return lambda side: PatchStream(images, N_PATCHES, side or patch.rows, **options)

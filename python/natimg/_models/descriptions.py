@@ -4,8 +4,11 @@ from dataclasses import dataclass, fields
 from inspect import isabstract
 from typing import Any, NoReturn
 
+import numpy as np
+
 import natcore
 from natimg import layers, objectives
+from natimg._data.image_set import checksum
 from natimg._serialization.fields import Saved
 from natimg._train.batches import Batch
 from natimg._utils.types import Array
@@ -66,17 +69,24 @@ def saved_description(description: Any) -> Saved:
     return saved_description(UnsavedFunction(function_name(description)))
 
 
+def is_users_own(objective: Objective | None) -> bool:
+    return objective is not None and type(objective) not in CLASSES.values()
+
+
 def summary_of(objective: Objective) -> str:
     """Its class and plain settings, which are the same in every process."""
-    settings = [
-        f"{name}={value!r}"
-        for name, value in getattr(objective, "__dict__", {}).items()
-        if _is_plain(value) and not name.startswith("_")
-    ]
+    own = getattr(objective, "__dict__", {})
+    shown = {name: _shown(value) for name, value in own.items() if not name.startswith("_")}
+    settings = [f"{name}={text}" for name, text in shown.items() if text]
     return f"{type(objective).__name__}({', '.join(settings)})"
 
 
-def _is_plain(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, bool | int | float | str | None)
+def _shown(value: object) -> str:
+    """Nothing for an object whose text could hold its address."""
+    if isinstance(value, np.ndarray | np.generic):
+        return f"<checksum {checksum(np.atleast_1d(value)):08x}>"
+    if isinstance(value, dict):
+        return _shown(list(value.items()))
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(_shown, value))})"
+    return repr(value) if isinstance(value, bool | int | float | str | None) else ""

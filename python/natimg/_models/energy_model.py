@@ -1,5 +1,7 @@
 """A model as a list of layers and an objective, and how it is fitted."""
 
+import pickle
+import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -10,7 +12,7 @@ import numpy as np
 import natcore
 from natimg._data.image_set import checksum
 from natimg._data.rows import Rows
-from natimg._models.descriptions import UnsavedFunction, UnsavedObjective
+from natimg._models.descriptions import UnsavedFunction, UnsavedObjective, is_users_own
 from natimg._models.estimator import Estimator, RandomState
 from natimg._models.fitted import FittedStack
 from natimg._models.recipes.composed import ComposedRecipe
@@ -212,11 +214,12 @@ class EnergyModel(FittedStack):
     def _frozen_names(self) -> set[str]:
         if isinstance(self.frozen, str) or not np.iterable(self.frozen) or None in self.frozen:
             raise ValueError(f"frozen must be a list of layers' names, got {self.frozen!r}")
-        names = [str(layer.name) for layer in self._named_layers()]
+        layers = self._named_layers()
+        names = [str(layer.name) for layer in layers if layer.is_learned or layer.term]
         try:
             return {resolve_layer(layer, names) for layer in self.frozen}
         except ValueError as error:
-            raise ValueError(f"in frozen, each {error}") from None
+            raise ValueError(f"frozen lists layers that learn, so each {error}") from None
 
     @property
     def _domain(self) -> Domain:
@@ -251,7 +254,8 @@ class EnergyModel(FittedStack):
                 "the settings of the model's gain control differ from those that it was fitted "
                 "with: restore them, or fit afresh"
             )
-        composition.check_begins_with(layers, self.stack_)
+        any_curves = bool(self.learn_nonlinearity) or self.kind != EnergyModel.kind
+        composition.check_begins_with(layers, self.stack_, any_curves)
         if not may_add_layers and len(layers) > len(self.stack_.layers):
             raise ValueError("layers have been added since the model was fitted: fit it first")
 
@@ -264,6 +268,22 @@ class EnergyModel(FittedStack):
             if rows.dtype != self.stack_.dtype:
                 raise ValueError(f"the model was fitted in {self.stack_.dtype}: restore precision")
         self._check_composition(rows)
+        self._check_frozen()
+
+    def _check_frozen(self) -> None:
+        fitted = self.stack_.layers if self.__sklearn_is_fitted__() else ()
+        terms = {layer.name: layer.term for layer in fitted}
+        frozen = [layer for layer in self._stack_layers() if layer.name in self._frozen_names()]
+        if unfitted := [str(layer.name) for layer in frozen if layer.name not in terms]:
+            warnings.warn(
+                f"{', '.join(unfitted)} will be frozen at the start, before learning anything. To "
+                "keep fitted weights, set warm_start=True on the fitted model",
+                stacklevel=5,
+            )
+        for layer in frozen:
+            term = terms.get(str(layer.name))
+            if self.learn_nonlinearity and term and term.phi != "spline":
+                raise ValueError(f"learn_nonlinearity would change the frozen {layer.name}'s term")
 
     def _check_composition(self, rows: Rows) -> None:
         composition.check_sizes(self._given_layers(), rows.sample_shape, rows.geometry)
@@ -487,11 +507,32 @@ class EnergyModel(FittedStack):
 
     def _with_its_spline(self, layer: Layer, name: str) -> Layer:
         term = layer_named(self.stack_, name).term if callable(layer.term) else None
-        return layer if term is None else replace(layer, term=Spline(term))
+        if term is None:
+            return layer
+        is_learned = (term.coefficients != term.coefficients[0]).any()
+        return replace(layer, term="spline" if is_learned else Spline(term))
+
+    def _users_code(self) -> dict[str, Any]:
+        if self.kind != EnergyModel.kind:
+            return {}
+        own = {"objective": self.objective} if is_users_own(self.objective) else {}
+        terms = [layer.term for layer in self.layers]
+        if any(callable(term) and not isinstance(term, Spline) for term in terms):
+            own["layers"] = self.layers
+        return {name: value for name, value in own.items() if _can_be_pickled(value)}
 
 
 _OF_PREPROCESSING = ("whitening_", "variances_", "mean_", "n_components_")
 _OF_SCALING = ("contrast_", "noise_deviation_")
+
+
+def _can_be_pickled(value: object) -> bool:
+    """A lambda, or a class that is defined within a function, cannot."""
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def check_energy_model(model: object) -> None:

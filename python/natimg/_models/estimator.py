@@ -258,7 +258,11 @@ class Estimator(BaseEstimator, ABC):
         kept = {*stored_names(saved.kind), *self._state_names, *saved.settings}
         others = {name: value for name, value in vars(self).items() if name not in kept}
         others |= {name: getattr(self, name) for name in ("random_state", "model") if name in kept}
-        return natimg.load, (io.BytesIO(model_bytes(saved)),), others
+        return natimg.load, (io.BytesIO(model_bytes(saved)),), others | self._users_code()
+
+    def _users_code(self) -> dict[str, Any]:
+        """Settings that a file cannot hold, and a pickle can."""
+        return {}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Earlier releases pickled the attributes that their files held, and had fewer settings."""

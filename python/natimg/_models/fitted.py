@@ -196,8 +196,8 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         text = f"{super().describe()}, with sizes {'-'.join(map(str, sizes))}"
         names = [layer.name for layer in self.stack_.layers]
         usual = papers_names(self.stack_.layers)
-        own = [f"layer {its[1:]} is {name}" for name, its in zip(names, usual) if its[:1] == "y"]
-        return text if names == usual else f"{text} ({', '.join(own)})"
+        own = [name for name, its in zip(names, usual) if its[:1] == "y"]
+        return text if names == usual else f"{text} (its layers of units are {', '.join(own)})"
 
     def _check_state(self) -> None:
         if not self._is_convolutional:

@@ -96,9 +96,10 @@ class Stage:
     def loss(self, stack: natcore.Stack, step: int | None, gradient: Array) -> float:
         """Fill in the gradient for one step, or for all of this rank's data if `step` is None."""
         found = self.objective.loss(stack, self.batches.for_step(step, gradient))
-        if not isinstance(found, tuple) or len(found) < 2 or np.shape(found[1]) != gradient.shape:
+        shapes = [np.shape(each) for each in found[:2]] if isinstance(found, tuple) else []
+        if shapes != [(), gradient.shape]:
             raise ValueError(
-                f"{type(self.objective).__name__}.loss must return the loss and its gradient, "
+                f"{type(self.objective).__name__}.loss must return the mean loss and its gradient, "
                 f"which is a vector of stack.size = {len(gradient)} numbers"
             )
         if found[1] is not gradient:

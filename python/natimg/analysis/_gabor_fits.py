@@ -71,7 +71,10 @@ def fit_gabors(source: EnergyModel | Array) -> GaborFits:
         side, n_channels = filters.shape[1], model.stack_.n_inputs
         source = Geometry(rows=side, columns=side, channels=n_channels).main_pictures(filters)
     elif hasattr(model, "fit"):
-        source = patch_of(model).main_pictures(model.features_)
+        patch = patch_of(model)
+        if not hasattr(model, "features_"):
+            raise ValueError("this needs a model whose first layer, after gain control, is Linear")
+        source = patch.main_pictures(model.features_)
     images = as_numbers(source).astype(np.float64)
     if images.ndim != 3 or not np.isfinite(images).all():
         raise ValueError(f"expected finite images of shape (n, height, width), got {images.shape}")

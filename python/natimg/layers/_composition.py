@@ -13,7 +13,6 @@ from natimg.layers._gain import GainControl
 from natimg.layers._layer import Layer, Shape
 from natimg.layers._normalize import Normalize
 from natimg.layers._preprocessing import Domain
-from natimg.layers._window import Window
 
 
 def named(layers: Sequence[Layer]) -> list[Layer]:
@@ -94,10 +93,13 @@ def check_sizes(layers: Sequence[Layer], sample_shape: Shape, geometry: Geometry
         below = f"layers[{position}], {layers[position]}, gives shape {shape}"
 
 
-def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack) -> None:
-    """Refuse named layers that do not describe a fitted stack, with perhaps more on top."""
+def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack, any_curves: bool) -> None:
+    """Refuse named layers that do not describe a fitted stack, with perhaps more on top.
+
+    With `any_curves`, any term may have become a learned spline.
+    """
     for position, fitted in enumerate(stack.layers):
-        if position == len(layers) or not _describes(layers[position], fitted):
+        if position == len(layers) or not _describes(layers[position], fitted, any_curves):
             given = layers[position] if position < len(layers) else "nothing"
             term = f" and a {fitted.term.phi!r} term" if fitted.term else ""
             raise ValueError(
@@ -106,13 +108,12 @@ def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack) -> None:
             )
 
 
-def _describes(layer: Layer, fitted: natcore.Layer) -> bool:
+def _describes(layer: Layer, fitted: natcore.Layer, any_curves: bool) -> bool:
     if (layer.kind, layer.name or "") != (fitted.kind, fitted.name):
         return False
-    if isinstance(layer, Window):
-        return fitted.settings == {"side": layer.side, "stride": layer.stride}
-    if layer.is_learned and layer.n_outputs(fitted.n_inputs) != fitted.n_outputs:
+    if not layer.describes(fitted):
         return False
     if layer.term is None or fitted.term is None:
         return layer.term is None and fitted.term is None
-    return fitted.term.phi in (layer.term, "spline")  # any term may have become a spline
+    may_be_spline = any_curves or callable(layer.term)
+    return fitted.term.phi == layer.term or (fitted.term.phi == "spline" and may_be_spline)

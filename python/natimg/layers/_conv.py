@@ -59,8 +59,10 @@ class Conv(Layer):
     def output_shape(self, input_shape: Shape) -> Shape:
         places = input_shape[:-1]
         if len(places) != 2 or min(places) < self.size:
+            where = "" if places else ", which only the first layer or one above a Conv gets"
             raise ValueError(
                 f"needs images or maps of shape ({self.size}, {self.size}, channels) or larger"
+                + where
             )
         return *(-(-count // self.stride) for count in places), self.n_units
 

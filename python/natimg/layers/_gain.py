@@ -84,6 +84,12 @@ class GainControl(Layer):
             raise ValueError(f"needs an input of shape ({fewest},) or larger")
         return self.n_components or n_inputs - bool(self.remove_dc)
 
+    def describes(self, fitted: natcore.Layer) -> bool:
+        """It may have kept fewer dimensions than were asked for."""
+        has_norm = fitted.fixed["norm_factor"] is not None
+        is_same = (self.normalize, bool(self.remove_dc)) == (has_norm, fitted.settings["remove_dc"])
+        return is_same and fitted.n_outputs <= (self.n_components or fitted.n_outputs)
+
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
         remove_dc = bool(self.remove_dc)
         whitening = whitening_of(

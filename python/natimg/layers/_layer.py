@@ -80,6 +80,19 @@ class Layer(ABC):
         """
         return *input_shape[:-1], self.n_outputs(input_shape[-1])
 
+    def describes(self, fitted: natcore.Layer) -> bool:
+        """Whether its settings are those of a fitted layer of its kind, as a warm start needs.
+
+        Parameters
+        ----------
+        fitted : natcore.Layer
+
+        Returns
+        -------
+        bool
+        """
+        return self.n_outputs(fitted.n_inputs) == fitted.n_outputs
+
     def parts(self) -> "list[Layer]":
         """A description of each of the kernels' layers that it is made of."""
         return [self]

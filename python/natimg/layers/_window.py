@@ -60,5 +60,8 @@ class Window(Layer):
     side: int = 3
     stride: int = 1
 
+    def describes(self, fitted: natcore.Layer) -> bool:
+        return fitted.settings == {"side": self.side, "stride": self.stride}
+
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
         return window(inputs.shape[1], self.side, self.stride)

@@ -46,7 +46,9 @@ class DenseRecipe(ComposedRecipe):
                 outputs = natcore.forward(numbered, x, f"y{number}")
                 own_error = error if number == depth(stack) else None
                 weights = weights_of(numbered, number)
-                warn_if_unlearned(f"layer {number}", own_error, outputs, weights)
+                name = stack.names[numbered.position(f"y{number}")]
+                label = number if name == f"y{number}" else repr(name)
+                warn_if_unlearned(f"layer {label}", own_error, outputs, weights)
         return stack
 
     # ---- Starts ----
@@ -65,7 +67,9 @@ class DenseRecipe(ComposedRecipe):
             else:
                 inputs = natcore.forward(natcore.Stack(started), self._probe) if started else None
                 rng = trainer.run.rng(f"{layer.name} start")
-                fresh = layer.start(self._probe if inputs is None else inputs, rng)
+                # Layers without arrays leave a stack's type open.
+                inputs = self._probe if inputs is None else inputs.astype(self._probe.dtype)
+                fresh = layer.start(inputs, rng)
             started.append(replace(fresh, name=layer.name or ""))
         if self.layers[last].term is not None:
             started[-1] = replace(started[-1], term=self._start_term(started, below is None))
@@ -74,7 +78,6 @@ class DenseRecipe(ComposedRecipe):
 
     def _start_term(self, started: list[natcore.Layer], is_lowest: bool) -> natcore.Term:
         layer = self.layers[len(started) - 1]
-        # Layers without arrays leave a stack's type open.
         outputs = natcore.forward(natcore.Stack(started), self._probe).astype(self._probe.dtype)
         if not isinstance(layer.term, str):
             return self._functions.tabulated(layer, outputs)

@@ -54,5 +54,5 @@ class FunctionTerms:
 def _naming(layer: Layer, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise ValueError(f"the term of {layer} cannot be used: {error}") from error
