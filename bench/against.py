@@ -22,7 +22,7 @@ SECONDS_EACH = 9
 FEWEST_TURNS = 9
 SECONDS_A_TURN = 0.05
 PAUSE = 0.02  # in which the other's threads stop spinning
-SLOWEST_ALLOWED = 1.1
+SLOWEST_ALLOWED = 1.05
 
 
 def workloads():

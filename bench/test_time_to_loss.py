@@ -29,7 +29,7 @@ def own_fit(train, held_out, precision):
     model = natimg.ThreeLayerModel(precision=own_precision, memory_mb=4000, random_state=SEED)
     model.set_params(**asdict(SETTINGS), tidy_pools=False, verbose=False)
     model.fit(train, validation=held_out)
-    return model.preprocessing_, model._layers()
+    return model.preprocessing_, model._parts()
 
 
 @pytest.mark.parametrize("impl", ["natcore", "jax", "torch.compile"])
