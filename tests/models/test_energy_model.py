@@ -346,7 +346,7 @@ def test_the_report(name, unseen, tmp_path, request):
     summary = natimg.write_report(request.getfixturevalue(name), unseen, tmp_path / "report")
     assert summary["gabor_r_squared"] > 0.5
     assert ("pooling_zero" in summary) == ("inhibition_drop" in summary) == (name == "composed")
-    expected = "layer 2 is complex" if name == "composed" else "layer 1 is sources"
+    expected = "units are simple, complex" if name == "composed" else "units are sources"
     assert expected in (tmp_path / "report/report.html").read_text("utf-8")
 
 
