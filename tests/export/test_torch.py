@@ -141,7 +141,7 @@ def test_the_two_layer_prior(rng):
     prior, image = natimg.pretrained("denoiser"), rng.random((20, 23))
     x = batch_of(image[..., None]).requires_grad_()
     (gradient,) = torch.autograd.grad(prior.to_torch(sigma=0.2, level=2).energy(x), x)
-    score = natcore.image_score(prior._for_patches(2), (image - image.mean()) / 0.2)
+    score = natcore.image_score(prior.stack_at(2), (image - image.mean()) / 0.2)
     assert_close(gradient[0, 0], -score / 0.2)
 
 

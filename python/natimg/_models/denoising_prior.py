@@ -122,7 +122,7 @@ class DenoisingPrior(PriorPreset):
         require("torch")
         from natimg._export.torch_modules import PatchPriorModule
 
-        stack = self._for_patches(level)
+        stack = self.stack_at(level)
         return PatchPriorModule(
             stack, resolve_layer(layer, stack.names), self.geometry_, sigma, level
         )
@@ -145,7 +145,7 @@ class DenoisingPrior(PriorPreset):
         from natimg._export.torch_modules import tuned_stack
 
         level = getattr(module, "level", USUAL_LEVEL)
-        filters, pools = tuned_stack(module, "stack", self._for_patches(level)).layers
+        filters, pools = tuned_stack(module, "stack", self.stack_at(level)).layers
         prior, k = deepcopy(self), self._nearest(level)
         prior.filters_[k] = filters.parameters["weights"]
         prior.pooling_[k] = pools.parameters["weights"]
@@ -182,7 +182,7 @@ class DenoisingPrior(PriorPreset):
 
     def _check_state(self) -> None:
         for level in self.levels_:
-            natcore.score(self.stack_at(level), np.zeros((1, 1, 1, 1)))
+            natcore.score(self.stack_at(level), np.zeros((1, self.geometry_.size)))
 
     def describe(self) -> str:
         """One line on the fitted prior, for people to read."""
@@ -202,10 +202,12 @@ class DenoisingPrior(PriorPreset):
 
     @property
     def stack_(self) -> natcore.Stack:  # type: ignore[override]
-        return self.stack_at(USUAL_LEVEL)
+        filters, pools = self.stack_at(USUAL_LEVEL).layers
+        with_biases = np.pad(filters.learned["weights"], [(0, 0), (0, 1)])
+        return natcore.Stack([window(1, self.geometry_.rows, 1), linear(with_biases, "y1"), pools])
 
     def stack_at(self, level: float) -> natcore.Stack:
-        """The block for the nearest level, for images in units of their noise.
+        """The block for the nearest level, for one patch in units of its noise.
 
         Parameters
         ----------
@@ -216,22 +218,17 @@ class DenoisingPrior(PriorPreset):
         -------
         natcore.Stack
         """
-        filters, pools = self._for_patches(level).layers
-        with_biases = np.pad(filters.learned["weights"], [(0, 0), (0, 1)])
-        return natcore.Stack([window(1, self.geometry_.rows, 1), linear(with_biases, "y1"), pools])
-
-    def _nearest(self, level: float) -> int:
-        return int(np.abs(np.log(self.levels_ / level)).argmin())
-
-    def _for_patches(self, level: float) -> natcore.Stack:
         k = self._nearest(level)
         term = natcore.Term("spline", self.slopes_[k], knot_spacing=self.knot_spacing_)
         return natcore.Stack([linear(self.filters_[k], "y1"), pool(self.pooling_[k], "y2", term)])
 
+    def _nearest(self, level: float) -> int:
+        return int(np.abs(np.log(self.levels_ / level)).argmin())
+
     def _exported(self, channels: int | None) -> natcore.Stack:
         """For one patch, in units of its noise."""
         self._form(channels)
-        return self._for_patches(USUAL_LEVEL)
+        return self.stack_at(USUAL_LEVEL)
 
     def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
         sizes = self.filter_size, self.n_filters, self.n_pools

@@ -515,7 +515,7 @@ class EnergyModel(FittedStack):
     def _users_code(self) -> dict[str, Any]:
         if self.kind != EnergyModel.kind:
             return {}
-        own = {"objective": self.objective} if is_users_own(self.objective) else {}
+        own: dict[str, Any] = {"objective": self.objective} if is_users_own(self.objective) else {}
         terms = [layer.term for layer in self.layers]
         if any(callable(term) and not isinstance(term, Spline) for term in terms):
             own["layers"] = self.layers

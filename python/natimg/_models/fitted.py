@@ -136,7 +136,7 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self._is_convolutional:
             return self.preprocessing_.before(stack.up_to(name), sigma)
         _refuse_sigma(sigma)
-        return self.preprocessing_.folded(self.preprocessing_.under(stack).up_to(name))
+        return self.preprocessing_.up_to(stack, name)
 
     def as_rows(self, X: Any) -> Rows:
         """Check that samples suit the model, and wrap them to be read a chunk at a time.
@@ -600,7 +600,7 @@ def image_geometry(model: FittedStack) -> Geometry:
 
 def _forward(stack: natcore.Stack, x: Array) -> Array:
     outputs = natcore.forward(stack, x)
-    return np.moveaxis(outputs, -1, 1).reshape(len(x), -1)
+    return outputs if outputs.ndim == 2 else np.moveaxis(outputs, -1, 1).reshape(len(x), -1)
 
 
 def _refuse_sigma(sigma: float | None) -> None:

@@ -1,5 +1,8 @@
 """Restoring a gray plane with a `DenoisingPrior`, which has a block for each level of noise."""
 
+from itertools import product
+from math import isqrt
+
 import numpy as np
 from scipy.ndimage import correlate1d, uniform_filter
 
@@ -7,9 +10,8 @@ import natcore
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._utils.types import Array
 from natimg.layers._image_scaling import contrast
-from natimg.layers._tiles import evaluate_in_tiles
-from natimg.layers._window import field_side
 
+_TILE = 1024
 _FAINTEST = 0.1  # the least contrast, relative to the noise, that an image is taken to have
 # The second pass gets this share of the noise back, and is told of a little more.
 _NOISE_RETURNED, _NOISE_ASSUMED = 0.5, 0.55
@@ -29,10 +31,13 @@ def denoised(plane: Array, prior: DenoisingPrior, seed: int) -> Array:
 
 
 def _step(plane: Array, sigma: float, stack: natcore.Stack) -> Array:
-    margin = field_side(stack) - 1  # so that each pixel lies in the full number of patches
-    padded = np.pad(plane / sigma, margin, "reflect")
-    score = evaluate_in_tiles(stack, padded[..., None], "score")
-    return plane + sigma * score[margin:-margin, margin:-margin, 0]
+    """The plane is mirrored, so that each pixel lies in the full number of patches."""
+    margin, out = isqrt(stack.n_inputs) - 1, np.empty_like(plane)
+    padded, size = np.pad(plane / sigma, margin, "reflect"), _TILE + 2 * margin
+    for top, left in product(*(range(0, side, _TILE) for side in plane.shape)):
+        score = natcore.image_score(stack, padded[top : top + size, left : left + size])
+        out[top : top + _TILE, left : left + _TILE] = score[margin:-margin, margin:-margin]
+    return plane + sigma * out
 
 
 def _topped_up(plane: Array, seed: int) -> Array:

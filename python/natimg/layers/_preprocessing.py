@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import natcore
 from natimg._data.rows import without_flat
 from natimg._utils.types import Array
-from natimg.layers._stacks import folded, precise_product
+from natimg.layers._stacks import folded, folded_arrays
 from natimg.layers._support import Support
 from natimg.layers._taper import taper_contrast, taper_of_rows
 from natimg.layers._whitening import Whitening
@@ -26,13 +26,23 @@ _FEWEST_UNSEEN = 10_000
 _FEWEST_DROPPED = 100  # coordinates, for a norm of their own to be worth it
 
 
+class _Folded(NamedTuple):
+    source: natcore.Stack
+    factors: list[Array]
+    copies: list[Array]
+    result: natcore.Stack
+
+    def is_current(self) -> bool:
+        return all(map(np.array_equal, self.factors, self.copies))
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     whitening: Whitening
     n_components: int
     domain: Domain
     name: str = "x"  # of its output
-    _last_product: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False)
+    _last_folded: dict[str, _Folded] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def none(cls, n_features: int, dtype: np.dtype[Any], domain: Domain) -> "Preprocessing":
@@ -100,21 +110,22 @@ class Preprocessing:
 
     def before(self, stack: natcore.Stack, *, tapered: bool = True) -> natcore.Stack:
         """The same, folded."""
-        return self.folded(self.under(stack, tapered=tapered))
+        return folded(self.under(stack, tapered=tapered))
 
-    def folded(self, whole: natcore.Stack) -> natcore.Stack:
-        return folded(whole, self._multiply)
+    def up_to(self, stack: natcore.Stack, name: str) -> natcore.Stack:
+        """The same, as far as the output of that name.
 
-    def _multiply(self, weights: Array, projection: Array) -> Array:
-        """The first filters' product costs as much as hundreds of samples, so it is kept until
-        they change. Users may edit them in place."""
-        if projection is not self.gain.projection:
-            return precise_product(weights, projection)
-        last = self._last_product.get("filters")
-        if last is None or not np.array_equal(last[0], weights):
-            last = weights.copy(), precise_product(weights, projection)
-            self._last_product["filters"] = last
-        return last[1]
+        Folding costs as much as hundreds of samples, so the result is kept until the arrays that
+        went into its products change. Users may edit them in place.
+        """
+        last = self._last_folded.get(name)
+        if last is None or last.source is not stack or not last.is_current():
+            whole = self.under(stack).up_to(name)
+            own = self.gain.projection  # which cannot change
+            factors = [array for array in folded_arrays(whole) if array is not own]
+            copies = [array.copy() for array in factors]
+            last = self._last_folded[name] = _Folded(stack, factors, copies, folded(whole))
+        return last.result
 
     def usable(self, rows: Array) -> Array:
         """Preprocessed samples, less those that have no direction."""

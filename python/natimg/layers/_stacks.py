@@ -1,6 +1,6 @@
 """Finding things in a stack, and making one stack from others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -61,13 +61,14 @@ def without_terms(stack: natcore.Stack) -> natcore.Stack:
     return natcore.Stack([replace(layer, term=None) for layer in stack.layers])
 
 
-def precise_product(weights: Array, projection: Any) -> Array:
-    return (weights.astype(np.float64) @ projection).astype(weights.dtype)
+def folded_arrays(stack: natcore.Stack) -> list[Any]:
+    """Those that `folded` may multiply. Its result shares all the others with the stack."""
+    filters = [layer.learned["weights"] for layer in stack.layers if layer.kind == Linear.kind]
+    gains = [layer.fixed["projection"] for layer in stack.layers if layer.kind == GainControl.kind]
+    return [*filters, *gains]
 
 
-def folded(
-    stack: natcore.Stack, multiply: Callable[[Array, Any], Array] = precise_product
-) -> natcore.Stack:
+def folded(stack: natcore.Stack) -> natcore.Stack:
     """The same at less cost: filters that follow a gain are multiplied into its projection."""
     layers = [stack.layers[0]]
     for layer in stack.layers[1:]:
@@ -75,7 +76,9 @@ def folded(
         if (below.kind, layer.kind) != (GainControl.kind, Linear.kind) or below.term is not None:
             layers.append(layer)
             continue
-        product = multiply(layer.learned["weights"], below.fixed["projection"])
+        weights = layer.learned["weights"]
+        projection: Any = below.fixed["projection"]
+        product = (weights.astype(np.float64) @ projection).astype(weights.dtype)
         layers[-1] = replace(
             below,
             n_outputs=layer.n_outputs,
