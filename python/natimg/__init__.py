@@ -6,7 +6,7 @@ The examples in natimg's docstrings all go on from these lines:
 >>> import skimage.data
 >>> import natcore
 >>> import natimg
->>> from natimg import analysis, inverse, layers, objectives, plot
+>>> from natimg import analysis, inverse, layers, neural, objectives, plot
 >>> photo = skimage.data.camera() / 255
 >>> patches = natimg.sample_patches([photo], 1000, 32, rng=0)
 >>> model = natimg.pretrained("three-layer")

@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import inverse as inverse
 from . import layers as layers
+from . import neural as neural
 from . import objectives as objectives
 from . import plot as plot
 from ._data.loading import load_images as load_images

@@ -328,7 +328,8 @@ def score(block, x, grad_output=None, *, pull=None):
     ----------
     block : Stack or Block
     x : array_like of shape (n_samples, n_inputs)
-        A convolutional stack takes images, as in `evaluate_images`, but no `grad_output`.
+        A convolutional stack takes images, as in `evaluate_images`, and a `grad_output` that is
+        shaped like their maps.
     grad_output : array_like of shape (n_samples, n_units), optional
         Take the gradient of ``log p + sum(grad_output * t)``, with t the last layer's outputs.
         That lets a later layer's gradient pass through the model.
@@ -350,9 +351,8 @@ def score(block, x, grad_output=None, *, pull=None):
     if pull is not None and grad_output is not None:
         raise TypeError("pull is the former name of grad_output, so give only one of them")
     grad_output = grad_output if pull is None else pull
-    if takes_images(block) and grad_output is None:
-        found = evaluate_images(block, x, log_p=True, score=True)
-        return found.log_p, found.score
+    if takes_images(block):
+        return score_of_images(block, x, grad_output)
     stack = view_for_vectors(block, Block, &view)
     results = evaluate(&view, stack.dtype, x, grad_output, ["log_p", "score"])
     return results["log_p"], results["score"]

@@ -124,6 +124,13 @@ cdef view_images(stack, images, natcore_stack *view, natcore_images *seen):
     return images
 
 
+cdef shape_of_maps(stack, images):
+    windows = [layer for layer in stack.layers if layer.kind == "window"]
+    stride = prod([int(layer.settings["stride"]) for layer in windows])
+    rows, columns = [-(-side // stride) for side in images.shape[1:3]]
+    return len(images), rows, columns, stack.n_outputs
+
+
 def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     """Run a convolutional stack on whole images.
 
@@ -152,11 +159,8 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     cdef natcore_stack view
     cdef natcore_images seen
     images = view_images(stack, images, &view, &seen)
-    windows = [layer for layer in stack.layers if layer.kind == "window"]
-    stride = prod([int(layer.settings["stride"]) for layer in windows])
-    places = [-(-side // stride) for side in images.shape[1:3]]
     results = ImageResults(
-        np.empty((len(images), *places, stack.n_outputs), stack.dtype) if maps else None,
+        np.empty(shape_of_maps(stack, images), stack.dtype) if maps else None,
         np.empty(len(images)) if log_p else None,
         np.empty_like(images) if score else None,
     )
@@ -224,3 +228,21 @@ cdef mean_log_density_of_images(stack, images, weights, gradient):
         status = api.stack_mean_log_p_images(&view, &seen, factors, sums, target, n_threads)
     check(status)
     return Loss(float(np.mean(weights * log_p)), gradient)
+
+
+cdef score_of_images(stack, images, grad_output):
+    if grad_output is None:
+        return evaluate_images(stack, images, log_p=True, score=True)[1:]
+    cdef natcore_stack view
+    cdef natcore_images seen
+    images = view_images(stack, images, &view, &seen)
+    grad_output = checked("grad_output", grad_output, stack.dtype, *shape_of_maps(stack, images))
+    log_p, gradient = np.empty(len(images)), np.empty_like(images)
+    cdef void *grads = start_of(grad_output)
+    cdef double *sums = <double *>start_of(log_p)
+    cdef void *target = start_of(gradient)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_backward_images(&view, &seen, grads, sums, target, n_threads)
+    check(status)
+    return log_p, gradient

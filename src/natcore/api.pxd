@@ -123,6 +123,9 @@ cdef int stack_image_score(const natcore_stack *stack, const void *image, int he
                            int size, void *out, int n_threads) noexcept nogil
 cdef int stack_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
                                double *log_p, void *score, int n_threads) noexcept nogil
+cdef int stack_backward_images(const natcore_stack *stack, const natcore_images *images,
+                               const void *grad_output, double *log_p, void *score,
+                               int n_threads) noexcept nogil
 cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
                             const void *targets, int bfloat16, double *loss, void *gradient,
                             int n_threads) noexcept nogil

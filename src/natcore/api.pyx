@@ -18,6 +18,7 @@ cdef extern from "natcore.h" nogil:
     int natcore_stack_gabor_grid(...)
     int natcore_stack_image_score(...)
     int natcore_stack_evaluate_images(...)
+    int natcore_stack_backward_images(...)
     int natcore_stack_match_images(...)
     int natcore_stack_mean_log_p_images(...)
     int natcore_stack_nce(...)
@@ -141,6 +142,12 @@ cdef int stack_image_score(const natcore_stack *stack, const void *image, int he
 cdef int stack_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
                                double *log_p, void *score, int n_threads) noexcept nogil:
     return natcore_stack_evaluate_images(stack, images, out, log_p, score, n_threads)
+
+
+cdef int stack_backward_images(const natcore_stack *stack, const natcore_images *images,
+                               const void *grad_output, double *log_p, void *score,
+                               int n_threads) noexcept nogil:
+    return natcore_stack_backward_images(stack, images, grad_output, log_p, score, n_threads)
 
 
 cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,

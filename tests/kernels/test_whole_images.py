@@ -97,6 +97,21 @@ def test_maps_log_density_and_score(plan, shape, dtype, tolerance):
 
 
 @each_plan
+def test_a_grad_from_above_passes_down_to_the_images(plan):
+    rng, stack = np.random.default_rng(1), stack_of(plan, 2)
+    images, direction = rng.standard_normal((2, 3, 19, 22, 2))
+    grad_output = rng.standard_normal(plain(stack, images)[0].shape)
+
+    def total(step):
+        maps, log_p = plain(stack, images + step * direction)
+        return log_p.sum() + np.sum(grad_output * maps)
+
+    _, gradient = natcore.score(stack, images, grad_output)
+    change = (total(STEP) - total(-STEP)) / (2 * STEP)
+    assert np.sum(gradient * direction) == pytest.approx(change, rel=1e-5)
+
+
+@each_plan
 @pytest.mark.parametrize("shape", [(3, 37, 41, 1), (2, 6, 5, 3)])
 def test_the_gradient_of_the_loss(plan, shape):
     rng, stack = np.random.default_rng(2), stack_of(plan, shape[3])

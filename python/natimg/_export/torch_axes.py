@@ -31,6 +31,14 @@ class Layout:
             outputs = outputs.narrow(axis, outputs.shape[axis] // 2, 1)
         return outputs.reshape(len(outputs), -1)
 
+    def maps(self, outputs: Tensor) -> Tensor:
+        """(n, units, rows, columns). Outputs that are no maps of an image have one place."""
+        outputs = outputs.movedim(self.batch_axis, 0)
+        if len(self.place_axes) != 2:
+            return outputs.reshape(len(outputs), -1, 1, 1)
+        outputs = outputs.movedim(sorted(self.place_axes), (-2, -1))
+        return outputs.reshape(len(outputs), -1, *outputs.shape[-2:])
+
 
 def noise(n: int, shape: tuple[int, ...]) -> Tensor:
     """Stimuli from -1 to 1, the same each time."""

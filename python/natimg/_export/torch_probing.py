@@ -1,7 +1,8 @@
 """Any PyTorch module as a function from arrays of images to a row of responses for each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from copy import deepcopy
 from itertools import chain
 from typing import Any
 
@@ -19,7 +20,7 @@ from natimg._export.torch_exported import (
     is_exported,
     outputs_of_submodules,
 )
-from natimg._export.torch_layers import as_array
+from natimg._export.torch_layers import TorchStack, as_array
 from natimg._utils.types import Array
 
 _SMALLEST_BATCH = 2  # many modules squeeze a batch of one away
@@ -58,12 +59,31 @@ class ModuleUnits:
         self._layouts = [self._layout(call, trial) for call in range(len(self._run(trial)))]
 
     def __call__(self, images: Array) -> Array:
-        stimuli = torch.tensor(self.geometry.unfold(images)).movedim(-1, 1).squeeze(2)
+        return as_array(self._outputs(self._stimuli(images), Layout.units), images)
+
+    def maps(self, images: Array) -> Array:
+        """(n, units, rows, columns), at every place."""
+        return self._outputs(self._stimuli(images), Layout.maps).float().cpu().numpy()
+
+    def backward(self, image: Array, grad_maps: Array) -> Array:
+        """The gradient of ``sum(grad_maps * maps)`` in one (height, width, channels) image."""
+        stimulus = self._stimuli(image[None]).requires_grad_()
+        maps = self._outputs(stimulus, Layout.maps)
+        (gradient,) = torch.autograd.grad(maps, stimulus, torch.tensor(grad_maps[None]).to(maps))
+        return as_array(gradient[0].movedim(0, -1), image)
+
+    def _stimuli(self, images: Array) -> Tensor:
+        return torch.tensor(self.geometry.unfold(images)).movedim(-1, 1).squeeze(2)
+
+    def _outputs(self, stimuli: Tensor, arrange: Callable[[Layout, Tensor], Tensor]) -> Tensor:
         rows = []
         for batch in self._batches(stimuli):
             calls = zip(self._layouts, self._run(batch), strict=True)
-            rows.append(torch.hstack([layout.units(outputs) for layout, outputs in calls]))
-        return as_array(torch.cat(rows)[: len(images)], images)
+            parts = [arrange(layout, outputs) for layout, outputs in calls]
+            if len({part.shape[2:] for part in parts}) > 1:
+                raise ValueError(f"{self.layer} runs several times, on maps of different sizes")
+            rows.append(torch.hstack(parts))
+        return torch.cat(rows)[: len(stimuli)]
 
     def _batches(self, stimuli: Tensor) -> tuple[Tensor, ...]:
         """Of a size that the module takes. Copies of the last stimulus fill up the last one."""
@@ -89,7 +109,7 @@ class ModuleUnits:
         tensors = chain(self.module.parameters(), self.module.buffers())
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), stimuli)
         stimuli = stimuli.to(like, copy=True).contiguous()  # the module may work in place
-        with ExitStack() as undo, torch.no_grad():
+        with ExitStack() as undo, torch.set_grad_enabled(stimuli.requires_grad):
             for part in self.module.modules():
                 undo.callback(setattr, part, "training", part.training)
                 part.training = False  # exported modules refuse eval()
@@ -98,6 +118,48 @@ class ModuleUnits:
             if self._graph_outputs is not None:
                 return _watched(self.module, self._graph_outputs[str(self.layer)], stimuli)
             return _hooked(self.module, str(self.layer), stimuli)
+
+
+def _modules_of(module: nn.Module | ExportedProgram) -> list[nn.Module]:
+    return list(module.modules()) if isinstance(module, nn.Module) else []
+
+
+def input_channels(module: nn.Module | ExportedProgram) -> int | None:
+    """Those of its first convolution, or of the model that `to_torch` made it from."""
+    if patch := getattr(module, "patch", None):
+        return getattr(patch, "channels", None)
+    convolutions = (part for part in _modules_of(module) if isinstance(part, nn.Conv2d))
+    return next((part.in_channels for part in convolutions), None)
+
+
+def blocks_of(module: nn.Module | ExportedProgram) -> list[str]:
+    """The names of its children that have weights and are no mere list or normalization."""
+    children = module.named_children() if isinstance(module, nn.Module) else ()
+    return [
+        name
+        for name, child in children
+        if any(weights.ndim > 1 for weights in child.parameters())
+        and not isinstance(child, nn.ModuleList | nn.ModuleDict | TorchStack)
+    ]
+
+
+def can_be_reinitialized(module: nn.Module | ExportedProgram) -> bool:
+    has_defaults = any(hasattr(part, "reset_parameters") for part in _modules_of(module))
+    return has_defaults and not getattr(module, "is_random_twin", False)
+
+
+def reinitialized(module: nn.Module | ExportedProgram, seed: int) -> nn.Module:
+    """A copy, with the weights that its layers have when they are new."""
+    if not any(hasattr(part, "reset_parameters") for part in _modules_of(module)):
+        raise ValueError("this module has no layers with reset_parameters, so it has no twin")
+    twin = deepcopy(module)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        for part in twin.modules():
+            if hasattr(part, "reset_parameters"):
+                part.reset_parameters()
+    twin.is_random_twin = True
+    return twin
 
 
 def _hooked(module: nn.Module, layer: str, stimuli: Tensor) -> list[Tensor]:

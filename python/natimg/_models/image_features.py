@@ -26,6 +26,7 @@ from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._models.energy_model import EnergyModel, check_energy_model
 from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
+from natimg._models.pixel_density import inner_model
 from natimg._models.sliding_window import (
     Padding,
     Pooling,
@@ -34,6 +35,7 @@ from natimg._models.sliding_window import (
     sliding_window,
 )
 from natimg._utils.types import Array, PathLike
+from natimg.layers._numbering import has_signed_outputs
 
 _LONGEST_PICTURE = 4  # times its short side
 
@@ -43,7 +45,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    model : fitted model, path, or the name of a pretrained one
+    model : any fitted model or prior, path, or the name of a pretrained one
         It is not trained here, and stays fitted when this is cloned.
     layer, stride, padding
         As in the model's `feature_maps`.
@@ -51,6 +53,9 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         Each map is cut into grid x grid cells. A row is (units, grid, grid), flattened.
     pooling : {"mean", "max"}
         Of the outputs' magnitudes, within each cell.
+    signed : bool
+        Keep the sign of a layer that has one: all its units' positive halves are then followed by
+        their negative halves, which doubles the row.
 
     Attributes
     ----------
@@ -63,6 +68,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
     (2, 200)
     """
 
+    signed = _in_halves = False  # in a pickle of an earlier release
+
     def __init__(
         self,
         model: EnergyModel | PathLike = "three-layer",
@@ -72,6 +79,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         pooling: Pooling = "mean",
         stride: int = 1,
         padding: Padding = "valid",
+        signed: bool = False,
     ) -> None:
         self.model = model
         self.layer = layer
@@ -79,6 +87,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         self.pooling = pooling
         self.stride = stride
         self.padding = padding
+        self.signed = signed
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(**deepcopy(self.get_params(deep=False)))
@@ -104,9 +113,12 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         model: Any = self.model
         if isinstance(model, str | os.PathLike):
             model = load_or_pretrained(model)
+        model = inner_model(model)
         check_energy_model(model)
         self._patch = image_geometry(model)
-        self._n_units = model.to_stack(self.layer).n_outputs
+        stack = model.to_stack(self.layer)
+        self._in_halves = bool(self.signed) and has_signed_outputs(stack)
+        self._n_units = (1 + self._in_halves) * stack.n_outputs
         self.model_: EnergyModel = model
         return self
 
@@ -130,7 +142,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
             for source in self._frame_source_in(X):
                 sliding = sliding_window(stack, self._patch, source, strides, self.padding)
                 sliding.check_fits()
-                rows += sliding.pooled(self.grid, self.pooling)
+                rows += sliding.pooled(self.grid, self.pooling, self._in_halves)
         except ValueError as error:
             raise ValueError(f"image {sum(map(len, rows))}: {error}") from error
         return np.concatenate(rows)

@@ -184,13 +184,17 @@ class SlidingWindow:
             else:
                 write_box(file, start, (len(maps), *self.places), (0, frame, row, column), maps)
 
-    def pooled(self, grid: int, pooling: Pooling) -> Iterator[Array]:
-        """Rows of (units, grid, grid), flattened: one for each image, or one for a whole clip."""
-        by_frames = (self._pool_frames(frames, grid, pooling) for frames in self._cuts()[0])
+    def pooled(self, grid: int, pooling: Pooling, in_halves: bool = False) -> Iterator[Array]:
+        """Rows of (units, grid, grid), flattened: one for each image, or one for a whole clip.
+
+        They are of the outputs' magnitudes; or `in_halves`, of their positive and negative parts.
+        """
+        cuts = self._cuts()[0]
+        by_frames = (self._pool_frames(frames, grid, pooling, in_halves) for frames in cuts)
         if self.patch.frames == 1:
             yield from (rows.astype(self.stack.dtype) for rows in by_frames)
             return
-        total = np.zeros(self.stack.n_outputs * grid**2)
+        total = np.zeros((1 + in_halves) * self.stack.n_outputs * grid**2)
         for rows in by_frames:
             if pooling == "max":
                 total = np.maximum(total, rows.max(axis=0))
@@ -198,13 +202,15 @@ class SlidingWindow:
                 total += rows.sum(axis=0) / self.places[0]
         yield total[None].astype(self.stack.dtype)
 
-    def _pool_frames(self, frames: slice, grid: int, pooling: Pooling) -> Array:
+    def _pool_frames(self, frames: slice, grid: int, pooling: Pooling, in_halves: bool) -> Array:
         _, row_cuts, column_cuts = self._cuts()
         down, across = (_cells(count, grid) for count in self.places[1:])
-        cells = np.zeros((self.stack.n_outputs, frames.stop - frames.start, grid, grid))
+        n_maps = (1 + in_halves) * self.stack.n_outputs
+        cells = np.zeros((n_maps, frames.stop - frames.start, grid, grid))
         for rows, columns in product(row_cuts, column_cuts):
             maps = self._maps((frames, rows, columns))
-            np.abs(maps, out=maps)  # or a signed layer's outputs would cancel
+            # Averaged as they are, a signed layer's outputs would cancel.
+            maps = np.concatenate([maps, -maps]).clip(0) if in_halves else np.abs(maps, out=maps)
             for i, j in np.ndindex(grid, grid):
                 inside = maps[:, :, _within(down[i], rows), _within(across[j], columns)]
                 if pooling == "max":
@@ -273,6 +279,12 @@ def sliding_window(
 def _cells(count: int, grid: int) -> list[range]:
     """Equal parts of an axis. A place that two of them share belongs to both."""
     return [range(i * count // grid, -(-(i + 1) * count // grid)) for i in range(grid)]
+
+
+def cell_weights(count: int, grid: int) -> Array:
+    """As (grid, count): the matrix that averages an axis over those parts."""
+    inside = np.array([np.isin(np.arange(count), cell) for cell in _cells(count, grid)], np.float32)
+    return inside / inside.sum(axis=1, keepdims=True)
 
 
 def _within(cell: range, piece: slice) -> slice:

@@ -15,8 +15,13 @@ from natimg._models.fitted import image_geometry
 from natimg._utils.types import Array
 from natimg.layers._gain import GainControl, gain_of
 from natimg.layers._linear import Linear
-from natimg.layers._normalize import Normalize
-from natimg.layers._numbering import depth, layer_numbers, papers_names, with_papers_names
+from natimg.layers._numbering import (
+    depth,
+    has_signed_outputs,
+    layer_numbers,
+    papers_names,
+    with_papers_names,
+)
 from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
 from natimg.layers._stacks import layer_named, resolve_layer, weights_of
@@ -65,9 +70,7 @@ def layer_weights(model: EnergyModel, number: int) -> Array:
 
 
 def is_signed(model: EnergyModel, number: int) -> bool:
-    below = reversed(numbered(model).stack_.up_to(f"y{number}").layers)
-    kinds = (layer.kind for layer in below if layer.kind != Normalize.kind)
-    return next(kinds, None) not in (Pool.kind, Rectify.kind)
+    return has_signed_outputs(numbered(model).stack_.up_to(f"y{number}"))
 
 
 def has_pools(model: EnergyModel) -> bool:

@@ -1,6 +1,5 @@
 """What a probe shows its stimuli to: a layer of a model, or any function of images."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import natcore
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_pixels
+from natimg._export.extras import is_torch_module
 from natimg._models.energy_model import EnergyModel
 from natimg._models.pixel_density import PixelDensity
 from natimg._utils.types import Array
@@ -121,12 +121,6 @@ def as_subject(
     if not callable(target) or shape is None:
         raise ValueError("give a fitted model, or a function and the shape of its images")
     return FunctionSubject(tuple(shape), target, contrast)
-
-
-def is_torch_module(target: object) -> bool:
-    """Or an exported program. PyTorch is not imported here: whoever has either has done so."""
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(target, torch.nn.Module | torch.export.ExportedProgram)
 
 
 def _module_subject(

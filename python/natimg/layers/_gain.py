@@ -8,7 +8,7 @@ import natcore
 from natimg._utils.limits import check_choice, check_count
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer
-from natimg.layers._whitening import Moments, whitening_of
+from natimg.layers._whitening import Moments, Whitening, whitening_of
 
 # Of the median. Weaker directions are differences between near copies, which spoil the fields.
 DEGENERATE_VARIANCE = 0.002
@@ -91,13 +91,17 @@ class GainControl(Layer):
         return is_same and fitted.n_outputs <= (self.n_components or fitted.n_outputs)
 
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
-        remove_dc = bool(self.remove_dc)
-        whitening = whitening_of(
-            Moments.of(inputs, remove_dc=remove_dc),
-            inputs.dtype,
-            remove_dc=remove_dc,
-            remove_mean=self.normalize,
-            floor=DEGENERATE_VARIANCE,
-        )
+        whitening = whitening_for(self, inputs)
         n_kept = min(self.n_components or whitening.rank, whitening.rank)
         return whitening.gain(n_kept, whitening.rank if self.normalize else 0).to_layer()
+
+
+def whitening_for(gain: GainControl, inputs: Array) -> Whitening:
+    remove_dc = bool(gain.remove_dc)
+    return whitening_of(
+        Moments.of(inputs, remove_dc=remove_dc),
+        inputs.dtype,
+        remove_dc=remove_dc,
+        remove_mean=gain.normalize,
+        floor=DEGENERATE_VARIANCE,
+    )

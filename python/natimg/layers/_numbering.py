@@ -12,6 +12,7 @@ from natimg.layers._gain import GainControl
 from natimg.layers._layer import Layer
 from natimg.layers._linear import Linear
 from natimg.layers._normalize import Normalize
+from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
 from natimg.layers._window import Window
 
@@ -33,6 +34,11 @@ def _is_counted(layers: Layers, position: int) -> bool:
     if layer.kind in (Linear.kind, Normalize.kind):
         return layers[position + 1].kind not in (Normalize.kind, Rectify.kind)
     return layer.kind not in (GainControl.kind, Window.kind)
+
+
+def has_signed_outputs(stack: natcore.Stack) -> bool:
+    kinds = (layer.kind for layer in reversed(stack.layers) if layer.kind != Normalize.kind)
+    return next(kinds, None) not in (Pool.kind, Rectify.kind)
 
 
 def depth(stack: natcore.Stack) -> int:

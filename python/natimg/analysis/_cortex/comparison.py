@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from natimg._data.loading import load_images
+from natimg._export.extras import is_torch_module
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, Seed
 from natimg.analysis._cortex.cells import PROPERTIES
@@ -20,7 +21,7 @@ from natimg.analysis._cortex.scores import Property, scored
 from natimg.analysis._cortex.textures import check_textures, probe_textures, stand_in_textures
 from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import over_known
-from natimg.analysis._subject import Target, as_subject, is_torch_module
+from natimg.analysis._subject import Target, as_subject
 
 
 @dataclass(frozen=True, repr=False)

@@ -157,7 +157,7 @@ int natcore_stack_image_score(const natcore_stack *stack, const void *image, int
  * bias. Windows lie `stride` apart, and the first starts (side - stride) / 2 places, rounded down,
  * before the corner. So n places give n / stride, rounded up. Beyond its edges an image is
  * mirrored, and a higher map is zero. Other layers work at each place alone, and log p sums their
- * terms over all places. Only the next three functions take windows. */
+ * terms over all places. Only the next four functions take windows. */
 typedef struct {
     const void *values;
     int64_t n;
@@ -168,6 +168,12 @@ typedef struct {
  * its gradient in the images. Scratch for all the images' maps is held at once. */
 int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_images *images,
                                   void *out, double *log_p, void *score, int n_threads);
+
+/* The gradient in the images of log p + sum(grad_output * maps), where grad_output is laid out like
+ * the last layer's maps. log_p may be NULL. */
+int natcore_stack_backward_images(const natcore_stack *stack, const natcore_images *images,
+                                  const void *grad_output, double *log_p, void *score,
+                                  int n_threads);
 
 /* The mean over images of |score - target|^2 / 2. For denoising score matching, an image is
  * x + sigma e and its target -e / sigma. bfloat16 is as for NCE, and gradient may be NULL. */

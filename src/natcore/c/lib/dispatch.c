@@ -142,6 +142,14 @@ int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_imag
     return kernels(stack->dtype)->evaluate_images(stack, images, out, log_p, score, n_threads);
 }
 
+int natcore_stack_backward_images(const natcore_stack *stack, const natcore_images *images,
+                                  const void *grad_output, double *log_p, void *score,
+                                  int n_threads) {
+    if (!can_take_images(stack, images) || !grad_output || !score) return NATCORE_INVALID;
+    return kernels(stack->dtype)
+        ->backward_images(stack, images, grad_output, log_p, score, n_threads);
+}
+
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
                                const void *targets, int bfloat16, double *loss, void *gradient,
                                int n_threads) {

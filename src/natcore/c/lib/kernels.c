@@ -30,6 +30,7 @@ const kernel_table KERNELS = {
     .gabor_grid = run_gabor_grid,
     .image_score = run_image_score,
     .evaluate_images = run_evaluate_images,
+    .backward_images = run_backward_images,
     .match_images = run_match_images,
     .nce = run_nce,
     .conditional_nce = run_conditional_nce,

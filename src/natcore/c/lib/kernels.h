@@ -9,6 +9,7 @@ typedef struct {
     __typeof__(natcore_stack_gabor_grid) *gabor_grid;
     __typeof__(natcore_stack_image_score) *image_score;
     __typeof__(natcore_stack_evaluate_images) *evaluate_images;
+    __typeof__(natcore_stack_backward_images) *backward_images;
     __typeof__(natcore_stack_match_images) *match_images;
     __typeof__(natcore_stack_nce) *nce;
     __typeof__(natcore_stack_conditional_nce) *conditional_nce;

@@ -55,6 +55,7 @@ static int backward_stages(const conv_network *t, int n_threads) {
 typedef struct {
     conv_network network;
     real *out, *score;
+    const real *grad_output; /* or NULL */
     double *log_p;
     int adds_score;  /* to what `score` holds */
     int needs_grads; /* of the maps, even if there is no `score` */
@@ -66,6 +67,9 @@ static void plan_request(image_request *r, arena *memory) {
     plan_network(&r->network, (executor_needs){.score = r->score || r->needs_grads}, memory);
     if (r->out)
         r->top_outputs = take_map(outputs_as_map(&r->network, top_stage(&r->network)), memory);
+    if (r->grad_output)
+        r->network.grad_output =
+            take_map(outputs_as_map(&r->network, top_stage(&r->network)), memory);
     if (r->log_p) r->log_p_of_places = TAKE(memory, real, r->network.stages[0].n_places);
 }
 
@@ -82,6 +86,7 @@ static int run_request(const image_request *r, const real *images, int n_threads
     for (int64_t image = 0; r->log_p && image < t->stages[0].below.value.n_images; image++)
         r->log_p[image] = t->stack->constant;
     fill_map(images, &t->stages[0].below.value);
+    if (r->grad_output) fill_map(r->grad_output, &t->grad_output);
     for (const conv_stage *s = t->stages; s <= top_stage(t) && !status; s++) {
         const image_map outputs = s < top_stage(t) ? s[1].below.value : r->top_outputs;
         if (outputs.values || r->log_p)
@@ -111,6 +116,13 @@ static int evaluate_network(image_request *r, const real *images, int n_threads)
 static int run_evaluate_images(const natcore_stack *stack, const natcore_images *images, void *out,
                                double *log_p, void *score, int n_threads) {
     image_request r = {.out = out, .log_p = log_p, .score = score};
+    cut_at_windows(&r.network, stack, images);
+    return evaluate_network(&r, images->values, n_threads);
+}
+
+static int run_backward_images(const natcore_stack *stack, const natcore_images *images,
+                               const void *grad_output, double *log_p, void *score, int n_threads) {
+    image_request r = {.grad_output = grad_output, .log_p = log_p, .score = score};
     cut_at_windows(&r.network, stack, images);
     return evaluate_network(&r, images->values, n_threads);
 }

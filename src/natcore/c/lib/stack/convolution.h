@@ -24,6 +24,7 @@ typedef struct {
     const natcore_stack *stack;
     int n_stages;
     int paired;
+    image_map grad_output; /* at the top; its values may be NULL */
     conv_stage stages[NATCORE_MAX_LAYERS / 2];
 } conv_network;
 
@@ -110,7 +111,8 @@ typedef struct {
     objective_task base;
     natcore_stack layers; /* the stage's own */
     const conv_stage *stage;
-    const map_buffers *above; /* NULL at the top */
+    const map_buffers *above;    /* NULL at the top */
+    const image_map *grad_above; /* or NULL */
     executor_needs needs;
     int parity; /* of the bands whose turn it is */
 } stage_task;
@@ -131,6 +133,8 @@ static void init_stage_task(stage_task *task, const conv_network *t, const conv_
     task->base.stack = &task->layers;
     task->stage = s;
     task->above = s < top_stage(t) ? &s[1].below : NULL;
+    task->grad_above = t->grad_output.values ? &t->grad_output : NULL;
+    if (task->above) task->grad_above = &task->above->grad;
     task->needs = needs;
     task->needs.paired = t->paired;
 }
@@ -221,7 +225,7 @@ static void find_grads(const stage_task *t, stage_worker *w, piece part) {
     executor *exec = &w->base.exec;
     forward_again(t, w, part);
     find_slopes(exec);
-    load_from_above(w, t->above ? &t->above->grad : NULL, part, top(exec)->grad);
+    load_from_above(w, t->grad_above, part, top(exec)->grad);
     backward_from_grad_output(exec);
 }
 

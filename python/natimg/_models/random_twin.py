@@ -1,0 +1,142 @@
+"""A model with random filters: what its architecture gives before anything is learned."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import natcore
+from natimg._export.extras import is_torch_module
+from natimg._models.denoising_prior import DenoisingPrior
+from natimg._models.energy_model import EnergyModel, is_convolutional
+from natimg._models.pixel_density import PixelDensity
+from natimg._models.three_layer import ThreeLayerModel
+from natimg._utils.threads import serial_blas
+from natimg._utils.types import Array, Seed
+from natimg.layers import GainControl, Linear, Pool
+from natimg.layers._gain import whitening_for
+from natimg.layers._layer import Layer
+
+_N_NOISE_SAMPLES = 10_000  # to which any higher gain control is fitted
+_NOISE_IMAGES = (16, 64, 64)
+
+
+def random_twin(model: Any, rng: Seed = None) -> Any:
+    """A copy of a model, with the same architecture and preprocessing but random filters.
+
+    A score that the twin reaches too was not earned by learning. Each filter keeps its norm, and
+    each pool its weights, which go to random inputs. A first `Conv` layer does its own whitening,
+    so its random filters keep the power spectrum of the learned ones. Gain control above the first
+    layer is fitted again. A PyTorch module gets its layers' default initialization.
+
+    Parameters
+    ----------
+    model : a fitted model or prior, or a PyTorch module
+    rng : int or Generator, optional
+
+    Returns
+    -------
+    The twin, of the same class. That of a `PixelDensity` is the twin of the model within it.
+
+    Examples
+    --------
+    >>> twin = neural.random_twin(model, rng=0)
+    >>> np.array_equal(twin.whitening_, model.whitening_), twin.transform(patches).shape
+    (True, (1000, 50))
+    """
+    rng = np.random.default_rng(rng)
+    if is_torch_module(model):
+        from natimg._export.torch_probing import reinitialized
+
+        return reinitialized(model, int(rng.integers(2**63)))
+    model = getattr(model, "model_", model) if isinstance(model, PixelDensity) else model
+    if not isinstance(model, EnergyModel):
+        raise ValueError(
+            f"only a fitted model or a PyTorch module has a twin, not a {type(model).__name__}"
+        )
+    model._check_fitted()
+    twin = deepcopy(model)
+    twin.history_ = []
+    with serial_blas():
+        _randomize(twin, rng)
+    return twin
+
+
+def has_twin(model: object) -> bool:
+    """Whether it has learned anything that a twin would lack."""
+    if is_torch_module(model):
+        from natimg._export.torch_probing import can_be_reinitialized
+
+        return can_be_reinitialized(model)
+    return isinstance(model, EnergyModel | PixelDensity) and bool(getattr(model, "history_", None))
+
+
+def _randomize(twin: EnergyModel, rng: np.random.Generator) -> None:
+    if isinstance(twin, DenoisingPrior):
+        twin.filters_ = np.array([_with_same_spectrum(each, rng) for each in twin.filters_])
+        twin.pooling_ = rng.permuted(twin.pooling_, axis=2)
+        return
+    for name, stack in twin._forms().items():
+        if is_convolutional(twin):
+            noise = rng.standard_normal((*_NOISE_IMAGES, stack.n_inputs), stack.dtype)
+        else:
+            drawn = twin.preprocessing_.support.draw(rng, _N_NOISE_SAMPLES, stack.dtype)
+            noise = drawn[:, : stack.n_inputs]
+        setattr(twin, f"{name}_", _randomized(stack, twin._stack_layers(), noise, rng))
+    if isinstance(twin, ThreeLayerModel):  # which keeps the whitening of its pools beside its stack
+        gain = twin._stack_layers()[2]
+        assert isinstance(gain, GainControl)
+        whitening = whitening_for(gain, natcore.forward(twin.stack_, noise, "y2"))
+        twin.own_densities_ = twin.own_densities_._replace(whitening2=whitening)
+
+
+def _randomized(
+    stack: natcore.Stack, descriptions: Sequence[Layer], noise: Array, rng: np.random.Generator
+) -> natcore.Stack:
+    layers: list[natcore.Layer] = []
+    for layer, description in zip(stack.layers, descriptions):
+        n_inputs = layers[-1].n_outputs if layers else stack.n_inputs
+        if layer.kind == GainControl.kind:
+            below = natcore.forward(natcore.Stack(layers), noise) if layers else noise
+            layer = replace(description.start(below.reshape(-1, n_inputs), rng), name=layer.name)
+        elif layer.kind in (Linear.kind, Pool.kind):
+            weights = _random_weights(layer, layers[-1:], n_inputs, len(layers), rng)
+            layer = replace(layer, n_inputs=n_inputs, learned={"weights": weights})
+        elif layer.n_inputs != n_inputs:  # gain control below it has kept other dimensions
+            fresh = description.start(np.ones((1, n_inputs), stack.dtype), rng)
+            layer = replace(fresh, name=layer.name)
+        layers.append(layer)
+    return replace(stack, layers=layers)
+
+
+def _random_weights(
+    layer: natcore.Layer,
+    below: Sequence[natcore.Layer],
+    n_inputs: int,
+    position: int,
+    rng: np.random.Generator,
+) -> Array:
+    learned = layer.learned["weights"]
+    if layer.kind == Pool.kind:
+        return rng.permuted(learned, axis=1)[:, np.arange(n_inputs) % learned.shape[1]]
+    n_biases = sum(each.kind == "window" for each in below)
+    filters, biases = np.split(learned, [learned.shape[1] - n_biases], axis=1)
+    if n_biases and position == 1:
+        random = _with_same_spectrum(filters, rng)
+    else:
+        random = rng.standard_normal((len(filters), n_inputs - n_biases), learned.dtype)
+        random = _with_norms_of(filters, random)
+    return np.hstack([random, biases])
+
+
+def _with_same_spectrum(filters: Array, rng: np.random.Generator) -> Array:
+    """Random mixtures of the filters."""
+    mixing = rng.standard_normal((len(filters), len(filters)), filters.dtype)
+    return mixing @ filters / len(filters) ** 0.5
+
+
+def _with_norms_of(filters: Array, random: Array) -> Array:
+    norms = np.linalg.norm(filters, axis=1, keepdims=True)
+    return random * norms / np.linalg.norm(random, axis=1, keepdims=True)

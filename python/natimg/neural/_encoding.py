@@ -1,0 +1,406 @@
+"""An estimator from images to the responses of neurons."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage.transform import resize
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from natimg._utils.limits import MAX_GRID, check_choice, check_count
+from natimg._utils.types import Array, Seed
+from natimg.neural._features import LayerChoice, extractors_of, opened
+from natimg.neural._pooling import PooledFeatures
+from natimg.neural._readouts import USUAL_GRIDS, ReadoutKind, fit_readout, gaussian, standardize
+from natimg.neural._responses import (
+    as_trials,
+    correlations,
+    known_mean,
+    noise_ceiling,
+    ratio,
+    share_of_ceiling,
+    varies,
+)
+from natimg.neural._stimuli import Framing, Pair, Stimuli
+
+FEWEST_IMAGES = 5
+_N_SURVEYED = 500  # training images, for the statistics of pixels and of cells
+_FIRST_STEP, _START_CONTRAST = 0.3, 0.3  # of the training images' contrast
+_STEP_BLURS = (1.5, 0.5)  # in pixels, at the first step and at the last
+
+
+class Extremes(NamedTuple):
+    """What `EncodingModel.extreme_images` gives."""
+
+    most: Array
+    least: Array
+
+
+class EncodingModel(RegressorMixin, BaseEstimator):
+    """Predict neurons' responses to images, by a linear readout of a model's features.
+
+    The feature maps are averaged over the cells of a grid, and standardized. Signed outputs keep
+    their sign, as two rectified halves. The model itself is not trained.
+
+    Parameters
+    ----------
+    model : a fitted model, `GaborBank`, `Pixels`, PyTorch module or function
+        A path, or the name of a pretrained model, stands for that model. A module gets
+        (n, channels, height, width) images from 0 to 1, so put any normalization inside it. A
+        function gets (n, height, width) arrays, with any channels last, and gives (n, features) or
+        maps of (n, units, rows, columns).
+    layer : int or str, or a list of them, optional
+        By default the top. For a PyTorch module it is the name of a submodule.
+    grid : int, optional
+        Cells along each side: by default 4, or 8 for the Gaussian readout.
+    readout : {"ridge", "gaussian"}
+        "ridge" has a weight for each unit in each cell. "gaussian" gives each neuron a round
+        receptive field, times a weight for each unit, and so needs fewer images. Both have a
+        penalty for each neuron, which is chosen by leave-one-out.
+    size : int or (int, int), optional
+        Resize the images, after any crop: to that short side, or to that height and width.
+    crop : float or (float, float), optional
+        The side, or the height and width, of the part that is kept.
+    center : (float, float)
+        How far down and to the right of the image's middle the crop's middle lies.
+    pixels_per_degree : float, optional
+        That of the images as they are given. `crop` and `center` are then in degrees.
+    resolution : float, optional
+        In place of `size`: the pixels for each degree after resizing.
+    stride : int, optional
+        For a model of patches, the pixels between its windows; by default an eighth of a patch.
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    preparation_ : named tuple
+        What was done to the images: their `original` size, the crop's `box` (top, left, height and
+        width), and the resulting `size` and `pixels_per_degree`. Print it for a sentence.
+    coef_ : (neurons, units, grid, grid) array
+        Weights on the pooled features. A signed layer's negative halves follow its positive ones.
+    intercept_, alpha_ : (neurons,) arrays
+        `alpha_` is the ridge penalty, which is NaN for a neuron that never varied.
+    field_centers_, field_widths_ : (neurons, 2) and (neurons,) arrays
+        For the Gaussian readout: each field's row and column, and its standard deviation, in pixels
+        of the original images.
+
+    Examples
+    --------
+    >>> rates = model.transform(patches, 2)[:, :3]
+    >>> encoder = neural.EncodingModel(model, layer=2, grid=4).fit(patches[:800], rates[:800])
+    >>> encoder.predict(patches[800:]).shape
+    (200, 3)
+    >>> encoder.score(patches[800:], rates[800:]) > 0.5
+    True
+    """
+
+    def __init__(
+        self,
+        model: Any = "three-layer",
+        layer: LayerChoice = None,
+        grid: int | None = None,
+        *,
+        readout: ReadoutKind = "ridge",
+        size: int | tuple[int, int] | None = None,
+        crop: float | Pair | None = None,
+        center: Pair = (0, 0),
+        pixels_per_degree: float | None = None,
+        resolution: float | None = None,
+        stride: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.layer = layer
+        self.grid = grid
+        self.readout = readout
+        self.size = size
+        self.crop = crop
+        self.center = center
+        self.pixels_per_degree = pixels_per_degree
+        self.resolution = resolution
+        self.stride = stride
+        self.verbose = verbose
+
+    def __sklearn_clone__(self) -> Self:
+        """The model stays fitted."""
+        settings = self.get_params(deep=False)
+        return type(self)(settings.pop("model"), **deepcopy(settings))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.target_tags.multi_output = True
+        return tags
+
+    # ---- Fitting and predicting ----
+
+    def _stimuli(self, images: Any) -> Stimuli:
+        settings = self.size, self.crop, self.center, self.pixels_per_degree, self.resolution
+        return Stimuli(images, Framing(*settings))
+
+    def _pooling(self, stimuli: Stimuli, layer: LayerChoice) -> PooledFeatures:
+        check_choice("readout", self.readout, USUAL_GRIDS)
+        grid = USUAL_GRIDS[self.readout] if self.grid is None else self.grid
+        check_count("grid", grid, MAX_GRID)
+        if self.stride is not None:
+            check_count("stride", self.stride)
+        extractors = extractors_of(opened(self.model), layer, stimuli, grid, self.stride)
+        return PooledFeatures(extractors, grid)
+
+    def _label(self) -> str | None:
+        return "features" if self.verbose else None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit a readout for each neuron, to its mean response to each image.
+
+        Parameters
+        ----------
+        X : images
+            An array of (n, height, width), with any channels last; a list of images or of their
+            files; a folder; or what `load_images` returns. uint8 and uint16 are scaled to 0 to 1.
+        y : (n, neurons) or (n, neurons, repeats) array
+            NaN marks a missing trial. A neuron that never varies is predicted to stay as it is.
+
+        Returns
+        -------
+        The fitted estimator.
+        """
+        stimuli = self._stimuli(X)
+        means = known_mean(as_trials(y, len(stimuli)), axis=2)
+        check_predictable(means)
+        pooling = self._pooling(stimuli, self.layer)
+        features = pooling.of(stimuli, self._label())
+        offsets, scales = standardize(features, self.readout)
+        readout = fit_readout(features, means, self.readout)
+        weights = readout.fit.weights.reshape(-1, *features.shape[1:])
+        surveyed = slice(None, None, -(-len(stimuli) // _N_SURVEYED))
+        self._cell_spreads = _cell_spreads(features[surveyed], weights)
+        self._survey(np.array([stimuli[number] for number in range(len(stimuli))[surveyed]]))
+        self.coef_ = weights / scales.astype(np.float32)
+        self.intercept_ = readout.fit.intercepts - np.tensordot(
+            self.coef_, offsets.astype(float), 3
+        )
+        self.alpha_ = readout.fit.penalties
+        self.preparation_ = stimuli.preparation
+        self._fields, self._is_signed = readout.fields, pooling.is_signed
+        self._is_one_neuron, self._were_files = np.ndim(y) == 1, stimuli.are_files
+        return self
+
+    def _survey(self, images: Array) -> None:
+        self._image_shape = images.shape[1:]
+        self._mean_color = images.mean(axis=(0, 1, 2))
+        self._contrast = float(np.sqrt(images.var(axis=(1, 2)).mean()))
+        self._range = float(images.min()), float(images.max())
+
+    def _fitted_pooling(self, stimuli: Stimuli) -> PooledFeatures:
+        pooling = self._pooling(stimuli, self.layer)
+        pooling.is_signed = self._is_signed
+        return pooling
+
+    def _predictions(self, stimuli: Stimuli) -> Array:
+        check_is_fitted(self)
+        if stimuli.shape[:2] != self._image_shape[:2]:
+            raise ValueError(
+                "the encoding model was fitted to images of {} x {} pixels, after any crop and "
+                "resizing, and these have {} x {}".format(
+                    *self._image_shape[:2], *stimuli.shape[:2]
+                )
+            )
+        features = self._fitted_pooling(stimuli).of(stimuli, self._label())
+        if features.shape[1:] != self.coef_.shape[1:]:
+            raise ValueError("these images have other channels than those that it was fitted to")
+        flat_weights = self.coef_.reshape(len(self.coef_), -1).astype(float)
+        chunks = np.array_split(features.reshape(len(features), -1), -(-len(features) // 1024))
+        return np.concatenate([chunk @ flat_weights.T for chunk in chunks]) + self.intercept_
+
+    def predict(self, X: Any) -> Array:
+        """The expected response of each neuron to each image.
+
+        Parameters
+        ----------
+        X : images
+            As in `fit`.
+
+        Returns
+        -------
+        (n, neurons) array
+        """
+        predictions = self._predictions(self._stimuli(X))
+        return predictions[:, 0] if self._is_one_neuron else predictions
+
+    def neuron_scores(self, X: Any, y: Any, *, normalize: bool = False) -> Array:
+        """The correlation of each neuron's mean responses with their prediction.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`, but for images that it was not fitted to.
+        normalize : bool
+            Divide by the neuron's `noise_ceiling`, which needs repeats. The result can exceed 1 by
+            chance.
+
+        Returns
+        -------
+        (neurons,) array
+            It is NaN for a neuron that never varies.
+        """
+        stimuli = self._stimuli(X)
+        trials = as_trials(y, len(stimuli))
+        ceilings = noise_ceiling(trials) if normalize else np.ones(trials.shape[1])
+        predictions = self._predictions(stimuli)
+        if predictions.shape[1] != trials.shape[1]:
+            raise ValueError(
+                f"it was fitted to {predictions.shape[1]} neurons, and there are {trials.shape[1]}"
+            )
+        return ratio(correlations(predictions, known_mean(trials, axis=2)), ceilings)
+
+    def score(self, X: Any, y: Any, *, normalize: bool = False) -> float:  # type: ignore[override]
+        """The mean of `neuron_scores`, over the neurons that vary.
+
+        Parameters
+        ----------
+        X, y
+            As in `neuron_scores`.
+        normalize : bool
+            Divide by the mean `noise_ceiling`, which needs repeats.
+
+        Returns
+        -------
+        float
+        """
+        ceilings = noise_ceiling(y) if normalize else None
+        scores = self.neuron_scores(X, y)
+        return float(
+            known_mean(scores, 0) if ceilings is None else share_of_ceiling(scores, ceilings)
+        )
+
+    # ---- What a neuron responds to ----
+
+    def _gaussian_fields(self) -> Array:
+        if getattr(self, "_fields", None) is None:
+            raise AttributeError(
+                "only a fitted readout='gaussian' has the fields' centers and widths"
+            )
+        assert self._fields is not None
+        return self._fields
+
+    @property
+    def field_centers_(self) -> Array:
+        """Each Gaussian field's row and column, in pixels of the original images."""
+        shares = self._gaussian_fields()[:, :2]
+        top, left, height, width = self.preparation_.box
+        return shares * (height, width) + (top, left) - 0.5
+
+    @property
+    def field_widths_(self) -> Array:
+        """Each Gaussian field's standard deviation, in pixels of the original images."""
+        return self._gaussian_fields()[:, 2] * np.sqrt(np.prod(self.preparation_.box[2:]))
+
+    def _check_neuron(self, neuron: int) -> None:
+        check_is_fitted(self)
+        check_count("neuron", neuron, len(self.coef_) - 1, low=0)
+
+    def receptive_field(self, neuron: int) -> Array:
+        """Where in the image a neuron's predicted response comes from.
+
+        With the Gaussian readout it is the fitted field. With ridge regression it is how much each
+        cell's share of the prediction varies over the training images, smoothly enlarged.
+
+        Parameters
+        ----------
+        neuron : int
+
+        Returns
+        -------
+        (height, width) array
+            From 0 to 1, over the images as they are after any crop and resizing.
+        """
+        self._check_neuron(neuron)
+        sides = self._image_shape[:2]
+        if np.isnan(self.alpha_[neuron]):
+            return np.zeros(sides)
+        if self._fields is not None:
+            field = gaussian(self._fields[neuron], sides)
+        else:
+            field = resize(self._cell_spreads[neuron], sides, order=3, mode="edge")
+        return field / (field.max() or 1)
+
+    def extreme_images(self, X: Any, n: int = 5) -> Extremes:
+        """The images that are predicted to drive each neuron most, and least.
+
+        Parameters
+        ----------
+        X : images
+            As in `fit`. They need never have been shown.
+        n : int
+
+        Returns
+        -------
+        most, least : (neurons, n) arrays
+            The images' numbers, with the most extreme first.
+        """
+        check_count("n", n)
+        order = np.argsort(self._predictions(self._stimuli(X)).T, axis=1, kind="stable")
+        return Extremes(order[:, ::-1][:, :n], order[:, :n])
+
+    def optimal_image(self, neuron: int, *, n_steps: int = 50, rng: Seed = 0) -> Array:
+        """Synthesize an image that is predicted to drive a neuron strongly, by gradient ascent.
+
+        The image keeps within the training images' range of values, and their usual contrast. The
+        steps are slightly blurred, which favors patterns that other models respond to as well.
+
+        Parameters
+        ----------
+        neuron : int
+        n_steps : int
+        rng : int or Generator
+            For the noise that the image starts from.
+
+        Returns
+        -------
+        (height, width) array, with any channels last
+            It has the size that the images have after any crop and resizing.
+        """
+        self._check_neuron(neuron)
+        check_count("n_steps", n_steps)
+        rng = np.random.default_rng(rng)
+        stimuli = Stimuli(np.zeros((1, *self._image_shape)), Framing())
+        stimuli.are_files = self._were_files
+        pooling = self._fitted_pooling(stimuli)
+        pattern = _START_CONTRAST * _blurred(rng.standard_normal(self._image_shape), _STEP_BLURS[0])
+        for progress in np.linspace(0, 1, n_steps, endpoint=False):
+            gradient = pooling.gradient(self._shown(pattern), self.coef_[neuron], rng)
+            blur = float(np.interp(progress, (0, 1), _STEP_BLURS))
+            pattern += _FIRST_STEP * (1 - progress) * _blurred(gradient, blur)
+            pattern /= max(1, np.sqrt(np.mean(pattern**2)))
+        image = self._shown(pattern)
+        return image[..., 0] if image.shape[2] == 1 else image
+
+    def _shown(self, pattern: Array) -> Array:
+        image = self._mean_color + self._contrast * pattern
+        return image.clip(*self._range).astype(np.float32)
+
+
+def check_predictable(means: Array) -> None:
+    if len(means) < FEWEST_IMAGES:
+        raise ValueError(f"too few images: there are {len(means)}, and it needs {FEWEST_IMAGES}")
+    if not varies(means).any():
+        raise ValueError("no neuron's response varies from image to image")
+
+
+def _cell_spreads(features: Array, weights: Array) -> Array:
+    """(neurons, rows, columns): the deviation of each cell's share of the predictions."""
+    spreads = np.empty((len(weights), *weights.shape[2:]))
+    for row, column in np.ndindex(weights.shape[2:]):
+        shares = features[..., row, column] @ np.ascontiguousarray(weights[..., row, column]).T
+        spreads[:, row, column] = shares.std(axis=0)
+    return spreads
+
+
+def _blurred(pattern: Array, width: float) -> Array:
+    """With a mean square of 1."""
+    smooth = gaussian_filter(pattern, width, axes=(0, 1))
+    return smooth / (np.sqrt(np.mean(smooth**2)) or 1)
