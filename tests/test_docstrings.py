@@ -19,6 +19,7 @@ MODULES = (
     natimg.analysis,
     natimg.inverse,
     natimg.layers,
+    natimg.neural,
     natimg.objectives,
     natimg.plot,
     natcore,

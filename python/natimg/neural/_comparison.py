@@ -1,8 +1,8 @@
 """Scoring several models and their layers on the same folds, beside baselines."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,49 +12,17 @@ from natimg._utils.limits import check_choice, check_count
 from natimg._utils.types import Array, Seed
 from natimg.neural._encoding import EncodingModel, check_predictable
 from natimg.neural._features import LayerChoice, Pixels, opened, usual_layers
-from natimg.neural._folds import Split, copies_among, splits_of
+from natimg.neural._folds import Split, copies_among, splits_of, without_repeats
 from natimg.neural._pooling import PooledFeatures
 from natimg.neural._readouts import ReadoutKind, compressed, fit_readout, standardize
 from natimg.neural._responses import (
     as_trials,
-    correlations,
-    has_repeats,
     known_mean,
-    noise_ceiling,
-    share_of_ceiling,
 )
+from natimg.neural._scoring import Estimate, Result, Scorer, estimate_of
 from natimg.neural._stimuli import Preparation, Stimuli
 
 PIXELS, GABORS, BEST = "pixels", "Gabor bank", "best"
-_INTERVAL = (0.025, 0.975)
-_RESAMPLES_AT_ONCE = 200
-
-
-class Estimate(NamedTuple):
-    """A value, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
-
-
-@dataclass(frozen=True, repr=False)
-class Result:
-    """The cross-validated score of one layer of one model."""
-
-    model: str
-    layer: str
-    score: Estimate
-    normalized: Estimate | None
-    neuron_scores: Array
-    predictions: Array
-    resampled: Array = field(compare=False)
-
-    def __repr__(self) -> str:
-        return f"<{self.model}{f', {self.layer}' if self.layer else ''}: {self.score}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,7 +98,7 @@ class Comparison:
             If the interval from `low` to `high` holds zero, the difference is within the noise.
         """
         one, other = self[first], self[second]
-        return _estimate(one.score.value - other.score.value, one.resampled - other.resampled)
+        return estimate_of(one.score.value - other.score.value, one.resampled - other.resampled)
 
     def __repr__(self) -> str:
         rows = [["model", "layer", "correlation (95% interval)", "", ""]]
@@ -219,7 +187,7 @@ def compare(
     trials = as_trials(responses, len(stimuli))
     check_predictable(known_mean(trials, axis=2))
     copies = copies_among(stimuli, groups)
-    scorer = _Scorer(trials, copies, splits_of(folds, copies, rng), resample, n_resamples, rng)
+    scorer = Scorer(trials, copies, splits_of(folds, copies.alike, rng), resample, n_resamples, rng)
     added = _add_baselines(named, chosen, rng) if baselines else []
 
     poolings = {  # all are made first, so that a wrong layer is refused before any work
@@ -280,72 +248,8 @@ def _add_baselines(
     return list(added)
 
 
-class _Scorer:
-    """It scores all predictions alike: on the same images, and the same resamples of them."""
-
-    def __init__(
-        self,
-        trials: Array,
-        copies: Array,
-        splits: list[Split],
-        resample: str,
-        n_resamples: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.means, self.splits = known_mean(trials, axis=2), splits
-        self.tested = np.concatenate([test for _, test in splits])
-        self.ceiling = (
-            noise_ceiling(trials[self.tested]) if has_repeats(trials[self.tested]) else None
-        )
-        self._copies = np.unique(copies[self.tested], return_inverse=True)[1]
-        self._image_counts = _bootstrap_counts(self._copies.max() + 1, n_resamples, rng)
-        self._neuron_counts = np.ones((n_resamples, trials.shape[1]), np.uint8)
-        if resample == "both":
-            self._neuron_counts = _bootstrap_counts(trials.shape[1], n_resamples, rng)
-
-    def _within_folds(self, values: Array) -> Array:
-        """The tested rows, less their fold's mean.
-
-        That mean is opposed to the training images', and would make a useless model score below 0.
-        """
-        parts = [
-            np.where(np.isnan(self.means[test]), np.nan, values[test]) for _, test in self.splits
-        ]
-        return np.concatenate([part - known_mean(part, axis=0) for part in parts])
-
-    def result(self, model: str, layer: str, predictions: Array) -> Result:
-        x, y = self._within_folds(predictions.astype(float)), self._within_folds(self.means)
-        scores = correlations(x, y)
-        chunks = np.array_split(
-            self._image_counts, -(-len(self._image_counts) // _RESAMPLES_AT_ONCE)
-        )
-        again = np.vstack(
-            [correlations(x, y, chunk[:, self._copies].astype(float)) for chunk in chunks]
-        )
-        counts = self._neuron_counts
-        resampled = share_of_ceiling(counts * again, counts.astype(float))
-        normalized = None
-        if self.ceiling is not None:
-            shares = share_of_ceiling(counts * again, counts * self.ceiling)
-            normalized = _estimate(share_of_ceiling(scores, self.ceiling), shares)
-        score = _estimate(known_mean(scores, axis=0), resampled)
-        return Result(model, layer, score, normalized, scores, predictions, resampled)
-
-
-def _bootstrap_counts(n_items: int, n_resamples: int, rng: np.random.Generator) -> Array:
-    """How often each item is drawn in each resample."""
-    draws = (rng.integers(n_items, size=n_items) for _ in range(n_resamples))
-    return np.array([np.bincount(each, minlength=n_items).astype(np.uint8) for each in draws])
-
-
-def _estimate(value: Any, resampled: Array) -> Estimate:
-    known = resampled[~np.isnan(resampled)]
-    low, high = np.quantile(known, _INTERVAL) if len(known) else (np.nan, np.nan)
-    return Estimate(float(value), float(low), float(high))
-
-
 def _cross_validated(
-    pooling: PooledFeatures, stimuli: Stimuli, scorer: _Scorer, kind: ReadoutKind, label: str | None
+    pooling: PooledFeatures, stimuli: Stimuli, scorer: Scorer, kind: ReadoutKind, label: str | None
 ) -> tuple[Array, list[float]]:
     """Predictions for the tested images; and for each fold, a score from its training images alone.
 
@@ -356,8 +260,9 @@ def _cross_validated(
     features = compressed(features) if kind == "ridge" else features
     predictions, qualities = np.full(scorer.means.shape, np.nan, np.float32), []
     for train, test in scorer.splits:
-        check_predictable(scorer.means[train])
-        readout = fit_readout(features[train], scorer.means[train], kind)
+        rows, means = without_repeats(train, scorer.means, scorer.exact_copies)
+        check_predictable(means)
+        readout = fit_readout(features[rows], means, kind)
         predictions[test] = readout.predict(features[test])
         qualities.append(float(known_mean(np.sqrt(np.maximum(readout.fit.quality, 0)), axis=0)))
     return predictions, qualities

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from natimg._utils.limits import MAX_GRID, check_choice, check_count
 from natimg._utils.types import Array, Seed
 from natimg.neural._features import LayerChoice, extractors_of, opened
+from natimg.neural._folds import copies_among, without_repeats
 from natimg.neural._pooling import PooledFeatures
 from natimg.neural._readouts import USUAL_GRIDS, ReadoutKind, fit_readout, gaussian, standardize
 from natimg.neural._responses import (
@@ -170,9 +171,11 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         """
         stimuli = self._stimuli(X)
         means = known_mean(as_trials(y, len(stimuli)), axis=2)
-        check_predictable(means)
         pooling = self._pooling(stimuli, self.layer)
+        rows, means = without_repeats(np.arange(len(means)), means, copies_among(stimuli).exact)
+        check_predictable(means)
         features = pooling.of(stimuli, self._label())
+        features = features if len(rows) == len(features) else features[rows]
         offsets, scales = standardize(features, self.readout)
         readout = fit_readout(features, means, self.readout)
         weights = readout.fit.weights.reshape(-1, *features.shape[1:])
@@ -257,7 +260,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
             )
         return ratio(correlations(predictions, known_mean(trials, axis=2)), ceilings)
 
-    def score(self, X: Any, y: Any, *, normalize: bool = False) -> float:  # type: ignore[override]
+    def score(self, X: Any, y: Any, *, normalize: bool = False) -> float:
         """The mean of `neuron_scores`, over the neurons that vary.
 
         Parameters
@@ -386,7 +389,9 @@ class EncodingModel(RegressorMixin, BaseEstimator):
 
 def check_predictable(means: Array) -> None:
     if len(means) < FEWEST_IMAGES:
-        raise ValueError(f"too few images: there are {len(means)}, and it needs {FEWEST_IMAGES}")
+        raise ValueError(
+            f"too few distinct images: there are {len(means)}, and it needs {FEWEST_IMAGES}"
+        )
     if not varies(means).any():
         raise ValueError("no neuron's response varies from image to image")
 

@@ -75,7 +75,7 @@ def _channel_mixing(given: int, wanted: int) -> Array:
         return np.eye(given, dtype=np.float32)
     if {given, wanted} != {1, RGB}:
         raise ValueError(f"this model takes images of {wanted} channel(s), and these have {given}")
-    return np.float32(LUMA)[:, None] if wanted == 1 else np.ones((1, RGB), np.float32)
+    return np.array(np.reshape(LUMA, (RGB, 1)) if wanted == 1 else np.ones((1, RGB)), np.float32)
 
 
 @dataclass
@@ -252,7 +252,8 @@ def _extractor(
 def _of_energy_model(
     model: EnergyModel, layer: int | str | None, stimuli: Stimuli, stride: int | None
 ) -> Extractor:
-    patch, extractor = image_geometry(model), None
+    patch = image_geometry(model)
+    extractor: Extractor
     if patch.frames > 1:
         raise ValueError("a model of video cannot predict responses to still images")
     if model.stack_.is_convolutional:

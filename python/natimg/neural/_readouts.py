@@ -21,6 +21,7 @@ _SMALLEST_SPREAD = 1e-3  # of the features' mean spread, which keeps nearly dead
 _MOST_DIMENSIONS = 3000
 _COLUMNS_AT_ONCE = 2048
 _FEW_MISSING = 0.2  # the share of a neuron's images whose responses may be filled in
+_MOST_WORK = 2e10  # multiplications, roughly; some seconds
 
 _FIELD_WIDTHS = (0.06, 0.12, 0.25, 0.6)  # deviations, as shares of the image's side
 _FIELD_SPACING = 1.25  # widths
@@ -105,22 +106,29 @@ def ridge(x: Array, means: Array, penalties: Array = _PENALTIES) -> Fit:
         np.full(n_neurons, np.nan),
         np.full(n_neurons, np.nan),
     )
-    for rows, neurons in _groups(means):
+    for rows, neurons in _groups(means, x.shape[1]):
         found = _ridge_with_gaps(x if rows.all() else x[rows], means[rows][:, neurons], penalties)
         for whole, part in zip(fit, found):
             whole[neurons] = part
     return fit
 
 
-def _groups(means: Array) -> Iterator[tuple[Array, Array]]:
-    """Images, and the neurons that are fitted to them: all that lack few, or all of one session."""
+def _groups(means: Array, n_features: int) -> Iterator[tuple[Array, Array]]:
+    """Images, and the neurons that are fitted to them together.
+
+    Neurons that lack the same responses are one group. If that would take too long, so are those
+    that lack nearly the same.
+    """
     is_known, pending = ~np.isnan(means), varies(means)
+    n_patterns = len({pattern.tobytes() for pattern in is_known.T[pending]})
+    work = n_patterns * len(means) * n_features * min(len(means), n_features)
+    least_share = 1 if work <= _MOST_WORK else 1 - _FEW_MISSING
     while pending.any():
         rows = is_known[:, np.argmax(pending * is_known.sum(axis=0))]
         shared = is_known[rows].sum(axis=0)
-        is_alike = shared >= (1 - _FEW_MISSING) * np.maximum(rows.sum(), is_known.sum(axis=0))
+        is_alike = shared >= least_share * np.maximum(rows.sum(), is_known.sum(axis=0))
         neurons = pending & is_alike
-        yield is_known[:, neurons].any(axis=1), neurons
+        yield np.asarray(is_known[:, neurons].any(axis=1)), neurons
         pending &= ~neurons
 
 
@@ -170,7 +178,7 @@ def _fit_gaussian(features: Array, means: Array) -> Readout:
         raise ValueError("readout='gaussian' needs feature maps, and a grid of 2 or more")
     by_cell = features.reshape(n_images, n_units, -1)
     candidates = _candidate_fields(cells[0])
-    masks = np.float32([gaussian(field, features.shape[2:]).ravel() for field in candidates])
+    masks = np.array([gaussian(field, features.shape[2:]).ravel() for field in candidates], "f4")
     reduced = _main_units(by_cell)
     qualities = [ridge(reduced @ mask, means, _PENALTIES[6::3]).quality for mask in masks]
     chosen = np.argmax(np.nan_to_num(qualities), axis=0)

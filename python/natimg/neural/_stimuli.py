@@ -49,7 +49,7 @@ class Preparation(NamedTuple):
         box = left, top, left + width, top + height
         planes = (Image.fromarray(plane) for plane in np.moveaxis(image, -1, 0))
         resized = [plane.resize(self.size[::-1], Image.Resampling.LANCZOS, box) for plane in planes]
-        return np.dstack(resized).clip(image.min(), image.max())  # the filter overshoots at edges
+        return np.dstack(list(map(np.asarray, resized))).clip(image.min(), image.max())
 
 
 @dataclass(frozen=True)
