@@ -139,6 +139,12 @@ def real_data():
     return Path(os.environ["NATIMG_TEST_DATA"])
 
 
+@pytest.fixture(autouse=True)
+def reports_without_baselines(monkeypatch):
+    """They take time. A test that needs them sets this back."""
+    monkeypatch.setattr("natimg._report.contents.Contents.has_baselines", False)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """The probes, on cells that are built by hand so that the answers are known."""
 
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from natimg import analysis
 from natimg.analysis._cortex.cells import PROPERTIES
 from natimg.analysis._cortex.scores import scored, similarity
 
+compare_to_cortex = partial(analysis.compare_to_cortex, baselines=False)
 SIDE, FREQUENCY, WIDTH, LENGTH, TILT = 32, 0.16, 2.2, 3.0, 40
 PLACE = 14.0, 17.5
 REST = 0.25 / 4  # a quarter of the complex cell's peak
@@ -91,7 +92,7 @@ def found():
     def cells(images):
         return np.column_stack([cell(images) for cell in CELLS.values()])
 
-    return analysis.compare_to_cortex(cells, shape=(SIDE, SIDE))
+    return compare_to_cortex(cells, shape=(SIDE, SIDE))
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +129,7 @@ def test_orientation(value, cell, power):
 
 
 def test_a_cell_with_no_orientation():
-    found = analysis.compare_to_cortex(lambda x: np.mean(x**2, axis=(1, 2)), shape=(16, 16))
+    found = compare_to_cortex(lambda x: np.mean(x**2, axis=(1, 2)), shape=(16, 16))
     assert found.properties["circular_variance"].values[0] > 0.97
     assert found.properties["orthogonal_ratio"].values[0] > 0.95
     assert found.properties["orientation_bandwidth"].histogram[-1] == 1
@@ -177,7 +178,7 @@ def test_angles_and_arcs(value):
     assert value("corner", "angle_index") > 0.5
     assert value("arc", "preferred_curvature") == pytest.approx(120, abs=30)
     assert value("arc", "curvature_index") > 0.3
-    long = analysis.compare_to_cortex(
+    long = compare_to_cortex(
         lambda x: energy(x, 30, width=1.5, length=6), shape=(SIDE, SIDE)
     ).properties
     assert (long["preferred_angle"].values, long["preferred_curvature"].values) == (180, 0)
@@ -192,7 +193,7 @@ def test_textures(value):
 
 def test_textures_of_ones_own(rng):
     def index(textures):
-        found = analysis.compare_to_cortex(peaked, shape=(8, 8), textures=textures)
+        found = compare_to_cortex(peaked, shape=(8, 8), textures=textures)
         return found.properties["texture_index"].values[0]
 
     assert abs(index(list(rng.standard_normal((4, 64, 64))))) < 0.1
@@ -208,7 +209,7 @@ def test_silent_cells_are_counted_and_not_scored(found):
         assert np.isnan(own.values[silent]).all() and not own.cut_off[silent].any()
     assert found.properties["f1_f0"].histogram.sum() == len(CELLS) - 2
     assert f"{len(CELLS) - 2} of {len(CELLS)} units respond" in str(found)
-    nothing = analysis.compare_to_cortex(CELLS["silent"], shape=(16, 16))
+    nothing = compare_to_cortex(CELLS["silent"], shape=(16, 16))
     assert nothing.scores == {} and nothing.properties["f1_f0"].note == "no unit has it"
 
 
@@ -235,7 +236,7 @@ def test_a_deep_prior_keeps_its_resting_rates():
     prior = natimg.pretrained("deep-denoiser")
     resting = prior.feature_maps(np.zeros((32, 32)), 2, sigma=1)[:, 4, 4]
     assert np.median(resting) > 0.5
-    disks = analysis.compare_to_cortex(prior, layer=2).curves["orientation"].responses
+    disks = compare_to_cortex(prior, layer=2).curves["orientation"].responses
     for curves in (disks, analysis.tuning_curves(prior, layer=2).orientation_curves):
         assert np.median(curves.min(axis=1) / resting) > 0.95
 
@@ -247,7 +248,7 @@ def test_a_field_that_fills_the_patch_is_cut_off(found):
 
 
 def test_small_patches_are_marked(model):
-    found = analysis.compare_to_cortex(model)
+    found = compare_to_cortex(model)
     for name in ("local_orientations", "angle_index"):
         assert found.properties[name].note == "patch too small"
     assert "local_orientations" not in found.scores and 0 < found.scores["circular_variance"] < 1
@@ -255,8 +256,8 @@ def test_small_patches_are_marked(model):
 
 def test_a_model_and_its_own_transform_agree(model):
     """One goes through the grid kernel, and the other through images."""
-    by_kernel = analysis.compare_to_cortex(model, layer=2)
-    by_images = analysis.compare_to_cortex(lambda x: model.transform(x, 2), shape=(8, 8))
+    by_kernel = compare_to_cortex(model, layer=2)
+    by_images = compare_to_cortex(lambda x: model.transform(x, 2), shape=(8, 8))
     for name in ("circular_variance", "orthogonal_ratio", "texture_index"):
         assert_allclose(*(each.properties[name].values for each in (by_kernel, by_images)), 0, 0.01)
 
@@ -264,8 +265,8 @@ def test_a_model_and_its_own_transform_agree(model):
 def test_layers_together_and_dead_units(model):
     damaged = deepcopy(model)
     damaged.weights2_[1] = 0
-    both = analysis.compare_to_cortex(damaged, layer=(1, 2))
-    second = analysis.compare_to_cortex(damaged, layer=2)
+    both = compare_to_cortex(damaged, layer=(1, 2))
+    second = compare_to_cortex(damaged, layer=2)
     assert np.flatnonzero(~both.responds).tolist() == [31]
     f1_f0 = both.properties["f1_f0"]
     assert_array_equal(f1_f0.values[30:], second.properties["f1_f0"].values)
@@ -274,14 +275,14 @@ def test_layers_together_and_dead_units(model):
 
 @pytest.mark.parametrize("name", ["denoiser", "deep-denoiser"])
 def test_priors(name):
-    found = analysis.compare_to_cortex(natimg.pretrained(name), layer="pool")
+    found = compare_to_cortex(natimg.pretrained(name), layer="pool")
     assert found.responds.all()
     assert np.median(found.properties["circular_variance"].values) < 0.8
 
 
 def test_of_very_many_units_a_sample_is_taken(monkeypatch):
     monkeypatch.setattr("natimg.analysis._cortex.recording.MOST_UNITS", 3)
-    found = analysis.compare_to_cortex(lambda x: x * (np.arange(8) > 0), shape=(8, 8))
+    found = compare_to_cortex(lambda x: x * (np.arange(8) > 0), shape=(8, 8))
     assert found.units.tolist() == [0, 32, 63] and found.responds.tolist() == [False, False, True]
 
 
@@ -289,17 +290,17 @@ def test_a_function_that_divides_by_the_contrast():
     def invariant(images):
         return images[:, 3, 3] / np.linalg.norm(images, axis=(1, 2))
 
-    found = analysis.compare_to_cortex(invariant, shape=(8, 8))
+    found = compare_to_cortex(invariant, shape=(8, 8))
     assert found.properties["half_contrast"].values[0] < 0.01
 
 
 def test_refusals(model):
     with pytest.raises(ValueError, match="at most 128 x 128"):
-        analysis.compare_to_cortex(peaked, shape=(224, 224))
+        compare_to_cortex(peaked, shape=(224, 224))
     with pytest.raises(ValueError, match="layer must be"):
-        analysis.compare_to_cortex(model, layer=4)
+        compare_to_cortex(model, layer=4)
     with pytest.raises(ValueError, match="several of a model's"):
-        analysis.compare_to_cortex(peaked, shape=(8, 8), layer=(1, 2))
+        compare_to_cortex(peaked, shape=(8, 8), layer=(1, 2))
 
 
 def test_the_score():

@@ -64,6 +64,13 @@ def test_from_the_first_screen_to_a_unit_and_the_scores(folder, summary):
         row = page.locator("#cortex tr", has_text="Circular variance").locator(".score")
         scores = [own["scores"]["circular_variance"] for own in summary["cortex"].values()]
         expect(row).to_have_text([f"{score:.2f}" for score in scores])
+        marked = page.locator("#cortex tr", has_text="Circular variance").locator(".baseline")
+        assert ["≈" in text for text in marked.all_inner_texts()] == [
+            baseline["differences"]["circular_variance"]["within_noise"]
+            for own in summary["cortex"].values()
+            for baseline in own["baselines"].values()
+        ]
+        expect(marked).to_have_count(2 * len(scores))
         expect(page.locator("#cortex tr", has_text="local orient")).to_contain_text("too small")
 
 

@@ -271,6 +271,7 @@ def test_the_probes_take_any_network_and_leave_it_as_it_was():
     network[1].eval()
 
     found = analysis.compare_to_cortex(network, shape=(15, 15, 3), layer=["1", "3"])
+    assert len(found.baselines["random_twin"].units) == 4
     assert_allclose(found.properties["preferred_orientation"].values, [0, 90, 0, 90], atol=1)
     assert (found.properties["f1_f0"].values > 1.4).all()
     fields = analysis.receptive_fields(network, shape=(15, 15, 3), layer="0", n_orientations=4)

@@ -61,7 +61,8 @@ def test_the_page(command, model, small, patches, photos, photo_folder, tmp_path
         held_out = natimg.PatchStream(photo_folder, 10_000, 8, rng=0, part="held-out")
         assert first == f"{analysis.summarize(model, held_out)['layer2_error']:.3f}"
         assert float(same) == pytest.approx(float(first), abs=0.002) and larger and not prior
-        score = analysis.compare_to_cortex(model, layer=(1, 2)).scores["circular_variance"]
+        lower = analysis.compare_to_cortex(model, layer=(1, 2), baselines=False)
+        score = lower.scores["circular_variance"]
         assert cells("#cortex details[open]", "Circular variance")[0].startswith(f"{score:.2f}")
 
         twins, strangers = (

@@ -47,7 +47,8 @@ def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     assert [row["layer"] for row in rows] == ["1"] * 30 + ["2"] * 12 + ["3"] * 6
     assert rows[31]["alive"] == rows[31]["responds"] == "0" and not rows[31]["cortex_f1_f0"]
     assert summary["cortex"]["layer2"]["n_silent"] == 1
-    assert summary["cortex"]["layer3"]["scores"] == analysis.compare_to_cortex(damaged).scores
+    third = analysis.compare_to_cortex(damaged, baselines=False)
+    assert summary["cortex"]["layer3"]["scores"] == third.scores
     with opened(tmp_path / "report.html", address="#unit-2-1") as shown:
         assert shown.locator("h1").inner_text() == HOSTILE
         assert "a&b {{7*7}}" in shown.locator("header").inner_text()

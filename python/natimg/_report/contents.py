@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from natimg import analysis
@@ -11,7 +11,7 @@ from natimg._report.figures import CaptionedFigures
 from natimg._report.photograph import Photograph
 from natimg._report.tables import Headline
 from natimg._report.units import Units
-from natimg.analysis._cortex.comparison import CortexComparison
+from natimg.analysis._cortex.population import CortexComparison
 
 
 class Check(NamedTuple):
@@ -28,6 +28,7 @@ class Contents(ABC):
     first_columns: Sequence[str]  # of units.csv
     is_compared: bool  # with the three-layer paper
     photograph: Photograph | None
+    has_baselines = True  # beside the scores against the cortex
 
     @property
     @abstractmethod
@@ -54,8 +55,8 @@ class Contents(ABC):
 
     @cached_property
     def _cortex(self) -> dict[int, CortexComparison]:
-        keys = {number: self.layer_key(number) for number in self.probed_layers}
-        return {n: analysis.compare_to_cortex(self.model, layer=key) for n, key in keys.items()}
+        compare = partial(analysis.compare_to_cortex, self.model, baselines=self.has_baselines)
+        return {number: compare(layer=self.layer_key(number)) for number in self.probed_layers}
 
     @cached_property
     def populations(self) -> dict[str, Population]:

@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from natimg import plot
 from natimg._report.figures import CaptionedFigures, in_rows
 from natimg.analysis._cortex.cells import PROPERTIES
-from natimg.analysis._cortex.comparison import CortexComparison, joined
+from natimg.analysis._cortex.differences import BANK, TWIN, Difference
+from natimg.analysis._cortex.population import CortexComparison, joined
 from natimg.analysis._cortex.scores import NO_UNITS, TOO_SMALL
 from natimg.analysis._numbers import over_known
 
 V1_LIKE = "layers1+2"
+_SHORT_LABELS = {BANK: "bank", TWIN: "twin"}
 _V1_SCORED = [name for name, own in PROPERTIES.items() if own.area == "V1" and own.cells]
 _V1_OTHERS = [name for name, own in PROPERTIES.items() if own.area == "V1" and not own.cells]
 _V2 = [name for name, own in PROPERTIES.items() if own.area == "V2"]
@@ -29,6 +31,10 @@ class Population(NamedTuple):
             return own.note
         return f"{round(over_known(np.median, own.values), 2) + 0:g}"
 
+    @property
+    def baselines(self) -> dict[str, "Population"]:
+        return {k: Population(_SHORT_LABELS[k], each) for k, each in self.found.baselines.items()}
+
 
 def populations_of(layers: dict[int, CortexComparison]) -> dict[str, Population]:
     """By their keys in summary.json. V1 has simple and complex cells, like layers 1 and 2."""
@@ -39,6 +45,21 @@ def populations_of(layers: dict[int, CortexComparison]) -> dict[str, Population]
 
 
 def summary_of(found: CortexComparison) -> dict[str, Any]:
+    baselines = {
+        key: _numbers_of(baseline) | {"differences": _plain(found.differences[key])}
+        for key, baseline in found.baselines.items()
+    }
+    return _numbers_of(found) | {"baselines": baselines}
+
+
+def _plain(differences: dict[str, Difference]) -> dict[str, Any]:
+    return {
+        name: {"value": own.value, "interval": list(own.interval), "within_noise": own.within_noise}
+        for name, own in differences.items()
+    }
+
+
+def _numbers_of(found: CortexComparison) -> dict[str, Any]:
     properties = found.properties
     medians = {name: over_known(np.median, own.values) for name, own in properties.items()}
     return {

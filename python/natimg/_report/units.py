@@ -9,7 +9,7 @@ import numpy as np
 
 from natimg._utils.types import Array
 from natimg.analysis._cortex.cells import PROPERTIES
-from natimg.analysis._cortex.comparison import CortexComparison
+from natimg.analysis._cortex.population import CortexComparison
 from natimg.analysis._cortex.recording import Curves, sampled_units
 from natimg.analysis._fields import ReceptiveField
 

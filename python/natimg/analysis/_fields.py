@@ -73,20 +73,23 @@ def gabor_responses(
 
     Parameters
     ----------
-    target : fitted model, PyTorch module or function
+    target : fitted model, GaborBank, PyTorch module or function
         The units to probe. Those of a convolutional model or a prior are the units at one place of
         its maps. A function takes (n, height, width) float32 images, with values from -1 to 1, and
         gives a row of responses for each. If it takes color or video, the stimuli are gray and
         still. A module, which may be an exported one, gets them as (n, channels, height, width).
         Its units are the channels at the middle place of its maps, whichever axes hold them.
+        A bank's cells lie about the middle of the image, and those that do not fit are left out.
+        The stimuli have an amplitude of 1, which saturates its complex cells unless `gain` is 1.
     frequency, bandwidth : float
         In cycles a pixel, and octaves at half height.
     shape : tuple of int, optional
-        The shape of one image for a function or a module, with any frames first and channels last.
+        That of one image for a function, a module or a bank: any frames first, and channels last.
     layer : int or str, optional
         Of a model; by default its top. A number from 1, or the name of an output: "y1", "y2" and
         so on. "pool" is y2 before the logarithm, and "drive3" is y3 before rectification.
         Of a module, the name of a submodule. One that runs twice gives both calls' units.
+        Of a bank, "simple" or "complex".
     n_orientations : int
         The orientations are spread evenly over 180 degrees.
     phases : sequence of float, optional

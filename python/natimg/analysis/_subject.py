@@ -1,4 +1,4 @@
-"""What a probe shows its stimuli to: a layer of a model, or any function of images."""
+"""What a probe shows its stimuli to: a layer of a model or a Gabor bank, or any function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,9 +12,11 @@ from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_pixels
 from natimg._export.extras import is_torch_module
 from natimg._models.energy_model import EnergyModel
+from natimg._models.gabor_bank import GaborBank
 from natimg._models.pixel_density import PixelDensity
 from natimg._utils.types import Array
 from natimg.analysis._convolutional import ConvolutionalUnits
+from natimg.analysis._gabor_cells import gabor_cells
 from natimg.analysis._layers import (
     LayerKey,
     Output,
@@ -28,7 +30,7 @@ from natimg.layers._gain import gain_of
 from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
 
-Target = EnergyModel | PixelDensity | Callable[[Array], Any]
+Target = EnergyModel | PixelDensity | GaborBank | Callable[[Array], Any]
 _BATCH_PIXELS = 1 << 22
 _LEAST_KEPT = 0.5  # of a stimulus's energy
 
@@ -116,11 +118,22 @@ def as_subject(
         stack = target.to_stack(name, channels=RGB if in_color else None)
         units = ConvolutionalUnits(stack, target.contrast_, before_logarithm, raw)
         return FunctionSubject(units.shape, units, contrast)
+    if isinstance(target, GaborBank):
+        return _bank_subject(target, shape, layer, contrast)
     if is_torch_module(target):
         return _module_subject(target, shape, layer, contrast)
     if not callable(target) or shape is None:
         raise ValueError("give a fitted model, or a function and the shape of its images")
     return FunctionSubject(tuple(shape), target, contrast)
+
+
+def _bank_subject(
+    bank: GaborBank, shape: Shape | None, layer: LayerKey | None, contrast: float
+) -> StackSubject:
+    if shape is None:
+        raise ValueError("give the shape of the patches for the bank's cells: shape=(32, 32)")
+    patch = Geometry.of(shape)
+    return StackSubject(patch, gabor_cells(bank, patch, layer, contrast), before_logarithm=False)
 
 
 def _module_subject(

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from natimg._utils.limits import check_choice
-from natimg.analysis._cortex.comparison import CortexComparison
+from natimg.analysis._cortex.population import CortexComparison
 from natimg.analysis._cortex.scores import NO_UNITS, TOO_SMALL, Property
 from natimg.plot._canvas import GRAY, LAYER_COLORS, chart, panels
 

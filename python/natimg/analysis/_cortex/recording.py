@@ -34,7 +34,11 @@ class Probed(NamedTuple):
 
 def sampled_units(n_units: int) -> Array:
     """All of them, or of very many an even sample."""
-    return np.linspace(0, n_units - 1, min(n_units, MOST_UNITS)).round().astype(int)
+    return even_sample(n_units, MOST_UNITS)
+
+
+def even_sample(n_units: int, most: int) -> Array:
+    return np.linspace(0, n_units - 1, min(n_units, most)).round().astype(int)
 
 
 class Recording:

@@ -56,6 +56,16 @@ def similarity(histograms: Array, cells: Array) -> Array:
     return 1 - np.abs(own[..., :-1] - theirs).max(axis=-1) / widest
 
 
+def resampled_scores(histogram: Array, cells: Array, size: int, rng: np.random.Generator) -> Array:
+    """The bootstrap: the scores of samples of that many units, drawn with replacement."""
+    return similarity(rng.multinomial(size, histogram / histogram.sum(), _N_RESAMPLINGS), cells)
+
+
+def interval_of(resampled: Array) -> tuple[float, float]:
+    low, high = np.quantile(resampled, _INTERVAL).tolist()
+    return low, high
+
+
 def scored(definition: Definition, probed: Array, rng: np.random.Generator) -> Property:
     cut_off, measured, edges = probed == CUT_OFF, known(probed), definition.edges
     histogram, _ = np.histogram(measured.clip(edges[0], edges[-1]), edges)
@@ -69,8 +79,7 @@ def scored(definition: Definition, probed: Array, rng: np.random.Generator) -> P
         note = NO_COUNTS
     else:
         score = float(similarity(histogram, cells))
-        resampled = rng.multinomial(len(measured), histogram / len(measured), _N_RESAMPLINGS)
-        low, high = np.quantile(similarity(resampled, cells), _INTERVAL).tolist()
+        low, high = interval_of(resampled_scores(histogram, cells, len(measured), rng))
     return Property(
         area=definition.area,
         label=definition.label,
