@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -121,6 +121,10 @@ bench-restoration: $(VENV)/installed $(VENV)/with-bench
 
 cortex: $(VENV)/installed
 	$(BIN)/python bench/cortex.py $(DATA)/train400 --out build/cortex
+
+neurons: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-neurons
+	$(BIN)/python bench/neurons.py $(DATA)
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_neurons.py $(ARGS)
 
 depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13

@@ -88,14 +88,14 @@ class Scorer:
     def _widening(self, scores: Array) -> float:
         """Resampling the test images misses that, in other folds, they also train the readout.
 
-        That doubles the variance which is due to the readout's errors. Their share is at most what
-        the score lacks of its ceiling.
+        That adds nothing for a perfect readout, and doubles the variance for a poor one. In
+        simulations it has doubled once half of the explainable variance is missed.
         """
         if not any(np.isin(train, self.tested).any() for train, _ in self.splits):
             return 1
         ceiling = np.ones_like(scores) if self.ceiling is None else self.ceiling
         reached = np.clip(np.nan_to_num(share_of_ceiling(scores, ceiling)), 0, 1)
-        return float(np.sqrt(2 - reached**2))
+        return float(np.sqrt(1 + min(1, 2 * (1 - reached**2))))
 
     def result(self, model: str, layer: str, predictions: Array) -> Result:
         x = self._within_folds(predictions.astype(float), rescale=True)
