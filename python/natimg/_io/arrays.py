@@ -23,7 +23,7 @@ def open_npy(path: Path, cache: Cache, options: ReadOptions) -> list[ImageStack]
     return open_array(partial(np.lib.format.open_memmap, path, "r"), options)
 
 
-def open_npz(path: Path, cache: Cache, options: ReadOptions) -> list[ImageStack]:
+def list_npz(path: Path) -> Listing:
     listing: Listing = {}
     with zipfile.ZipFile(path) as archive:
         for member in (name for name in archive.namelist() if name.endswith(".npy")):
@@ -33,12 +33,17 @@ def open_npz(path: Path, cache: Cache, options: ReadOptions) -> list[ImageStack]
                 else:
                     shape, _, dtype = np.lib.format.read_array_header_2_0(file)
             listing[member.removesuffix(".npy")] = shape, dtype
+    return listing
+
+
+def open_npz(path: Path, cache: Cache, options: ReadOptions) -> list[ImageStack]:
+    listing = list_npz(path)
     name = options.array(listing)
-    load = partial(cache.get, path, partial(_load_member, path, name))
+    load = partial(cache.get, path, partial(load_member, path, name))
     return open_whole(load, name, listing, options, matlab=False)
 
 
-def _load_member(path: Path, name: str) -> Array:
+def load_member(path: Path, name: str) -> Array:
     with np.load(path, allow_pickle=False) as archive:
         return archive[name]
 

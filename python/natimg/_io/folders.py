@@ -39,6 +39,10 @@ def find_images(folder: Path, with_videos: bool) -> list[Path]:
     return [path for path in readable if not is_video(path)]
 
 
+def is_passed_over(name: str) -> bool:
+    return name.startswith(".") or name in _NOT_IMAGES
+
+
 def _walk(folder: Path, seen: set[Path], ours: set[Path]) -> Iterator[Path]:
     real = folder.resolve()
     if real in seen:  # a link that leads back
@@ -46,7 +50,7 @@ def _walk(folder: Path, seen: set[Path], ours: set[Path]) -> Iterator[Path]:
     seen.add(real)
     ours = ours | {real / name for name in own_files(folder)}
     for path in sorted(folder.iterdir(), key=_natural):
-        if path.name.startswith(".") or path.name in _NOT_IMAGES or real / path.name in ours:
+        if is_passed_over(path.name) or real / path.name in ours:
             continue
         if path.is_dir():
             yield from _walk(path, seen, ours)

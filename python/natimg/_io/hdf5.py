@@ -16,6 +16,7 @@ from natimg._io.arrays import as_array
 from natimg._io.axes import array_stack, choose_axes
 from natimg._io.image_stack import ArrayForm, Cache, Frames, ImageStack
 from natimg._io.read_options import Listing, ReadOptions
+from natimg._utils.types import Array
 
 _SPARE_BYTES = 1 << 20  # for a data set's header and attributes
 MATLAB_TYPES = {
@@ -48,6 +49,42 @@ def open_hdf5(
     return [replace(stack, linked_files=linked_files)]
 
 
+def read_variables(path: Path, *, matlab: bool) -> tuple[Listing, dict[str, list[str]]]:
+    """The shape and type of each data set, and those that are lists of names."""
+    turn = slice(None, None, -1 if matlab else 1)
+    with h5py.File(path) as file:
+        datasets = dict(_datasets(file, "", {file}))
+        listing = {name: (each.shape[turn], _dtype(each)) for name, each in datasets.items()}
+        lists = {name: names for name, each in datasets.items() if (names := _names(each))}
+    return listing, lists
+
+
+def read_dataset(path: Path, name: str, *, matlab: bool) -> Array:
+    with h5py.File(path) as file:
+        _files_of(file[name])
+        return file[name][()].T if matlab else file[name][()]
+
+
+def _names(dataset: h5py.Dataset) -> list[str]:
+    """From strings, MATLAB's rows of characters, or its cell array of those."""
+    if _matlab_class(dataset) == "char" and dataset.ndim == 2:
+        return ["".join(map(chr, row)) for row in dataset[()].T]
+    if dataset.size != max(dataset.shape):
+        return []
+    if h5py.check_string_dtype(dataset.dtype):
+        return dataset.asstr("utf-8", "replace")[()].ravel().tolist()
+    if _matlab_class(dataset) == "cell" and h5py.check_ref_dtype(dataset.dtype):
+        cells = [dataset.file[reference] for reference in dataset[()].flat]
+        if all(_matlab_class(cell) == "char" for cell in cells):
+            return ["".join(_names(cell)) for cell in cells]
+    return []
+
+
+def _matlab_class(item: h5py.HLObject) -> str:
+    stated = item.attrs.get("MATLAB_class", "")
+    return stated.decode() if isinstance(stated, bytes) else str(stated)
+
+
 def _datasets(group: h5py.Group, prefix: str, seen: set[Any]) -> Iterator[tuple[str, h5py.Dataset]]:
     """Each data set once, through links too. Names that start with # are MATLAB's own."""
     for name in group:
@@ -66,10 +103,9 @@ def _datasets(group: h5py.Group, prefix: str, seen: set[Any]) -> Iterator[tuple[
 
 def _dtype(dataset: h5py.Dataset) -> np.dtype[Any]:
     """MATLAB stores its logical values, text and objects as whole numbers."""
-    stated = dataset.attrs.get("MATLAB_class")
-    if stated is None or dataset.dtype.kind not in "fiub":
+    kind = _matlab_class(dataset)
+    if not kind or dataset.dtype.kind not in "fiub":
         return dataset.dtype
-    kind = stated.decode() if isinstance(stated, bytes) else str(stated)
     return np.dtype(MATLAB_TYPES.get(kind, object))
 
 

@@ -27,14 +27,14 @@ def open_mat(path: Path, cache: Cache, options: ReadOptions) -> list[ImageStack]
         return open_hdf5(path, cache, options, matlab=True)
     listing: Listing = {
         name: (shape, np.dtype(MATLAB_TYPES.get(kind, object)))
-        for name, shape, kind in _variables(path)
+        for name, shape, kind in list_variables(path)
     }
     name = options.array(listing)
     load = partial(cache.get, path, partial(_load, path, name, listing[name][1]))
     return open_whole(load, name, listing, options, matlab=True)
 
 
-def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+def list_variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
     try:
         return scipy.io.whosmat(path)
     except TypeError:
