@@ -19,6 +19,7 @@ from ._models.loading import pretrained as pretrained
 from ._models.pixel_density import PixelDensity as PixelDensity
 from ._models.three_layer import ThreeLayerModel as ThreeLayerModel
 from ._models.two_layer import TwoLayerModel as TwoLayerModel
+from ._report.encoding import write_encoding_report as write_encoding_report
 from ._report.page import write_report as write_report
 from .inverse._functions import deblur as deblur
 from .inverse._functions import denoise as denoise

@@ -4,7 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from natimg._cli.inputs import name_of_data, open_data_for, open_vectors, patch_cutter, say
+from natimg._cli.inputs import (
+    name_of_data,
+    name_on_page,
+    open_data_for,
+    open_vectors,
+    patch_cutter,
+    say,
+)
 from natimg._cli.outputs import check_outputs
 from natimg._data.frame_source import open_like
 from natimg._data.geometry import RGB
@@ -23,7 +30,7 @@ def compare(arguments: Namespace) -> None:
     if out.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{out} must end in .html")
     check_outputs(arguments)
-    candidates = [_candidate(arguments, path, _name_on_page(path, paths)) for path in paths]
+    candidates = [_candidate(arguments, path, name_on_page(path, paths)) for path in paths]
     say(arguments, f"analyzing {len(paths)} models")
     has_patches = any(each.model.geometry_ is not None for each in candidates)
     source = name_of_data(arguments, has_patches) if arguments.data else SAMPLE_PHOTOGRAPHS
@@ -31,14 +38,6 @@ def compare(arguments: Namespace) -> None:
     with replacing(out) as file:
         file.write(page)
     say(arguments, f"wrote {out}")
-
-
-def _name_on_page(path: Path, paths: list[Path]) -> str:
-    """Pages are shared, so namesakes get only their folder's name, unless that is a user's."""
-    folder = path.resolve().parent
-    has_namesake = sum(other.name == path.name for other in paths) > 1
-    is_a_home = folder.parent == Path.home().resolve().parent
-    return f"{folder.name}/{path.name}" if has_namesake and not is_a_home else path.name
 
 
 def _candidate(arguments: Namespace, path: Path, name: str) -> Candidate:

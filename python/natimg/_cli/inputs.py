@@ -86,6 +86,14 @@ def name_of_data(arguments: Namespace, is_cut: bool) -> str:
     return listed
 
 
+def name_on_page(path: Path, paths: list[Path]) -> str:
+    """Pages are shared, so namesakes get only their folder's name, unless that is a user's."""
+    folder = path.resolve().parent
+    has_namesake = sum(other.name == path.name for other in paths) > 1
+    is_a_home = folder.parent == Path.home().resolve().parent
+    return f"{folder.name}/{path.name}" if has_namesake and not is_a_home else path.name
+
+
 def open_stored(arguments: Namespace, path: Path, axes: str | None) -> list[Frames]:
     stacks, linked_files = read_stored(path, arguments.key, axes)
     check_spared(arguments, linked_files)

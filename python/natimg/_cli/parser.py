@@ -43,6 +43,11 @@ def _layer(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
+def _layers(text: str) -> list[int | str | list[int | str]]:
+    groups = [[_layer(each.strip()) for each in group.split("+")] for group in text.split(",")]
+    return [group if len(group) > 1 else group[0] for group in groups]
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "natimg", description="Learn hierarchical models of natural images.", allow_abbrev=False
@@ -87,6 +92,8 @@ def build_parser() -> argparse.ArgumentParser:
         help="default: natimg-compare.html",
     )
     _add_part(compare)
+
+    _add_encode(command("encode", "score models by how well they predict recorded neurons"))
 
     transform = command("transform", "save a model's responses to whole images")
     transform.add_argument("model", type=_path, metavar="MODEL")
@@ -265,6 +272,71 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
         "--checkpoint-interval", type=float, default=30, metavar="SECONDS", help="default: 30"
     )
     long.add_argument("--mpi", action="store_true", help="share the work among mpiexec's ranks")
+
+
+def _add_encode(encode: argparse.ArgumentParser) -> None:
+    encode.add_argument(
+        "models", type=_path, nargs="+", metavar="MODEL", help="a file, or a pretrained name"
+    )
+    for flag, metavar, meaning in (
+        ("--images", "FOLDER", "a folder, a zip or tar archive, or an array file"),
+        ("--responses", "FILE", ".npy, .npz, .mat, HDF5 or CSV"),
+        ("--out", "FOLDER", "for report.html, scores.csv and neurons.csv"),
+    ):
+        encode.add_argument(flag, type=_path, required=True, metavar=metavar, help=meaning)
+    files = encode.add_argument_group("where the files leave it open")
+    for flag, metavar, meaning in (
+        ("--images-key", "NAME", "the array of images, in a file that holds several"),
+        ("--images-axes", "AXES", "the order of its axes, such as nhw, hwn or nhwc"),
+        ("--responses-key", "NAME", "the array of responses, in a file that holds several"),
+        ("--responses-axes", "AXES", "the order of its axes, such as neurons,images,repeats"),
+        ("--names-key", "NAME", "the column or list that names the image of each response"),
+    ):
+        files.add_argument(flag, metavar=metavar, help=meaning)
+    files.add_argument("--by-order", action="store_true", help="ignore any names of images")
+    framing = encode.add_argument_group("what is done to the images")
+    framing.add_argument(
+        "--crop", type=float, nargs="+", metavar="N", help="keep this side, or height and width"
+    )
+    framing.add_argument(
+        "--center",
+        type=float,
+        nargs=2,
+        default=(0, 0),
+        metavar=("DOWN", "RIGHT"),
+        help="of the crop, from the image's middle",
+    )
+    framing.add_argument(
+        "--size", type=int, nargs="+", metavar="N", help="resize: short side, or height and width"
+    )
+    framing.add_argument(
+        "--pixels-per-degree",
+        type=float,
+        metavar="N",
+        help="of the images as given; --crop and --center are then in degrees",
+    )
+    framing.add_argument(
+        "--resolution", type=float, metavar="N", help="resize to this many pixels a degree"
+    )
+    scoring = encode.add_argument_group("scoring")
+    scoring.add_argument(
+        "--layers", type=_layers, metavar="A,B,...", help="such as 1,2 or 2,2+3; default: all"
+    )
+    scoring.add_argument(
+        "--readout", choices=["ridge", "gaussian"], default="ridge", help="default: ridge"
+    )
+    scoring.add_argument(
+        "--grid", type=int, metavar="N", help="pool in N x N cells; default: 4, or 8 for gaussian"
+    )
+    scoring.add_argument("--folds", type=int, default=5, metavar="N", help="default: 5")
+    scoring.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    scoring.add_argument(
+        "--optimal",
+        type=int,
+        default=8,
+        metavar="N",
+        help="synthesize optimal images for the N best-predicted neurons; default: 8",
+    )
 
 
 def _add_restoring(parser: argparse.ArgumentParser) -> None:

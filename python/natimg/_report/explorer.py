@@ -25,7 +25,7 @@ _EXACT_BELOW = 24  # pixels
 def explorer_data(layers: Sequence[Units], photograph: Photograph | None) -> dict[str, Any]:
     about_photograph = None
     if photograph is not None:
-        picture = _address(shades(photograph.still, signed=False), _PHOTOGRAPHS)
+        picture = data_address(shades(photograph.still, signed=False), _PHOTOGRAPHS)
         about_photograph = {"picture": picture, "source": photograph.source}
     return {
         "labels": LABELS,
@@ -40,12 +40,12 @@ def _about_layer(layer: Units) -> dict[str, Any]:
     return {
         "number": layer.number,
         "count": len(layer),
-        "columns": {name: _rounded(own) for name, own in columns.items() if np.isfinite(own).any()},
+        "columns": {name: rounded(own) for name, own in columns.items() if np.isfinite(own).any()},
         "inputs": inputs,
         "inputsNote": layer.inputs_note,
         "pictureNote": layer.pictures_note,
         "axes": [
-            {"name": name, "label": own.label, "points": _rounded(own.points)}
+            {"name": name, "label": own.label, "points": rounded(own.points)}
             for name, own in layer.curves.items()
         ],
         "details": {
@@ -54,7 +54,7 @@ def _about_layer(layer: Units) -> dict[str, Any]:
     }
 
 
-def _rounded(values: Array) -> list[float | None]:
+def rounded(values: Array) -> list[float | None]:
     return [float(f"{value:.4g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
@@ -68,21 +68,21 @@ def _links(weights: Array) -> list[tuple[int, float]]:
 
 def _details(layer: Units, place: int) -> dict[str, Any]:
     details: dict[str, Any] = {
-        "curves": [_rounded(c.responses[place]) for c in layer.curves.values()]
+        "curves": [rounded(c.responses[place]) for c in layer.curves.values()]
     }
     if layer.pictures is not None:
         frames = shades(layer.pictures[place], signed=True)
-        details["picture"] = _address(frames[frames.var(axis=(1, 2, 3)).argmax()])
+        details["picture"] = data_address(frames[frames.var(axis=(1, 2, 3)).argmax()])
         if len(frames) > 1:
-            details["frames"] = _address(_grid(frames[None]))
+            details["frames"] = data_address(_grid(frames[None]))
     if layer.best is not None:
         blocks = np.array([shades(block, signed=False) for block in layer.best[place]])
         is_still = blocks.shape[1] == 1
-        details["best"] = _address(
+        details["best"] = data_address(
             _grid(blocks.swapaxes(0, 1) if is_still else blocks), _PHOTOGRAPHS
         )
     if layer.maps is not None:
-        details["map"] = _address(_glow(layer.maps[place]), _MAPS)
+        details["map"] = data_address(_glow(layer.maps[place]), _MAPS)
     if len(layer.fields):
         details["field"] = _about_field(layer.fields[place])
     return details
@@ -109,7 +109,7 @@ def _about_field(field: ReceptiveField) -> dict[str, Any]:
         rows, columns = np.nonzero(strengths > _FAINT)
         best = field.orientations[responses.argmax(axis=2)[rows, columns]]
         table = [field.columns[columns], field.rows[rows], best, strengths[rows, columns]]
-        return [_rounded(line) for line in np.round(table, 2).T]
+        return [rounded(line) for line in np.round(table, 2).T]
 
     return {
         "shape": field.shape,
@@ -119,7 +119,7 @@ def _about_field(field: ReceptiveField) -> dict[str, Any]:
     }
 
 
-def _address(picture: Array, quality: int = 0) -> str:
+def data_address(picture: Array, quality: int = 0) -> str:
     """A picture of shades, as a URL that holds it. Without a `quality`, it is kept exactly."""
     levels = np.rint(255 * picture).astype(np.uint8)
     image = Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)))

@@ -21,6 +21,16 @@ function shape(tag, attributes = {}, ...children) {
   return filledIn(node, attributes, children);
 }
 
+function menu(id, label, options, value, change) {
+  const select = element(
+    "select",
+    { id, change: (event) => change(event.target.value) },
+    options.map(([value, words]) => element("option", { value }, words)),
+  );
+  select.value = value;
+  return element("label", {}, label, select);
+}
+
 function written(value) {
   return value === null ? "" : String(Number(value.toPrecision(Number.isInteger(value) ? 6 : 3)));
 }

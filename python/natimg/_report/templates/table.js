@@ -44,16 +44,6 @@ function unitsChosen({ layer, sort, descending, filters }) {
   return units.sort((a, b) => isMissing(a) - isMissing(b) || sign * (values[a] - values[b]));
 }
 
-function menu(id, label, options, value, change) {
-  const select = element(
-    "select",
-    { id, change: (event) => change(event.target.value) },
-    options.map(([value, words]) => element("option", { value }, words)),
-  );
-  select.value = value;
-  return element("label", {}, label, select);
-}
-
 function filterControls(choice, filter, index, properties, redraw, redrawRows) {
   const bound = (side, label) => {
     const input = (event) => {

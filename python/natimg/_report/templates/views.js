@@ -1,7 +1,6 @@
-// One view is shown at a time, and the address says which.
+// The views of a model's report.
 
 const UNITS_ON_OVERVIEW = 15;
-const pageTitle = document.title;
 
 function drawSomeUnits() {
   const strips = [...data.layers].reverse().map((layer) => {
@@ -27,29 +26,5 @@ function drawAddressed() {
   return named?.closest(".view") ? named : document.getElementById("overview");
 }
 
-function showAddressed(event) {
-  const target = drawAddressed();
-  const view = target.closest(".view");
-  for (const each of document.querySelectorAll(".view")) each.hidden = each !== view;
-  for (const link of document.querySelectorAll("nav a")) {
-    const isCurrent = link.hash === `#${view.id === "unit" ? "units" : view.id}`;
-    link.ariaCurrent = isCurrent ? "page" : null;
-  }
-  const heading = view.querySelector("h2");
-  document.title = view.id === "overview" ? pageTitle : `${heading.textContent} · ${pageTitle}`;
-  if (event) heading.focus({ preventScroll: true });
-  if (target === view) scrollTo(0, 0);
-  else target.scrollIntoView();
-}
-
-function stepThroughUnits(event) {
-  const rel = { ArrowLeft: "prev", ArrowRight: "next" }[event.key];
-  if (!rel || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  document.querySelector(`#unit:not([hidden]) a[rel="${rel}"]`)?.click();
-}
-
-document.body.classList.add("scripted");
 drawSomeUnits();
-showAddressed();
-addEventListener("hashchange", showAddressed);
-addEventListener("keydown", stepThroughUnits);
+startNavigation();
