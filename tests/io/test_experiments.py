@@ -86,6 +86,7 @@ TABLES = {
     "German": lambda: by_name().to_csv(sep=";", decimal=",", index_label="Größe").encode("cp1252"),
     "UTF-16": lambda: by_name().to_csv(sep="\t").encode("utf-16"),
     "title": lambda: "Monkey A,,,,,\n" + by_name().to_csv(),
+    "empty rows at the end": lambda: by_name().to_csv() + ",,,,,\n,,,,,\n",
     "long": lambda: by_name().stack().rename_axis(["image", "neuron"]).rename("rate").to_csv(),
 }
 
@@ -180,6 +181,7 @@ def test_refusals(paired, tmp_path):
         (frame().rename(lambda name: "x" + name[:-4]).to_csv(), "12 of the 12 names"),
         (frame().set_axis(["a/img1", "b/img1", *NAMES[2:]]).to_csv(), "would all stand for"),
         (frame().to_csv().replace(str(RATES[4, 1]), "#REF!"), "line 6: '#REF!'"),
+        (by_name().set_axis(SHUFFLED).to_csv(index_label="Bild"), "'Bild' .*--names-key"),
         (two, "'early'.*'late'.*--responses-key"),
         (pickled, "cannot be read"),
         (rivals, "--names-key"),
@@ -198,6 +200,14 @@ def test_namesakes_need_their_folders(paired, tmp_path):
     np.testing.assert_array_equal(paired(table.to_csv(), images).trials[..., 0], RATES[:4])
     with pytest.raises(ValueError, match=r"match several images.*cats/2.png"):
         paired(table.rename(lambda name: name[5:]).to_csv(), images)
+
+
+def test_numbers_of_neurons_are_not_taken_for_those_of_images(paired, tmp_path):
+    images = save_images(tmp_path / "numbered", [f"{number:03}.png" for number in range(1, N + 1)])
+    across = pd.DataFrame(RATES.T, [3, 9, 4, 7, 1]).to_csv()
+    down = by_name().set_axis(SHUFFLED + 1).to_csv(index_label="image")
+    for table in (across, down):
+        np.testing.assert_array_equal(paired(table, images).trials[..., 0], RATES)
 
 
 def test_responses_may_lie_among_the_images(paired, tmp_path):

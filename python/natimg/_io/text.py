@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE | 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _MISSING = frozenset(["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"])
 _LINES_SAMPLED, _CELLS_SAMPLED = 200, 2000
+_FEWEST_NUMBERED = 12
 
 Rows = dict[int, list[str]]  # the cells of each line, by its number
 
@@ -119,16 +121,23 @@ def read_table(path: Path, label_heading: re.Pattern[str]) -> Table:
     labels, kept = [], []
     for place, column in enumerate(cells.T):
         heading = header[place] if header else ""
-        is_index = place == 0 and bool(header) and not heading
-        is_bare_index = place == 0 and not header and _stands_out(column, cells[:, 1:])
-        is_declared = is_index or is_bare_index or label_heading.fullmatch(heading)
-        if is_declared or _is_text(column) or _is_numbering(list(column)):
+        is_index = place == 0 and (header[:1] == [""] or _stands_out(column, cells[:, 1:]))
+        if (
+            is_index
+            or label_heading.fullmatch(heading)
+            or _is_text(column)
+            or _numbers_rows(column)
+        ):
             labels.append((heading, list(column)))
         elif heading or any(column) or (not header and place < cells.shape[1] - 1):
             kept.append(place)  # the others come from a separator at the end of each line
     if not kept:
         raise ValueError("it holds no numbers")
     values = _numbers(cells[:, kept], lines)
+    if labels:  # each row says what it is, so an empty one holds no place
+        is_filled = (cells != "").any(axis=1)
+        values = values[is_filled]
+        labels = [(heading, list(compress(texts, is_filled))) for heading, texts in labels]
     return Table(values, [header[place] for place in kept if header], labels)
 
 
@@ -190,7 +199,8 @@ def _is_header(first: list[str], body: Array, label_heading: re.Pattern[str]) ->
     if label_heading.fullmatch(first[0]) or _is_numbering(first) or _stands_out(first, body):
         return True
     has_row_names = _is_text(body[:, 0]) or _is_numbering(list(body[:, 0]))
-    return not first[0] and (has_row_names or _stands_out(first[1:], body[:, 1:]))
+    has_column_names = _is_numbering(first[1:]) or _stands_out(first[1:], body[:, 1:])
+    return not first[0] and (has_row_names or has_column_names)
 
 
 def _is_text(cells: Any) -> bool:
@@ -201,6 +211,11 @@ def _is_text(cells: Any) -> bool:
 
 def _is_numbering(cells: list[str]) -> bool:
     return len(cells) > 3 and (_is_count(cells, start=0) or _is_count(cells, start=1))
+
+
+def _numbers_rows(column: Array) -> bool:
+    """In any order. A short column of spike counts may do so by chance."""
+    return len(column) >= _FEWEST_NUMBERED and _is_numbering(sorted(sorted(column), key=len))
 
 
 def _stands_out(cells: Any, others: Array) -> bool:

@@ -118,25 +118,34 @@ def _likely(shown: ShownImages, stored: Stored) -> list[Labels]:
         [each for each in words if any(map(index.candidates, each.texts))],
         [each for each in words if are_file_names(each.texts)],
         [each for each in labels if _is_declared(each, n_images)],
-        [each for each in unordered if each.key in ("", HEADER) and _fits(each, index, n_images)],
+        [each for each in unordered if each.key in ("", HEADER) and _fits(each, shown, stored)],
     ):
         if found:
             return found
+    for each in unordered:
+        if each.axes and len(set(each.texts)) == n_images:
+            raise ValueError(
+                f"{each.place} of {stored.source} has a value for each image ({some(each.texts)}). "
+                f"If it says which was shown, use names_key= or --names-key; if not, {_BY_ORDER}"
+            )
     return []
 
 
 def _is_declared(labels: Labels, n_images: int) -> bool:
-    """Plain "names" may be the neurons', unless there are as many as there are images."""
+    """Plain "names" may be the neurons', unless they are as many as the images."""
     is_vague = labels.key.lower().rstrip("s") in ("name", "id")
     if is_vague:
-        return len(set(labels.texts)) == n_images
+        return n_images in (len(labels.texts), len(set(labels.texts)))
     return bool(IMAGE_LIST.fullmatch(labels.key))
 
 
-def _fits(labels: Labels, index: NameIndex, n_images: int) -> bool:
-    return len(set(labels.texts)) == n_images or (
-        labels.key == "" and all(map(index.candidates, labels.texts))
-    )
+def _fits(labels: Labels, shown: ShownImages, stored: Stored) -> bool:
+    """Numbers that fit only some of the images may be the neurons', if another axis fits all."""
+    n_images, index = len(shown.images), NameIndex(shown.names)
+    if len(set(labels.texts)) == n_images:
+        return True
+    is_possible = labels.key == "" and n_images not in stored.values.shape[1:]
+    return is_possible and all(map(index.candidates, labels.texts))
 
 
 def _are_numbers(labels: Labels) -> bool:
