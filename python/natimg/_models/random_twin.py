@@ -70,7 +70,8 @@ def has_twin(model: object) -> bool:
         from natimg._export.torch_probing import can_be_reinitialized
 
         return can_be_reinitialized(model)
-    return isinstance(model, EnergyModel | PixelDensity) and bool(getattr(model, "history_", None))
+    model = getattr(model, "model_", None) if isinstance(model, PixelDensity) else model
+    return isinstance(model, EnergyModel) and bool(getattr(model, "history_", None))
 
 
 def _randomize(twin: EnergyModel, rng: np.random.Generator) -> None:
