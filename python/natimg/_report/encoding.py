@@ -25,8 +25,8 @@ from natimg._utils.limits import check_count
 from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
 from natimg._utils.signals import exiting_on_sigterm
 from natimg._utils.types import PathLike, Seed
-from natimg.neural._features import LayerChoice, opened
-from natimg.neural._stimuli import Framing
+from natimg.neural._features import LayerChoice, opened, usual_layers
+from natimg.neural._stimuli import Framing, Stimuli
 
 _SCORES, _NEURONS = "scores.csv", "neurons.csv"
 _FRAMING = ("size", "crop", "center", "pixels_per_degree", "resolution")
@@ -125,6 +125,9 @@ def write_encoding_report(
         del stored  # it may be large
         if verbose:
             print(*recording.notes, sep="\n", file=sys.stderr, flush=True)
+        _check_settings(
+            named, chosen, Stimuli([shown.images[recording.numbers[0]]], framing), settings
+        )
         prepared = prepare(shown.images, recording, framing, Path(scratch), verbose)
         if verbose:
             print(*prepared.notes, sep="\n", file=sys.stderr, flush=True)
@@ -169,6 +172,15 @@ def _check_out(out: Path, inputs: list[Path]) -> None:
         check_writable(path)
         if any(_same(path, given) for given in inputs):
             raise ValueError(f"{path} is an input, and would be replaced: choose another folder")
+
+
+def _check_settings(
+    models: dict[str, Any], layers: Mapping[str, Any] | None, one: Stimuli, settings: dict[str, Any]
+) -> None:
+    """On one image, before all of them are read."""
+    for name, model in models.items():
+        for layer in (layers or {}).get(name) or usual_layers(model):
+            neural.EncodingModel(model, **settings)._pooling(one, layer)
 
 
 def _files(

@@ -32,7 +32,7 @@ def open_shown(
 ) -> ShownImages:
     """An archive is unpacked in `scratch`. `others` are files that are known not to be images."""
     if not isinstance(source, str | os.PathLike):
-        images = source if isinstance(source, ImageSet) else _load(source, key, axes)
+        images = source if isinstance(source, ImageSet) else load_in_color(source, key, axes)
         return ShownImages(images, _names_of_files(images), "Python", "in the order given")
     path = Path(source).expanduser()
     if path.is_dir():
@@ -47,10 +47,10 @@ def open_shown(
             raise ValueError(str(error).replace(str(folder), str(path))) from error
     if path.suffix.lower() in variables.SUFFIXES and path.is_file():
         return _of_variables(path, key, axes)
-    return ShownImages(_load(path, key, axes), [], path.name, "in the order of the file")
+    return ShownImages(load_in_color(path, key, axes), [], path.name, "in the order of the file")
 
 
-def _load(source: Any, key: str | None, axes: str | None) -> ImageSet:
+def load_in_color(source: Any, key: str | None, axes: str | None) -> ImageSet:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".* image\(s\) are gray")
         try:
@@ -68,7 +68,7 @@ def _of_folder(
     pictures = [file for file in files if is_picture(file)]
     if pictures and (rest := [file.name for file in files if not is_picture(file)]):
         warnings.warn(f"left out files that are not pictures: {some(rest)}", stacklevel=4)
-    images = _load(pictures or files, key, axes)
+    images = load_in_color(pictures or files, key, axes)
     order = "in the natural order of their names, in which img2 comes before img10"
     return ShownImages(images, _names_of_files(images), source, order)
 
@@ -91,7 +91,9 @@ def _of_variables(path: Path, key: str | None, axes: str | None) -> ShownImages:
         held = variables.open_variables(path)
     stacks = [name for name, shape in held.shapes.items() if len(shape) > 2]
     key = key.lstrip("/") if key else held.likeliest(stacks, _IMAGES)
-    images = _load(path, key or None, axes or _axes_of_squares(held.shapes.get(key or "", ())))
+    images = load_in_color(
+        path, key or None, axes or _axes_of_squares(held.shapes.get(key or "", ()))
+    )
     lists = {
         tuple(names)
         for name, names in held.lists.items()

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from natimg._data.experiment.matching import Recording
+from natimg._data.experiment.shown_images import load_in_color
 from natimg._data.image_set import ImageSet
 from natimg._data.loading import load_images
 from natimg._utils.array_file import start_array
@@ -65,7 +66,7 @@ def prepare(
     if low < 0 or high > 1:
         notes.append(f"Their values run from {low:.4g} to {high:.4g}, and were used as they are.")
     black, white = (0, 1) if low >= 0 and high <= 1 else (low, high)
-    stored = load_images(path, color=not is_gray, axes="nhwc", cache_mb=128)
+    stored = load_images(path, axes="nhwc") if is_gray else load_in_color(path, None, "nhwc")
     return Prepared(stored, preparation, black, white, notes)
 
 

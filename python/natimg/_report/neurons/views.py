@@ -23,7 +23,7 @@ from natimg.neural._responses import known_mean
 _MOST_POINTS = 500
 _MOST_EXTREMES, _FEWEST_EXTREMES, _THUMBNAILS_WANTED = 8, 3, 4000
 _THUMBNAIL_SIDE, _FIELD_SIDE, _OPTIMAL_SIDE = 72, 32, 256
-_QUALITY = 70
+_QUALITY, _FIELD_QUALITY = 70, 95
 _LEVELS = 255
 
 
@@ -118,7 +118,7 @@ def _shrunk(image: Array, side: int) -> Array:
 
 
 def _field_picture(field: Array) -> str:
-    return data_address(colormaps["magma"](_shrunk(field, _FIELD_SIDE))[..., :RGB], _QUALITY)
+    return data_address(colormaps["magma"](_shrunk(field, _FIELD_SIDE))[..., :RGB], _FIELD_QUALITY)
 
 
 def _picture(image: Array, prepared: Prepared, side: int, quality: int = 0) -> str:

@@ -172,13 +172,13 @@ function drawNeuron(view, neuron) {
   const place = order.indexOf(neuron);
   const step = (rel, words, to) => (to === undefined ? undefined : element("a", { rel, href: addressOfNeuron(to) }, words));
   const details = data.details[neuron];
-  const layer = data.viewedLayer && `, with the field and optimal image from layer ${data.viewedLayer}`;
+  const layer = data.viewedLayer && ` The field and optimal image are from layer ${data.viewedLayer}.`;
   const scores = plotted.map(({ label, scores }) =>
     element("div", {}, element("dt", {}, label), element("dd", {}, fixed(scores[neuron]))),
   );
   const parts = details
     ? [
-        note(`As ${viewed.model} predicts it, with a correlation of ${fixed(viewed.scores[neuron])}${layer}.`),
+        note(`As ${viewed.model} predicts it, with a correlation of ${fixed(viewed.scores[neuron])}.${layer}`),
         panelsOf(details),
         imageTiles("The images predicted to drive it most", details.most),
         imageTiles("The images predicted to drive it least", details.least),
