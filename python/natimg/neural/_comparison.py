@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -226,7 +227,9 @@ def _layers_of(model: Any, given: Any) -> list[LayerChoice]:
 
 def _label(layer: LayerChoice) -> str:
     if isinstance(layer, list | tuple | range):
-        return "+".join(map(str, layer))
+        return "+".join(map(_label, layer))
+    if isinstance(layer, Integral):
+        return f"y{layer}"
     return "" if layer is None else str(layer)
 
 

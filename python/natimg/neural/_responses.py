@@ -7,6 +7,7 @@ import numpy as np
 from natimg._data.in_memory import as_pixels
 from natimg._utils.types import Array
 
+_NEURONS_AT_ONCE = 64
 _FEWEST_IMAGES = 3  # for a correlation
 
 
@@ -24,7 +25,8 @@ def as_trials(responses: Any, n_images: int | None = None) -> Array:
             f"there are {n_images} images, but responses to {len(array)}, "
             f"of shape {array.shape}{advice}"
         )
-    trials = np.ma.filled(array.astype(np.float64), np.nan)
+    exact_type = np.promote_types(array.dtype if array.dtype != object else float, np.float32)
+    trials = np.ma.filled(array.astype(exact_type, copy=False), np.nan)
     if np.isinf(trials).any():
         raise ValueError("responses must be finite, or NaN for a trial that is missing")
     return trials.reshape(trials.shape + (1,) * (3 - trials.ndim))
@@ -32,7 +34,8 @@ def as_trials(responses: Any, n_images: int | None = None) -> Array:
 
 def known_mean(values: Array, axis: int) -> Array:
     """Of the values that are not NaN. It is NaN, with no warning, where there are none."""
-    return ratio(np.nansum(values, axis=axis), np.sum(~np.isnan(values), axis=axis))
+    is_known = ~np.isnan(values)
+    return ratio(np.sum(values, axis, dtype=float, where=is_known), is_known.sum(axis))
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -108,6 +111,16 @@ def noise_ceiling(responses: Any) -> Array:
             "a noise ceiling needs repeated trials, as (images, neurons, repeats); "
             f"got shape {np.shape(responses)}"
         )
+    return ceilings_of(trials)
+
+
+def ceilings_of(trials: Array, images: Array | slice = slice(None)) -> Array:
+    """For those images. A few neurons at a time keep the copies of their trials small."""
+    firsts = range(0, trials.shape[1], _NEURONS_AT_ONCE)
+    return np.hstack([_ceilings(trials[images, k : k + _NEURONS_AT_ONCE]) for k in firsts])
+
+
+def _ceilings(trials: Array) -> Array:
     counts, means = np.sum(~np.isnan(trials), axis=2), known_mean(trials, axis=2)
     squares = np.nansum((trials - means[..., None]) ** 2, axis=2)
     pooled = ratio(squares.sum(axis=0), np.maximum(counts - 1, 0).sum(axis=0))

@@ -8,10 +8,9 @@ import numpy as np
 from natimg._utils.types import Array
 from natimg.neural._folds import Copies, Split
 from natimg.neural._responses import (
+    ceilings_of,
     correlations,
-    has_repeats,
     known_mean,
-    noise_ceiling,
     share_of_ceiling,
     varies,
 )
@@ -62,9 +61,8 @@ class Scorer:
         self.means, self.splits = known_mean(trials, axis=2), splits
         self.exact_copies = copies.exact
         self.tested = np.concatenate([test for _, test in splits])
-        self.ceiling = (
-            noise_ceiling(trials[self.tested]) if has_repeats(trials[self.tested]) else None
-        )
+        ceiling = ceilings_of(trials, self.tested)
+        self.ceiling = None if np.isnan(ceiling).all() else ceiling
         self._copies = np.unique(copies.alike[self.tested], return_inverse=True)[1]
         self._image_counts = _bootstrap_counts(self._copies.max() + 1, n_resamples, rng)
         self._neuron_counts = np.ones((n_resamples, trials.shape[1]), np.uint8)
