@@ -234,3 +234,33 @@ def test_an_archive_writes_nothing_outside(folder, tmp_path):
     with pytest.raises(ValueError, match="lies outside"):
         open_shown(path, None, None, scratch, [])
     assert not list(tmp_path.rglob("*.png"))
+
+
+def test_an_order_beside_the_responses_is_not_ignored(paired, tmp_path):
+    scipy.io.savemat(tmp_path / "r.mat", {"resp": RATES[SHUFFLED], "perm": SHUFFLED + 1})
+    with pytest.raises(ValueError, match="'perm' of .* has a value for each image"):
+        paired(tmp_path / "r.mat")
+    assert np.array_equal(paired(tmp_path / "r.mat", names_key="perm").trials[..., 0], RATES)
+
+
+def test_names_in_an_hdf5_attribute(paired, tmp_path):
+    with h5py.File(tmp_path / "r.h5", "w") as file:
+        file["rates"] = RATES[SHUFFLED]
+        file["rates"].attrs["image_names"] = [NAMES[number] for number in SHUFFLED]
+    assert np.array_equal(paired(tmp_path / "r.h5").trials[..., 0], RATES)
+
+
+def test_each_animal_has_its_own_neurons(paired):
+    rows = [
+        f"{name},a,{rates[column]},{animal},good"
+        for name, rates in zip(NAMES, RATES)
+        for column, animal in enumerate("AB")
+    ]
+    found = paired("\n".join(["image,neuron,count,animal,quality", *rows]))
+    assert found.neuron_names == ["A a", "B a"] and "Not used: 'quality'." in found.notes
+    assert np.array_equal(found.trials[..., 0], RATES[:, :2])
+
+
+def test_covariates_are_not_neurons(paired):
+    covariates = dict.fromkeys(["timestamp", "stim_onset", "pupil", "running_speed"], RATES[:, 0])
+    assert paired(frame().assign(**covariates).to_csv()).neuron_names == NEURONS

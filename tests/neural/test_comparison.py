@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.spatial.distance import pdist
 from scipy.stats import pearsonr, spearmanr
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, PredefinedSplit
 
 import natimg
 from natimg import neural
@@ -86,7 +86,7 @@ def test_the_best_layer_is_chosen_without_the_test_images(shown, rates):
 
 def as_jpeg(image):
     file = io.BytesIO()
-    Image.fromarray(image).save(file, "JPEG", quality=90)
+    Image.fromarray(image).save(file, "JPEG", quality=60)
     return np.asarray(Image.open(file))
 
 
@@ -100,6 +100,37 @@ def test_copies_of_an_image_stay_on_one_side(folds, photos, rng):
     for train, test in found.splits:
         assert not set(order[train] % 60) & set(order[test] % 60)
     assert abs(found.scores["model"]) < 0.1
+
+
+def test_near_copies_do_not_lower_the_penalty(shown, rates, rng):
+    noisy = rates[:150, 1] + rng.standard_normal(150)
+    once = neural.EncodingModel(neural.Pixels()).fit(shown[:150], noisy)
+    images = np.concatenate([shown[:150], shown[:150] + rng.normal(0, 1e-3, (150, 16, 16))])
+    twice = neural.EncodingModel(neural.Pixels()).fit(images, np.tile(noisy, 2))
+    assert twice.alpha_ > once.alpha_ / 3
+
+
+def test_images_that_share_a_background_are_not_copies(scene, rates, rng):
+    images = np.repeat(scene[None, :96, :96, 0], 100, axis=0)
+    images[:, 40:48, 40:48] = rng.random((100, 8, 8))
+    assert neural.compare(neural.Pixels(), images, rates[:100], **ALONE).n_distinct == 100
+
+
+def test_rows_of_one_image_are_its_repeats(rng):
+    x, folds = rng.standard_normal((60, 4)), np.arange(60) % 3
+    trials = x[:, :2, None] + rng.standard_normal((60, 2, 4))
+    rows = np.repeat(x, 4, axis=0), trials.swapaxes(1, 2).reshape(-1, 2)
+    one = neural.compare(identity, x, trials, folds=PredefinedSplit(folds), **ALONE)
+    other = neural.compare(identity, *rows, folds=PredefinedSplit(np.repeat(folds, 4)), **ALONE)
+    assert_allclose(other.ceiling, one.ceiling)
+    assert other.scores["model"] == pytest.approx(one.scores["model"], abs=1e-3)
+
+
+@pytest.mark.parametrize("folds", [KFold(5), 10])
+def test_the_true_model_scores_one_however_the_folds_differ(folds, rng):
+    x = rng.standard_normal((30, 4))
+    x[:, 0].sort()
+    assert neural.compare(identity, x, x[:, 0], folds=folds, **ALONE).scores["model"] > 0.999
 
 
 def test_groups_stay_together_and_a_fine_series_does_not_become_one(rng):

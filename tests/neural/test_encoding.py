@@ -136,7 +136,9 @@ def test_a_gaussian_field_is_recovered_in_the_originals_pixels(rng):
     assert_allclose(encoder.field_centers_, centers, atol=0.3)
     assert_allclose(encoder.field_widths_, widths, rtol=0.15)
     assert encoder.score(images[600:], responses[600:]) > 0.98
-    assert_allclose(encoder.receptive_field(0), fields[0][2:-2, 2:-2], atol=0.15)
+    assert (
+        np.corrcoef(encoder.receptive_field(0).ravel(), fields[0][2:-2, 2:-2].ravel())[0, 1] > 0.95
+    )
 
 
 def test_what_a_neuron_responds_to(shown, rates):
@@ -150,6 +152,13 @@ def test_what_a_neuron_responds_to(shown, rates):
     assert encoder.predict(optimal[None])[0, 3] > np.quantile(encoder.predict(shown)[:, 3], 0.99)
     across, down = (np.abs(np.diff(optimal[8:15, 7:14], axis=axis)).mean() for axis in (1, 0))
     assert across > 2 * down  # its stripes are vertical, as the cell's are
+
+
+def test_a_field_is_found_within_a_models_patch(photos):
+    images = natimg.sample_patches(photos, 300, 32, rng=0)
+    cell = [GaborBank([8]).feature_maps(image)[0, 4, 11] for image in images]
+    encoder = EncodingModel("three-layer", 2, stride=8).fit(images, cell)
+    assert_allclose(encoder.field_centers_[0], (8.5, 22.5), atol=3)
 
 
 def small_network():
@@ -200,7 +209,7 @@ def test_crops_and_sizes_in_degrees_are_recorded(rng):
     encoder = EncodingModel(record, **settings).fit(images, rng.random(8))
     assert_allclose(seen[-1], images[:, 5:25, 30:50], atol=1e-7)
     encoder.set_params(resolution=5).fit(images, rng.random(8))
-    assert encoder.preparation_ == ((40, 60), (5, 30, 20, 20), (10, 10), 5)
+    assert encoder.preparation_ == ((40, 60), (5, 30, 20, 20), (10, 10), 5, 1)
     assert str(encoder.preparation_) == (
         "40 x 60 pixels, cropped to 20 x 20 from row 5, column 30, resized to 10 x 10, "
         "at 5 pixels a degree"
@@ -217,12 +226,18 @@ def test_files_bytes_and_lists_give_the_same(shown, rates, model, tmp_path):
     paths = [str(tmp_path / f"img{number}.png") for number in range(30)]
     for images in (
         as_bytes,
+        as_bytes.astype(float),
         tmp_path,
         paths,
         np.array(paths),
         list(map(Image.fromarray, as_bytes)),
     ):
         assert_allclose(encoder.predict(images), expected, atol=1e-3)
+    assert EncodingModel(GaborBank()).fit(tmp_path, rates[:30]).optimal_image(0).shape == (16, 16)
+    with pytest.warns(UserWarning, match="other units"):
+        encoder.predict(4000 * shown[:30])
+    with pytest.raises(ValueError, match="Reshape flat images"):
+        encoder.fit(shown.reshape(600, -1), rates)
 
 
 def test_scikit_learn_and_pickles(model, shown, rates):

@@ -75,7 +75,7 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
     patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
     usual = Reading(shrink_to=_PATCHES_DOWN_A_FRAME * size if frames > 1 else None)
     images = open_data(arguments, patch, usual, cache_mb=arguments.memory * CACHE_SHARE)
-    if arguments.color and sum(part.n_gray for part in images._parts) == len(images):
+    if arguments.color and images.is_gray:
         raise ValueError("all the images are gray: leave out --color")
     shots = f" in {len(shots_of(images)):,} shots" if frames > 1 else ""
     say(arguments, f"found {len(images):,} images{shots}")

@@ -82,6 +82,11 @@ class ImageSet(Sequence[Image]):
         image = (images[0] if self._channels > 1 else images[0, ..., 0]).copy()
         return np.ma.masked_invalid(image) if np.isnan(image.max()) else image
 
+    @property
+    def is_gray(self) -> bool:
+        """Whether all the images are gray, even if they are read in color."""
+        return self._channels == 1 or sum(part.n_gray for part in self._parts) == len(self)
+
     def source(self, index: int) -> tuple[Path | None, int]:
         """The file that an image came from (None for an array), and its number there, from 0."""
         number, frame = self._locate(index)

@@ -50,12 +50,17 @@ def open_hdf5(
 
 
 def read_variables(path: Path, *, matlab: bool) -> tuple[Listing, dict[str, list[str]]]:
-    """The shape and type of each data set, and those that are lists of names."""
+    """The shape and type of each data set, and those data sets and attributes that list names."""
     turn = slice(None, None, -1 if matlab else 1)
     with h5py.File(path) as file:
         datasets = dict(_datasets(file, "", {file}))
         listing = {name: (each.shape[turn], _dtype(each)) for name, each in datasets.items()}
         lists = {name: names for name, each in datasets.items() if (names := _names(each))}
+        for owner, item in {"": file, **datasets}.items():
+            for name, value in item.attrs.items():
+                if np.ndim(value) == 1 and all(isinstance(each, str | bytes) for each in value):
+                    texts = [each if isinstance(each, str) else each.decode() for each in value]
+                    lists[f"{owner}.{name}".lstrip(".")] = texts
     return listing, lists
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from skimage.util import img_as_float32
 
 import natcore
+from natimg._data.luminance import LUMA
 from natimg._utils.limits import check_count, check_positive
 from natimg._utils.types import Array
 from natimg.layers._linear import linear
@@ -59,11 +61,12 @@ class GaborBank:
         object.__setattr__(self, "wavelengths", tuple(self.wavelengths))
 
     def feature_maps(self, image: Array, layer: str = COMPLEX) -> Array:
-        """The cells' responses at every second pixel of a gray image.
+        """The cells' responses at every second pixel of an image.
 
         Parameters
         ----------
-        image : (height, width) array
+        image : (height, width) or (height, width, 3) array
+            uint8 and uint16 are scaled to 0 to 1, and color becomes luminance.
         layer : {"simple", "complex"}
 
         Returns
@@ -71,7 +74,12 @@ class GaborBank:
         (units, rows, columns) array
             The units run by wavelength, then by orientation, and for simple cells then by phase.
         """
-        images = np.asarray(image, np.float32)[None, ..., None]
+        image = np.asarray(image)
+        image = img_as_float32(image) if image.dtype in (np.uint8, np.uint16) else image
+        gray = image @ LUMA if image.shape[2:] == (len(LUMA),) else image
+        if gray.ndim != 2:
+            raise ValueError(f"image must be gray or have three colors, got shape {image.shape}")
+        images = gray.astype(np.float32)[None, ..., None]
         maps = [natcore.forward(stack, images, layer)[0] for stack in convolutions(self)]
         return np.moveaxis(np.concatenate(maps, axis=-1), -1, 0)
 

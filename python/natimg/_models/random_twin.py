@@ -1,5 +1,6 @@
 """A model with random filters: what its architecture gives before anything is learned."""
 
+import os
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -11,6 +12,7 @@ import natcore
 from natimg._export.extras import is_torch_module
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel, is_convolutional
+from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._utils.threads import serial_blas
@@ -34,6 +36,7 @@ def random_twin(model: Any, rng: Seed = None) -> Any:
     Parameters
     ----------
     model : a fitted model or prior, or a PyTorch module
+        A path, or the name of a pretrained model, stands for that model.
     rng : int or Generator, optional
 
     Returns
@@ -51,6 +54,7 @@ def random_twin(model: Any, rng: Seed = None) -> Any:
         from natimg._export.torch_probing import reinitialized
 
         return reinitialized(model, int(rng.integers(2**63)))
+    model = load_or_pretrained(model) if isinstance(model, str | os.PathLike) else model
     model = getattr(model, "model_", model) if isinstance(model, PixelDensity) else model
     if not isinstance(model, EnergyModel):
         raise ValueError(

@@ -142,6 +142,7 @@ def write_encoding_report(
     facts = {
         "Readout": encoder.readout,
         "Grid": "{} x {} cells".format(*encoder.coef_.shape[2:]),
+        "Distinct images": f"{found.n_distinct} of {len(recording.trials)}",
         "Folds": folds,
         "Seed": "a generator" if seed is None else seed,
     }

@@ -13,15 +13,11 @@ from natimg._utils.limits import check_choice, check_count
 from natimg._utils.types import Array, Seed
 from natimg.neural._encoding import EncodingModel, check_predictable
 from natimg.neural._features import LayerChoice, Pixels, opened, usual_layers
-from natimg.neural._folds import Split, copies_among, splits_of, without_repeats
-from natimg.neural._pooling import PooledFeatures
+from natimg.neural._folds import Split, copies_among, splits_of, without_copies
 from natimg.neural._readouts import ReadoutKind, compressed, fit_readout, standardize
-from natimg.neural._responses import (
-    as_trials,
-    known_mean,
-)
-from natimg.neural._scoring import Estimate, Result, Scorer, estimate_of
-from natimg.neural._stimuli import Preparation, Stimuli
+from natimg.neural._responses import Summary, as_trials, known_mean, summary_of, varies
+from natimg.neural._scoring import Estimate, HeldOut, Result, Scorer, estimate_of
+from natimg.neural._stimuli import Preparation
 
 PIXELS, GABORS, BEST = "pixels", "Gabor bank", "best"
 
@@ -46,6 +42,8 @@ class Comparison:
     ceiling : (neurons,) array, or None without repeats
     splits : list of (train, test)
         The images' numbers in each fold.
+    n_distinct : int
+        How many images there are, if those that look the same count once.
     preparation : named tuple
         What was done to the images, as in `EncodingModel`.
 
@@ -62,6 +60,7 @@ class Comparison:
     baselines: list[str]
     ceiling: Array | None
     splits: list[Split]
+    n_distinct: int
     preparation: Preparation
 
     @property
@@ -150,7 +149,8 @@ def compare(
         For some of the names, the layers to score. By default they are all of a model's layers of
         units, and all of a PyTorch module's children that have filters.
     baselines : bool
-        Also score `Pixels`, a `GaborBank` and each model's `random_twin`, unless they are given.
+        Also score `Pixels`, a `GaborBank` and each model's `random_twin`. To change one of the
+        first two, give your own under the name "pixels" or "Gabor bank".
     folds : int, scikit-learn splitter, or list of (train, test)
         Images that look the same are kept in one fold. If the folds are given, copies of a test
         image are left out of that fold's training.
@@ -185,10 +185,11 @@ def compare(
     chosen = {name: _layers_of(model, (layers or {}).get(name)) for name, model in named.items()}
     common = EncodingModel(**settings)
     stimuli = common._stimuli(images)
-    trials = as_trials(responses, len(stimuli))
-    check_predictable(known_mean(trials, axis=2))
+    trials = summary_of(as_trials(responses, len(stimuli)))
+    check_predictable(trials.means)
     copies = copies_among(stimuli, groups)
-    scorer = Scorer(trials, copies, splits_of(folds, copies.alike, rng), resample, n_resamples, rng)
+    splits = splits_of(folds, copies.grouped, rng)
+    scorer = Scorer(trials, copies, splits, resample, n_resamples, rng)
     added = _add_baselines(named, chosen, rng) if baselines else []
 
     poolings = {  # all are made first, so that a wrong layer is refused before any work
@@ -197,22 +198,25 @@ def compare(
     }
     results, best_layers = [], {}
     for name, own in poolings.items():
-        predictions, qualities = [], []
+        best, best_qualities = _unfilled(trials), np.full(len(splits), -np.inf)
+        best_layers[name] = chosen[name][:1] * len(splits)
         for layer, pooling in zip(chosen[name], own):
             label = f"{name} {_label(layer)}".strip() if common.verbose else None
-            found = _cross_validated(pooling, stimuli, scorer, common.readout, label)
-            predictions.append(found[0])
-            qualities.append(found[1])
-            results.append(scorer.result(name, _label(layer), found[0]))
-        winners = np.argmax(np.nan_to_num(qualities), axis=0)
-        best_layers[name] = [chosen[name][winner] for winner in winners]
+            features = _standardized(pooling.of(stimuli, label), common.readout)
+            held_out, qualities = _cross_validated(
+                features, trials, copies.alike, splits, common.readout
+            )
+            del features  # before those of the next layer are made
+            results.append(scorer.result(name, _label(layer), held_out))
+            for fold in np.flatnonzero(qualities > best_qualities):
+                best_layers[name][fold], best_qualities[fold] = layer, qualities[fold]
+                for kept, found in zip(best, held_out):
+                    kept[splits[fold][1]] = found[splits[fold][1]]
         if len(own) > 1:
-            best = predictions[0].copy()
-            for winner, (_, test) in zip(winners, scorer.splits):
-                best[test] = predictions[winner][test]
             results.append(scorer.result(name, BEST, best))
+    n_distinct = int(copies.alike.max()) + 1
     return Comparison(
-        results, best_layers, added, scorer.ceiling, scorer.splits, stimuli.preparation
+        results, best_layers, added, scorer.ceiling, splits, n_distinct, stimuli.preparation
     )
 
 
@@ -239,7 +243,7 @@ def _add_baselines(
     """It returns their names."""
     added: dict[str, tuple[Any, list[LayerChoice]]] = {}
     for name, kind in ((PIXELS, Pixels), (GABORS, GaborBank)):
-        if not any(isinstance(model, kind) for model in models.values()):
+        if not isinstance(models.get(name), kind):
             added[name] = kind(), [None]
     for name, model in models.items():
         if has_twin(model):
@@ -251,21 +255,29 @@ def _add_baselines(
     return list(added)
 
 
-def _cross_validated(
-    pooling: PooledFeatures, stimuli: Stimuli, scorer: Scorer, kind: ReadoutKind, label: str | None
-) -> tuple[Array, list[float]]:
-    """Predictions for the tested images; and for each fold, a score from its training images alone.
-
-    The features are standardized over all the images, which uses no response.
-    """
-    features = pooling.of(stimuli, label)
+def _standardized(features: Array, kind: ReadoutKind) -> Array:
+    """Over all the images, which uses no response."""
     standardize(features, kind)
-    features = compressed(features) if kind == "ridge" else features
-    predictions, qualities = np.full(scorer.means.shape, np.nan, np.float32), []
-    for train, test in scorer.splits:
-        rows, means = without_repeats(train, scorer.means, scorer.exact_copies)
+    return compressed(features) if kind == "ridge" else features
+
+
+def _unfilled(trials: Summary) -> HeldOut:
+    return HeldOut(*(np.full(trials.means.shape, np.nan, np.float32) for _ in HeldOut._fields))
+
+
+def _cross_validated(
+    features: Array, trials: Summary, alike: Array, splits: list[Split], kind: ReadoutKind
+) -> tuple[HeldOut, Array]:
+    """And for each fold, a score from its training images alone."""
+    held_out, qualities = _unfilled(trials), []
+    for train, test in splits:
+        x, means = without_copies(features[train], trials.of(train), alike[train])
         check_predictable(means)
-        readout = fit_readout(features[rows], means, kind)
-        predictions[test] = readout.predict(features[test])
-        qualities.append(float(known_mean(np.sqrt(np.maximum(readout.fit.quality, 0)), axis=0)))
-    return predictions, qualities
+        readout = fit_readout(x, means, kind)
+        predictions = readout.predict(features)
+        held_out.predictions[test] = predictions[test]
+        deviations = predictions - predictions.mean(axis=0)
+        spreads = np.where(varies(predictions), deviations.std(axis=0), np.inf)
+        held_out.standardized[test] = deviations[test] / spreads
+        qualities.append(known_mean(np.sqrt(np.maximum(readout.quality, 0)), axis=0))
+    return held_out, np.nan_to_num(qualities)

@@ -1,5 +1,6 @@
 """An estimator from images to the responses of neurons."""
 
+import warnings
 from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
@@ -13,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from natimg._utils.limits import MAX_GRID, check_choice, check_count
 from natimg._utils.types import Array, Seed
 from natimg.neural._features import LayerChoice, extractors_of, opened
-from natimg.neural._folds import copies_among, without_repeats
+from natimg.neural._folds import copies_among, without_copies
 from natimg.neural._pooling import PooledFeatures
-from natimg.neural._readouts import USUAL_GRIDS, ReadoutKind, fit_readout, gaussian, standardize
+from natimg.neural._readouts import USUAL_GRIDS, ReadoutKind, fit_readout, standardize
+from natimg.neural._receptive_fields import N_PROBED, gaussian_fit, sensitivities
 from natimg.neural._responses import (
     as_trials,
     correlations,
@@ -23,12 +25,14 @@ from natimg.neural._responses import (
     noise_ceiling,
     ratio,
     share_of_ceiling,
+    summary_of,
     varies,
 )
 from natimg.neural._stimuli import Framing, Pair, Stimuli
 
 FEWEST_IMAGES = 5
-_N_SURVEYED = 500  # training images, for the statistics of pixels and of cells
+_N_SURVEYED = 500  # training images, for the statistics of their pixels
+_FAR_OUTSIDE = 4  # times the range of the training images
 _FIRST_STEP, _START_CONTRAST = 0.3, 0.3  # of the training images' contrast
 _STEP_BLURS = (1.5, 0.5)  # in pixels, at the first step and at the last
 
@@ -86,8 +90,8 @@ class EncodingModel(RegressorMixin, BaseEstimator):
     intercept_, alpha_ : (neurons,) arrays
         `alpha_` is the ridge penalty, which is NaN for a neuron that never varied.
     field_centers_, field_widths_ : (neurons, 2) and (neurons,) arrays
-        For the Gaussian readout: each field's row and column, and its standard deviation, in pixels
-        of the original images.
+        The row, column and standard deviation of a round Gaussian that is fitted to each
+        `receptive_field`, in pixels of the original images.
 
     Examples
     --------
@@ -138,9 +142,9 @@ class EncodingModel(RegressorMixin, BaseEstimator):
 
     # ---- Fitting and predicting ----
 
-    def _stimuli(self, images: Any) -> Stimuli:
+    def _stimuli(self, images: Any, n_channels: int | None = None) -> Stimuli:
         settings = self.size, self.crop, self.center, self.pixels_per_degree, self.resolution
-        return Stimuli(images, Framing(*settings))
+        return Stimuli(images, Framing(*settings), n_channels)
 
     def _pooling(self, stimuli: Stimuli, layer: LayerChoice) -> PooledFeatures:
         check_choice("readout", self.readout, USUAL_GRIDS)
@@ -161,7 +165,8 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         ----------
         X : images
             An array of (n, height, width), with any channels last; a list of images or of their
-            files; a folder; or what `load_images` returns. uint8 and uint16 are scaled to 0 to 1.
+            files; a folder; or what `load_images` returns. uint8 and uint16 are scaled to 0 to 1,
+            and so are other values that clearly run from 0 to 255.
         y : (n, neurons) or (n, neurons, repeats) array
             NaN marks a missing trial. A neuron that never varies is predicted to stay as it is.
 
@@ -170,25 +175,22 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         The fitted estimator.
         """
         stimuli = self._stimuli(X)
-        means = known_mean(as_trials(y, len(stimuli)), axis=2)
+        trials = summary_of(as_trials(y, len(stimuli)))
+        check_predictable(trials.means)
         pooling = self._pooling(stimuli, self.layer)
-        rows, means = without_repeats(np.arange(len(means)), means, copies_among(stimuli).exact)
-        check_predictable(means)
         features = pooling.of(stimuli, self._label())
-        features = features if len(rows) == len(features) else features[rows]
+        features, means = without_copies(features, trials, copies_among(stimuli).alike)
+        check_predictable(means)
         offsets, scales = standardize(features, self.readout)
         readout = fit_readout(features, means, self.readout)
-        weights = readout.fit.weights.reshape(-1, *features.shape[1:])
+        weights = readout.weights.reshape(-1, *features.shape[1:])
         surveyed = slice(None, None, -(-len(stimuli) // _N_SURVEYED))
-        self._cell_spreads = _cell_spreads(features[surveyed], weights)
         self._survey(np.array([stimuli[number] for number in range(len(stimuli))[surveyed]]))
         self.coef_ = weights / scales.astype(np.float32)
-        self.intercept_ = readout.fit.intercepts - np.tensordot(
-            self.coef_, offsets.astype(float), 3
-        )
-        self.alpha_ = readout.fit.penalties
+        self.intercept_ = readout.intercepts - np.tensordot(self.coef_, offsets.astype(float), 3)
+        self.alpha_ = readout.penalties
         self.preparation_ = stimuli.preparation
-        self._fields, self._is_signed = readout.fields, pooling.is_signed
+        self._is_signed, self._are_vectors = pooling.is_signed, stimuli.are_vectors
         self._is_one_neuron, self._were_files = np.ndim(y) == 1, stimuli.are_files
         return self
 
@@ -197,14 +199,34 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         self._mean_color = images.mean(axis=(0, 1, 2))
         self._contrast = float(np.sqrt(images.var(axis=(1, 2)).mean()))
         self._range = float(images.min()), float(images.max())
+        self._probed = images[np.linspace(0, len(images) - 1, N_PROBED, dtype=int)]
+        self._sensitivities: Array | None = None
 
     def _fitted_pooling(self, stimuli: Stimuli) -> PooledFeatures:
         pooling = self._pooling(stimuli, self.layer)
         pooling.is_signed = self._is_signed
         return pooling
 
-    def _predictions(self, stimuli: Stimuli) -> Array:
+    def _new_stimuli(self, images: Any) -> Stimuli:
         check_is_fitted(self)
+        stimuli = self._stimuli(images, self._image_shape[2])
+        if not self._are_vectors and np.ptp(stimuli.range) > _FAR_OUTSIDE * np.ptp(self._range):
+            warnings.warn(
+                "these images run from {:.4g} to {:.4g}, and those that it was fitted to from "
+                "{:.4g} to {:.4g}: are they in other units?".format(*stimuli.range, *self._range),
+                stacklevel=3,
+            )
+        return stimuli
+
+    def _prepared(self, images: Array) -> Stimuli:
+        """Of images that have been cropped and resized already."""
+        stimuli = Stimuli(images, Framing())
+        stimuli.preparation = stimuli.preparation._replace(white=1)
+        stimuli.are_files, stimuli.are_vectors = self._were_files, self._are_vectors
+        return stimuli
+
+    def _predictions(self, stimuli: Stimuli, label: str | None = None) -> Array:
+        pooling = self._fitted_pooling(stimuli)
         if stimuli.shape[:2] != self._image_shape[:2]:
             raise ValueError(
                 "the encoding model was fitted to images of {} x {} pixels, after any crop and "
@@ -212,7 +234,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
                     *self._image_shape[:2], *stimuli.shape[:2]
                 )
             )
-        features = self._fitted_pooling(stimuli).of(stimuli, self._label())
+        features = pooling.of(stimuli, label)
         if features.shape[1:] != self.coef_.shape[1:]:
             raise ValueError("these images have other channels than those that it was fitted to")
         flat_weights = self.coef_.reshape(len(self.coef_), -1).astype(float)
@@ -231,7 +253,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         -------
         (n, neurons) array
         """
-        predictions = self._predictions(self._stimuli(X))
+        predictions = self._predictions(self._new_stimuli(X), self._label())
         return predictions[:, 0] if self._is_one_neuron else predictions
 
     def neuron_scores(self, X: Any, y: Any, *, normalize: bool = False) -> Array:
@@ -250,10 +272,10 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         (neurons,) array
             It is NaN for a neuron that never varies.
         """
-        stimuli = self._stimuli(X)
+        stimuli = self._new_stimuli(X)
         trials = as_trials(y, len(stimuli))
         ceilings = noise_ceiling(trials) if normalize else np.ones(trials.shape[1])
-        predictions = self._predictions(stimuli)
+        predictions = self._predictions(stimuli, self._label())
         if predictions.shape[1] != trials.shape[1]:
             raise ValueError(
                 f"it was fitted to {predictions.shape[1]} neurons, and there are {trials.shape[1]}"
@@ -282,25 +304,27 @@ class EncodingModel(RegressorMixin, BaseEstimator):
 
     # ---- What a neuron responds to ----
 
-    def _gaussian_fields(self) -> Array:
-        if getattr(self, "_fields", None) is None:
-            raise AttributeError(
-                "only a fitted readout='gaussian' has the fields' centers and widths"
+    def _measured_fields(self) -> Array:
+        """They are measured for all the neurons at once, when the first is asked for."""
+        check_is_fitted(self)
+        if self._sensitivities is None:
+            self._sensitivities = sensitivities(
+                lambda images: self._predictions(self._prepared(images)), self._probed
             )
-        assert self._fields is not None
-        return self._fields
+        return self._sensitivities
 
     @property
     def field_centers_(self) -> Array:
-        """Each Gaussian field's row and column, in pixels of the original images."""
-        shares = self._gaussian_fields()[:, :2]
+        """Each receptive field's row and column, in pixels of the original images."""
+        shares = np.array([gaussian_fit(field)[:2] for field in self._measured_fields()])
         top, left, height, width = self.preparation_.box
         return shares * (height, width) + (top, left) - 0.5
 
     @property
     def field_widths_(self) -> Array:
-        """Each Gaussian field's standard deviation, in pixels of the original images."""
-        return self._gaussian_fields()[:, 2] * np.sqrt(np.prod(self.preparation_.box[2:]))
+        """Each receptive field's standard deviation, in pixels of the original images."""
+        shares = np.array([gaussian_fit(field)[2] for field in self._measured_fields()])
+        return shares * np.sqrt(np.prod(self.preparation_.box[2:]))
 
     def _check_neuron(self, neuron: int) -> None:
         check_is_fitted(self)
@@ -309,8 +333,8 @@ class EncodingModel(RegressorMixin, BaseEstimator):
     def receptive_field(self, neuron: int) -> Array:
         """Where in the image a neuron's predicted response comes from.
 
-        With the Gaussian readout it is the fitted field. With ridge regression it is how much each
-        cell's share of the prediction varies over the training images, smoothly enlarged.
+        It is how much the prediction changes when a small part of a training image is replaced by
+        that of another, at each of 12 x 12 places. The estimator keeps 24 of the images for this.
 
         Parameters
         ----------
@@ -322,13 +346,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
             From 0 to 1, over the images as they are after any crop and resizing.
         """
         self._check_neuron(neuron)
-        sides = self._image_shape[:2]
-        if np.isnan(self.alpha_[neuron]):
-            return np.zeros(sides)
-        if self._fields is not None:
-            field = gaussian(self._fields[neuron], sides)
-        else:
-            field = resize(self._cell_spreads[neuron], sides, order=3, mode="edge")
+        field = resize(self._measured_fields()[neuron], self._image_shape[:2], order=3, mode="edge")
         return field / (field.max() or 1)
 
     def extreme_images(self, X: Any, n: int = 5) -> Extremes:
@@ -343,10 +361,11 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         Returns
         -------
         most, least : (neurons, n) arrays
-            The images' numbers, with the most extreme first.
+            The images' numbers, with the most extreme first. Those of a neuron that never varied
+            mean nothing.
         """
         check_count("n", n)
-        order = np.argsort(self._predictions(self._stimuli(X)).T, axis=1, kind="stable")
+        order = np.argsort(self._predictions(self._new_stimuli(X)).T, axis=1, kind="stable")
         return Extremes(order[:, ::-1][:, :n], order[:, :n])
 
     def optimal_image(self, neuron: int, *, n_steps: int = 50, rng: Seed = 0) -> Array:
@@ -370,9 +389,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         self._check_neuron(neuron)
         check_count("n_steps", n_steps)
         rng = np.random.default_rng(rng)
-        stimuli = Stimuli(np.zeros((1, *self._image_shape)), Framing())
-        stimuli.are_files = self._were_files
-        pooling = self._fitted_pooling(stimuli)
+        pooling = self._fitted_pooling(self._prepared(self._probed))
         pattern = _START_CONTRAST * _blurred(rng.standard_normal(self._image_shape), _STEP_BLURS[0])
         for progress in np.linspace(0, 1, n_steps, endpoint=False):
             gradient = pooling.gradient(self._shown(pattern), self.coef_[neuron], rng)
@@ -394,15 +411,6 @@ def check_predictable(means: Array) -> None:
         )
     if not varies(means).any():
         raise ValueError("no neuron's response varies from image to image")
-
-
-def _cell_spreads(features: Array, weights: Array) -> Array:
-    """(neurons, rows, columns): the deviation of each cell's share of the predictions."""
-    spreads = np.empty((len(weights), *weights.shape[2:]))
-    for row, column in np.ndindex(weights.shape[2:]):
-        shares = features[..., row, column] @ np.ascontiguousarray(weights[..., row, column]).T
-        spreads[:, row, column] = shares.std(axis=0)
-    return spreads
 
 
 def _blurred(pattern: Array, width: float) -> Array:

@@ -74,7 +74,10 @@ def _channel_mixing(given: int, wanted: int) -> Array:
     if given == wanted:
         return np.eye(given, dtype=np.float32)
     if {given, wanted} != {1, RGB}:
-        raise ValueError(f"this model takes images of {wanted} channel(s), and these have {given}")
+        advice = ": if the last is alpha, leave it out" if given in (2, RGB + 1) else ""
+        raise ValueError(
+            f"this model takes images of {wanted} channel(s), and these have {given}{advice}"
+        )
     return np.array(np.reshape(LUMA, (RGB, 1)) if wanted == 1 else np.ones((1, RGB)), np.float32)
 
 
@@ -227,6 +230,11 @@ def extractors_of(
 def _extractor(
     model: Any, layer: int | str | None, stimuli: Stimuli, grid: int, stride: int | None
 ) -> Extractor:
+    if stimuli.are_vectors and isinstance(model, EnergyModel | GaborBank | Pixels):
+        raise ValueError(
+            "images must have shape (n, height, width), with any channels last; got "
+            f"{(len(stimuli), stimuli.shape[1])}. Reshape flat images, and put one image in a list"
+        )
     if isinstance(model, EnergyModel):
         return _of_energy_model(model, layer, stimuli, stride)
     if isinstance(model, GaborBank):
@@ -235,7 +243,7 @@ def _extractor(
             return _Blocks(grid, 1)
         return _Convolution([stack.up_to(str(layer)) for stack in convolutions(model)])
     if is_torch_module(model):
-        return _Module(model, stimuli.shape, layer)
+        return _Module(model, stimuli.shape, None if layer is None else str(layer))
     if not isinstance(model, Pixels) and (not callable(model) or isinstance(model, type)):
         raise ValueError(
             "features come from a fitted model, GaborBank(), Pixels(), a PyTorch module or a "

@@ -8,43 +8,54 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from natimg._models.sliding_window import cell_weights
 from natimg._utils.limits import check_count
 from natimg._utils.types import Array
-from natimg.neural._responses import ratio
+from natimg.neural._responses import Summary, membership
 from natimg.neural._stimuli import Stimuli
 
 Split = tuple[Array, Array]  # the numbers of the training images, and of the test images
 _SMALLEST_FOLD = 3  # images, for a correlation
 _SKETCH_SIZE = 256
 _ROWS_AT_ONCE = 1024
-# Of an image's own contrast. Saving a photograph as JPEG again changes it by less.
-_COPY_DISTANCE = 0.15
+_WEIGHT_OF_COLOR = 0.3  # which JPEG keeps less well than brightness
+_COARSE_SIDE, _SMALLEST_BLOCK = 16, 4
+# How far a copy may lie from its original: pixel by pixel, and in the means of blocks of pixels,
+# which JPEG changes much less. Each is a share of the image's own contrast, or if that is low, of
+# the usual difference between the images.
+_OF_CONTRAST = np.array([0.7, 0.12])
+_OF_DIFFERENCE = np.array([0.06, 0.02])
+_MOST_OF_DIFFERENCE = np.array([0.5, 0.1])  # for images that share a background
 
 
 class Copies(NamedTuple):
-    """A number for each image, which it shares with its copies."""
+    """A number from 0 for each image, which it shares with its copies."""
 
     exact: Array
-    alike: Array  # these also look the same, or have the same label
+    alike: Array  # these also look the same
+    grouped: Array  # and these may also have the same label
 
 
 def copies_among(stimuli: Stimuli, labels: Any = None) -> Copies:
     sketches, contrasts = _sketches(stimuli)
-    exact = np.unique(sketches, axis=0, return_inverse=True)[1].ravel()
-    numbers = np.arange(len(stimuli))
-    pairs = [np.column_stack([numbers, _originals(sketches, contrasts)])]
-    for keys in (exact, labels):
-        if keys is None:
-            continue
-        if np.shape(keys) != numbers.shape:
-            raise ValueError(
-                f"groups needs a label for each of {len(stimuli)} images, got {np.shape(keys)}"
-            )
-        _, firsts, inverse = np.unique(np.asarray(keys), return_index=True, return_inverse=True)
-        pairs.append(np.column_stack([numbers, firsts[inverse]]))
-    ends = np.concatenate(pairs).T
-    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (len(stimuli),) * 2)
-    return Copies(exact, connected_components(graph, directed=False)[1])
+    exact = np.unique(sketches[0], axis=0, return_inverse=True)[1].ravel()
+    alike = _joined(exact, _originals(sketches, contrasts))
+    if labels is not None and np.shape(labels) != exact.shape:
+        raise ValueError(
+            f"groups needs a label for each of {len(stimuli)} images, got {np.shape(labels)}"
+        )
+    return Copies(exact, alike, alike if labels is None else _joined(alike, np.asarray(labels)))
+
+
+def _joined(*labelings: Array) -> Array:
+    """Images get one label if they have one in any of the labelings."""
+    n_images, firsts = len(labelings[0]), []
+    for labels in labelings:
+        _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        firsts.append(first[inverse])
+    ends = np.tile(np.arange(n_images), len(labelings)), np.concatenate(firsts)
+    graph = coo_array((np.ones(len(ends[0]), bool), ends), (n_images, n_images))
+    return connected_components(graph, directed=False)[1]
 
 
 def _originals(sketches: Array, contrasts: Array) -> Array:
@@ -52,12 +63,17 @@ def _originals(sketches: Array, contrasts: Array) -> Array:
 
     Copies of copies do not count, or a fine series of gratings would all become one image.
     """
-    squares, originals = np.sum(sketches**2, axis=1), np.arange(len(sketches))
-    is_original = np.ones(len(sketches), bool)
-    for first in range(0, len(sketches), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        distances = squares[rows, None] + squares - 2 * sketches[rows] @ sketches.T
-        is_near = distances < (_COPY_DISTANCE * np.minimum(contrasts[rows, None], contrasts)) ** 2
+    squares = np.sum(sketches**2, axis=2)
+    differences = np.sqrt(2 * squares.mean(axis=1))
+    reaches = np.clip(
+        _OF_CONTRAST * contrasts, _OF_DIFFERENCE * differences, _MOST_OF_DIFFERENCE * differences
+    )
+    originals, is_original = np.arange(len(contrasts)), np.ones(len(contrasts), bool)
+    for first in range(0, len(contrasts), _ROWS_AT_ONCE):
+        rows, is_near = slice(first, first + _ROWS_AT_ONCE), np.array(True)
+        for own, square, reach in zip(sketches, squares, reaches.T):
+            distances = square[rows, None] + square - 2 * own[rows] @ own.T
+            is_near = is_near & (distances < np.minimum(reach[rows, None], reach) ** 2)
         for number, near in enumerate(is_near, start=first):
             earlier = np.flatnonzero(near[:number] & is_original[:number])
             if len(earlier):
@@ -65,32 +81,43 @@ def _originals(sketches: Array, contrasts: Array) -> Array:
     return originals
 
 
-def without_repeats(rows: Array, means: Array, exact: Array) -> tuple[Array, Array]:
-    """Of those images, one of each set of exact copies; and its mean responses over the set.
+def without_copies(features: Array, trials: Summary, alike: Array) -> tuple[Array, Array]:
+    """The mean features and the mean responses of each set of copies.
 
     Leave-one-out would otherwise test on an image that it has trained on.
     """
-    _, firsts, inverse = np.unique(exact[rows], return_index=True, return_inverse=True)
-    if len(firsts) == len(rows):
-        return rows, means[rows]
-    sums, counts = np.zeros((2, len(firsts), means.shape[1]))
-    np.add.at(sums, inverse, np.nan_to_num(means[rows]))
-    np.add.at(counts, inverse, ~np.isnan(means[rows]))
-    return rows[firsts], ratio(sums, counts)
+    labels = np.unique(alike, return_inverse=True)[1]
+    if labels.max() + 1 == len(labels):
+        return features, trials.means
+    sums = membership(labels) @ features.reshape(len(features), -1)
+    sums /= np.bincount(labels)[:, None]
+    return sums.reshape(-1, *features.shape[1:]), trials.merged(labels).means
 
 
 def _sketches(stimuli: Stimuli) -> tuple[Array, Array]:
-    """Short vectors with nearly the images' own distances; and the norms of their contrast."""
+    """Short vectors with nearly the images' own distances, as (2, n, size); and contrasts, (n, 2).
+
+    The first of each two is for the pixels, and the second for the means of blocks.
+    """
+    down, across = (
+        cell_weights(side, int(np.clip(side // _SMALLEST_BLOCK, 1, _COARSE_SIDE)))
+        for side in stimuli.shape[:2]
+    )
     n_values = int(np.prod(stimuli.shape))
     rng = np.random.default_rng(0)
     signs, bins = rng.choice([-1.0, 1.0], n_values), rng.permutation(n_values) % _SKETCH_SIZE
     projection = coo_array((signs, (np.arange(n_values), bins)), (n_values, _SKETCH_SIZE)).tocsr()
     sketches, contrasts = [], []
     for images in stimuli.batches():
-        sketches.append(images.reshape(len(images), -1) @ projection)
-        contrasts.append(np.sqrt(n_values * images.var(axis=(1, 2), dtype=float).mean(axis=1)))
-    whole = np.concatenate(sketches)
-    return whole - whole.mean(axis=0), np.concatenate(contrasts)
+        gray = images.mean(axis=-1, keepdims=True)
+        fine = np.moveaxis(gray + _WEIGHT_OF_COLOR * (images - gray), -1, 1)
+        coarse = fine if stimuli.are_vectors else down @ fine @ across.T
+        flat = [each.reshape(len(images), -1) for each in (fine, coarse)]
+        sketches.append([each @ projection[: each.shape[1]] for each in flat])
+        variances = [each.var(axis=(2, 3), dtype=float).mean(axis=1) for each in (fine, coarse)]
+        contrasts.append(np.sqrt(np.transpose(variances) * [each.shape[1] for each in flat]))
+    whole = np.concatenate(sketches, axis=1)
+    return whole - whole.mean(axis=1, keepdims=True), np.concatenate(contrasts)
 
 
 def splits_of(folds: Any, copies: Array, rng: np.random.Generator) -> list[Split]:
@@ -99,7 +126,8 @@ def splits_of(folds: Any, copies: Array, rng: np.random.Generator) -> list[Split
     if isinstance(folds, Integral):
         check_count("folds", folds, low=2)
         if n_distinct < _SMALLEST_FOLD * int(folds):
-            raise ValueError(f"{folds} folds need more than {n_distinct} distinct images")
+            merged = f", and the {n_images} are copies of those" * int(n_distinct < n_images)
+            raise ValueError(f"{folds} folds need more than {n_distinct} distinct images{merged}")
         fold_of = (rng.permutation(n_distinct) % folds)[copies]
         folds = [(fold_of != fold, fold_of == fold) for fold in range(folds)]
     elif hasattr(folds, "split") and not isinstance(folds, str):

@@ -1,7 +1,6 @@
 """From pooled features to responses: two linear readouts, both fitted by ridge regression."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,22 +27,14 @@ _FIELD_SPACING = 1.25  # widths
 _SEARCH_UNITS = 96
 
 
-class Fit(NamedTuple):
+class Readout(NamedTuple):
     weights: Array  # (neurons, features)
     intercepts: Array
     penalties: Array
     quality: Array  # the share of each neuron's variance that is explained, by leave-one-out
 
-
-@dataclass
-class Readout:
-    """Responses are ``features @ weights.T + intercepts``, with the features flattened."""
-
-    fit: Fit
-    fields: Array | None = None  # (neurons, 3): row, column and width, as shares of the image
-
     def predict(self, features: Array) -> Array:
-        return features.reshape(len(features), -1) @ self.fit.weights.T + self.fit.intercepts
+        return features.reshape(len(features), -1) @ self.weights.T + self.intercepts
 
 
 def standardize(features: Array, kind: ReadoutKind) -> tuple[Array, Array]:
@@ -64,10 +55,10 @@ def fit_readout(features: Array, means: Array, kind: ReadoutKind) -> Readout:
         return _fit_gaussian(features, means)
     x = features.reshape(len(features), -1)
     if min(x.shape) <= _MOST_DIMENSIONS:
-        return Readout(ridge(x, means))
+        return ridge(x, means)
     fit = ridge(_projected(x), means)
     weights = [(fit.weights @ block.T).astype(np.float32) for _, block in _projection(x.shape[1])]
-    return Readout(fit._replace(weights=np.hstack(weights)))
+    return fit._replace(weights=np.hstack(weights))
 
 
 def _projection(n_features: int) -> Iterator[tuple[slice, Array]]:
@@ -97,10 +88,10 @@ def compressed(features: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def ridge(x: Array, means: Array, penalties: Array = _PENALTIES) -> Fit:
+def ridge(x: Array, means: Array, penalties: Array = _PENALTIES) -> Readout:
     """Each neuron's penalty is chosen by leave-one-out. One that never varies gets no weights."""
     n_neurons = means.shape[1]
-    fit = Fit(
+    fit = Readout(
         np.zeros((n_neurons, x.shape[1]), np.float32),
         known_mean(means, axis=0),
         np.full(n_neurons, np.nan),
@@ -132,7 +123,7 @@ def _groups(means: Array, n_features: int) -> Iterator[tuple[Array, Array]]:
         pending &= ~neurons
 
 
-def _ridge_with_gaps(x: Array, y: Array, penalties: Array) -> Fit:
+def _ridge_with_gaps(x: Array, y: Array, penalties: Array) -> Readout:
     """A missing response is filled in with the neuron's mean, and then with its prediction."""
     is_missing = np.isnan(y)
     fit = _ridge(x, np.where(is_missing, known_mean(y, axis=0), y), penalties)
@@ -141,20 +132,22 @@ def _ridge_with_gaps(x: Array, y: Array, penalties: Array) -> Fit:
     return _ridge(x, np.where(is_missing, x @ fit.weights.T + fit.intercepts, y), penalties)
 
 
-def _ridge(x: Array, y: Array, penalties: Array) -> Fit:
+def _ridge(x: Array, y: Array, penalties: Array) -> Readout:
     unit = float(np.einsum("ij,ij->", x, x, dtype=float)) / len(x) or 1
     mode = "svd" if x.shape[1] < len(x) else "eigen"
     found = RidgeCV(unit * penalties, alpha_per_target=True, gcv_mode=mode).fit(x, y)
     errors = -np.ravel(found.best_score_)
     weights = np.reshape(found.coef_, (y.shape[1], -1))
-    return Fit(weights, np.ravel(found.intercept_), np.ravel(found.alpha_), 1 - errors / y.var(0))
+    return Readout(
+        weights, np.ravel(found.intercept_), np.ravel(found.alpha_), 1 - errors / y.var(0)
+    )
 
 
 # ---- A Gaussian receptive field, times weights over units ----
 
 
 def gaussian(field: Array, shape: tuple[int, ...]) -> Array:
-    """On cells of that shape, with a norm of 1."""
+    """On cells of that shape, with a norm of 1. `field` is a row, column and width, from 0 to 1."""
     row, column, width = field
     down, across = ((np.arange(count) + 0.5) / count for count in shape)
     squares = (down[:, None] - row) ** 2 + (across - column) ** 2
@@ -185,7 +178,6 @@ def _fit_gaussian(features: Array, means: Array) -> Readout:
 
     fit = ridge(by_cell.reshape(n_images, -1), np.full_like(means, np.nan))  # to be filled in
     fit.intercepts[:] = known_mean(means, axis=0)
-    fields = np.full((means.shape[1], 3), np.nan)
     for number in np.unique(chosen[varies(means)]):
         neurons = np.flatnonzero((chosen == number) & varies(means))
         found = ridge(by_cell @ masks[number], means[:, neurons])
@@ -193,10 +185,10 @@ def _fit_gaussian(features: Array, means: Array) -> Readout:
         for neuron, unit_weights in zip(neurons, found.weights):
             drives = (unit_weights @ by_cell).reshape(n_images, *cells)
             field, gain, intercept = _refined(drives, means[:, neuron], candidates[number])
-            fields[neuron], fit.intercepts[neuron] = field, intercept
+            fit.intercepts[neuron] = intercept
             mask = gaussian(field, features.shape[2:])
             fit.weights[neuron] = gain * np.outer(unit_weights, mask).ravel()
-    return Readout(fit, fields)
+    return fit
 
 
 def _main_units(by_cell: Array) -> Array:

@@ -1,8 +1,9 @@
 """Recorded responses, with their repeats and missing trials, and how well they can be predicted."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from natimg._data.in_memory import as_pixels
 from natimg._utils.types import Array
@@ -13,6 +14,8 @@ _FEWEST_IMAGES = 3  # for a correlation
 
 def as_trials(responses: Any, n_images: int | None = None) -> Array:
     """As (images, neurons, repeats), with NaN for a trial that is missing."""
+    if hasattr(responses, "isna"):  # pandas, whose own missing value is no number
+        responses = responses.astype(float)
     array = as_pixels(responses)[0]
     if array.dtype.kind not in "fiubO" or not 1 <= array.ndim <= 3 or not array.size:
         raise ValueError(
@@ -111,26 +114,52 @@ def noise_ceiling(responses: Any) -> Array:
             "a noise ceiling needs repeated trials, as (images, neurons, repeats); "
             f"got shape {np.shape(responses)}"
         )
-    return ceilings_of(trials)
+    return summary_of(trials).ceilings()
 
 
-def ceilings_of(trials: Array, images: Array | slice = slice(None)) -> Array:
-    """For those images. A few neurons at a time keep the copies of their trials small."""
-    firsts = range(0, trials.shape[1], _NEURONS_AT_ONCE)
-    return np.hstack([_ceilings(trials[images, k : k + _NEURONS_AT_ONCE]) for k in firsts])
+class Summary(NamedTuple):
+    """Of the trials of each image and neuron."""
+
+    counts: Array
+    means: Array  # NaN where there is no trial
+    squares: Array  # the sum of the squared deviations from the mean
+
+    def merged(self, labels: Array) -> "Summary":
+        """With a row for each label, from 0, which holds the trials of all its images."""
+        members = membership(labels)
+        counts = members @ self.counts
+        means = ratio(members @ (self.counts * np.nan_to_num(self.means)), counts)
+        between = self.counts * np.nan_to_num(self.means - means[labels]) ** 2
+        return Summary(counts, means, members @ (self.squares + between))
+
+    def of(self, images: Array) -> "Summary":
+        return Summary(*(each[images] for each in self))
+
+    def ceilings(self) -> Array:
+        counts, means, squares = self
+        pooled = ratio(squares.sum(axis=0), np.maximum(counts - 1, 0).sum(axis=0))
+        # Noise grows with the rate, so an image's own is used wherever it has repeats.
+        of_trials = np.where(counts > 1, ratio(squares, counts - 1), pooled)
+        noise = known_mean(ratio(of_trials, counts), axis=0)
+        deviations = np.nansum((means - known_mean(means, axis=0)) ** 2, axis=0)
+        total = ratio(deviations, np.sum(counts > 0, axis=0) - 1)
+        ceilings = np.sqrt(np.maximum(1 - ratio(noise, total), 0))
+        return np.where(varies(means) & ~np.isnan(pooled), ceilings, np.nan)
 
 
-def _ceilings(trials: Array) -> Array:
-    counts, means = np.sum(~np.isnan(trials), axis=2), known_mean(trials, axis=2)
-    squares = np.nansum((trials - means[..., None]) ** 2, axis=2)
-    pooled = ratio(squares.sum(axis=0), np.maximum(counts - 1, 0).sum(axis=0))
-    # Noise grows with the rate, so an image's own is used wherever it has repeats.
-    of_trials = np.where(counts > 1, ratio(squares, counts - 1), pooled)
-    noise = known_mean(ratio(of_trials, counts), axis=0)
-    deviations = np.nansum((means - known_mean(means, axis=0)) ** 2, axis=0)
-    total = ratio(deviations, np.sum(counts > 0, axis=0) - 1)
-    ceilings = np.sqrt(np.maximum(1 - ratio(noise, total), 0))
-    return np.where(varies(means) & ~np.isnan(pooled), ceilings, np.nan)
+def summary_of(trials: Array) -> Summary:
+    means = known_mean(trials, axis=2)
+    squares = np.empty(means.shape)
+    for first in range(0, trials.shape[1], _NEURONS_AT_ONCE):  # to keep the copies small
+        some = slice(first, first + _NEURONS_AT_ONCE)
+        squares[:, some] = np.nansum((trials[:, some] - means[:, some, None]) ** 2, axis=2)
+    counts = np.count_nonzero(~np.isnan(trials), axis=2)
+    return Summary(np.asarray(counts, np.float32), means, squares)
+
+
+def membership(labels: Array) -> csr_array:
+    """As (labels, images), so that a product with it sums the rows that share a label."""
+    return csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
 
 
 def share_of_ceiling(scores: Array, ceilings: Array) -> Array:

@@ -13,6 +13,7 @@ from natimg.neural._features import LayerChoice
 from natimg.neural._responses import as_trials, known_mean
 
 _BYTES_A_PAIR = 60
+_FEWEST_NEURONS = 3  # for the correlation of two patterns
 
 
 class Similarity(NamedTuple):
@@ -86,6 +87,8 @@ def rsa(
     check_memory(f"comparing {len(stimuli):,} images in pairs", _BYTES_A_PAIR * len(stimuli) ** 2)
     means = known_mean(as_trials(responses, len(stimuli)), axis=2)
     check_predictable(means)
+    if distance == "correlation" and means.shape[1] < _FEWEST_NEURONS:
+        raise ValueError(f"with fewer than {_FEWEST_NEURONS} neurons, use distance='euclidean'")
     has_responses = ~np.isnan(means).all(axis=1)
     means = means[has_responses][:, ~np.isnan(means).all(axis=0)]
     means = np.where(np.isnan(means), known_mean(means, axis=0), means)

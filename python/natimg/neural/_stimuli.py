@@ -20,6 +20,8 @@ from natimg._utils.types import Array
 Pair = tuple[float, float]
 _PIXELS_AT_ONCE = 200_000
 _LARGEST_SIDE = 4096
+_WHITE, _CLEARLY_ABOVE_ONE = 255, 16
+_N_SURVEYED = 32
 
 
 class Preparation(NamedTuple):
@@ -29,6 +31,7 @@ class Preparation(NamedTuple):
     box: tuple[float, float, float, float]  # the crop's top, left, height and width
     size: tuple[int, int]  # after resizing
     pixels_per_degree: float | None  # after resizing
+    white: int = 1  # what the values are divided by, if their type does not say
 
     def __str__(self) -> str:
         top, left, height, width = self.box
@@ -39,6 +42,8 @@ class Preparation(NamedTuple):
             steps.append("resized to {} x {}".format(*self.size))
         if self.pixels_per_degree:
             steps.append(f"at {self.pixels_per_degree:.4g} pixels a degree")
+        if self.white != 1:
+            steps.append(f"divided by {self.white}")
         return ", ".join(steps)
 
     def apply(self, image: Array) -> Array:
@@ -109,16 +114,23 @@ def _pair(name: str, value: Any) -> tuple[Any, ...]:
 class Stimuli:
     """Batches are float32 (n, height, width, channels). Vectors count as one row of pixels."""
 
-    def __init__(self, images: Any, framing: Framing) -> None:
+    def __init__(self, images: Any, framing: Framing, n_channels: int | None = None) -> None:
+        """Gray images are given `n_channels`, or by default one."""
         self.framing = framing
         self._images = _indexable(images)
         self.are_files = isinstance(self._images, ImageSet)
         if not len(self._images):
             raise ValueError("there are no images")
-        first = self._read(0)
+        self._are_gray = self.are_files and self._images.is_gray
         self.are_vectors = np.ndim(self._images[0]) == 1
-        self.preparation = framing.preparation(first.shape[:2])
-        self.shape = (*self.preparation.size, first.shape[2])
+        first = self._read(0)
+        surveyed = map(self._read, range(0, len(self), -(-len(self) // _N_SURVEYED)))
+        extremes = np.array([(image.min(), image.max()) for image in surveyed])
+        white = 1 if self.are_vectors else white_of(extremes.min(), extremes.max())
+        self.range = float(extremes.min()) / white, float(extremes.max()) / white
+        self.preparation = framing.preparation(first.shape[:2])._replace(white=white)
+        self._n_given = first.shape[2]
+        self.shape = (*self.preparation.size, (self._n_given == 1 and n_channels) or self._n_given)
 
     def __len__(self) -> int:
         return len(self._images)
@@ -138,24 +150,29 @@ class Stimuli:
             image = np.atleast_3d(image).astype(np.float32)
         if not np.isfinite(image).all():
             raise ValueError(f"image {number} holds NaN or infinite values")
-        return image
+        return image[..., :1] if self._are_gray else image
 
     def __getitem__(self, number: int) -> Array:
         image = self._read(number)
         is_usual = image.shape[:2] == self.preparation.original
         own = self.preparation if is_usual else self.framing.preparation(image.shape[:2])
-        if (*own.size, image.shape[2]) != self.shape:
+        if (*own.size, image.shape[2]) != (*self.shape[:2], self._n_given):
             raise ValueError(
                 f"image {number} has shape {image.shape}, and image 0 "
-                f"{(*self.preparation.original, self.shape[2])}: they need the same channels, and "
+                f"{(*self.preparation.original, self._n_given)}: they need the same channels, and "
                 "a crop or size=(height, width) that gives them one size"
             )
-        return own.apply(image)
+        return np.broadcast_to(own.apply(image) / self.preparation.white, self.shape)
 
     def batches(self) -> Iterator[Array]:
         size = max(1, _PIXELS_AT_ONCE // (self.shape[0] * self.shape[1]))
         for first in range(0, len(self), size):
             yield np.array([self[n] for n in range(first, min(first + size, len(self)))])
+
+
+def white_of(low: float, high: float) -> int:
+    """MATLAB's double(imread(...)) gives floats up to 255, and models take white to be 1."""
+    return _WHITE if low >= 0 and _CLEARLY_ABOVE_ONE < high <= _WHITE else 1
 
 
 def _indexable(images: Any) -> Any:

@@ -20,6 +20,7 @@ from natimg._utils.limits import check_memory
 from natimg._utils.types import Array
 
 _BY_ORDER = "by_order=True or --by-order"
+_LISTED_AT_AN_END = 5
 
 
 class Recording(NamedTuple):
@@ -48,12 +49,16 @@ def match(
     numbers, how = _image_numbers(shown, stored, names, len(rows))
     trials, used = _gathered(rows, numbers)
     neurons = _neuron_labels(stored, axes, names)
-    notes = [f"The responses in {stored.source} were read as {_described(values, axes)}.", how]
-    if len(np.unique(numbers)) < len(numbers):
+    has_repeats = len(np.unique(numbers)) < len(numbers)
+    layout = _described(values, axes).replace(IMAGES, "trials" if has_repeats else IMAGES)
+    notes = [f"The responses in {stored.source} were read as {layout}.", how]
+    if has_repeats:
         notes.append("Responses that name the same image were taken as its repeats.")
-    unused = [each for each in stored.labels if each not in (names, neurons) and each.axes]
-    if unused:
-        notes.append(f"Not used: {', '.join(each.place for each in unused)}.")
+    if neurons:
+        notes.append(f"The neurons are {_first_and_last(neurons.texts)}.")
+    unused = [each.place for each in stored.labels if each not in (names, neurons) and each.axes]
+    if unused or stored.dropped:
+        notes.append(f"Not used: {', '.join([*unused, *stored.dropped])}.")
     own = shown.names or [f"image {number}" for number in range(len(shown.images))]
     if len(used) < len(own):
         lacking = some(without_root(own[n]) for n in np.setdiff1d(range(len(own)), used))
@@ -68,6 +73,14 @@ def match(
         [without_root(name) or f"neuron {n}" for n, name in enumerate(neuron_names)],
         notes,
     )
+
+
+def _first_and_last(names: list[str]) -> str:
+    """A column that is no neuron would be at one end."""
+    listed = [repr(without_root(name)) for name in names]
+    if len(listed) > 2 * _LISTED_AT_AN_END:
+        listed[_LISTED_AT_AN_END:-_LISTED_AT_AN_END] = ["..."]
+    return ", ".join(listed)
 
 
 def _described(values: Array, axes: tuple[str, ...]) -> str:

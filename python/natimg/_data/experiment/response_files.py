@@ -20,10 +20,19 @@ NEURON_HEADING = re.compile(
     r"([\W_]*(name|id|label|number|index)s?)?",
     re.IGNORECASE,
 )
-_BOOKKEEPING = (
-    r"(trial|repeat|rep|repetition|block|session|run|day|condition|category|class|label)"
-    r"([\W_]*(id|number|num|no|index))?|id|index|row|time|onset|unnamed: \d+"
+# Two recordings may each have a "unit 1".
+_RECORDING = re.compile(
+    r"(animal|monkey|mouse|rat|cat|subject|session|day|date|recording|experiment|area|probe|array)"
+    r"([\W_]*(name|id|number|num|no|index|idx))?",
+    re.IGNORECASE,
 )
+_BOOKKEEPING = (
+    r"(trial|repeat|rep|repetition|block|run|condition|category|class|label|frame)"
+    r"([\W_]*(id|number|num|no|index|idx|type))?|id|index|idx|row|unnamed: \d+"
+    r"|(.*[\W_])?(time|timestamp|onset|offset|duration|contrast|pupil|running|speed|eye|gaze"
+    r"|reward|correct|choice|rt)s?([\W_]+\D*)?"
+)
+_FEWEST_IN_AN_ORDER = 5
 _RESPONSES = re.compile(r"resp|rate|spike|count|activ|trial|dff|beta", re.IGNORECASE)
 
 
@@ -43,6 +52,7 @@ class Stored(NamedTuple):
     source: str  # for the page, so without any folder
     unread: tuple[str, ...] = ()  # lists that may name the images, and cannot be read
     axes: tuple[str, ...] = ()  # if the file's form settles them
+    dropped: tuple[str, ...] = ()  # columns that have no place along an axis
 
 
 def read_responses(
@@ -64,7 +74,7 @@ def read_responses(
 
 
 def _of_table(path: Path, names_key: str | None) -> Stored:
-    headings = [IMAGE_HEADING.pattern, NEURON_HEADING.pattern, _BOOKKEEPING]
+    headings = [IMAGE_HEADING.pattern, NEURON_HEADING.pattern, _RECORDING.pattern, _BOOKKEEPING]
     headings += [re.escape(names_key)] if names_key else []
     table = text.read_table(path, re.compile("|".join(headings), re.IGNORECASE))
     labels = [Labels(heading, texts, [0]) for heading, texts in table.labels]
@@ -73,7 +83,11 @@ def _of_table(path: Path, names_key: str | None) -> Stored:
         each for each in labels if IMAGE_HEADING.fullmatch(each.key)
     ]
     if neurons and images and len(set(neurons[0].texts)) < len(neurons[0].texts):
-        return _of_long_table(table, images[0], neurons, path.name)
+        recordings = [each for each in labels if _RECORDING.fullmatch(each.key)]
+        naming_neurons = [each for each in recordings if len(set(each.texts)) > 1] + neurons
+        stored = _of_long_table(table, images[0], naming_neurons, path.name)
+        unused = [each.place for each in labels if each not in (images[0], *naming_neurons)]
+        return stored._replace(dropped=tuple(unused))
     header = [Labels(HEADER, table.header, [1])] if table.header else []
     return Stored(table.values, labels + header, path.name)
 
@@ -94,7 +108,7 @@ def _of_long_table(table: text.Table, images: Labels, neurons: list[Labels], sou
         place = rows[image], columns[neuron]
         trials[place][counts[place]] = value
         counts[place] += 1
-    labels = [Labels(images.key, list(rows), [0]), Labels(neurons[0].key, list(columns), [1])]
+    labels = [Labels(images.key, list(rows), [0]), Labels(neurons[-1].key, list(columns), [1])]
     return Stored(trials, labels, source, axes=("images", "neurons", "repeats"))
 
 
@@ -106,7 +120,10 @@ def _of_variables(path: Path, key: str | None, names_key: str | None, taken: str
     values, lists = np.asarray(held.load(key), float), dict(held.lists)
     for name, shape in held.shapes.items():  # images and neurons are often known by numbers
         says_which = IMAGE_LIST.fullmatch(name) or NEURON_HEADING.fullmatch(name)
-        if name != key and _n_axes(shape) == 1 and (says_which or name == names_key):
+        if name == key or _n_axes(shape) != 1:
+            continue
+        may_be_an_order = max(shape) in values.shape and _is_an_order(held.load(name))
+        if says_which or name == names_key or may_be_an_order:
             lists[name] = [f"{number:.15g}" for number in held.load(name).ravel().tolist()]
     labels = [
         Labels(name, texts, [axis for axis, side in enumerate(values.shape) if side == len(texts)])
@@ -115,6 +132,13 @@ def _of_variables(path: Path, key: str | None, names_key: str | None, taken: str
     ]
     unread = tuple(name for name in held.unread if IMAGE_LIST.fullmatch(name) or " names" in name)
     return Stored(values, labels, f"{key!r} in {path.name}" if key else path.name, unread)
+
+
+def _is_an_order(numbers: Array) -> bool:
+    """Whether they are all the whole numbers from 0 or from 1, in any order, with any repeats."""
+    distinct = np.unique(numbers)
+    is_a_range = np.all(np.diff(distinct) == 1) and distinct[0] in (0, 1)
+    return bool(is_a_range) and len(distinct) >= _FEWEST_IN_AN_ORDER
 
 
 def _key_of_responses(held: variables.Variables, taken: str | None) -> str:

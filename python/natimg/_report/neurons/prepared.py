@@ -14,10 +14,8 @@ from natimg._data.loading import load_images
 from natimg._utils.array_file import start_array
 from natimg._utils.limits import check_disk
 from natimg._utils.types import Array
-from natimg.neural._stimuli import Framing, Preparation
+from natimg.neural._stimuli import Framing, Preparation, white_of
 
-_WHITE = 255
-_CLEARLY_ABOVE_ONE = 16
 _IMAGES_AT_ONCE = 64
 _SMALLER = ": make the images smaller with size= or --size"
 
@@ -56,8 +54,7 @@ def prepare(
     notes = [f"The images were {preparation}, in {'gray' if is_gray else 'color'}."]
     if len(sizes) > 1:
         notes.append(f"That is for the first. They came in {len(sizes)} sizes, and all end as one.")
-    # MATLAB's double(imread(...)) gives floats up to 255, and models take white to be 1.
-    scale = _WHITE if low >= 0 and _CLEARLY_ABOVE_ONE < high <= _WHITE else 1
+    scale = white_of(low, high)
     if scale > 1:
         notes.append(f"Their values ran from {low:.4g} to {high:.4g}, and were divided by {scale}.")
     if scale > 1 or (is_gray and shape[3] > 1):
