@@ -154,11 +154,12 @@ def test_what_a_neuron_responds_to(shown, rates):
     assert across > 2 * down  # its stripes are vertical, as the cell's are
 
 
-def test_a_field_is_found_within_a_models_patch(photos):
-    images = natimg.sample_patches(photos, 300, 32, rng=0)
-    cell = [GaborBank([8]).feature_maps(image)[0, 4, 11] for image in images]
-    encoder = EncodingModel("three-layer", 2, stride=8).fit(images, cell)
-    assert_allclose(encoder.field_centers_[0], (8.5, 22.5), atol=3)
+def test_a_field_is_measured_in_the_image_and_not_in_the_maps(shown):
+    def patch_far_from_its_place(images):
+        return images[:, None, 3:6, 10:13]
+
+    encoder = EncodingModel(patch_far_from_its_place, grid=3).fit(shown, shown[:, 4, 11])
+    assert_allclose(encoder.field_centers_[0], (4, 11), atol=0.5)
 
 
 def small_network():
