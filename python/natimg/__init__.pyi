@@ -13,6 +13,7 @@ from ._models.deep import DeepModel as DeepModel
 from ._models.deep_prior import DeepPrior as DeepPrior
 from ._models.denoising_prior import DenoisingPrior as DenoisingPrior
 from ._models.energy_model import EnergyModel as EnergyModel
+from ._models.hierarchy import HierarchicalModel as HierarchicalModel
 from ._models.image_features import ImageFeatures as ImageFeatures
 from ._models.loading import load as load
 from ._models.loading import pretrained as pretrained

@@ -115,7 +115,7 @@ cdef view_images(stack, images, natcore_stack *view, natcore_images *seen):
     api.view_stack(stack, view)
     kinds = [layer.kind for layer in stack.layers]
     after_windows = {above for below, above in zip(kinds, [*kinds[1:], None]) if below == "window"}
-    if kinds[0] != "window" or after_windows != {"linear"}:
+    if kinds[0] != "window" or not after_windows <= {"linear", "blur"}:
         raise ValueError("this needs a stack that starts with a window, and has filters after each")
     images = checked("images", images, stack.dtype, None, None, None, stack.n_inputs)
     if not images.size:
@@ -137,7 +137,7 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     Parameters
     ----------
     stack : Stack
-        It starts with a window, and has a linear layer after each.
+        It starts with a window, and has a linear layer or a blur after each.
     images : array_like of shape (n_images, height, width, n_channels)
     maps, log_p, score : bool, default=False
         Which results to find. The others are None.

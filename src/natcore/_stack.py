@@ -10,9 +10,16 @@ from numpy.typing import ArrayLike
 
 from natcore._arrays import Array, checked, dense, float_type
 
-Phi = Literal["threshold", "root", "log", "spline", "scaled threshold"]
+Phi = Literal["threshold", "root", "log", "spline", "scaled threshold", "log cosh"]
 # In the order of natcore_phi, with the coefficients that each unit has. A spline has any number.
-PHI_WIDTHS = {"threshold": 1, "root": 0, "log": 1, "spline": None, "scaled threshold": 2}
+PHI_WIDTHS = {
+    "threshold": 1,
+    "root": 0,
+    "log": 1,
+    "spline": None,
+    "scaled threshold": 2,
+    "log cosh": 1,
+}
 PHI_NAMES = tuple(PHI_WIDTHS)
 MAX_KNOTS = 128
 MAX_LAYERS = 64
@@ -32,12 +39,15 @@ class Keys(NamedTuple):
 
 
 KIND_KEYS = {
+    "blur": Keys(fixed=("taps",)),
+    "compress": Keys(settings=("gain",)),
     "gain": Keys(
         fixed=("projection", "norm_factor", "mean"),
         settings=("radius", "remove_dc", "taper_contrast"),
     ),
     "linear": Keys(learned=("weights",)),
     "normalise": Keys(learned=("pool", "semisaturation")),
+    "polarities": Keys(settings=("threshold",)),
     "pool": Keys(learned=("weights",)),
     "rectify": Keys(settings=("softness",)),
     "window": Keys(settings=("side", "stride")),
@@ -60,6 +70,7 @@ class Term:
         "scaled threshold" ``a * softplus(4 * (t + b)) / 4`` b, a
         "root"             ``-exp(t / 2)``                   none
         "log"              ``-a * t``                        a
+        "log cosh"         ``-a * log(cosh(t))``             a
         "spline"           a cubic spline                    1 to 128 slopes
         ================== ================================= ===============
     coefficients : ndarray of shape (n_units, n_coefficients)
@@ -102,7 +113,9 @@ class Layer:
 
     Parameters
     ----------
-    kind : {"gain", "linear", "normalise", "pool", "rectify", "window"}
+    kind : str
+        "blur", "compress", "gain", "linear", "normalise", "polarities", "pool", "rectify" or
+        "window".
     n_inputs, n_outputs : int
     learned, fixed, settings : mapping, optional
         Its arrays and numbers, matched by key in any order. A key that the `kind` does not have,

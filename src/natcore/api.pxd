@@ -14,7 +14,8 @@ cdef extern from "natcore.h" nogil:
     enum: NATCORE_MAX_DRAWS
     ctypedef enum natcore_dtype: NATCORE_FLOAT32, NATCORE_FLOAT64
     ctypedef enum natcore_phi:
-        NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE, NATCORE_SCALED_THRESHOLD
+        NATCORE_THRESHOLD, NATCORE_ROOT, NATCORE_LOG, NATCORE_SPLINE, NATCORE_SCALED_THRESHOLD,
+        NATCORE_LOG_COSH
     ctypedef enum natcore_score_form: NATCORE_EUCLIDEAN, NATCORE_SPHERICAL, NATCORE_DENOISING
 
     ctypedef struct natcore_gabors:

@@ -29,6 +29,8 @@ def phi(block, t, order=0):
         return -np.exp(t / 2) / 2**order
     if block.phi == "log":
         return [-c[:, 0] * t, -c[:, 0] + 0 * t, 0 * t][order]
+    if block.phi == "log cosh":
+        return -c[:, 0] * [np.log(np.cosh(t)), np.tanh(t), np.cosh(t) ** -2][order]
     if block.phi in ("threshold", "scaled threshold"):
         z = 4 * (t + c[:, 0])
         scale = 1 if block.phi == "threshold" else c[:, 1]

@@ -9,7 +9,7 @@ from reference import assert_close, finite_differences, random_block
 
 import natcore
 
-PHIS = ["threshold", "root", "log", "spline", "scaled threshold"]
+PHIS = ["threshold", "root", "log", "spline", "scaled threshold", "log cosh"]
 FORMS = ["euclidean", "spherical", "denoising"]
 SPHERE, GAUSSIAN = natcore.Noise(3.0, 4, seed=5), natcore.Noise(seed=6, first=10)
 

@@ -70,11 +70,18 @@ def _samples(arguments: Namespace) -> tuple[Any, Any]:
     preset = preset_of(arguments)
     size = preset.patch_size if arguments.patch_size is None else arguments.patch_size
     count = preset.n_patches if arguments.patches is None else arguments.patches
-    frames, channels = arguments.frames or 1, RGB if arguments.color else 1
+    follows_images = arguments.color is None and arguments.model == "hierarchy"
+    frames, channels = arguments.frames or 1, RGB if arguments.color or follows_images else 1
     check_patch_size(size, frames, channels)
     patch = Geometry(frames=frames, rows=size, columns=size, channels=channels)
     usual = Reading(shrink_to=_PATCHES_DOWN_A_FRAME * size if frames > 1 else None)
-    images = open_data(arguments, patch, usual, cache_mb=arguments.memory * CACHE_SHARE)
+    opened = partial(open_data, arguments, usual=usual, cache_mb=arguments.memory * CACHE_SHARE)
+    with warnings.catch_warnings():
+        if follows_images:
+            warnings.filterwarnings("ignore", r".* image\(s\) are gray")
+        images = opened(patch)
+    if follows_images and images.is_gray:
+        images = opened(patch.gray_still)
     if arguments.color and images.is_gray:
         raise ValueError("all the images are gray: leave out --color")
     shots = f" in {len(shots_of(images)):,} shots" if frames > 1 else ""

@@ -214,13 +214,17 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--out", type=_path, required=True, metavar="MODEL.npz")
     fit.add_argument(
         "--model",
-        choices=["three-layer", "two-layer", "deep", "denoiser", "deep-denoiser"],
+        choices=["three-layer", "two-layer", "deep", "hierarchy", "denoiser", "deep-denoiser"],
         default="three-layer",
         help="default: three-layer",
     )
     fit.add_argument("--preset", choices=["quick", "paper"], default="paper", help="default: paper")
     fit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    fit.add_argument("--color", action="store_true", help="learn from all the images' channels")
+    fit.add_argument(
+        "--color",
+        action=argparse.BooleanOptionalAction,
+        help="learn from all the images' channels; default: only for a hierarchy",
+    )
     fit.add_argument("--frames", type=int, metavar="N", help="learn from blocks of N frames")
     sizes = fit.add_argument_group("changes to the preset")
     sizes.add_argument("--patch-size", type=int, metavar="N")
@@ -240,12 +244,13 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     sizes.add_argument(
         "--layers",
         metavar="N,N,...",
-        help="units in each layer of a deep model or prior: 300,100,50,30",
+        help="units in each layer, or filters in each stage, such as 300,100,50,30",
     )
     sizes.add_argument(
         "--estimator",
         metavar="NAME",
-        help="deep: nce (default), cnce or dsm; two-layer: score-matching (default) or nce",
+        help="deep: nce (default), cnce or dsm; two-layer: score-matching (default) or nce; "
+        "hierarchy: score-matching (default) or cnce",
     )
     sizes.add_argument(
         "--precision",

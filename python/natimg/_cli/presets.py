@@ -7,6 +7,7 @@ from natimg._data.geometry import RGB
 from natimg._models.deep import DeepModel
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
+from natimg._models.hierarchy import HierarchicalModel
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
 
@@ -37,13 +38,17 @@ def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> F
 _MANY_SMALL_STEPS = {"n_steps": 10_000, "n_steps3": 3000, "batch_size": 256, "noise_ratio": 6.0}
 _MORE_NOISE = {"n_steps": 3000, "noise_ratio": 6.0}  # on video, fewer pools then copy each other
 
-_DEEP_PRIORS = {
+_QUICK_HIERARCHY = {"layers": (32, 64, 96, 96), "n_steps": 500, "n_windows": 20_000}
+
+_FOR_ANY_CHANNELS = {
+    ("hierarchy", "paper"): FitDefaults(HierarchicalModel, 64, 100_000, {}),
+    ("hierarchy", "quick"): FitDefaults(HierarchicalModel, 48, 100_000, _QUICK_HIERARCHY),
     ("deep-denoiser", "paper"): FitDefaults(DeepPrior, 64, 120_000, {}),
     ("deep-denoiser", "quick"): FitDefaults(DeepPrior, 48, 20_000, {"n_steps": 3000}),
 }
 
 PRESETS = {
-    **_DEEP_PRIORS,
+    **_FOR_ANY_CHANNELS,
     ("three-layer", "paper"): _three_layers(32, 1_000_000),
     ("three-layer", "quick"): _three_layers(16, 400_000, 160, 120, 42, 20, **_MANY_SMALL_STEPS),
     ("two-layer", "paper"): _two_layers(12, 20_000, 120),
@@ -86,7 +91,7 @@ def is_gray_and_still(arguments: Namespace) -> bool:
 def preset_of(arguments: Namespace) -> FitDefaults:
     """Color video takes the sizes for video. Neither keeps over half of a patch's dimensions."""
     key, frames = (arguments.model, arguments.preset), arguments.frames or 1
-    if is_gray_and_still(arguments) or key in _DEEP_PRIORS:
+    if is_gray_and_still(arguments) or key in _FOR_ANY_CHANNELS:
         return PRESETS[key]
     preset = VIDEO_PRESETS[key] if frames > 1 else COLOR_PRESETS[key]
     size = arguments.patch_size or preset.patch_size

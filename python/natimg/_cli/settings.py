@@ -43,8 +43,9 @@ def _check_kind_of_samples(arguments: Namespace) -> None:
         return
     if arguments.vectors:
         raise ValueError("--vectors have no channels or frames: leave out --color and --frames")
-    if arguments.model == "deep-denoiser" and arguments.frames not in (None, 1):
-        raise ValueError("the prior is fitted to single images: leave out --frames")
+    if arguments.model in ("deep-denoiser", "hierarchy") and arguments.frames not in (None, 1):
+        kind = "hierarchy" if arguments.model == "hierarchy" else "prior"
+        raise ValueError(f"the {kind} is fitted to single images: leave out --frames")
     if arguments.model == "denoiser":
         raise ValueError(
             "the denoiser is fitted to single gray images, and then restores color and stacks "

@@ -126,7 +126,9 @@ def _scenes(
     scenes, n_small = [], 0
     for numbers in scenes_of(images, patch):
         frame_source = frame_source_in(images, numbers, patch)
-        sliding = sliding_window(stack, patch, frame_source, strides, arguments.padding)
+        sliding = sliding_window(
+            stack, patch, frame_source, strides, arguments.padding, model.preprocessing_
+        )
         if sliding.n_windows:
             scenes.append((numbers, sliding))
         else:

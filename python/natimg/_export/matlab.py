@@ -72,7 +72,7 @@ def _of_stack(stack: natcore.Stack) -> dict[str, Any]:
         if layer.term is not None:
             members |= {"phi": layer.term.phi, "knot_spacing": layer.term.knot_spacing}
             members["first_knot"] = layer.term.first_knot
-        if below is not None and below.kind == Window.kind:
+        if below is not None and below.kind == Window.kind and "weights" in layer.learned:
             members |= _as_convolution(layer.learned["weights"], int(below.settings["side"]))
         variables |= {f"{name}_{key}": own for key, own in members.items() if own is not None}
     return variables | {"layers": " ".join(names)}

@@ -5,6 +5,7 @@ Tensors here have their features last, and any axes of places before those.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from math import log
 
 import numpy as np
 import torch
@@ -89,6 +90,20 @@ def _gain(layer: TorchLayer, x: Tensor) -> Tensor:
     return layer.settings["radius"] * scale * linear(x, layer.projection)
 
 
+def _blur(layer: TorchLayer, x: Tensor) -> Tensor:
+    by_place = x[..., :-1].unflatten(-1, (len(layer.taps), -1))
+    return (layer.taps[:, None] * by_place).sum(-2)
+
+
+def _compress(layer: TorchLayer, x: Tensor) -> Tensor:
+    signs = torch.where(x < 0, -1.0, 1.0)  # sign(0) would stop the gradient
+    return signs * (layer.settings["gain"] * signs * x).log1p()
+
+
+def _polarities(layer: TorchLayer, x: Tensor) -> Tensor:
+    return relu(torch.cat([x, -x], -1) - layer.settings["threshold"]).square()
+
+
 def _linear(layer: TorchLayer, x: Tensor) -> Tensor:
     return linear(x, layer.weights)
 
@@ -121,9 +136,12 @@ def _window(layer: TorchLayer, x: Tensor) -> Tensor:
 
 
 _FORWARD: dict[str, Callable[[TorchLayer, Tensor], Tensor]] = {
+    "blur": _blur,
+    "compress": _compress,
     "gain": _gain,
     "linear": _linear,
     "normalise": _normalize,
+    "polarities": _polarities,
     "pool": _pool,
     "rectify": _rectify,
     "window": _window,
@@ -155,6 +173,7 @@ _PHI: dict[str, Callable[[TorchLayer, Tensor], Tensor]] = {
     "scaled threshold": lambda layer, t: layer.coefficients[:, 1] * _threshold(layer, t),
     "root": lambda _, t: -(t / 2).exp(),
     "log": lambda layer, t: -layer.coefficients[:, 0] * t,
+    "log cosh": lambda layer, t: -layer.coefficients[:, 0] * (softplus(2 * t) - t - log(2)),
     "spline": _spline,
 }
 

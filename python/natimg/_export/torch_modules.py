@@ -104,9 +104,9 @@ class PatchModule(ModelModule):
         return windows_along(x, axis, side, stride, margin, count)
 
 
-def _in_noise_units(images: Tensor, sigma: Sigma) -> Tensor:
+def _in_noise_units(images: Tensor, sigma: Sigma, remove_dc: bool = True) -> Tensor:
     """`sigma` is one number, or one for each image."""
-    centered = images - images.mean((2, 3), keepdim=True)
+    centered = images - images.mean((2, 3), keepdim=True) if remove_dc else images
     return centered / (sigma.reshape(-1, 1, 1, 1) if isinstance(sigma, Tensor) else sigma)
 
 
@@ -133,13 +133,19 @@ class PatchPriorModule(PatchModule):
 class DeepPriorModule(ModelModule):
     """For any convolutional model. The number of channels chooses between its forms."""
 
-    noise_deviation = 1.0  # in a module that an earlier release pickled
+    noise_deviation, remove_dc = 1.0, True  # in a module that an earlier release pickled
 
     def __init__(
-        self, forms: Mapping[str, natcore.Stack], output: str, sigma: float, noise_deviation: float
+        self,
+        forms: Mapping[str, natcore.Stack],
+        output: str,
+        sigma: float,
+        noise_deviation: float,
+        remove_dc: bool,
     ) -> None:
         super().__init__(forms, output)
         self.sigma, self.noise_deviation = float(sigma), float(noise_deviation)
+        self.remove_dc = remove_dc
         self.forms = {stack.n_inputs: name for name, stack in forms.items()}
 
     def forward(self, images: Tensor, sigma: Sigma | None = None) -> Tensor:
@@ -154,5 +160,6 @@ class DeepPriorModule(ModelModule):
 
     def _stack_and_input(self, images: Tensor, sigma: Sigma | None) -> tuple[TorchStack, Tensor]:
         _check_shape(images, ("channels", "height", "width"), tuple(self.forms))
-        x = self.noise_deviation * _in_noise_units(images, self.sigma if sigma is None else sigma)
+        unit = self.sigma if sigma is None else sigma
+        x = self.noise_deviation * _in_noise_units(images, unit, self.remove_dc)
         return getattr(self, self.forms[int(images.shape[1])]), torch.movedim(x, 1, -1)

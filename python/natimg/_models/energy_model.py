@@ -19,9 +19,10 @@ from natimg._models.recipes.composed import ComposedRecipe
 from natimg._models.recipes.convolutional import ConvolutionalRecipe, fit_contrast
 from natimg._models.recipes.dense import DenseRecipe
 from natimg._models.recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
+from natimg._models.recipes.stagewise import N_WINDOWS, StagewiseRecipe, fit_scaling
 from natimg._models.recipes.trainer import Trainer, held_out_samples
 from natimg._models.recipes.whitening import fit_preprocessing
-from natimg._serialization.fields import CONVOLUTIONAL, Saved
+from natimg._serialization.fields import CONVOLUTIONAL, STAGEWISE, Saved
 from natimg._train.run import Run
 from natimg._train.team import Team
 from natimg._utils.limits import (
@@ -42,7 +43,7 @@ from natimg.layers._preprocessing import Domain, Preprocessing
 from natimg.layers._splines import Spline
 from natimg.layers._stacks import layer_named, resolve_layer
 from natimg.layers._whitening import Whitening
-from natimg.objectives import NCE, MultiscaleScoreMatching, Objective
+from natimg.objectives import NCE, MultiscaleScoreMatching, Objective, ScoreMatching
 from natimg.objectives._on_images import share_left
 
 _USUAL_BATCH = 512  # patches
@@ -57,6 +58,7 @@ class EnergyModel(FittedStack):
     """A stack of layers, whose log density is the sum of a term over the outputs of some of them.
 
     The layers are fitted from the bottom up, as far as one term at a time, and then all together.
+    In a model that starts with `Whiten`, that is done for each stage by itself.
 
     A layer's `term` is a function of one array, such as ``lambda y: -np.log1p(y**2)``, that works
     on each value by itself. It runs as a spline over the range of the layer's outputs, so a saved
@@ -67,6 +69,7 @@ class EnergyModel(FittedStack):
     "scaled threshold" ``a`` times that
     "root"             ``-exp(y / 2)``, which for a pool is ``-sqrt(1 + u)``
     "log"              ``-a * y``, which for a pool is ``-a * log(1 + u)``
+    "log cosh"         ``-a * log(cosh(y))``, which makes a filter's outputs sparse
     "spline"           any smooth curve
     ================== ====================================================
 
@@ -74,10 +77,11 @@ class EnergyModel(FittedStack):
     ----------
     layers : list of `natimg.layers`
         From the input up. Those without a name are called "y1", "y2" and so on, in order. Start
-        with `Conv` for a model of whole images. Otherwise start with `GainControl`, unless the
-        samples already have zero mean and about unit variance.
+        with `Conv` or `Whiten` for a model of whole images. Otherwise start with `GainControl`,
+        unless the samples already have zero mean and about unit variance.
     objective : `natimg.objectives.Objective`, optional
-        What is minimized; by default ``NCE()``, or after `Conv` ``MultiscaleScoreMatching()``.
+        What is minimized. By default it is ``NCE()``; after `Conv` ``MultiscaleScoreMatching()``;
+        and after `Whiten` ``ScoreMatching()``.
     n_steps : int
         Adam steps for all layers together, and again for learned nonlinearities. Before that, the
         layers up to the first term take half as many, and those up to each further term a sixth.
@@ -87,7 +91,7 @@ class EnergyModel(FittedStack):
         End with `refit_nonlinearity`, with the features fixed or learned together with it.
     warm_start : bool
         If the model is fitted, `fit` goes on from its weights, and keeps its gain control. Layers
-        may have been added on top.
+        may have been added on top. A model in stages keeps those that it has, and fits new ones.
     frozen : list of str or int
         Layers that `fit` leaves as they are, by name or number.
     batch_size : int, optional
@@ -177,6 +181,8 @@ class EnergyModel(FittedStack):
     def _given_objective(self) -> Objective:
         if self.objective is not None:
             return self.objective
+        if self._is_stagewise:
+            return ScoreMatching()
         return MultiscaleScoreMatching() if self._domain == "images" else NCE()
 
     def _check_own_settings(self) -> None:
@@ -189,7 +195,13 @@ class EnergyModel(FittedStack):
             )
         if isinstance(objective, NCE):
             check_noise_ratio("noise_ratio", objective.noise_ratio, self.batch_size or _USUAL_BATCH)
-        if isinstance(objective, MultiscaleScoreMatching) and self._domain != "images":
+        if self._is_stagewise and (self.frozen or self.learn_nonlinearity):
+            raise ValueError(
+                "a model in stages takes neither frozen nor learn_nonlinearity: warm_start keeps "
+                "the stages that are fitted, and term='spline' learns a nonlinearity"
+            )
+        sees_images = self._domain == "images" and not self._is_stagewise
+        if isinstance(objective, MultiscaleScoreMatching) and not sees_images:
             raise ValueError(
                 "MultiscaleScoreMatching needs a model that starts with Conv: for others, use "
                 "DenoisingScoreMatching"
@@ -226,6 +238,10 @@ class EnergyModel(FittedStack):
         return composition.domain_of(self._given_layers())
 
     @property
+    def _is_stagewise(self) -> bool:
+        return composition.is_stagewise(self._given_layers())
+
+    @property
     def _removes_dc(self) -> bool:
         if "preprocessing_" in vars(self):
             return self.preprocessing_.remove_dc
@@ -235,7 +251,7 @@ class EnergyModel(FittedStack):
         """The name of its preprocessing, whether that removes a sample's mean, and the domain."""
         gain, _ = composition.split_input(self._named_layers())
         if gain is None:
-            return "", self._domain == "images", self._domain
+            return "", self._domain == "images" and not self._is_stagewise, self._domain
         return str(gain.name), gain.removes_dc_of_samples, self._domain
 
     # ---- Fitting ----
@@ -307,7 +323,7 @@ class EnergyModel(FittedStack):
         is_warm = "preprocessing_" in vars(self)
         if not is_warm:
             self.preprocessing_ = self._fit_preprocessing(run, train)
-        if self._is_convolutional:
+        if self._is_convolutional and not self._is_stagewise:
             deviation = self._given_objective().noise_deviation
             self.preprocessing_ = replace(self.preprocessing_, noise_deviation=deviation)
         trainer = self._trainer(run, train, held_out)
@@ -315,6 +331,8 @@ class EnergyModel(FittedStack):
         self._record_error(trainer)
 
     def _fit_preprocessing(self, run: Run, train: Rows) -> Preprocessing | ImageScaling:
+        if self._is_stagewise:
+            return fit_scaling(run, train)
         if self._domain == "images":
             return ImageScaling(fit_contrast(run, train, self._n_channels(train)))
         gain, _ = composition.split_input(self._given_layers())
@@ -335,7 +353,7 @@ class EnergyModel(FittedStack):
 
     def _trainer(self, run: Run, train: Rows, held_out: Rows) -> Trainer:
         batch_size = self.batch_size or _USUAL_BATCH
-        if self._is_convolutional and not self.batch_size:
+        if self._is_convolutional and not self._is_stagewise and not self.batch_size:
             n_pixels = train.n_features // self._n_channels(train)
             batch_size = min(max(2, _PIXELS_IN_A_BATCH // n_pixels), _USUAL_BATCH)
         return Trainer(
@@ -351,6 +369,14 @@ class EnergyModel(FittedStack):
 
     def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
         """Set `stack_`, going on from `start` if that is given."""
+        if self._is_stagewise:
+            layers = self._stack_layers()
+            if start is not None and len(start.layers) == len(layers):
+                raise ValueError("warm_start keeps the fitted stages, and no stage has been added")
+            self.stack_ = StagewiseRecipe(trainer, layers, self._learn_stage, self._n_windows).fit(
+                start
+            )
+            return
         recipe = self._recipe(trainer, has_curves=start is not None and self._has_curves(start))
         is_grown = start is None or len(start.layers) < len(recipe.layers)
         together = self.learn_nonlinearity == "together"
@@ -360,6 +386,23 @@ class EnergyModel(FittedStack):
         if self.learn_nonlinearity and not (start and self._has_curves(stack)):
             stack = recipe.fit_curves(stack, together)
         self._keep_trained(recipe.finish(stack))
+
+    @property
+    def _n_windows(self) -> int:
+        return N_WINDOWS
+
+    def _learn_stage(self, trainer: Trainer, layers: Sequence[Layer]) -> natcore.Stack:
+        recipe = DenseRecipe(trainer, layers, self._given_objective(), self.n_steps)
+        stack = recipe.fit_in_turn(None, with_curves=False)
+        return recipe.fit_together(stack) if self.joint else stack
+
+    def _check_has_one_density(self) -> None:
+        if self._is_stagewise:
+            raise ValueError(
+                "each stage of this model has a density of its own, and there is none of whole "
+                "images: history_ has the stages' held-out losses, and analysis.synthesize makes "
+                "images from their responses"
+            )
 
     def _fit_curves(self, trainer: Trainer) -> None:
         recipe = self._recipe(trainer, has_curves=False)
@@ -415,6 +458,7 @@ class EnergyModel(FittedStack):
         The new model.
         """
         self.as_rows(X)
+        self._check_has_one_density()
         self._check_describes_fit(may_add_layers=False)
         model = deepcopy(self)
         model.learn_nonlinearity = "together" if together else "fixed"
@@ -446,6 +490,7 @@ class EnergyModel(FittedStack):
             noise has `noise_deviation_` times their contrast, or 0.2 times if that is zero.
         """
         rows = self._density_input(X)
+        self._check_has_one_density()
         if not self._is_convolutional:
             return self._metrics(held_out_samples(self.preprocessing_, rows))
         assert rows.geometry is not None
@@ -480,19 +525,25 @@ class EnergyModel(FittedStack):
     def _description(self) -> Saved:
         """A composed model of whole images has other fields, and so a kind of its own."""
         description = super()._description()
-        is_own_kind = self.kind == EnergyModel.kind and self._domain == "images"
-        return description._replace(kind=CONVOLUTIONAL) if is_own_kind else description
+        if self.kind != EnergyModel.kind or self._domain != "images":
+            return description
+        return description._replace(kind=STAGEWISE if self._is_stagewise else CONVOLUTIONAL)
 
     def _stored_state(self) -> dict[str, Any]:
         self._check_describes_fit(may_add_layers=False)
         state = self._fitted()
         del state["preprocessing_"]
+        if self._is_stagewise:
+            return state | {name: getattr(self, name) for name in _OF_STAGES}
         own = _OF_SCALING if self._is_convolutional else _OF_PREPROCESSING
         return state | {name: getattr(self, name) for name in own}
 
     def _restore(self, state: dict[str, Any]) -> None:
         name, remove_dc, domain = self._described_input()
-        if domain == "images":
+        if self._is_stagewise:
+            contrast, mean_level = (float(state.pop(key)) for key in _OF_STAGES)
+            self.preprocessing_ = ImageScaling(contrast, mean_level=mean_level)
+        elif domain == "images":
             self.preprocessing_ = ImageScaling(*(float(state.pop(key)) for key in _OF_SCALING))
         else:
             matrix, variances, mean, n_components = (state.pop(key) for key in _OF_PREPROCESSING)
@@ -524,6 +575,7 @@ class EnergyModel(FittedStack):
 
 _OF_PREPROCESSING = ("whitening_", "variances_", "mean_", "n_components_")
 _OF_SCALING = ("contrast_", "noise_deviation_")
+_OF_STAGES = ("contrast_", "mean_level_")
 
 
 def _can_be_pickled(value: object) -> bool:

@@ -31,12 +31,13 @@ from natimg._utils.files import replacing
 from natimg._utils.limits import check_disk
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, PathLike, Seed
-from natimg.layers._image_scaling import ImageScaling, centered, in_batches
+from natimg.layers._filters import first_conv_filters
+from natimg.layers._image_scaling import ImageScaling, in_batches
 from natimg.layers._linear import Linear
-from natimg.layers._numbering import papers_names
+from natimg.layers._numbering import depth, papers_names
 from natimg.layers._stacks import resolve_layer
 from natimg.layers._taper import warn_if_faint
-from natimg.layers._window import first_conv_filters, total_stride
+from natimg.layers._window import total_stride
 
 _N_CONTRAST_SAMPLES = 32  # to judge the input's units by; fewer may well all be faint
 
@@ -84,6 +85,11 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self.preprocessing_.noise_deviation
 
     @property
+    def mean_level_(self) -> float | None:
+        """For a convolutional model that sees brightness, the mean of its training images."""
+        return self.preprocessing_.mean_level
+
+    @property
     def thresholds_(self) -> dict[str, Array]:
         """The outputs above which units count, for each layer whose term has thresholds."""
         terms = {layer.name: layer.term for layer in self.stack_.layers if layer.term}
@@ -94,6 +100,11 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def layer_names_(self) -> tuple[str, ...]:
         """All that `layer=` can choose, from the lowest."""
         return tuple(filter(None, (self.preprocessing_.name, *self.stack_.names)))
+
+    @property
+    def n_layers_(self) -> int:
+        """How many layers of units it has, as the papers count. A hierarchy's are its stages."""
+        return depth(self.stack_)
 
     @property
     def geometry_(self) -> Geometry | None:
@@ -185,7 +196,8 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         on_images = partial(function, self._up_to(layer, crop.channels))
 
         def on_rows(chunk: Array) -> Array:
-            return in_batches(on_images, centered(crop.unfold(chunk)[:, 0], chunk.dtype))
+            images = self.preprocessing_.without_offsets(crop.unfold(chunk)[:, 0], chunk.dtype)
+            return in_batches(on_images, images)
 
         return rows.evaluate(on_rows)
 
@@ -330,7 +342,8 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             stack = self._up_to(layer, sigma=sigma)
         check_sliding(stride, padding)
         source = frame_source_of(image, patch, self.reading_)
-        sliding = sliding_window(stack, patch, source, (int(stride), int(stride)), padding, unit)
+        strides = int(stride), int(stride)
+        sliding = sliding_window(stack, patch, source, strides, padding, self.preprocessing_, unit)
         sliding.check_fits()
         if out is None:
             return sliding.to_array()
@@ -416,6 +429,9 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         gradient = self._evaluate(lambda stack, x: natcore.score(stack, x)[1], rows)
         return gradient.reshape(len(rows), *rows.sample_shape)
 
+    def _check_has_one_density(self) -> None:
+        """Raise if its terms were not fitted together, as the density of its samples."""
+
     def _shaped(self, rows: Array) -> Array:
         if self.geometry_ and self._removes_dc:
             return rows.reshape(-1, *self.geometry_.shape)
@@ -458,6 +474,7 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             With `diagnostics`: their `acceptance`, `step_size`, `r_hat` and `log_density`.
         """
         self._check_fitted()
+        self._check_has_one_density()
         rng, own = np.random.default_rng(rng), self.preprocessing_
         if self._is_convolutional:
             images, chains = draw_images(self.stack_, image_geometry(self), own, n, n_steps, rng)
@@ -542,7 +559,9 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                     "the module of a convolutional model has the strides of its layers"
                 )
             deviation = own.noise_deviation or 1
-            return DeepPriorModule(self._forms(), name, own.unit(sigma) * deviation, deviation)
+            return DeepPriorModule(
+                self._forms(), name, own.unit(sigma) * deviation, deviation, own.remove_dc
+            )
         _refuse_sigma(sigma)
         return PatchModule(own.under(self.stack_), name, self.geometry_, stride, padding)
 

@@ -140,7 +140,9 @@ class ImageFeatures(TransformerMixin, BaseEstimator):
         rows = [np.empty((0, self._n_units * self.grid**2), stack.dtype)]
         try:
             for source in self._frame_source_in(X):
-                sliding = sliding_window(stack, self._patch, source, strides, self.padding)
+                sliding = sliding_window(
+                    stack, self._patch, source, strides, self.padding, self.model_.preprocessing_
+                )
                 sliding.check_fits()
                 rows += sliding.pooled(self.grid, self.pooling, self._in_halves)
         except ValueError as error:

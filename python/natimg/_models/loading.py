@@ -9,18 +9,19 @@ from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.descriptions import CLASSES
 from natimg._models.energy_model import EnergyModel
+from natimg._models.hierarchy import HierarchicalModel
 from natimg._models.pixel_density import PixelDensity
 from natimg._models.three_layer import ThreeLayerModel
 from natimg._models.two_layer import TwoLayerModel
-from natimg._serialization.fields import CONVOLUTIONAL, Saved
+from natimg._serialization.fields import CONVOLUTIONAL, STAGEWISE, Saved
 from natimg._serialization.reading import blaming, read_model
 from natimg._utils.limits import check_choice
 from natimg._utils.types import PathLike
 
-_PRESETS = (DeepModel, DeepPrior, DenoisingPrior, ThreeLayerModel, TwoLayerModel)
+_PRESETS = (DeepModel, DeepPrior, DenoisingPrior, HierarchicalModel, ThreeLayerModel, TwoLayerModel)
 _CLASSES = {each.kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
-_CLASSES[CONVOLUTIONAL] = EnergyModel
-PRETRAINED = ("three-layer", "three-layer-color", "denoiser", "deep-denoiser")
+_CLASSES[CONVOLUTIONAL] = _CLASSES[STAGEWISE] = EnergyModel
+PRETRAINED = ("hierarchy", "three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 
 
 def load(path: PathLike | BinaryIO) -> Any:
@@ -69,13 +70,14 @@ def pretrained(name: str) -> Any:
 
     Parameters
     ----------
-    name : {"three-layer", "three-layer-color", "deep-denoiser", "denoiser"}
+    name : {"hierarchy", "three-layer", "three-layer-color", "deep-denoiser", "denoiser"}
+        "hierarchy" has four stages, and takes color or gray images from 0 to 1, of any size.
         "three-layer" has the paper's sizes, "three-layer-color" takes 16 x 16 RGB patches,
         "deep-denoiser" is the restoration functions' prior, and "denoiser" a two-layer one.
 
     Returns
     -------
-    ThreeLayerModel, DeepPrior or DenoisingPrior
+    HierarchicalModel, ThreeLayerModel, DeepPrior or DenoisingPrior
 
     Examples
     --------

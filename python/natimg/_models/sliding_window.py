@@ -1,7 +1,7 @@
 """A stack's outputs at every window of some frames, computed a piece at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from math import ceil, prod
@@ -17,6 +17,7 @@ from natimg._data.narrowing import NO_INVARIANCES, Invariances, narrowed
 from natimg._utils.array_file import start_array, write_box
 from natimg._utils.limits import MAX_GRID, check_choice, check_count, check_memory
 from natimg._utils.types import Array
+from natimg.layers._image_scaling import ImageScaling
 from natimg.layers._taper import warn_if_faint
 from natimg.layers._tiles import Span, evaluate_in_tiles, span_of
 from natimg.layers._window import field_margin, field_side, total_stride
@@ -224,7 +225,8 @@ class SlidingWindow:
 class _Convolution(SlidingWindow):
     """A window is the field of a unit, and the stack shares the work between them."""
 
-    unit: float = 1  # by which the images are divided
+    scaling: ImageScaling = field(kw_only=True)  # for what it subtracts
+    unit: float = 1  # by which the images are then divided
 
     @cached_property
     def margins(self) -> tuple[int, ...]:
@@ -242,8 +244,8 @@ class _Convolution(SlidingWindow):
         whole = self.frame_source.read((windows[0], slice(None), slice(None)))
         rows, columns = self._spans(windows)
         with np.errstate(over="ignore", invalid="ignore"):
-            means = whole.mean(axis=(1, 2), keepdims=True, dtype=float)
-            scaled = (whole[:, rows.read, columns.read] - means) / self.unit
+            offsets = self.scaling.offsets(whole)
+            scaled = (whole[:, rows.read, columns.read] - offsets) / self.unit
         return self._narrowed(scaled, NO_INVARIANCES)
 
     def _respond(self, pixels: Array, windows: Box, out: Array | None) -> Array:
@@ -265,15 +267,18 @@ def sliding_window(
     source: FrameSource,
     strides: tuple[int, int],
     padding: Padding,
+    preprocessing: object = None,
     unit: float = 1,
 ) -> SlidingWindow:
-    """For a model's stack from raw samples. A convolutional one's strides count its own places."""
+    """For a model's stack from raw samples. A convolutional one needs the model's preprocessing,
+    and its strides count its own places."""
     if not stack.is_convolutional:
         return SlidingWindow(stack, patch, source, strides, padding)
+    assert isinstance(preprocessing, ImageScaling)
     side, stride = field_side(stack), total_stride(stack)
-    field = replace(patch, rows=side, columns=side)
+    seen = replace(patch, rows=side, columns=side)
     in_pixels = stride * strides[0], stride * strides[1]
-    return _Convolution(stack, field, source, in_pixels, "same", unit=unit)
+    return _Convolution(stack, seen, source, in_pixels, "same", scaling=preprocessing, unit=unit)
 
 
 def _cells(count: int, grid: int) -> list[range]:

@@ -31,6 +31,7 @@ from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
 from natimg.layers import Pool, Rectify
+from natimg.layers._filters import first_conv_filters
 from natimg.layers._image_scaling import contrast, in_batches
 from natimg.layers._numbering import depth, with_papers_names
 from natimg.layers._stacks import weights_of
@@ -38,7 +39,6 @@ from natimg.layers._terms import curves
 from natimg.layers._window import (
     field_margin,
     field_side,
-    first_conv_filters,
     total_stride,
     windows_of,
 )

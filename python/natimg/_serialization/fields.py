@@ -68,11 +68,15 @@ VERSION_3 = {
 }
 
 CONVOLUTIONAL = "convolutional"  # the kind of an EnergyModel that starts with Conv
+STAGEWISE = "stagewise"  # and of one that starts with Whiten
+_IN_STAGES = Fields(values=("contrast_", "mean_level_"), stacks=("stack_",))
 _SCALING = ("contrast_", "noise_deviation_")
 VERSION_4 = {
     **VERSION_3,
     "energy": VERSION_3["deep"],
     CONVOLUTIONAL: Fields(values=_SCALING, stacks=("stack_",)),
+    STAGEWISE: _IN_STAGES,
+    "hierarchy": _IN_STAGES,
     "deep-prior": VERSION_3["deep-prior"]._replace(values=_SCALING),
     "denoising-prior": VERSION_3["denoising-prior"]._replace(values=("knot_spacing_", *_SCALING)),
 }

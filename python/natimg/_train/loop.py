@@ -14,15 +14,16 @@ from natimg._utils.types import Array
 
 def train_stage(run: Run, stage: Stage, start: natcore.Stack) -> natcore.Stack:
     """Take the stage's steps, or those that the run's checkpoint leaves to do."""
-    if stage.title.key not in run.progress.results:
+    key = run.prefix + stage.title.key
+    if key not in run.progress.results:
         flat = start.flatten()
-        run.progress.results[stage.title.key] = {
+        run.progress.results[key] = {
             "parameters": flat,
             "moments": np.zeros((2, len(flat)), flat.dtype),
             "step": np.array(0),
             "losses": np.zeros(2),  # sum and count since the last record
         }
-    state = run.progress.results[stage.title.key]
+    state = run.progress.results[key]
     parameters, losses = state["parameters"], state["losses"]
     stack = start.unflatten(parameters)  # its arrays follow `parameters`, but not its constant
     if state["step"] == stage.n_steps:

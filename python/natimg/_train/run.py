@@ -42,6 +42,7 @@ class Run:
         machine = {"isa": natcore.build_info().isa, "ranks": self.team.size}
         self.progress = Progress(self.team.broadcast(seed), {}, machine)
         self.pending_signal = 0
+        self.prefix = ""  # of every name, within `part`
         self._path: Path | None = None
         self._interval, self._saved_at, self._deferring = 0.0, time.monotonic(), False
 
@@ -58,18 +59,29 @@ class Run:
             self.say(f"there is no checkpoint {path}: starting from the beginning")
         self.progress = self.team.broadcast(self.progress)
 
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        """Keep the seeds and results of some work apart from those of other work like it."""
+        self.prefix = f"{name}: "
+        try:
+            yield
+        finally:
+            self.prefix = ""
+
     def seed(self, name: str) -> int:
         return int(self.rng(name).integers(2**63))
 
     def rng(self, name: str, *counters: int) -> np.random.Generator:
-        return np.random.default_rng([self.progress.seed, zlib.crc32(name.encode()), *counters])
+        key = zlib.crc32((self.prefix + name).encode())
+        return np.random.default_rng([self.progress.seed, key, *counters])
 
     def say(self, message: str) -> None:
         if self.verbose:
-            print(message, file=sys.stderr, flush=True)
+            print(self.prefix + message, file=sys.stderr, flush=True)
 
     def once(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Array]:
         """The arrays that `compute` gives, or gave before the checkpoint. All ranks call it."""
+        name = self.prefix + name
         if name not in self.progress.results:
             result = {key: np.array(value, order="C") for key, value in compute().items()}
             self.progress.results[name] = self.team.broadcast(result)

@@ -116,7 +116,7 @@ class Stage:
     def bar(self, run: Run, done: int = 0) -> tqdm:
         layout = "{desc} {percentage:3.0f}%|{bar:16}| {remaining} left{postfix}"
         return tqdm(
-            desc=self.title.label,
+            desc=run.prefix + self.title.label,
             total=self.n_steps,
             initial=done,
             disable=not run.verbose,
@@ -132,7 +132,8 @@ class Stage:
         if not run.team.leads:
             return
         figures = {"loss": loss, **self.objective.evaluate(stack, self.batches.for_evaluation())}
-        run.progress.history.append({"stage": self.title.label, "step": step, **figures})
+        label = run.prefix + self.title.label
+        run.progress.history.append({"stage": label, "step": step, **figures})
         last = list(figures)[-1]
         shown = f"loss {loss:.4g}, {last.replace('held_out_', 'held-out ')} {figures[last]:.4g}"
         bar.set_postfix_str(shown, refresh=False)

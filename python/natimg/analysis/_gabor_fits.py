@@ -11,7 +11,7 @@ from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
-from natimg.layers._window import first_conv_filters
+from natimg.layers._filters import first_conv_filters
 
 GOOD_FIT = 0.5  # of R²
 

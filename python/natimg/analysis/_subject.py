@@ -27,6 +27,7 @@ from natimg.analysis._layers import (
     patch_of,
 )
 from natimg.layers._gain import gain_of
+from natimg.layers._polarities import Polarities
 from natimg.layers._pool import Pool
 from natimg.layers._rectify import Rectify
 
@@ -53,7 +54,7 @@ class StackSubject:
         for layer in self.stack.layers:
             if layer.kind == Pool.kind:
                 return True
-            if layer.kind == Rectify.kind or layer.fixed.get("mean") is not None:
+            if layer.kind in (Polarities.kind, Rectify.kind) or layer.fixed.get("mean") is not None:
                 break
         return False
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 from math import prod
 
 import natcore
 from natcore._stack import MAX_LAYERS
 from natimg._data.geometry import Geometry
+from natimg.layers._blur import Blur
 from natimg.layers._conv import Conv
 from natimg.layers._gain import GainControl
 from natimg.layers._layer import Layer, Shape
 from natimg.layers._normalize import Normalize
 from natimg.layers._preprocessing import Domain
+from natimg.layers._whiten import Whiten
 
 
 def named(layers: Sequence[Layer]) -> list[Layer]:
@@ -35,13 +37,18 @@ def parts_of(layers: Sequence[Layer]) -> list[Layer]:
 
 def domain_of(layers: Sequence[Layer]) -> Domain:
     """Where preprocessed samples lie."""
-    if isinstance(layers[0], Conv):
+    if isinstance(layers[0], Conv | Whiten):
         return "images"
     gain, _ = split_input(layers)
     if gain is not None and gain.normalize:
         return "sphere"
     # Normalized outputs saturate, and so could not make a density on all of space.
     return "own sphere" if any(isinstance(layer, Normalize) for layer in layers) else "space"
+
+
+def is_stagewise(layers: Sequence[Layer]) -> bool:
+    """Whether each stage is an energy model of its own windows."""
+    return isinstance(layers[0], Whiten)
 
 
 def check_list(layers: object) -> None:
@@ -58,12 +65,15 @@ def check_list(layers: object) -> None:
             raise ValueError(f"layers[{position}] has the name {layer.name!r} of an earlier layer")
         names.append(layer.name)
     if len(parts_of(layers)) >= MAX_LAYERS:
-        raise ValueError(f"a model has up to {MAX_LAYERS - 1} layers, and a Conv counts as two")
+        raise ValueError(
+            f"a model has up to {MAX_LAYERS - 1} layers; Conv, Whiten and Blur count as two"
+        )
     if isinstance(layers[0], Conv) and layers[0].size < 2:
         raise ValueError(
             f"layers[0], {layers[0]}, would see nothing: it is blind to the mean, so its size "
             "must be 2 or more"
         )
+    _check_stages(layers)
     with_terms = [position for position, layer in enumerate(layers) if layer.term is not None]
     if not with_terms:
         raise ValueError("no layer has a term, so there is no log density to learn: add term=")
@@ -75,10 +85,33 @@ def check_list(layers: object) -> None:
             )
 
 
+def _check_stages(layers: Sequence[Layer]) -> None:
+    first = layers[0]
+    if isinstance(first, Whiten) and first.bottleneck:
+        raise ValueError(f"layers[0], {first}, reads the image, and so can have no bottleneck")
+    is_within_a_stage = False
+    for position, layer in enumerate(layers):
+        if isinstance(layer, Conv if is_stagewise(layers) else Whiten):
+            raise ValueError(
+                f"layers[{position}], {layer}, does not go with {first}: a model that starts with "
+                "Whiten is fitted in stages that each start so, and has no Conv"
+            )
+        if isinstance(layer, Whiten | Blur):
+            is_within_a_stage = isinstance(layer, Whiten)
+        if not is_stagewise(layers) or not (layer.is_learned or layer.term):
+            continue
+        above = takewhile(lambda each: not isinstance(each, Whiten | Blur), layers[position:])
+        if not is_within_a_stage or not any(each.term for each in above):
+            raise ValueError(
+                f"layers[{position}], {layer}, would never learn: a stage is a Whiten, then the "
+                "layers that learn, up to one with a term, and only then any Blur"
+            )
+
+
 def check_sizes(layers: Sequence[Layer], sample_shape: Shape, geometry: Geometry | None) -> None:
     """`geometry` is that of the samples, if they are images."""
     shape: Shape = (prod(sample_shape),)
-    if isinstance(layers[0], Conv) and geometry is not None and geometry.frames == 1:
+    if domain_of(layers) == "images" and geometry is not None and geometry.frames == 1:
         shape = (*geometry.sides, geometry.channels)
     below = f"the samples have shape {sample_shape}"
     for position, layer in enumerate(layers):

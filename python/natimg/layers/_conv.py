@@ -9,7 +9,7 @@ from natimg._utils.limits import MAX_UNITS, check_count
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer, Shape
 from natimg.layers._linear import Linear
-from natimg.layers._window import LARGEST_SIDE, Window
+from natimg.layers._window import LARGEST_SIDE, Window, places_after
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,14 +57,7 @@ class Conv(Layer):
         return self.n_units
 
     def output_shape(self, input_shape: Shape) -> Shape:
-        places = input_shape[:-1]
-        if len(places) != 2 or min(places) < self.size:
-            where = "" if places else ", which only the first layer or one above a Conv gets"
-            raise ValueError(
-                f"needs images or maps of shape ({self.size}, {self.size}, channels) or larger"
-                + where
-            )
-        return *(-(-count // self.stride) for count in places), self.n_units
+        return *places_after(input_shape, self.size, self.stride), self.n_units
 
     def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
         return Linear(self.n_units).start(inputs, rng)

@@ -1,5 +1,6 @@
 """From raw images to the input of a convolutional stack."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -12,21 +13,40 @@ from natimg._utils.limits import check_positive
 from natimg._utils.types import Array
 
 _CONTRAST_SIDE = 8
+_FAR_OFF = 8
 _TILE_ROWS_AT_ONCE = 16
 _PIXELS_AT_ONCE = 100_000  # a kernel holds the maps of all its images
 
 
 @dataclass(frozen=True)
 class ImageScaling:
-    """Each image loses the mean of each channel, and is divided by one number."""
+    """An image loses its mean, unless there is a `mean_level`, and is divided by one number."""
 
     contrast: float  # of the training images
-    noise_deviation: float = (
-        0.0  # of the noise in the stack's input; 0 if it has learned clean images
-    )
+    noise_deviation: float = 0.0  # in the stack's input; 0 if it has learned clean images
+    mean_level: float | None = None  # of the training images, if the stack sees brightness
     name = ""  # no layer= chooses its output
     domain = "images"
-    remove_dc = True
+
+    @property
+    def remove_dc(self) -> bool:
+        return self.mean_level is None
+
+    def offsets(self, images: Array) -> Array:
+        """What is subtracted from images, whose last three axes are height, width and channels."""
+        means = images.mean(axis=(-3, -2), keepdims=True, dtype=float)
+        if self.mean_level is None:
+            return means
+        if abs(means.mean() - self.mean_level) > _FAR_OFF * (self.contrast + abs(self.mean_level)):
+            warnings.warn(
+                f"these images have a mean of {means.mean():.3g}, and the model was fitted to ones "
+                f"with {self.mean_level:.3g}: give them in the same units, such as from 0 to 1",
+                stacklevel=2,
+            )
+        return np.zeros_like(means)
+
+    def without_offsets(self, images: Array, dtype: DTypeLike) -> Array:
+        return (images - self.offsets(images)).astype(dtype)
 
     def unit(self, sigma: float | None = None) -> float:
         """What divides an image whose noise has the deviation `sigma`, or else a usual one."""

@@ -1,4 +1,4 @@
-"""Divisive normalization, which is learned: ``x / sqrt(semisaturation**2 + pool @ x**2)``."""
+"""Divisive normalization. It is ``x / sqrt(semisaturation**2 + pool @ x**2)``."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 import natcore
+from natimg._utils.limits import check_positive
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer
 
@@ -54,3 +55,40 @@ class Normalize(Layer):
 
     def step_sizes(self, n_inputs: int) -> dict[str, float]:
         return {"pool": _POOL_STEP / n_inputs, "semisaturation": _SEMISATURATION_STEP}
+
+
+@dataclass(frozen=True, repr=False)
+class SoftGainControl(Normalize):
+    """Division by the strength of all inputs: ``x / sqrt(semisaturation**2 + mean(x**2))``.
+
+    It is a `Normalize` that learns nothing. Unlike `GainControl`, it leaves weak inputs weak.
+
+    Parameters
+    ----------
+    semisaturation : float
+        The root mean square of the inputs above which the outputs level off.
+    term : str or function, optional
+        What each output adds to the log density. See `EnergyModel`.
+    name : str, optional
+        The name of its output.
+
+    Examples
+    --------
+    >>> layers.SoftGainControl(3.0)
+    SoftGainControl(3.0)
+    """
+
+    is_learned = False
+    semisaturation: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("semisaturation", self.semisaturation)
+
+    def start(self, inputs: Array, rng: np.random.Generator) -> natcore.Layer:
+        n_units = inputs.shape[1]
+        pool = np.full((n_units, n_units), 1 / n_units, inputs.dtype)
+        return normalize(pool, np.full(n_units, self.semisaturation, inputs.dtype))
+
+    def step_sizes(self, n_inputs: int) -> dict[str, float]:
+        return {}

@@ -36,6 +36,8 @@ def first_term(name: str, outputs: Array, quantile: float, gain: float) -> natco
     n_units = outputs.shape[1]
     if name == "root":
         return natcore.Term("root", np.zeros((n_units, 0), outputs.dtype))
+    if name == "log cosh":
+        return natcore.Term("log cosh", np.full((n_units, 1), gain, outputs.dtype))
     if name == "log":
         return natcore.Term("log", np.full((n_units, 1), gain, outputs.dtype))
     if name == "spline":

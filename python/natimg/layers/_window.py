@@ -7,7 +7,7 @@ import numpy as np
 
 import natcore
 from natimg._utils.types import Array
-from natimg.layers._layer import Layer
+from natimg.layers._layer import Layer, Shape
 
 LARGEST_SIDE = 64  # that the kernels take
 
@@ -15,6 +15,17 @@ LARGEST_SIDE = 64  # that the kernels take
 def window(n_features: int, side: int, stride: int) -> natcore.Layer:
     settings = {"side": side, "stride": stride}
     return natcore.Layer(Window.kind, n_features, side**2 * n_features + 1, settings=settings)
+
+
+def places_after(input_shape: Shape, least_side: int, stride: int) -> Shape:
+    """The rows and columns of a layer's maps. It raises if its input is not maps of that side."""
+    places = input_shape[:-1]
+    if len(places) != 2 or min(places) < least_side:
+        where = "" if places else ", which only a model that starts with Conv or Whiten has"
+        raise ValueError(
+            f"needs images or maps of shape ({least_side}, {least_side}, channels) or larger{where}"
+        )
+    return tuple(-(-count // stride) for count in places)
 
 
 def windows_of(stack: natcore.Stack) -> list[tuple[int, int]]:
@@ -44,16 +55,9 @@ def field_margin(stack: natcore.Stack) -> int:
     return margin
 
 
-def first_conv_filters(stack: natcore.Stack) -> Array:
-    """As (filters, side, side), with any channels last, and without their biases."""
-    side, _ = windows_of(stack)[0]
-    filters = stack.layers[1].learned["weights"][:, :-1].reshape(-1, side, side, stack.n_inputs)
-    return filters[..., 0] if stack.n_inputs == 1 else filters
-
-
 @dataclass(frozen=True, repr=False)
 class Window(Layer):
-    """The first part of a `Conv`."""
+    """The first part of a `Conv`, a `Whiten` or a `Blur`."""
 
     kind = "window"
     is_learned = False

@@ -26,7 +26,7 @@ from natimg._models.pixel_density import PixelDensity
 from natimg._models.sliding_window import sliding_window
 from natimg._utils.limits import check_choice
 from natimg._utils.types import Array
-from natimg.layers._image_scaling import centered
+from natimg.layers._image_scaling import ImageScaling
 from natimg.layers._numbering import papers_names
 from natimg.layers._stacks import without_terms
 from natimg.neural._stimuli import Stimuli
@@ -84,10 +84,12 @@ def _channel_mixing(given: int, wanted: int) -> Array:
 @dataclass
 class _Convolution(Extractor):
     stacks: Sequence[natcore.Stack]  # whose maps have one size, and are set side by side
+    scaling: ImageScaling
 
     def _input(self, images: Array) -> Array:
         first = self.stacks[0]
-        return centered(images @ _channel_mixing(images.shape[-1], first.n_inputs), first.dtype)
+        mixed = images @ _channel_mixing(images.shape[-1], first.n_inputs)
+        return self.scaling.without_offsets(mixed, first.dtype)
 
     def maps(self, images: Array) -> Array:
         inputs = self._input(images)
@@ -241,7 +243,8 @@ def _extractor(
         check_choice("layer", layer, (SIMPLE, COMPLEX, COLOR))
         if layer == COLOR:
             return _Blocks(grid, 1)
-        return _Convolution([stack.up_to(str(layer)) for stack in convolutions(model)])
+        stacks = [stack.up_to(str(layer)) for stack in convolutions(model)]
+        return _Convolution(stacks, ImageScaling(1))
     if is_torch_module(model):
         return _Module(model, stimuli.shape, None if layer is None else str(layer))
     if not isinstance(model, Pixels) and (not callable(model) or isinstance(model, type)):
@@ -267,7 +270,7 @@ def _of_energy_model(
     if model.stack_.is_convolutional:
         has_form = stimuli.shape[2] in model.channels_
         stack = model.to_stack(layer, channels=stimuli.shape[2] if has_form else None)
-        extractor, n_channels = _Convolution([stack]), stack.n_inputs
+        extractor, n_channels = _Convolution([stack], model.preprocessing_), stack.n_inputs
     else:
         stride = stride or max(1, min(patch.sides) // _WINDOWS_ACROSS_A_PATCH)
         extractor, n_channels = _Windows(model.to_stack(layer), patch, stride), patch.channels

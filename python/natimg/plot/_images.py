@@ -16,9 +16,9 @@ from natimg._models.energy_model import EnergyModel, check_energy_model, is_conv
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 from natimg.analysis._tuning import Scan
+from natimg.layers._filters import first_conv_filters
 from natimg.layers._pool import Pool
 from natimg.layers._terms import curves
-from natimg.layers._window import first_conv_filters
 from natimg.plot._canvas import (
     BLUE,
     GRAY,

@@ -59,7 +59,9 @@ def feature_map(
         )
     first = max(0, frame_source.shape[0] - patch.frames) // 2
     shown, strides = frame_source.only(first, patch.frames), (int(stride), int(stride))
-    sliding = sliding_window(model.to_stack(layer), patch, shown, strides, padding)
+    sliding = sliding_window(
+        model.to_stack(layer), patch, shown, strides, padding, model.preprocessing_
+    )
     sliding.check_fits()
     check_count("unit", unit, sliding.stack.n_outputs - 1, low=0)
     responses = np.empty(sliding.places, sliding.stack.dtype)

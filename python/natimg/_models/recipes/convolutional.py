@@ -21,6 +21,7 @@ from natimg._train.loader import BatchLoader
 from natimg._train.run import Run
 from natimg._train.stage import Schedule, Stage, StepSizes, Title
 from natimg._utils.types import Array
+from natimg.layers._blur import Blur
 from natimg.layers._conv import Conv
 from natimg.layers._image_scaling import contrast
 from natimg.layers._layer import CONSTANT, Layer
@@ -195,7 +196,7 @@ class ConvolutionalRecipe(ComposedRecipe):
             return pool(interleaved_pools(layer.n_units, n_inputs, dtype))
         if isinstance(layer, Rectify):
             return rectify(n_inputs, _SOFTNESS)
-        if isinstance(layer, Window | Conv | Linear):  # these need only the number of inputs
+        if isinstance(layer, Window | Conv | Linear | Blur):  # these need only the number of inputs
             return layer.start(np.empty((0, n_inputs), dtype), rng)
         return layer.start(self._outputs(started), rng)
 
@@ -219,8 +220,8 @@ class ConvolutionalRecipe(ComposedRecipe):
             n_pixels = total_stride(natcore.Stack(started)) ** 2
             slope = -_LOWEST_SLOPE * n_pixels * self.n_channels**0.5 / n_units
             slopes = np.full((n_units, 1), slope, outputs.dtype)
-        if layer.term == "log":
-            return natcore.Term("log", -slopes)
+        if layer.term in ("log", "log cosh"):
+            return replace(first_term(layer.term, outputs, 0.5, 1), coefficients=-slopes)
         if layer.term == "spline":
             is_signed = outputs.min() < 0
             signs = np.repeat(np.array([-1, 1] if is_signed else [1], slopes.dtype), _N_SLOPES)

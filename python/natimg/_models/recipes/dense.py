@@ -152,5 +152,8 @@ class DenseRecipe(ComposedRecipe):
             # If either of these grew, it would lower the semi-saturation past its bound.
             for_contrast = f"{lowest[0].name}.weights", f"{lowest[1].name}.pool"
             steady = [*steady, *(name for name in for_contrast if name in step_sizes)]
+        # The term's own weight stands for such a filter's length.
+        sparse = [f"{each.name}.weights" for each in self.layers if each.term == "log cosh"]
+        steady = [*steady, *(name for name in sparse if name in step_sizes)]
         batches = self.trainer.batches(title.key, self._loader)
         return Stage(title, self.objective, batches, n_steps, step_sizes, sorted(set(steady)))

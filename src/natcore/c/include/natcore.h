@@ -39,11 +39,12 @@ typedef struct {
 } natcore_array;
 
 typedef enum {
-    NATCORE_THRESHOLD,       /* softplus(4 (t + b)) / 4; one coefficient b a unit */
-    NATCORE_ROOT,            /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
-    NATCORE_LOG,             /* -a t; one coefficient a */
-    NATCORE_SPLINE,          /* cubic spline; its coefficients are the slopes between knots */
-    NATCORE_SCALED_THRESHOLD /* a softplus(4 (t + b)) / 4; coefficients b and a */
+    NATCORE_THRESHOLD,        /* softplus(4 (t + b)) / 4; one coefficient b a unit */
+    NATCORE_ROOT,             /* -exp(t / 2), which is -sqrt(1 + u); no coefficient */
+    NATCORE_LOG,              /* -a t; one coefficient a */
+    NATCORE_SPLINE,           /* cubic spline; its coefficients are the slopes between knots */
+    NATCORE_SCALED_THRESHOLD, /* a softplus(4 (t + b)) / 4; coefficients b and a */
+    NATCORE_LOG_COSH          /* -a ln cosh t; one coefficient a */
 } natcore_phi;
 
 /* A layer's share of log p: the sum of phi over its outputs. A spline is zero at first_knot, has
@@ -64,6 +65,11 @@ typedef struct {
  * rectify    max(x, 0), with a corner                                            h
  *            rounded from 0 to h
  * normalise  x / sqrt(s^2 + U x^2)     U, s
+ * polarities max(x - t, 0)^2, and then                                           t
+ *            max(-x - t, 0)^2
+ * compress   sign(x) ln(1 + g |x|)                                               g
+ * blur       sum over a window's places                taps
+ *            of taps[place] x[place]
  * window     see natcore_images                                                  side, stride
  *
  * In a gain, v = x - (x's own average, if remove_dc) - mean, and the output is zero where |F v| is.
@@ -152,10 +158,10 @@ int natcore_stack_image_score(const natcore_stack *stack, const void *image, int
 
 /* Whole images, [n][height][width][the stack's inputs], for a convolutional stack.
  *
- * Such a stack starts with a window, and has a linear layer after each. A window's output is a
- * square of the places below, as [side][side][features], and then a 1, which gives the filters a
- * bias. Windows lie `stride` apart, and the first starts (side - stride) / 2 places, rounded down,
- * before the corner. So n places give n / stride, rounded up. Beyond its edges an image is
+ * Such a stack starts with a window, and has a linear layer or a blur after each. A window's output
+ * is a square of the places below, as [side][side][features], and then a 1, which gives the filters
+ * a bias. Windows lie `stride` apart, and the first starts (side - stride) / 2 places, rounded
+ * down, before the corner. So n places give n / stride, rounded up. Beyond its edges an image is
  * mirrored, and a higher map is zero. Other layers work at each place alone, and log p sums their
  * terms over all places. Only the next four functions take windows. */
 typedef struct {

@@ -83,8 +83,10 @@ static int is_valid(const natcore_stack *stack) {
 
 static int can_take_images(const natcore_stack *stack, const natcore_images *images) {
     if (!has_valid_layers(stack) || !is_kind(stack, 0, "window")) return 0;
-    for (int i = 0; i < stack->n_layers; i++)
-        if (is_kind(stack, i, "window") && !is_kind(stack, i + 1, "linear")) return 0;
+    for (int i = 0; i < stack->n_layers; i++) {
+        const int next_is_linear = is_kind(stack, i + 1, "linear") || is_kind(stack, i + 1, "blur");
+        if (is_kind(stack, i, "window") && !next_is_linear) return 0;
+    }
     return images->values && images->n > 0 && images->height > 0 && images->width > 0;
 }
 

@@ -20,6 +20,7 @@ static int is_valid_term(const natcore_term *term) {
             return n == 0;
         case NATCORE_THRESHOLD:
         case NATCORE_LOG:
+        case NATCORE_LOG_COSH:
             return n == 1;
         case NATCORE_SCALED_THRESHOLD:
             return n == 2;
@@ -49,6 +50,16 @@ INLINE curve threshold_at(vec excess) {
                    .first = f.sigmoid,
                    .second = second,
                    .third = SHARPNESS * second * (1 - 2 * f.sigmoid)};
+}
+
+INLINE curve minus_log_cosh(vec t) {
+    logistic f = logistic_at(2 * t);
+    vec tanh = 2 * f.sigmoid - 1;
+    vec flatness = 1 - tanh * tanh;
+    return (curve){.value = t + (real)LN2 - f.softplus,
+                   .first = -tanh,
+                   .second = -flatness,
+                   .third = 2 * tanh * flatness};
 }
 
 /* The hat function on [-1, 1], integrated twice: a ramp with a rounded corner at 0. */
@@ -89,6 +100,7 @@ INLINE curve phi_at(const natcore_term *term, int unit, vec t) {
     }
     const real *own = coefficients_of(term, unit);
     if (term->phi == NATCORE_LOG) return (curve){.value = -own[0] * t, .first = splat(-own[0])};
+    if (term->phi == NATCORE_LOG_COSH) return scaled(minus_log_cosh(t), own[0]);
     if (term->phi == NATCORE_SPLINE) return spline_at(term, own, t);
     curve threshold = threshold_at(t + own[0]);
     return term->phi == NATCORE_THRESHOLD ? threshold : scaled(threshold, own[1]);
@@ -106,6 +118,11 @@ INLINE void add_coefficient_grads(const natcore_term *term, int unit, vec t, cur
     if (term->phi == NATCORE_ROOT) return;
     if (term->phi == NATCORE_LOG) {
         AT(sums) -= grad.value * t + grad.first;
+        return;
+    }
+    if (term->phi == NATCORE_LOG_COSH) {
+        curve plain = minus_log_cosh(t);
+        AT(sums) += chain_rule(grad, plain.value, plain.first, plain.second);
         return;
     }
     if (term->phi != NATCORE_SPLINE) {

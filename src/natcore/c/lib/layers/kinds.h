@@ -1,14 +1,18 @@
 /* The list of all kinds of layer. */
 #pragma once
+#include "blur.h"
+#include "compress.h"
 #include "gain.h"
 #include "linear.h"
 #include "normalize.h"
+#include "polarities.h"
 #include "pool.h"
 #include "rectify.h"
 #include "window.h"
 
 static const layer_kind *const all_kinds[] = {
-    &gain_kind, &linear_kind, &normalize_kind, &pool_kind, &rectify_kind, &window_kind,
+    &blur_kind,       &compress_kind, &gain_kind,    &linear_kind, &normalize_kind,
+    &polarities_kind, &pool_kind,     &rectify_kind, &window_kind,
 };
 
 /* NULL if it is unknown. */
