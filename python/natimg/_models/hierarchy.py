@@ -19,6 +19,8 @@ _FIRST_SIDE, _UPPER_SIDE = 7, 3
 _WHITENING_STRENGTH = 0.25
 _EDGE_WEIGHT = 0.5  # above the first stage
 _SEMISATURATION = 5.0
+_N_HALVINGS = 3
+_HALVING, _NOT_HALVING = (4, 2), (3, 1)  # the size and stride of a blur
 _GAIN = 4.0
 _MOST_COMPONENTS = 128
 _OBJECTIVES = {"score-matching": ScoreMatching, "cnce": ConditionalNCE}
@@ -28,10 +30,11 @@ class HierarchicalModel(Preset):
     """A hierarchy that is learned from images alone. Fit it to crops of about 64 x 64 pixels.
 
     Each stage whitens the windows of the maps below, controls their gain softly, and filters them.
-    It then squares each polarity of the outputs, blurs that, keeps every second place, and takes
-    the logarithm. The filters are those of an energy model of the stage's windows, in which their
-    outputs are sparse. The stages are fitted in turn, and the result takes images of any size.
-    They may be gray or in color. It sees their brightness, so give them in the units of the crops.
+    It then squares each polarity of the outputs, blurs that, and takes the logarithm. The first
+    three stages keep every second place. The filters are those of an energy model of the stage's
+    windows, in which their outputs are sparse. The stages are fitted in turn, and the result takes
+    images of any size. They may be gray or in color. It sees their brightness, so give them in the
+    units of the crops.
 
     Parameters
     ----------
@@ -76,7 +79,7 @@ class HierarchicalModel(Preset):
         layers: Sequence[int] = (48, 192, 256, 256),
         *,
         estimator: Literal["score-matching", "cnce"] = "score-matching",
-        n_steps: int = 2000,
+        n_steps: int = 1000,
         n_windows: int = N_WINDOWS,
         warm_start: bool = False,
         batch_size: int = 512,
@@ -114,7 +117,7 @@ class HierarchicalModel(Preset):
                 SoftGainControl(_SEMISATURATION, name=f"z{k}"),
                 Linear(n_filters, term="log cosh", name=f"drive{k}"),
                 Polarities(name=f"energy{k}"),
-                Blur(name=f"pooled{k}"),
+                Blur(*(_HALVING if k <= _N_HALVINGS else _NOT_HALVING), name=f"pooled{k}"),
                 Compress(_GAIN, name=f"y{k}"),
             ]
         return layers
@@ -141,7 +144,7 @@ class HierarchicalModel(Preset):
 
     def _check_composition(self, rows: Rows) -> None:
         crop, n_stages = rows.geometry, len(self.layers)
-        least = max(_FIRST_SIDE, (_UPPER_SIDE - 1) * 2 ** (n_stages - 1) + 1)
+        least = max(_FIRST_SIDE, (_UPPER_SIDE - 1) * 2 ** min(n_stages - 1, _N_HALVINGS) + 1)
         if crop is None or crop.frames > 1 or min(crop.sides) < least:
             raise ValueError(
                 f"{n_stages} stages need single images of at least {least} x {least} pixels, and "

@@ -20,6 +20,7 @@ class ConvolutionalUnits:
     contrast: float  # of the training images
     before_logarithm: bool
     raw: bool
+    background: float = 0  # the level of a blank picture
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -37,6 +38,6 @@ class ConvolutionalUnits:
         stride, margin = total_stride(self.stack), field_margin(self.stack)
         place = -(-margin // stride)
         before = (place * stride - margin, 0)
-        images = np.pad(fields, [(0, 0), before, before, (0, 0)])
+        images = self.background + np.pad(fields, [(0, 0), before, before, (0, 0)])
         outputs = natcore.evaluate_images(self.stack, images, maps=True).maps[:, place, place]
         return np.expm1(outputs) if self.before_logarithm else outputs

@@ -117,7 +117,8 @@ def as_subject(
     if isinstance(target, EnergyModel):
         name, before_logarithm = output_of(target, layer)
         stack = target.to_stack(name, channels=RGB if in_color else None)
-        units = ConvolutionalUnits(stack, target.contrast_, before_logarithm, raw)
+        background = target.mean_level_ or 0
+        units = ConvolutionalUnits(stack, target.contrast_, before_logarithm, raw, background)
         return FunctionSubject(units.shape, units, contrast)
     if isinstance(target, GaborBank):
         return _bank_subject(target, shape, layer, contrast)

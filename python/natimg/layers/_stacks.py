@@ -14,6 +14,9 @@ from natimg.layers._kinds import KINDS
 from natimg.layers._layer import CONSTANT
 from natimg.layers._linear import Linear
 
+# The weight of a "log cosh" term. Below zero, filters pair up to cancel each other, and are lost.
+_LEAST_SPARSITY = 0.1
+
 
 def resolve_layer(layer: int | str | None, names: Sequence[str]) -> str:
     """One of `names`, from `layer=`: that name, a number k for "yk", or None for the last."""
@@ -111,7 +114,9 @@ def parameters_of(stack: natcore.Stack) -> dict[str, Parameter]:
     """By names such as "y2.weights", "y2.coefficients" and "constant"."""
     found, start = {}, 0
     for layer in stack.layers:
-        bounds = KINDS[layer.kind].lower_bounds
+        bounds = dict(KINDS[layer.kind].lower_bounds)
+        if layer.term is not None and layer.term.phi == "log cosh":
+            bounds["coefficients"] = _LEAST_SPARSITY
         for key, array in layer.parameters.items():
             place = slice(start, start + array.size)
             found[f"{layer.name}.{key}"] = Parameter(place, array.shape, bounds.get(key, -np.inf))
