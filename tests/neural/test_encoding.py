@@ -11,8 +11,8 @@ from sklearn.model_selection import cross_val_score
 
 import natimg
 from natimg import neural
+from natimg.analysis._extractors import extractors_of
 from natimg.neural import EncodingModel, GaborBank, Pixels, _readouts
-from natimg.neural._features import extractors_of
 from natimg.neural._pooling import PooledFeatures
 from natimg.neural._stimuli import Framing, Stimuli
 
@@ -180,7 +180,7 @@ def test_the_gradient_behind_optimal_images(kind, model, scene, rng):
     }[kind]()
     image = np.float32(scene[:19, :22] + rng.normal(0, 0.05, (19, 22, 3)))
     stimuli = Stimuli([image], Framing())
-    pooling = PooledFeatures(extractors_of(source, layer, stimuli, 3, 2), 3)
+    pooling = PooledFeatures(extractors_of(source, layer, stimuli.form, 3, 2), 3)
     weights = rng.standard_normal(pooling.of(stimuli).shape[1:])
     gradient = pooling.gradient(image, weights, rng)
     step = 2e-3 * gradient / np.abs(gradient).max()

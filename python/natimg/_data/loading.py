@@ -245,3 +245,11 @@ def read_stored(
         check_memory("reading it whole", n_values)
         linked_files = [linked for stack in stacks for linked in stack.linked_files]
         return [stack.read_all() for stack in stacks], linked_files
+
+
+def load_in_own_colors(source: Source) -> ImageSet:
+    """In color, unless all the images are gray."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".* image\(s\) are gray")
+        images = load_images(source, color=True)
+    return load_images(source) if images.is_gray else images

@@ -9,23 +9,31 @@ from typing import Any
 import numpy as np
 
 import natcore
+from natimg._data.sample_photographs import sample_crops
 from natimg._export.extras import is_torch_module
 from natimg._models.denoising_prior import DenoisingPrior
 from natimg._models.energy_model import EnergyModel, is_convolutional
+from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
+from natimg._models.recipes.stagewise import StagewiseRecipe
+from natimg._models.recipes.trainer import Trainer
 from natimg._models.three_layer import ThreeLayerModel
+from natimg._train.run import Run
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, Seed
 from natimg.layers import GainControl, Linear, Pool
 from natimg.layers._gain import whitening_for
+from natimg.layers._image_scaling import contrast
 from natimg.layers._layer import Layer
+from natimg.layers._stacks import layer_named
 
 _N_NOISE_SAMPLES = 10_000  # to which any higher gain control is fitted
 _NOISE_IMAGES = (16, 64, 64)
+_N_SAMPLE_CROPS, _SAMPLE_SIDE, _N_TWIN_WINDOWS = 600, 64, 20_000
 
 
-def random_twin(model: Any, rng: Seed = None) -> Any:
+def random_twin(model: Any, rng: Seed = None, *, images: Any = None) -> Any:
     """A copy of a model, with the same architecture and preprocessing but random filters.
 
     A score that the twin reaches too was not earned by learning. Each filter keeps its norm, and
@@ -33,11 +41,17 @@ def random_twin(model: Any, rng: Seed = None) -> Any:
     so its random filters keep the power spectrum of the learned ones. Gain control above the first
     layer is fitted again. A PyTorch module gets its layers' default initialization.
 
+    In a hierarchy, each stage's whitening is fitted again to the random stages below it, so that
+    only the filters are unlearned. That takes some seconds.
+
     Parameters
     ----------
     model : a fitted model or prior, or a PyTorch module
         A path, or the name of a pretrained model, stands for that model.
     rng : int or Generator, optional
+    images : array or PatchStream, optional
+        The crops for that whitening, which are best the model's own. By default they come from
+        five photographs in scikit-image.
 
     Returns
     -------
@@ -64,7 +78,10 @@ def random_twin(model: Any, rng: Seed = None) -> Any:
     twin = deepcopy(model)
     twin.history_ = []
     with serial_blas():
-        _randomize(twin, rng)
+        if model._is_stagewise:
+            twin.stack_ = _with_random_stages(model, images, rng)
+        else:
+            _randomize(twin, rng)
     return twin
 
 
@@ -76,6 +93,27 @@ def has_twin(model: object) -> bool:
         return can_be_reinitialized(model)
     model = getattr(model, "model_", None) if isinstance(model, PixelDensity) else model
     return isinstance(model, EnergyModel) and bool(getattr(model, "history_", None))
+
+
+def _with_random_stages(model: EnergyModel, crops: Any, rng: np.random.Generator) -> natcore.Stack:
+    stack, scaling = model.stack_, model.preprocessing_
+    if crops is None:
+        side = max(_SAMPLE_SIDE, *image_geometry(model).sides)
+        crops = sample_crops(_N_SAMPLE_CROPS, side, stack.n_inputs, rng)
+        crops = scaling.mean_level + (crops - crops.mean()) * (scaling.contrast / contrast(crops))
+    rows, run = model.as_rows(crops), Run(int(rng.integers(2**63)))
+
+    def unlearned(trainer: Trainer, layers: Sequence[Layer]) -> natcore.Stack:
+        x, started = trainer.probe(), []
+        for layer in layers:
+            fresh, term = layer.start(x, rng), layer_named(stack, str(layer.name)).term
+            started.append(replace(fresh, term=term))
+            x = natcore.forward(natcore.Stack([fresh]), x).astype(x.dtype)
+        return natcore.Stack(started)
+
+    trainer = model._trainer(run, rows, rows)
+    n_windows = min(model._n_windows, _N_TWIN_WINDOWS)
+    return StagewiseRecipe(trainer, model._stack_layers(), unlearned, n_windows).fit(None)
 
 
 def _randomize(twin: EnergyModel, rng: np.random.Generator) -> None:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 import natcore
 from natimg import analysis, plot
 from natimg._data.geometry import RGB, Geometry
+from natimg._data.luminance import LUMA
 from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel
 from natimg._models.recipes.convolutional import centered_crops
@@ -27,11 +28,12 @@ from natimg._report.tables import Headline, written
 from natimg._report.units import N_BEST, Units
 from natimg._utils.limits import MAX_PATCH_SIDE
 from natimg._utils.types import Array
+from natimg.analysis._cortex.recording import even_sample, sampled_units
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
 from natimg.layers import Pool, Rectify
-from natimg.layers._filters import first_conv_filters
+from natimg.layers._filters import conv_filters, first_conv_filters
 from natimg.layers._image_scaling import contrast, in_batches
 from natimg.layers._numbering import depth, with_papers_names
 from natimg.layers._stacks import weights_of
@@ -40,18 +42,19 @@ from natimg.layers._window import (
     field_margin,
     field_side,
     total_stride,
-    windows_of,
 )
 from natimg.plot._canvas import BLUE, chart, in_rgb
 
-_N_CROPS = 200
+_N_CROPS, _N_SEARCHED = 200, 1000  # for statistics, and for the best crops
+_ASCENT_STEPS = 30
 _SMALLEST_CROP = 16
 _LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the model's usual one
 _POOLED_SHOWN, _POOLS_A_ROW = 5, 4
+_WIDEST_SHOWN = 56  # pixels, about the middle of a field
 _BEST_SHOWN, _UNITS_A_ROW, _MOST_UNITS = 5, 3, 24
 _COLUMNS = ["layer", "unit", "slope", "active", "orientation", "frequency", "circular_variance"]
 _FILTER_NOTE = "Its filter. Mid-gray is zero."
-_INPUTS_NOTE = "Each number is its weight on a unit below, summed over places, over the largest."
+_INPUTS_NOTE = "Each number is its strongest weight on a unit below, over the largest of all."
 
 
 class ConvolutionalContents(Contents):
@@ -66,7 +69,10 @@ class ConvolutionalContents(Contents):
     def __init__(self, model: EnergyModel, patches: Any) -> None:
         self.model, self.stack = model, with_papers_names(model.stack_)
         self.deviation = model.noise_deviation_
-        self.crops = self._crops_from(Rows(patches).sample(_N_CROPS, 0))
+        self.searched = self._crops_from(Rows(patches).sample(_N_SEARCHED, 0))
+        self.crops = self.searched[even_sample(len(self.searched), _N_CROPS)]
+        self._optima: dict[int, Array] = {}
+        self._peaks: dict[int, tuple[Array, Array]] = {}
         self.noise = self._noise_like(self.crops)
         numbers = range(1, depth(self.stack) + 1)
         self.stacks = {number: self.stack.up_to(f"y{number}") for number in numbers}
@@ -92,6 +98,10 @@ class ConvolutionalContents(Contents):
                 f"this model's report needs {kind} crops, best over {side} pixels wide; "
                 f"got shape {rows.sample_shape}"
             )
+        if self.model.mean_level_ is not None:
+            crops = crop.unfold(rows.read())[:, 0]
+            crops = crops if crop.channels == n_channels else crops @ np.array(LUMA, "f4")[:, None]
+            return crops / self.model.contrast_
         crops = centered_crops(rows.read(), crop.sides, n_channels)
         return crops / (contrast(crops) or 1)
 
@@ -161,31 +171,52 @@ class ConvolutionalContents(Contents):
             checks.append(Check(f"Layer {number}", [alive], problems_of(None, outputs, None)))
         return checks
 
+    def _peaks_of(self, number: int) -> tuple[Array, Array]:
+        """Each unit's largest output in each crop, and its place, both as (crops, units)."""
+        if number not in self._peaks:
+            below = self.stacks[number]
+            down, across = (_inner_places(below, side) for side in self.searched.shape[1:3])
+            rows, columns = (each.ravel() for each in np.meshgrid(down, across, indexing="ij"))
+
+            def peaks(crops: Array) -> Array:
+                inner = natcore.forward(below, crops + self._noise_like(crops))[:, rows, columns]
+                best = inner.argmax(axis=1)
+                return np.stack([inner.max(axis=1), rows[best], columns[best]], axis=-1)
+
+            found = in_batches(peaks, self.searched)
+            self._peaks[number] = found[..., 0], found[..., 1:].astype(int)
+        return self._peaks[number]
+
     def _best_fields(self, number: int, units: Array, n: int) -> Array:
         """(units, n, side, side, 1 or 3): the pixels that excite each most, from other crops."""
-        below, maps = self.stacks[number], self._maps[number]
-        side, stride, margin = field_side(below), total_stride(below), field_margin(below)
-        padded = np.pad(self.crops, [(0, 0), (margin, side), (margin, side), (0, 0)], "reflect")
-        inner = -(-margin // stride) if min(self.crops.shape[1:3]) >= side + stride else 0
-        within = maps[:, inner : maps.shape[1] - inner, inner : maps.shape[2] - inner]
-        by_place = within.reshape(len(maps), -1, maps.shape[3])
+        below, (heights, places) = self.stacks[number], self._peaks_of(number)
+        whole, sides = field_side(below), np.array(self.searched.shape[1:3])
+        side = min(whole, _WIDEST_SHOWN, *sides)
         runs = []
         for unit in units:
-            crops = np.argsort(-by_place[..., unit].max(axis=1))[:n]
-            places = np.unravel_index(by_place[crops, :, unit].argmax(axis=1), within.shape[1:3])
-            corners = zip(crops, *(stride * (inner + along) for along in places))
-            fields = [padded[i, top : top + side, left : left + side] for i, top, left in corners]
-            runs.append(_as_pictures(np.array(fields)))
+            crops = np.argsort(-heights[:, unit])[:n]
+            starts = total_stride(below) * places[crops, unit] - field_margin(below)
+            corners = np.clip(starts + (whole - side) // 2, 0, sides - side)
+            fields = [
+                self.searched[crop, top : top + side, left : left + side]
+                for crop, (top, left) in zip(crops, corners)
+            ]
+            runs.append(as_pictures(np.array(fields)).astype(np.float32))
         return np.array(runs)
+
+    def _optimal(self, number: int) -> Array:
+        """As pictures, for the units that the page has details of."""
+        if number not in self._optima:
+            units = sampled_units(self.stacks[number].n_outputs).tolist()
+            options: dict[str, Any] = {"units": units, "n_steps": _ASCENT_STEPS}
+            found = analysis.optimal_images(self.model, layer=self.layer_key(number), **options)
+            self._optima[number] = as_pictures(found)
+        return self._optima[number]
 
     # ---- The table of units ----
 
     def _units(self) -> list[Units]:
-        fits = self._fits
-        columns = {"orientation": fits.orientation, "frequency": fits.frequency}
-        first = Units(1, columns | {"gabor_r_squared": fits.r_squared}, pictures_note=_FILTER_NOTE)
-        first.pictures = _as_pictures(first_conv_filters(self.stack))[first.detailed, None]
-        layers = [first]
+        layers = [self._first_units()]
         for number in self.upper:
             layers.append(self._upper_units(number, n_below=len(layers[-1])))
         assert self.photograph is not None
@@ -194,10 +225,20 @@ class ConvolutionalContents(Contents):
             layer.maps = np.abs(np.moveaxis(maps, -1, 0)[layer.detailed])
             layer.best = self._best_fields(layer.number, layer.detailed, N_BEST)[:, :, None]
         for layer in layers[1:]:
-            assert layer.best is not None
-            layer.pictures = layer.best[:, 0] - layer.best[:, 0].mean(axis=(1, 2, 3), keepdims=True)
-            layer.pictures_note = "The piece of a crop that excites it most."
+            layer.pictures = self._optimal(layer.number)[:, None]
+            layer.pictures_note = "Its optimal image. Mid-gray is the background."
         return layers
+
+    def _first_units(self) -> Units:
+        """After `Polarities`, each filter has a unit for either sign."""
+        fits, filters = self._fits, as_pictures(first_conv_filters(self.stack))
+        signs = [1, -1][: self.stacks[1].n_outputs // len(filters)]
+        values = {"orientation": fits.orientation, "frequency": fits.frequency}
+        values["gabor_r_squared"] = fits.r_squared
+        columns = {name: np.tile(own, len(signs)) for name, own in values.items()}
+        first = Units(1, columns, pictures_note=_FILTER_NOTE)
+        first.pictures = np.concatenate([sign * filters for sign in signs])[first.detailed, None]
+        return first
 
     def _slopes(self, number: int) -> Array:
         """What log p gains as each unit's output rises from 0 to 1."""
@@ -212,12 +253,24 @@ class ConvolutionalContents(Contents):
             "frequency": tuning.best_frequency,
             "circular_variance": tuning.circular_variance,
         }
-        windows = windows_of(self.stacks[number])
-        n_places = windows[-1][0] ** 2
-        if len(windows) > len(windows_of(self.stacks[number - 1])):
-            weights = weights[:, :-1].reshape(len(weights), n_places, -1).sum(axis=1)
         reads_units_below = weights.shape == (len(tuning.circular_variance), n_below)
-        return Units(number, columns, weights if reads_units_below else None, _INPUTS_NOTE)
+        inputs = weights if reads_units_below else self._inputs(number)
+        return Units(number, columns, inputs, _INPUTS_NOTE)
+
+    def _filters(self, number: int) -> Array | None:
+        """(units, side, side, units below), if each unit has a filter of its own."""
+        filters, n_units = conv_filters(self.stack, number), self.stacks[number].n_outputs
+        if filters is None or n_units not in (len(filters), 2 * len(filters)):
+            return None
+        return np.concatenate([filters, -filters])[:n_units]
+
+    def _inputs(self, number: int) -> Array | None:
+        """Each unit's weights on those below, each at the place where it is largest."""
+        filters = self._filters(number)
+        if filters is None:
+            return None
+        by_place = filters.reshape(len(filters), -1, filters.shape[-1])
+        return np.take_along_axis(by_place, np.abs(by_place).argmax(axis=1)[:, None], 1)[:, 0]
 
     # ---- Figures ----
 
@@ -238,18 +291,18 @@ class ConvolutionalContents(Contents):
             "One step on medium noise",
             "From the left: a sample photograph, the same with the noise that the model usually "
             "sees, and that after one step up the log density.",
-            _sheet(_as_pictures(pictures.clip(clean.min(), clean.max())), columns=3, signed=False),
+            sheet_of(as_pictures(pictures.clip(clean.min(), clean.max())), columns=3, signed=False),
         )
 
     def _lower(self) -> CaptionedFigures:
-        filters = _as_pictures(first_conv_filters(self.stack))
+        filters = as_pictures(first_conv_filters(self.stack))
         stride = total_stride(self.stacks[1])
         places = "at every pixel" if stride == 1 else f"at places {stride} pixels apart"
         yield (
             "filters",
             "Layer 1",
             f"Each filter, with zero at mid-gray. It is applied {places}.",
-            _sheet(filters, columns=20, signed=True),
+            sheet_of(filters, columns=20, signed=True),
         )
         if RGB in self.model.channels_[1:]:
             in_color = first_conv_filters(self.model.to_stack(channels=RGB))
@@ -257,7 +310,7 @@ class ConvolutionalContents(Contents):
                 "color-filters",
                 "Layer 1 of the color form",
                 "A gray filter sees only brightness.",
-                _sheet(in_color, columns=20, signed=True),
+                sheet_of(in_color, columns=20, signed=True),
             )
         if self.has_pools:
             pooling = self.stack.layers[2].learned["weights"]
@@ -267,7 +320,7 @@ class ConvolutionalContents(Contents):
                 "pools",
                 "What layer 2 pools",
                 "Each run is the strongest filters of one unit, in reading order.",
-                _in_runs(strongest, _POOLS_A_ROW, signed=True),
+                in_runs(strongest, _POOLS_A_ROW, signed=True),
             )
             yield self._tuning_figure(2)
 
@@ -288,7 +341,7 @@ class ConvolutionalContents(Contents):
             f"What excites layer {number}",
             f"Each run is the {side} x {side} pixels that excite one unit most, from different "
             f"crops, for the first {len(runs)} units. They are shown without any added noise.",
-            _in_runs(runs, _UNITS_A_ROW, signed=False),
+            in_runs(runs, _UNITS_A_ROW, signed=False),
         )
         yield self._tuning_figure(number)
 
@@ -331,19 +384,29 @@ class ConvolutionalContents(Contents):
         return ax
 
 
-def _as_pictures(images: Array) -> Array:
+def _inner_places(stack: natcore.Stack, length: int) -> Array:
+    """Along an axis, those whose fields lie within a crop, or else nearest to its middle.
+
+    Near an edge, a unit responds to the padding as much as to the image.
+    """
+    starts = np.arange(0, length, total_stride(stack)) - field_margin(stack)
+    overhangs = np.maximum(np.maximum(-starts, starts + field_side(stack) - length), 0)
+    return np.flatnonzero(overhangs == overhangs.min())
+
+
+def as_pictures(images: Array) -> Array:
     """(n, rows, columns, 1 or 3), from images with any number of channels or no axis for them."""
     images = images.reshape(*images.shape[:3], -1)
     _, rows, columns, channels = images.shape
     return in_rgb(images, Geometry(rows=rows, columns=columns, channels=channels))[:, 0]
 
 
-def _sheet(pictures: Array, columns: int, signed: bool) -> Figure:
+def sheet_of(pictures: Array, columns: int, signed: bool) -> Figure:
     return on_sheet(plot.images, pictures[:, None], columns=columns, signed=signed)
 
 
-def _in_runs(runs: Array, runs_a_row: int, signed: bool) -> Figure:
+def in_runs(runs: Array, runs_a_row: int, signed: bool) -> Figure:
     """(runs, pictures, height, width, channels), with a gap after each run."""
     with_gaps = np.pad(runs, [(0, 0), (0, 1), (0, 0), (0, 0), (0, 0)])
     pictures = with_gaps.reshape(-1, *runs.shape[2:])
-    return _sheet(pictures, runs_a_row * with_gaps.shape[1], signed)
+    return sheet_of(pictures, runs_a_row * with_gaps.shape[1], signed)

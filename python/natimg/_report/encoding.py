@@ -25,7 +25,7 @@ from natimg._utils.limits import check_count
 from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
 from natimg._utils.signals import exiting_on_sigterm
 from natimg._utils.types import PathLike, Seed
-from natimg.neural._features import LayerChoice, opened, usual_layers
+from natimg.analysis._extractors import LayerChoice, opened, usual_layers
 from natimg.neural._stimuli import Framing, Stimuli
 
 _SCORES, _NEURONS = "scores.csv", "neurons.csv"

@@ -14,6 +14,7 @@ from natimg._report.explorer import explorer_data
 from natimg._report.model import ModelContents
 from natimg._report.model_figures import STATISTICS
 from natimg._report.rendering import STYLE, Renderer
+from natimg._report.stagewise import StagewiseContents
 from natimg._report.tables import AT_A_GLANCE
 from natimg._report.templating import filled
 from natimg._report.units import as_csv
@@ -64,7 +65,8 @@ def write_report(
 
 def contents_of(model: EnergyModel, patches: Any) -> Contents:
     if is_convolutional(model):
-        return ConvolutionalContents(model, patches)
+        kind = StagewiseContents if model.mean_level_ is not None else ConvolutionalContents
+        return kind(model, patches)
     return ModelContents(model, patches)
 
 

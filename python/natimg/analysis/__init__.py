@@ -2,15 +2,18 @@
 
 from natimg.analysis._color import color_tuning
 from natimg.analysis._cortex.comparison import compare_to_cortex
+from natimg.analysis._cortex.shape_and_texture import shape_and_texture
 from natimg.analysis._fields import gabor_responses, homogeneity, receptive_fields
 from natimg.analysis._gabor_fits import fit_gabors
 from natimg.analysis._inhibition import inhibition_angles, opponent_pairs, remove_inhibition
+from natimg.analysis._invariance import invariance
 from natimg.analysis._matching import match_units
 from natimg.analysis._motion import motion_tuning
 from natimg.analysis._optimal import best_images, optimal_images, optimal_patterns
 from natimg.analysis._pooling import max_correlation, pooling_similarity, pooling_zero
 from natimg.analysis._sparsity import activity, sparsity, sparsity_indices
 from natimg.analysis._summary import summarize
+from natimg.analysis._synthesis import synthesize
 from natimg.analysis._tuning import circular_grating_scan, tuning_curves
 
 __all__ = [
@@ -23,6 +26,7 @@ __all__ = [
     "gabor_responses",
     "homogeneity",
     "inhibition_angles",
+    "invariance",
     "match_units",
     "max_correlation",
     "motion_tuning",
@@ -33,8 +37,10 @@ __all__ = [
     "pooling_zero",
     "receptive_fields",
     "remove_inhibition",
+    "shape_and_texture",
     "sparsity",
     "sparsity_indices",
     "summarize",
+    "synthesize",
     "tuning_curves",
 ]

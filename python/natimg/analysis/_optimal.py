@@ -1,6 +1,6 @@
 """The inputs that excite each unit most."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 import natcore
 from natimg._data.in_memory import as_numbers
 from natimg._data.rows import as_samples
-from natimg._models.energy_model import EnergyModel
+from natimg._models.energy_model import EnergyModel, is_convolutional
 from natimg._utils.limits import check_count
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, Seed
@@ -26,6 +26,7 @@ from natimg.analysis._layers import (
     upper_filters,
     upper_number,
 )
+from natimg.analysis._natural_optima import chosen_units, natural_optima
 from natimg.analysis._subject import Subject, Target, as_subject
 from natimg.layers._stacks import without_terms
 from natimg.layers._support import Support
@@ -119,12 +120,18 @@ def optimal_images(
     n_steps: int = 200,
     rng: Seed = 0,
     noise: float = 0,
+    units: Sequence[int] | None = None,
+    natural: bool | None = None,
 ) -> Array:
     """Each unit's best image of fixed contrast, found by gradient ascent.
 
-    For a model of patches, the whitened norm is fixed at the data's, any mean image is left out,
-    and the best of four starts is kept. For any other target the pixels have a mean square of 1,
-    and the gradient is found by finite differences, which take a response for each pixel.
+    The natural ascent moves the image a little at each step, and takes steps whose spectrum is like
+    that of photographs. Its images have a mean square of 1, and the model sees them at the contrast
+    of its training data. A convolutional unit's image covers the part of its field that matters.
+
+    The other ascent finds the very highest response, which often looks like noise. For a model of
+    patches, it fixes the whitened norm at the data's, and keeps the best of four starts. For any
+    other target it takes finite differences, which cost a response for each pixel.
 
     Parameters
     ----------
@@ -136,6 +143,11 @@ def optimal_images(
         For a model of patches, the share of the whitened energy that goes to a random background,
         which is left out of the result. A higher layer's best image also silences some pools
         exactly, and looks like noise. With about 0.9, only the pattern that the unit detects stays.
+    units : sequence of int, optional
+        By default all.
+    natural : bool, optional
+        Whether to use the natural ascent, which needs a fitted model. By default it is used for a
+        convolutional model. A model of patches has a natural spectrum from its whitening already.
 
     Returns
     -------
@@ -153,10 +165,26 @@ def optimal_images(
             f"noise is a share from 0 up to 1, and needs a model of patches; got {noise!r}"
         )
     rng = np.random.default_rng(rng)
-    if not is_model_of_patches(target):
+    if natural or (natural is None and is_convolutional(target)):
+        if not isinstance(target, EnergyModel) or noise:
+            raise ValueError("natural=True needs a fitted model, and no noise")
+        return natural_optima(target, layer, units, n_steps, rng)
+    if is_model_of_patches(target):
+        images = _in_whitened_space(target, layer, n_steps, noise, rng)
+    else:
         subject = as_subject(target, shape, layer)
         images = _by_differences(subject, n_steps, rng)
-        return images.reshape(len(images), *(shape or subject.geometry.shape))
+        images = images.reshape(len(images), *(shape or subject.geometry.shape))
+    return images[chosen_units(units, len(images))]
+
+
+def _in_whitened_space(
+    target: EnergyModel,
+    layer: LayerKey | None,
+    n_steps: int,
+    noise: float,
+    rng: np.random.Generator,
+) -> Array:
     shape = patch_of(target).shape
     number = layer_number(target, layer, lowest=min(2, depth_of(target)))
     preprocessing = target.preprocessing_

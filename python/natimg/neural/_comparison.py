@@ -11,8 +11,8 @@ from natimg._models.gabor_bank import GaborBank
 from natimg._models.random_twin import has_twin, random_twin
 from natimg._utils.limits import check_choice, check_count
 from natimg._utils.types import Array, Seed
+from natimg.analysis._extractors import LayerChoice, Pixels, opened, usual_layers
 from natimg.neural._encoding import EncodingModel, check_predictable
-from natimg.neural._features import LayerChoice, Pixels, opened, usual_layers
 from natimg.neural._folds import Split, copies_among, splits_of, without_copies
 from natimg.neural._readouts import ReadoutKind, compressed, fit_readout, standardize
 from natimg.neural._responses import Summary, as_trials, known_mean, summary_of, varies

@@ -5,7 +5,6 @@ from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 from skimage.transform import resize
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
@@ -13,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from natimg._utils.limits import MAX_GRID, check_choice, check_count
 from natimg._utils.types import Array, Seed
-from natimg.neural._features import LayerChoice, extractors_of, opened
+from natimg.analysis._ascent import ascend
+from natimg.analysis._extractors import LayerChoice, extractors_of, opened
 from natimg.neural._folds import copies_among, without_copies
 from natimg.neural._pooling import PooledFeatures
 from natimg.neural._readouts import USUAL_GRIDS, ReadoutKind, fit_readout, standardize
@@ -33,8 +33,7 @@ from natimg.neural._stimuli import Framing, Pair, Stimuli
 FEWEST_IMAGES = 5
 _N_SURVEYED = 500  # training images, for the statistics of their pixels
 _FAR_OUTSIDE = 4  # times the range of the training images
-_FIRST_STEP, _START_CONTRAST = 0.3, 0.3  # of the training images' contrast
-_STEP_BLURS = (1.5, 0.5)  # in pixels, at the first step and at the last
+_PIXELS_FOR_A_JITTER = 40
 
 
 class Extremes(NamedTuple):
@@ -152,7 +151,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         check_count("grid", grid, MAX_GRID)
         if self.stride is not None:
             check_count("stride", self.stride)
-        extractors = extractors_of(opened(self.model), layer, stimuli, grid, self.stride)
+        extractors = extractors_of(opened(self.model), layer, stimuli.form, grid, self.stride)
         return PooledFeatures(extractors, grid)
 
     def _label(self) -> str | None:
@@ -372,7 +371,7 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         """Synthesize an image that is predicted to drive a neuron strongly, by gradient ascent.
 
         The image keeps within the training images' range of values, and their usual contrast. The
-        steps are slightly blurred, which favors patterns that other models respond to as well.
+        ascent is that of `analysis.optimal_images`, which favors natural patterns.
 
         Parameters
         ----------
@@ -390,13 +389,12 @@ class EncodingModel(RegressorMixin, BaseEstimator):
         check_count("n_steps", n_steps)
         rng = np.random.default_rng(rng)
         pooling = self._fitted_pooling(self._prepared(self._probed))
-        pattern = _START_CONTRAST * _blurred(rng.standard_normal(self._image_shape), _STEP_BLURS[0])
-        for progress in np.linspace(0, 1, n_steps, endpoint=False):
-            gradient = pooling.gradient(self._shown(pattern), self.coef_[neuron], rng)
-            blur = float(np.interp(progress, (0, 1), _STEP_BLURS))
-            pattern += _FIRST_STEP * (1 - progress) * _blurred(gradient, blur)
-            pattern /= max(1, np.sqrt(np.mean(pattern**2)))
-        image = self._shown(pattern)
+
+        def gradient(patterns: Array) -> Array:
+            return pooling.gradient(self._shown(patterns[0]), self.coef_[neuron], rng)[None]
+
+        jitter = min(self._image_shape[:2]) // _PIXELS_FOR_A_JITTER
+        image = self._shown(ascend(gradient, (1, *self._image_shape), n_steps, jitter, rng)[0])
         return image[..., 0] if image.shape[2] == 1 else image
 
     def _shown(self, pattern: Array) -> Array:
@@ -411,9 +409,3 @@ def check_predictable(means: Array) -> None:
         )
     if not varies(means).any():
         raise ValueError("no neuron's response varies from image to image")
-
-
-def _blurred(pattern: Array, width: float) -> Array:
-    """With a mean square of 1."""
-    smooth = gaussian_filter(pattern, width, axes=(0, 1))
-    return smooth / (np.sqrt(np.mean(smooth**2)) or 1)

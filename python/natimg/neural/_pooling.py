@@ -9,7 +9,7 @@ from tqdm import tqdm
 from natimg._models.sliding_window import cell_weights
 from natimg._utils.limits import check_memory
 from natimg._utils.types import Array
-from natimg.neural._features import Extractor
+from natimg.analysis._extractors import Extractor
 from natimg.neural._stimuli import Stimuli
 
 

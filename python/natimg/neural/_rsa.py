@@ -8,8 +8,8 @@ from scipy.stats import rankdata
 
 from natimg._utils.limits import check_choice, check_memory
 from natimg._utils.types import Array
+from natimg.analysis._extractors import LayerChoice
 from natimg.neural._encoding import EncodingModel, check_predictable
-from natimg.neural._features import LayerChoice
 from natimg.neural._responses import as_trials, known_mean
 
 _BYTES_A_PAIR = 60

@@ -1,7 +1,6 @@
 """The images that were shown: reading them a batch at a time, cropping and resizing."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
@@ -13,9 +12,10 @@ from PIL import Image
 from natimg._data.geometry import FEW_CHANNELS, RGB
 from natimg._data.image_set import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
-from natimg._data.loading import load_images
+from natimg._data.loading import load_in_own_colors
 from natimg._utils.limits import check_count, check_image_size, check_positive
 from natimg._utils.types import Array
+from natimg.analysis._extractors import ImageForm
 
 Pair = tuple[float, float]
 _PIXELS_AT_ONCE = 200_000
@@ -132,6 +132,10 @@ class Stimuli:
         self._n_given = first.shape[2]
         self.shape = (*self.preparation.size, (self._n_given == 1 and n_channels) or self._n_given)
 
+    @property
+    def form(self) -> ImageForm:
+        return ImageForm(self.shape, self.are_files, self.are_vectors)
+
     def __len__(self) -> int:
         return len(self._images)
 
@@ -182,15 +186,9 @@ def _indexable(images: Any) -> Any:
     )
     is_list = isinstance(images, list | tuple) or holds_objects or hasattr(images, "str")
     if is_list and len(images) and isinstance(next(iter(images)), str | os.PathLike):
-        return _opened(list(images))
+        return load_in_own_colors(list(images))
     if isinstance(images, str | os.PathLike):
-        return _opened(images)
+        return load_in_own_colors(images)
     if isinstance(images, ImageSet) or hasattr(images, "chunks"):
         return images
     return list(images) if is_list else np.atleast_1d(as_pixels(images)[0])
-
-
-def _opened(source: Any) -> ImageSet:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".* image\(s\) are gray")
-        return load_images(source, color=True)

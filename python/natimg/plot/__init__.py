@@ -6,6 +6,7 @@ Each draws on the Matplotlib axes or figure that it is given, or on a new one, a
 from natimg.plot._color import color_tuning
 from natimg.plot._cortex import cortex
 from natimg.plot._images import features, images, matrix, nonlinearities, scan, training
+from natimg.plot._invariance import invariance
 from natimg.plot._maps import feature_map
 from natimg.plot._motion import motion_tuning, space_time
 from natimg.plot._physiology import filter_shapes, modulation, tuning
@@ -32,6 +33,7 @@ __all__ = [
     "images",
     "inhibition_angles",
     "inhibition_removal",
+    "invariance",
     "matrix",
     "max_correlation",
     "modulation",

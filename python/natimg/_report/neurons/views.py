@@ -14,9 +14,9 @@ from natimg._report.explorer import data_address, rounded
 from natimg._report.neurons.prepared import Prepared
 from natimg._report.neurons.tables import label_of, own_models
 from natimg._utils.types import Array
+from natimg.analysis._extractors import LayerChoice
 from natimg.neural._comparison import Comparison
 from natimg.neural._encoding import EncodingModel
-from natimg.neural._features import LayerChoice
 from natimg.neural._responses import known_mean
 
 # These keep a page of a thousand neurons to some megabytes.

@@ -22,16 +22,22 @@ _N_POINTS = 200  # along each half of a line
 _VALUES = ("preferred_angle", "angle_index", "preferred_curvature", "curvature_index")
 
 
-def probe_with_contours(recording: Recording, disks: list[Disk | None]) -> Probed:
-    """A curve has the best response to each bend, over places, directions and both signs."""
+def places_near(disks: list[Disk | None], sides: tuple[int, int]) -> list[Array]:
+    """The rows, and the columns, for the lines' middles."""
     places = np.array([(disk.row, disk.column) for disk in disks if disk is not None])
-    if min(recording.sides) < _LEAST_SIDE or not len(places):
-        return Probed({name: np.full(len(disks), CUT_OFF) for name in _VALUES}, {})
+    return [_middles(along, side) for along, side in zip(places.T, sides)]
+
+
+def probe_with_contours(recording: Recording, middles: list[Array]) -> Probed:
+    """A curve has the best response to each bend, over places, directions and both signs."""
+    n_units = len(recording.units)
+    if min(recording.sides) < _LEAST_SIDE or not middles:
+        return Probed({name: np.full(n_units, CUT_OFF) for name in _VALUES}, {})
     height, width = recording.sides
     canvases = _canvases(recording.sides)
-    best = np.zeros((len(canvases), len(disks)))
-    for row in _middles(places[:, 0], height):
-        for column in _middles(places[:, 1], width):
+    best = np.zeros((len(canvases), n_units))
+    for row in middles[0]:
+        for column in middles[1]:
             lines = canvases[..., height - row :, width - column :][..., :height, :width]
             for sign in (1,) if recording.subject.is_even else (1, -1):
                 best = np.maximum(best, recording(sign * lines).max(axis=1))
@@ -62,7 +68,7 @@ def _bend_index(bends: Array, curves: Array) -> Array:
 def _middles(places: Array, side: int) -> Array:
     low, high = max(places.min() - _MARGIN, _STEP), min(places.max() + _MARGIN, side - 1 - _STEP)
     count = min(round((high - low) / _STEP) + 1, _MOST_PLACES)
-    return np.linspace(low, high, count).round().astype(int)
+    return np.linspace(low, high, max(count, 1)).round().astype(int)
 
 
 @lru_cache(maxsize=1)

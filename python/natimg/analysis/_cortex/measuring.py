@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from natimg._utils.types import Array
-from natimg.analysis._cortex.contours import probe_with_contours
+from natimg.analysis._cortex.contours import places_near, probe_with_contours
 from natimg.analysis._cortex.disks import search
 from natimg.analysis._cortex.gratings import probe_with_gratings
 from natimg.analysis._cortex.linear_fields import probe_field_shapes
@@ -31,7 +31,7 @@ def measured(
         probe_field_shapes(recording, is_simple=tuning.values["evoked_f1_f0"] > 1),
         probe_local_orientations(recording),
         probe_textures(recording, stand_in_textures() if textures is None else textures, rng),
-        probe_with_contours(recording, disks),
+        probe_with_contours(recording, places_near(disks, recording.sides)),
     ):
         values |= {name: np.where(responds, own, np.nan) for name, own in probed.values.items()}
         curves |= probed.curves

@@ -1,10 +1,10 @@
-"""From images to feature maps, by any kind of model, and from the maps to pooled features."""
+"""From images to feature maps, by any kind of model, and back from the maps to gradients."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,13 +29,20 @@ from natimg._utils.types import Array
 from natimg.layers._image_scaling import ImageScaling
 from natimg.layers._numbering import papers_names
 from natimg.layers._stacks import without_terms
-from natimg.neural._stimuli import Stimuli
 
 LayerChoice = int | str | Sequence[int | str] | None
 COLOR = "color"
 _WINDOWS_ACROSS_A_PATCH = 8  # at the default stride
 _PIXELS_ALONG_A_SIDE = 32
 _N_DIRECTIONS, _DIFFERENCE = 32, 0.01
+
+
+class ImageForm(NamedTuple):
+    """What an extractor must know of the images that it will get."""
+
+    shape: tuple[int, ...]  # height, width and channels
+    are_files: bool = False
+    are_vectors: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Pixels:
 
 
 class Extractor(ABC):
-    """One layer of one model. Images are (n, height, width, channels), as `Stimuli` gives them."""
+    """One layer of one model. Images are (n, height, width, channels)."""
 
     @abstractmethod
     def maps(self, images: Array) -> Array:
@@ -218,7 +225,7 @@ def opened(model: Any) -> Any:
 
 
 def extractors_of(
-    model: Any, layer: LayerChoice, stimuli: Stimuli, grid: int, stride: int | None
+    model: Any, layer: LayerChoice, form: ImageForm, grid: int, stride: int | None
 ) -> list[Extractor]:
     """One for each layer that is chosen."""
     if isinstance(model, GaborBank) and layer is None:
@@ -226,19 +233,19 @@ def extractors_of(
     layers: Any = layer if isinstance(layer, list | tuple | range) else [layer]
     if not len(layers):
         raise ValueError("layer must name at least one layer")
-    return [_extractor(model, each, stimuli, grid, stride) for each in layers]
+    return [_extractor(model, each, form, grid, stride) for each in layers]
 
 
 def _extractor(
-    model: Any, layer: int | str | None, stimuli: Stimuli, grid: int, stride: int | None
+    model: Any, layer: int | str | None, form: ImageForm, grid: int, stride: int | None
 ) -> Extractor:
-    if stimuli.are_vectors and isinstance(model, EnergyModel | GaborBank | Pixels):
+    if form.are_vectors and isinstance(model, EnergyModel | GaborBank | Pixels):
         raise ValueError(
             "images must have shape (n, height, width), with any channels last; got "
-            f"{(len(stimuli), stimuli.shape[1])}. Reshape flat images, and put one image in a list"
+            f"rows of {form.shape[1]} values. Reshape flat images, and put one image in a list"
         )
     if isinstance(model, EnergyModel):
-        return _of_energy_model(model, layer, stimuli, stride)
+        return _of_energy_model(model, layer, form, stride)
     if isinstance(model, GaborBank):
         check_choice("layer", layer, (SIMPLE, COMPLEX, COLOR))
         if layer == COLOR:
@@ -246,7 +253,7 @@ def _extractor(
         stacks = [stack.up_to(str(layer)) for stack in convolutions(model)]
         return _Convolution(stacks, ImageScaling(1))
     if is_torch_module(model):
-        return _Module(model, stimuli.shape, None if layer is None else str(layer))
+        return _Module(model, form.shape, None if layer is None else str(layer))
     if not isinstance(model, Pixels) and (not callable(model) or isinstance(model, type)):
         raise ValueError(
             "features come from a fitted model, GaborBank(), Pixels(), a PyTorch module or a "
@@ -255,26 +262,26 @@ def _extractor(
     if layer is not None:
         raise ValueError(f"pixels and functions have no layers, got layer={layer!r}")
     if isinstance(model, Pixels):
-        side = min(_PIXELS_ALONG_A_SIDE, *stimuli.shape[:2])
+        side = min(_PIXELS_ALONG_A_SIDE, *form.shape[:2])
         return _Blocks(grid, -(-side // grid))
-    return _Function(model, stimuli.are_vectors)
+    return _Function(model, form.are_vectors)
 
 
 def _of_energy_model(
-    model: EnergyModel, layer: int | str | None, stimuli: Stimuli, stride: int | None
+    model: EnergyModel, layer: int | str | None, form: ImageForm, stride: int | None
 ) -> Extractor:
     patch = image_geometry(model)
     extractor: Extractor
     if patch.frames > 1:
         raise ValueError("a model of video cannot predict responses to still images")
     if model.stack_.is_convolutional:
-        has_form = stimuli.shape[2] in model.channels_
-        stack = model.to_stack(layer, channels=stimuli.shape[2] if has_form else None)
+        has_form = form.shape[2] in model.channels_
+        stack = model.to_stack(layer, channels=form.shape[2] if has_form else None)
         extractor, n_channels = _Convolution([stack], model.preprocessing_), stack.n_inputs
     else:
         stride = stride or max(1, min(patch.sides) // _WINDOWS_ACROSS_A_PATCH)
         extractor, n_channels = _Windows(model.to_stack(layer), patch, stride), patch.channels
-    if stimuli.are_files and model.luminance_ != "linear":
+    if form.are_files and model.luminance_ != "linear":
         return _InLuminance(extractor, model.luminance_, n_channels)
     return extractor
 
