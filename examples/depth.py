@@ -33,5 +33,5 @@ ax.invert_yaxis()
 
 # %%
 # What each unit of layer 3 detects.
-plot.images(analysis.optimal_images(model, layer=3, noise=0.9), columns=12, signed=True)
+plot.images(analysis.optimal_images(model, layer=3, natural=True), columns=12, signed=True)
 plt.show()

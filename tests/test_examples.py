@@ -38,7 +38,9 @@ def test_scripts(script, expected, tmp_path):
 
 def cut_short(code):
     code = re.sub(r"\bn_steps=\d{3,}", "n_steps=30", code)
-    without_steps = r"((?:LayerModel|DeepModel|DeepPrior)\((?:(?!n_steps=).)*?)random_state"
+    without_steps = (
+        r"((?:LayerModel|DeepModel|DeepPrior|HierarchicalModel)\((?:(?!n_steps=).)*?)random_state"
+    )
     code = re.sub(without_steps, r"\1n_steps=30, random_state", code)
     code = re.sub(r"(PixelDensity\([^)]*?)random_state", r"\1n_temperatures=20, random_state", code)
     code = re.sub(
@@ -49,6 +51,9 @@ def cut_short(code):
 
 def with_few_units(code):
     code = code.replace("DeepPrior(n_steps=", "DeepPrior((16, 8, 8), n_steps=")
+    code = code.replace(
+        "HierarchicalModel(n_steps=", "HierarchicalModel((8, 8), n_windows=2000, n_steps="
+    )
     return FEW_UNITS + code if re.search("cortex|report", code) else code
 
 

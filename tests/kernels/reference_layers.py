@@ -40,7 +40,28 @@ def rectify(x, softness):
     return np.select([x < 0, x < softness], [0, x**2 / (2 * softness)], x - softness / 2)
 
 
-FORWARD = {"gain": gain, "linear": linear, "normalise": normalize, "pool": pool, "rectify": rectify}
+def polarities(x, threshold):
+    return np.maximum(np.hstack([x, -x]) - threshold, 0) ** 2
+
+
+def compress(x, gain):
+    return np.sign(x) * np.log1p(gain * np.abs(x))
+
+
+def blur(x, taps):
+    return taps @ x[:, :-1].reshape(len(x), len(taps), -1)
+
+
+FORWARD = {
+    "blur": blur,
+    "compress": compress,
+    "gain": gain,
+    "linear": linear,
+    "normalise": normalize,
+    "polarities": polarities,
+    "pool": pool,
+    "rectify": rectify,
+}
 
 
 def forward(layer, x):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from trial_stacks import STARTS, as_type, perturbed, random_term
 
 import natcore
+from natimg.layers import Blur
 from natimg.layers import _tiles as tiles
 from natimg.layers._window import field_margin, field_side, window
 
@@ -21,6 +22,13 @@ PLANS = {
         *[(4, 2), ("linear", 6), ("pool", 5, "spline")],
         *[(3, 1), ("linear", 17), ("rectify", 0, "log")],
         *[(4, 2), ("linear", 4), ("rectify", 0, "log")],
+    ],
+    "as the hierarchy": [
+        *[(3, 1), ("linear", 4), ("normalise", 0), ("linear", 5, "log cosh"), ("polarities", 0)],
+        *[(4, 2), ("blur", 4), ("compress", 0), ("linear", 3)],
+        *[(3, 1), ("linear", 3, "log cosh"), ("polarities", 0)],
+        *[(3, 1), ("blur", 3), ("compress", 0)],
+        *[(2, 2), ("blur", 2, "log")],
     ],
     "odd": [
         *[(5, 3), ("linear", 4, "threshold")],
@@ -36,6 +44,8 @@ def stack_of(plan, n_channels=1):
     for start, size, *phi in PLANS[plan]:
         if isinstance(start, int):
             layer = window(n_features, start, size)
+        elif start == "blur":
+            layer = Blur(size, 1).start(np.empty((0, n_features)), rng)
         else:
             layer = perturbed(STARTS[start](rng.standard_normal((300, n_features)), size, rng), rng)
         term = random_term(phi[0], layer.n_outputs, rng) if phi else None

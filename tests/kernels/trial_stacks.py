@@ -29,7 +29,8 @@ def gain_that_removes_the_average(inputs, n_outputs, rng):
     return natcore.Gain.from_whitening(projection, whitening, remove_dc=True).to_layer()
 
 
-KINDS = {name: kind for name, kind in kinds.KINDS.items() if name != "window"}
+# These two need whole images.
+KINDS = {name: kind for name, kind in kinds.KINDS.items() if name not in ("blur", "window")}
 
 
 def start_of(kind, **settings):
@@ -44,6 +45,8 @@ def start_of(kind, **settings):
 STARTS = {name: start_of(kind) for name, kind in KINDS.items()} | {
     "gain without a norm": start_of(GainControl, normalize=False),
     "gain that removes the average": gain_that_removes_the_average,
+    "polarities with a threshold": start_of(kinds.KINDS["polarities"], threshold=0.3),
+    "compress with a gain": start_of(kinds.KINDS["compress"], gain=3.0),
     "sharp rectify": lambda inputs, n_outputs, rng: rectify(inputs.shape[1]),
 }
 # The layers below and above the one on trial.

@@ -157,3 +157,26 @@ def test_one_writer_and_a_hint_that_works(launcher, photo_folder, tmp_path, comm
     assert ("mpiexec" in hint) == bool(launcher)
     subprocess.run(hint, shell=True, check=True, env=bare, timeout=300)
     assert [path.name for path in tmp_path.iterdir()] == ["my m.npz"]
+
+
+IN_STAGES = """
+import numpy as np, natimg, skimage.data
+from mpi4py import MPI
+
+crops = natimg.sample_patches([skimage.data.camera()], 201, 16, rng=0)
+settings = {"n_steps": 100, "n_windows": 4000, "random_state": 0, "verbose": False}
+alone, together = (
+    natimg.HierarchicalModel((8, 12), **settings).fit(crops, comm=comm)
+    for comm in (None, MPI.COMM_WORLD)
+)
+np.testing.assert_allclose(together.weights_[0], alone.weights_[0], atol=1e-4)
+losses = [each.history_[-1]["held_out_loss"] for each in (alone, together)]
+np.testing.assert_allclose(*losses, rtol=0.3)
+one, other = MPI.COMM_WORLD.allgather(together.stack_.flatten())
+np.testing.assert_array_equal(one, other)
+"""
+
+
+def test_two_ranks_fit_a_hierarchy_to_the_same_windows():
+    job = [MPIEXEC, "-n", "2", sys.executable, "-m", "mpi4py", "-c", IN_STAGES]
+    subprocess.run(job, check=True, timeout=120)

@@ -19,6 +19,7 @@ _PIXELS_AT_ONCE = 100_000
 _WIDEST_WHOLE_FIELD = 48
 _PIXELS_FOR_A_JITTER = 16
 _CONTRAST = 1.5  # of a convolutional model's training images within tiles
+_N_BACKGROUNDS, _SHARE_OF_CONTRAST = 4, 0.2
 
 
 def chosen_units(units: Sequence[int] | None, n_units: int) -> Array:
@@ -47,8 +48,7 @@ def natural_optima(
         if patch.frames > 1:
             raise ValueError("the natural ascent is for still images: leave out natural")
         shape, result = patch.full_shape[1:], patch.shape
-        deviation = float(np.sqrt(model.variances_.sum() / model.n_features_in_))
-        gradient = partial(_of_patches, stack, deviation, 0 if model.mean_ is None else model.mean_)
+        gradient = partial(_of_patches, model, stack, rng)
     chosen = chosen_units(units, len(signs))
     n_batches = -(-len(chosen) * shape[0] * shape[1] // _PIXELS_AT_ONCE)
     jitter = round(min(shape[:2]) / _PIXELS_FOR_A_JITTER)
@@ -95,7 +95,20 @@ def _of_maps(
 
 
 def _of_patches(
-    stack: natcore.Stack, deviation: float, mean: Array | float, signs: Array, patterns: Array
+    model: EnergyModel,
+    stack: natcore.Stack,
+    rng: np.random.Generator,
+    signs: Array,
+    patterns: Array,
 ) -> Array:
-    rows = mean + deviation * patterns.reshape(len(signs), -1)
-    return natcore.score(stack, rows, signs)[1].reshape(patterns.shape)
+    """Each is seen faintly, in noise. Alone, gain control would favor one that silences units."""
+    whitening = model.preprocessing_.whitening
+    deviation = np.sqrt(whitening.variances.sum() / model.n_features_in_)
+    white = rng.standard_normal((_N_BACKGROUNDS, len(signs), whitening.rank), stack.dtype)
+    rows = (
+        _SHARE_OF_CONTRAST * deviation * patterns.reshape(len(signs), -1)
+        + white @ whitening.inverse
+    )
+    rows = rows.reshape(-1, stack.n_inputs) + (0 if model.mean_ is None else model.mean_)
+    slopes = natcore.score(stack, rows, np.tile(signs, (_N_BACKGROUNDS, 1)))[1]
+    return slopes.reshape(-1, *patterns.shape).sum(axis=0)

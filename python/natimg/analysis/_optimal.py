@@ -147,7 +147,7 @@ def optimal_images(
         By default all.
     natural : bool, optional
         Whether to use the natural ascent, which needs a fitted model. By default it is used for a
-        convolutional model. A model of patches has a natural spectrum from its whitening already.
+        convolutional model. A model of patches sees the image faintly, in a background of noise.
 
     Returns
     -------

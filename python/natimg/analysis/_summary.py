@@ -111,8 +111,10 @@ class Findings:
         if number == 1:
             return self.model.features_.reshape(-1, *patch_of(self.model).shape)
         if number not in self._pictures:
+            is_still = patch_of(self.model).frames == 1
+            how: dict[str, Any] = {"natural": True} if is_still else {"noise": _BACKGROUND}
             self._pictures[number] = optimal_images(
-                self.model, layer=number, n_steps=_ASCENT_STEPS, noise=_BACKGROUND
+                self.model, layer=number, n_steps=_ASCENT_STEPS, **how
             )
         return self._pictures[number]
 

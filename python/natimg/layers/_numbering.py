@@ -41,6 +41,8 @@ def _is_counted(layers: Layers, position: int) -> bool:
         return False
     if layer.term is not None:
         return True
+    if layer.kind == above[0] == Linear.kind and layers[position - 1].kind == Window.kind:
+        return layers[position + 1].kind == Window.kind  # or else the two are one set of filters
     if layer.kind in _FILTERING:
         return layers[position + 1].kind not in (Normalize.kind, Rectify.kind)
     return layer.kind not in (GainControl.kind, Window.kind)

@@ -11,6 +11,7 @@ from natimg._data.rows import Rows
 from natimg._models.recipes.trainer import Trainer
 from natimg._models.recipes.whitening import fit_preprocessing
 from natimg._models.recipes.window_samples import (
+    WINDOWS_A_CROP,
     joined_over_ranks,
     moments_over_ranks,
     sample_windows,
@@ -30,7 +31,7 @@ _SCALING_CROPS = 500
 _N_PLACES = 10_000  # for the components of a bottleneck
 _N_PROBED = 10_000
 _SHARE_OF_MEMORY = 0.5  # for the windows
-_HELD_OUT_SHARE = 0.05
+_HELD_OUT_EVERY = 20  # of the crops
 
 # It fits some layers, which end in a term, to the white vectors of a trainer.
 Learner = Callable[[Trainer, Sequence[Layer]], natcore.Stack]
@@ -139,8 +140,9 @@ class StagewiseRecipe:
 
         That has no bias, but the mean which this leaves in is slight.
         """
-        run, n_held_out = self.trainer.run, max(1, round(_HELD_OUT_SHARE * len(x)))
-        held_out, train = (Rows(part, x.dtype) for part in np.split(x, [n_held_out]))
+        run = self.trainer.run
+        is_held_out = np.arange(len(x)) // WINDOWS_A_CROP % _HELD_OUT_EVERY == 0
+        train, held_out = Rows(x[~is_held_out], x.dtype), Rows(x[is_held_out], x.dtype)
         if layers[0].kind == Linear.kind:
             again = fit_preprocessing(run, train, None, "space", remove_dc=False)
         else:

@@ -13,7 +13,7 @@ from natimg._utils.types import Array
 from natimg.layers._whitening import Moments
 from natimg.layers._window import total_stride
 
-_WINDOWS_A_CROP = 24  # where there are crops enough
+WINDOWS_A_CROP = 24  # where there are crops enough
 _PIXELS_AT_ONCE = 65_000
 _ROWS_AT_ONCE = 2048
 
@@ -29,7 +29,7 @@ def sample_windows(
     assert crop is not None
     stride = total_stride(stack) if stack else 1
     down, across = (-(-length // stride) - side + 1 for length in crop.sides)
-    crops = crops.sample(-(-count // min(_WINDOWS_A_CROP, down * across)), run.seed("crops"))
+    crops = crops.sample(-(-count // min(WINDOWS_A_CROP, down * across)), run.seed("crops"))
     per_crop = min(-(-count // len(crops)), down * across)
     first = min(run.team.rank * run.team.portion(len(crops)), len(crops))
     end = min(first + run.team.portion(len(crops)), len(crops))
