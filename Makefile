@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-prior pretrained-noise clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-hierarchy pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -124,7 +124,7 @@ cortex: $(VENV)/installed
 
 neurons: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-neurons
 	$(BIN)/python bench/neurons.py $(DATA)
-	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_neurons.py $(ARGS)
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_neurons.py bench/test_hierarchy.py $(ARGS)
 
 depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13
@@ -139,6 +139,10 @@ pretrained: $(VENV)/installed
 pretrained-color: $(VENV)/installed
 	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --color --mirror \
 	    --out python/natimg/_pretrained/three-layer-color.npz
+
+pretrained-hierarchy: $(VENV)/installed
+	$(BIN)/natimg fit $(DATA)/bsds300/train $(DATA)/bsds500-extra --model hierarchy --mirror \
+	    --steps 4000 --set n_windows=200000 --memory 4000 --out python/natimg/_pretrained/hierarchy.npz
 
 # After a stop, the same command goes on from where it was.
 pretrained-prior: $(VENV)/installed

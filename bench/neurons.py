@@ -1,4 +1,4 @@
-"""The tables of docs/neurons.md: how well models predict recorded V1 and V4 neurons."""
+"""The table of docs/hierarchy.md: how well models predict recorded V1 and V4 neurons."""
 
 import argparse
 from pathlib import Path
@@ -7,14 +7,14 @@ import numpy as np
 
 import natimg
 from natimg import neural
-from recordings import DEVELOPMENT_DAYS, V4_SIZE, v1, v4
+from recordings import DEVELOPMENT_DAYS, TEST_DAY, V4_SIZE, v1, v4
 from resnet import ResNet18
 from table import table
 
 
 def results(images, responses, size=None, **options):
     """By the names of a table's rows."""
-    ours = {"three-layer": natimg.pretrained("three-layer")}
+    ours = {name: natimg.pretrained(name) for name in ("hierarchy", "three-layer")}
     found = neural.compare(ours, images, responses, size=size, **options).results
     peer, layers = {"ResNet-18": ResNet18(2)}, {"ResNet-18": ["layer2"]}
     found += neural.compare(
@@ -32,12 +32,13 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder with neurons/v1 and neurons/v4")
     data = parser.parse_args().data
     by_day = []
-    for day in DEVELOPMENT_DAYS:
+    for day in (*DEVELOPMENT_DAYS, TEST_DAY):
         images, responses = v4(data, day)
         by_day.append(results(images, responses, V4_SIZE, folds=halves(len(images))))
     in_v1 = results(*v1(data), grid=5, stride=1)
     rows = []
     for name, own in in_v1.items():
-        scores = [day[name].score.value for day in by_day]
-        rows.append([name, *(f"{each:.3f}" for each in (*scores, np.mean(scores))), str(own.score)])
-    print(table(["features", *(f"V4, {day}" for day in DEVELOPMENT_DAYS), "V4, mean", "V1"], rows))
+        *development, test = (day[name].score for day in by_day)
+        mean = np.mean([score.value for score in development])
+        rows.append([name, f"{mean:.3f}", str(test), str(own.score)])
+    print(table(["features", "V4, development days", "V4, test day", "V1"], rows))

@@ -1,4 +1,4 @@
-"""Reading the recordings from V1 and V4 that docs/neurons.md describes."""
+"""Reading the recordings from V1 and V4 that docs/hierarchy.md describes."""
 
 import tempfile
 import warnings
@@ -10,6 +10,7 @@ from scipy.io import loadmat
 import natimg
 
 DEVELOPMENT_DAYS = (201025, 210224, 210621)
+TEST_DAY = 210325  # nothing may be chosen by it
 V4_SIZE = 56  # pixels; ResNet-18 gets the images as they are, at 112
 
 

@@ -14,6 +14,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 FIGURES = {
     "color": ["color.png"],
     "cortex": ["cortex.png"],
+    "hierarchy": ["stages.jpg", "textures.jpg", "invariance.png"],
     "restoration": ["restoration.jpg", "posterior.jpg"],
     "three_layer_paper": ["pools.png", "third-layer.jpg"],
     "video": ["motion.png"],

@@ -1,5 +1,6 @@
 """What a report shows of a model of whole images: its units, its terms, and how it denoises."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -63,7 +64,7 @@ class ConvolutionalContents(Contents):
     A model of noisy images sees them with its usual noise.
     """
 
-    first_columns = _COLUMNS
+    first_columns: Sequence[str] = _COLUMNS
     is_compared = False
 
     def __init__(self, model: EnergyModel, patches: Any) -> None:
