@@ -33,6 +33,7 @@ _CLASSES = {
     "_data.images": {"Part": "Part"},
     "_data.stack": {"Notes": "ImageMetadata", "Stack": "ImageStack"},
 }
+_FUNCTIONS = {"_data.filetypes.arrays": {"_load_member": "load_member"}}
 _FIELDS = {"colours": "colors", "n_grey": "n_gray", "notes": "metadata"}
 
 
@@ -60,6 +61,8 @@ class _Finder(MetaPathFinder, Loader):
         vars(module).update({name: moved[name] for name in moved if not name.startswith("__")})
         for former, current in _CLASSES.get(inner, {}).items():
             setattr(module, former, _upgrading(moved[current]))
+        for former, current in _FUNCTIONS.get(inner, {}).items():
+            setattr(module, former, moved[current])
 
 
 def install() -> None:
