@@ -7,7 +7,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-bfloat16 bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-hierarchy pretrained-prior pretrained-noise clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-hierarchy pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
@@ -173,7 +173,8 @@ FUZZ_SECONDS ?= 300
 LIBRARY := src/natcore/c
 FUZZ_CC := clang -g -O1 -I$(LIBRARY)/include -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION \
     -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all
-STAND_INS := $(foreach bits,32 64,$(foreach isa,avx2 avx512 neon,-Dnatcore_$(isa)_$(bits)=natcore_portable_$(bits)))
+STAND_INS := $(foreach bits,32 64,$(foreach isa,avx2 avx512 neon,-Dnatcore_$(isa)_$(bits)=natcore_portable_$(bits))) \
+    $(foreach isa,avx2 avx512 vnni neon,-Dnatcore_int8_$(isa)=natcore_int8_portable) -DINT8_KERNEL=natcore_int8_portable
 fuzz: $(VENV)/installed build/fuzz/read_exported
 	mkdir -p build/fuzz/corpus tests/fuzz/findings
 	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus

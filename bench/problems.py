@@ -64,7 +64,7 @@ def _four_layers(x):
 def contrast(depth, is_dense):
     """A trained stack and a batch, with the components interleaved as training has them."""
     x = model().responses(patches()[: 4 * N_DATA]).x
-    stack = model()._layers().lower if depth == 2 else _four_layers(x)
+    stack = model()._parts().lower if depth == 2 else _four_layers(x)
     if is_dense:
         pools = layer_named(stack, "y2")
         stack = with_layer(stack, pools.with_parameters(weights=pools.learned["weights"] + 1e-6))

@@ -18,16 +18,18 @@ The examples in natcore's docstrings all go on from these lines:
 from pathlib import Path
 
 from natcore import _affinity  # noqa: F401  (it must come before the kernels)
-from natcore._bfloat16 import Bfloat16
+from natcore._int8 import Int8
 from natcore._kernels import (
     activations,
     adam_step,
     build_info,
     conditional_nce,
     draw_noise,
+    encode_int8,
     evaluate_images,
     feature_maps,
     forward,
+    forward_int8,
     gabor_grid,
     gain_control,
     ica_sums,
@@ -44,9 +46,9 @@ from natcore._structures import Block, Gain, Loss, Network, Noise
 from natcore._threads import threads
 
 __all__ = [
-    "Bfloat16",
     "Block",
     "Gain",
+    "Int8",
     "Layer",
     "Loss",
     "Network",
@@ -58,9 +60,11 @@ __all__ = [
     "build_info",
     "conditional_nce",
     "draw_noise",
+    "encode_int8",
     "evaluate_images",
     "feature_maps",
     "forward",
+    "forward_int8",
     "gabor_grid",
     "gain_control",
     "get_include",

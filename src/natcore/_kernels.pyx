@@ -8,13 +8,14 @@ from libc.stdint cimport int64_t
 cimport natcore.api as api
 from natcore.api cimport (
     natcore_adam_options, natcore_dtype, natcore_gabors, natcore_jitter, natcore_nce_options,
-    natcore_noise, natcore_samples, natcore_score_form, natcore_score_options, natcore_stack,
+    natcore_noise, natcore_samples, natcore_score_form, natcore_score_options, natcore_sparse,
+    natcore_stack,
 )
 
 import numpy as np
 
 from natcore._arrays import MAX_SIZE, checked, float_type
-from natcore._bfloat16 import Bfloat16
+from natcore._int8 import Int8, count_row_bytes
 from natcore._stack import Stack
 from natcore._structures import Block, BuildInfo, Gain, Loss, Network, Noise, as_stack
 from natcore._threads import requested
@@ -105,9 +106,11 @@ cdef class Samples:
     cdef object values, index
 
     def __init__(self, name, values, index, dtype, width):
-        self.view.bfloat16 = isinstance(values, Bfloat16)
-        if self.view.bfloat16:
-            self.values = checked(name, values.bits, np.uint16, None, width)
+        self.view.int8 = isinstance(values, Int8)
+        if self.view.int8:
+            if values.n_inputs != width:
+                raise ValueError(f"{name} must have {width} inputs, got {values.n_inputs}")
+            self.values = values.rows
         else:
             self.values = checked(name, values, dtype, None, width)
         if index is not None:
@@ -130,7 +133,7 @@ def build_info():
     Returns
     -------
     BuildInfo
-        A named tuple of `isa`, whether there are `bfloat16` products and `openmp`, and `threads`.
+        A named tuple of `isa`, whether there are fast `int8` products and `openmp`, and `threads`.
 
     Examples
     --------
@@ -138,7 +141,7 @@ def build_info():
     True
     """
     return BuildInfo(
-        api.isa().decode(), api.has_bfloat16(), api.has_openmp(),
+        api.isa().decode(), api.has_int8(), api.has_openmp(),
         (api.has_openmp() and requested.get()) or api.default_threads(),
     )
 
@@ -212,6 +215,91 @@ def forward(network, x, layer=None):
         return evaluate_images(below, x, maps=True).maps
     stack = view_up_to(network, layer, &view)
     return evaluate(&view, stack.dtype, x, None, ["outputs"])["outputs"]
+
+
+def encode_int8(x):
+    """Round samples to bytes, for `Int8`.
+
+    Parameters
+    ----------
+    x : array_like of shape (n_samples, n_inputs)
+
+    Returns
+    -------
+    uint8 ndarray
+        A row for each sample, with its levels and its scale.
+
+    Examples
+    --------
+    >>> natcore.encode_int8(x).shape
+    (100, 16)
+    """
+    x = checked("x", x, np.float32, None, None)
+    if not 0 < x.shape[1] <= MAX_SIZE:
+        raise ValueError(f"a sample must have from 1 to {MAX_SIZE} inputs, got {x.shape[1]}")
+    out = np.empty((len(x), count_row_bytes(x.shape[1])), np.uint8)
+    cdef const float *source = <const float *>start_of(x)
+    cdef void *target = start_of(out)
+    cdef int64_t n = len(x)
+    cdef int status, n_inputs = x.shape[1], n_threads = requested.get()
+    with nogil:
+        status = api.encode_int8(source, n, n_inputs, target, n_threads)
+    check(status)
+    return out
+
+
+def forward_int8(stack, x, preconditioner=None):
+    """`forward`, roughly and with no taper, for preparing many training samples.
+
+    If the first layer is linear or a gain, its products are in 8 bits. Its outputs are then good
+    to a few percent if its inputs are about white.
+
+    Parameters
+    ----------
+    stack : Stack
+        In float32.
+    x : array_like or Int8 of shape (n_samples, n_values)
+    preconditioner : scipy.sparse.csr_array of shape (n_inputs, n_values), optional
+        It is applied to each sample first, in float32, to make it about white.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_units)
+
+    Examples
+    --------
+    >>> stack = natcore.Stack([natcore.Gain(np.float32(filters)).to_layer("y")])
+    >>> np.allclose(natcore.forward_int8(stack, x), x @ filters.T, atol=0.3)
+    True
+    """
+    cdef natcore_stack view
+    cdef natcore_sparse sparse
+    cdef natcore_sparse *given = NULL
+    stack = view_for_vectors(stack, Network, &view)
+    if stack.dtype != np.float32:
+        raise TypeError(f"8-bit products need a float32 stack, got {stack.dtype}")
+    n_rows, n_values = (stack.n_inputs,) * 2 if preconditioner is None else preconditioner.shape
+    if preconditioner is not None:
+        if preconditioner.format != "csr" or n_rows != stack.n_inputs:
+            raise ValueError(f"preconditioner must be a csr_array with {stack.n_inputs} rows")
+        starts = checked("indptr", preconditioner.indptr, np.intc, n_rows + 1).copy()
+        columns = checked("indices", preconditioner.indices, np.intc, starts[-1]).copy()
+        weights = checked("data", preconditioner.data, np.float32, starts[-1])
+        sparse = natcore_sparse(
+            n_rows, n_values, <int *>start_of(starts), <int *>start_of(columns),
+            <float *>start_of(weights),
+        )
+        given = &sparse
+    out = np.empty((len(x), stack.n_outputs), np.float32)
+    if not len(x):
+        return out
+    cdef Samples samples = Samples("x", x, None, np.float32, n_values)
+    cdef void *target = start_of(out)
+    cdef int status, n_threads = requested.get()
+    with nogil:
+        status = api.stack_forward_int8(&view, given, &samples.view, target, n_threads)
+    check(status)
+    return out
 
 
 def gabor_grid(network, shape, *, frequency, sigma, rows, columns, orientations, phases,
@@ -391,7 +479,7 @@ def draw_noise(noise, int64_t n, int n_inputs, dtype=np.float32):
 
 
 def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noise_index=None,
-        gradient=True, bfloat16=False, thinning=0.0, quartets=False):
+        gradient=True, int8=False, thinning=0.0, quartets=False):
     """Noise-contrastive estimation: logistic regression between data and noise.
 
     Parameters
@@ -399,7 +487,7 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     block : Stack or Block
         Its density is relative to the noise's, unless that is Gaussian: then it is a plain
         density, times ``(2 pi)**(d / 2)``.
-    data : array_like or Bfloat16 of shape (n_samples, n_inputs)
+    data : array_like or Int8 of shape (n_samples, n_inputs)
     noise : Noise
     n_noise : int, optional
         How many fresh samples of `noise` to draw. Give either this or `noise_samples`.
@@ -409,8 +497,9 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
         Noise that was drawn before, and the rows of it to use.
     gradient : bool or ndarray, default=True
         Whether to find the gradient, or an array to fill with it. `Stack.unflatten` splits it.
-    bfloat16 : bool, default=False
-        Allow faster, coarser products for a float32 model.
+    int8 : bool, default=False
+        Round the factors of the first layer's products to 8 bits, if that is linear and in float32.
+        It is for samples that are about white, and is faster where `build_info` says `int8`.
     thinning : float, default=0.0
         A sample whose residual is below this enters the weights' gradients by chance, which adds
         variance and no bias.
@@ -443,7 +532,7 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     if negative.n < 1 or not 0 <= thinning <= 1:
         raise ValueError("n_noise must be positive, and thinning from 0 to 1")
     cdef natcore_nce_options options = natcore_nce_options(
-        view_noise(noise), bool(bfloat16), thinning, bool(quartets)
+        view_noise(noise), bool(int8), thinning, bool(quartets)
     )
     gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)
@@ -457,23 +546,23 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     return Loss(result[0], gradient, (result[1] + result[2]) / 2)
 
 
-cdef natcore_jitter view_jitter(noise, sigma, n_draws, bfloat16, thinning) except *:
+cdef natcore_jitter view_jitter(noise, sigma, n_draws, int8, thinning) except *:
     if sigma is None or not sigma > 0:
         raise ValueError(f"sigma must be positive, got {sigma}")
     if not 0 < n_draws <= api.NATCORE_MAX_DRAWS or not 0 <= thinning <= 1:
         raise ValueError(
             f"n_draws must be from 1 to {api.NATCORE_MAX_DRAWS}, and thinning from 0 to 1"
         )
-    return natcore_jitter(view_noise(noise), sigma, n_draws, bool(bfloat16), thinning)
+    return natcore_jitter(view_noise(noise), sigma, n_draws, bool(int8), thinning)
 
 
 def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None, gradient=True,
-                    bfloat16=False, thinning=0.0):
+                    int8=False, thinning=0.0):
     """Conditional NCE: telling each sample x from noisy copies ``y = x + sigma e`` of itself.
 
     Parameters
     ----------
-    block, data, index, gradient, bfloat16, thinning
+    block, data, index, gradient, int8, thinning
         As in `nce`.
     sigma : float
         The scale of `e`, which is standard normal.
@@ -497,7 +586,7 @@ def conditional_nce(block, data, sigma, *, noise=Noise(), n_draws=1, index=None,
     cdef natcore_stack view
     stack = view_for_vectors(block, Block, &view)
     cdef Samples samples = Samples("data", data, index, stack.dtype, stack.n_inputs)
-    cdef natcore_jitter jitter = view_jitter(noise, sigma, n_draws, bfloat16, thinning)
+    cdef natcore_jitter jitter = view_jitter(noise, sigma, n_draws, int8, thinning)
     gradient = gradient_array(stack, gradient)
     cdef void *target = start_of(gradient)
     cdef double result[2]
@@ -531,7 +620,7 @@ cdef check_image_side(stack, form, side, noise, n_draws):
 
 
 def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noise=Noise(),
-                   image_side=None, gradient=True, bfloat16=False, n_draws=1):
+                   image_side=None, gradient=True, int8=False, n_draws=1):
     """Score matching, exact or by denoising.
 
     Parameters
@@ -543,7 +632,7 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
         sphere on which each sample lies. Both are exact, and need filters and then pooling.
         "denoising" takes any stack, and is ``|score(x + sigma e) + e / sigma|**2 / 2``, or its
         like along a sphere.
-    sigma, noise, n_draws, bfloat16
+    sigma, noise, n_draws, int8
         For "denoising" alone, as in `conditional_nce`.
     image_side : int, optional
         For "denoising", take the data as flattened square images, whose score is `image_score`.
@@ -566,13 +655,13 @@ def score_matching(block, data, form="euclidean", *, index=None, sigma=None, noi
     cdef int side = image_side or 0
     cdef natcore_score_options options = natcore_score_options(
         <natcore_score_form>position("form", form, FORMS), sigma or 0, noise.seed, noise.first,
-        bool(bfloat16), side,
+        bool(int8), side,
     )
     cdef natcore_jitter jitter
     if side:
         check_image_side(stack, form, side, noise, n_draws)
     if form == "denoising":
-        jitter = view_jitter(noise, sigma, n_draws, bfloat16, 0)
+        jitter = view_jitter(noise, sigma, n_draws, int8, 0)
     else:
         check_closed_form(stack)
     cdef Samples samples = Samples("data", data, index, stack.dtype, side * side or stack.n_inputs)
@@ -632,13 +721,13 @@ def mean_log_density(block, data, *, weights=None, index=None, gradient=True):
     return Loss(mean, gradient)
 
 
-def ica_sums(filters, data, *, bfloat16=False):
+def ica_sums(filters, data, *, int8=False):
     """The sums over samples that a step of FastICA needs, with ``y = data @ filters.T``.
 
     Parameters
     ----------
     filters : array_like of shape (n_filters, n_inputs)
-    data, bfloat16
+    data, int8
         As in `nce`.
 
     Returns
@@ -656,13 +745,13 @@ def ica_sums(filters, data, *, bfloat16=False):
     filters = checked("filters", filters, float_type(filters), None, None)
     cdef Samples samples = Samples("data", data, None, filters.dtype, filters.shape[1])
     cdef natcore_dtype code = type_code(filters.dtype)
-    cdef int n = filters.shape[0], d = filters.shape[1], in_bfloat16 = bool(bfloat16)
+    cdef int n = filters.shape[0], d = filters.shape[1], in_int8 = bool(int8)
     out = np.empty(filters.size + n, filters.dtype)
     cdef void *source = start_of(filters)
     cdef void *target = start_of(out)
     cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.ica_sums(code, source, n, d, &samples.view, in_bfloat16, target, n_threads)
+        status = api.ica_sums(code, source, n, d, &samples.view, in_int8, target, n_threads)
     check(status)
     return out[:-n].reshape(n, d), out[-n:]
 

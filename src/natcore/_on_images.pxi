@@ -174,7 +174,7 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     return results
 
 
-def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
+def match_images(stack, images, targets, *, gradient=True):
     """Score matching for a convolutional stack, against given targets.
 
     Parameters
@@ -183,7 +183,7 @@ def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
         As in `evaluate_images`.
     targets : array_like of the images' shape
         For denoising score matching, an image is ``x + sigma e`` and its target ``-e / sigma``.
-    gradient, bfloat16
+    gradient
         As in `nce`.
 
     Returns
@@ -205,9 +205,9 @@ def match_images(stack, images, targets, *, gradient=True, bfloat16=False):
     cdef void *wanted = start_of(targets)
     cdef void *target = start_of(gradient)
     cdef double loss
-    cdef int status, in_bfloat16 = bool(bfloat16), n_threads = requested.get()
+    cdef int status, n_threads = requested.get()
     with nogil:
-        status = api.stack_match_images(&view, &seen, wanted, in_bfloat16, &loss, target, n_threads)
+        status = api.stack_match_images(&view, &seen, wanted, &loss, target, n_threads)
     check(status)
     return Loss(loss, gradient)
 

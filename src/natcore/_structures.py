@@ -322,6 +322,6 @@ class Loss(NamedTuple):
 
 class BuildInfo(NamedTuple):
     isa: str
-    bfloat16: bool
+    int8: bool
     openmp: bool
     threads: int

@@ -36,11 +36,17 @@ cdef extern from "natcore.h" nogil:
         const void *values
         const int64_t *index
         int64_t n
-        int bfloat16
+        int int8
+
+    ctypedef struct natcore_sparse:
+        int n_rows, n_columns
+        const int *starts
+        const int *columns
+        const float *weights
 
     ctypedef struct natcore_nce_options:
         natcore_noise noise
-        int bfloat16
+        int int8
         double thinning
         int quartets
 
@@ -48,7 +54,7 @@ cdef extern from "natcore.h" nogil:
         natcore_score_form form
         double sigma
         uint64_t seed, first
-        int bfloat16, image_side
+        int int8, image_side
 
     ctypedef struct natcore_adam_options:
         double step_size, beta1, beta2, epsilon
@@ -93,7 +99,7 @@ cdef extern from "natcore.h" nogil:
     ctypedef struct natcore_jitter:
         natcore_noise noise
         double sigma
-        int n_draws, bfloat16
+        int n_draws, int8
         double thinning
 
 cdef enum:
@@ -106,8 +112,10 @@ cdef natcore_stack *view_stack(object model, natcore_stack *view) except NULL
 
 cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, int n_inputs,
                     void *out, int n_threads) noexcept nogil
+cdef int encode_int8(const float *x, int64_t n, int n_inputs, void *out,
+                     int n_threads) noexcept nogil
 cdef int ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                  const natcore_samples *data, int bfloat16, void *out,
+                  const natcore_samples *data, int int8, void *out,
                   int n_threads) noexcept nogil
 cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
               const void *gradient, void *first_moment, void *second_moment, void *parameters,
@@ -116,6 +124,8 @@ cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t 
 cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
                         const void *grad_output, void *out, void *log_p, void *score,
                         int n_threads) noexcept nogil
+cdef int stack_forward_int8(const natcore_stack *stack, const natcore_sparse *preconditioner,
+                            const natcore_samples *x, void *out, int n_threads) noexcept nogil
 cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
                             const void *image, void *out, int n_threads) noexcept nogil
 cdef int stack_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabors, void *out,
@@ -128,7 +138,7 @@ cdef int stack_backward_images(const natcore_stack *stack, const natcore_images 
                                const void *grad_output, double *log_p, void *score,
                                int n_threads) noexcept nogil
 cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                            const void *targets, int bfloat16, double *loss, void *gradient,
+                            const void *targets, double *loss, void *gradient,
                             int n_threads) noexcept nogil
 cdef int stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
                                  const double *weights, double *log_p, void *gradient,
@@ -150,6 +160,6 @@ cdef int stack_mean_log_p(const natcore_stack *stack, const natcore_samples *dat
                           int n_threads) noexcept nogil
 
 cdef const char *isa() noexcept nogil
-cdef bint has_bfloat16() noexcept nogil
+cdef bint has_int8() noexcept nogil
 cdef bint has_openmp() noexcept nogil
 cdef int default_threads() noexcept nogil

@@ -10,10 +10,12 @@ from natcore._structures import Block, Gain, Network, as_stack
 
 cdef extern from "natcore.h" nogil:
     int natcore_draw_noise(...)
+    int natcore_encode_int8(...)
     int natcore_ica_sums(...)
     int natcore_adam(...)
     int natcore_stack_count_sound(...)
     int natcore_stack_evaluate(...)
+    int natcore_stack_forward_int8(...)
     int natcore_stack_feature_maps(...)
     int natcore_stack_gabor_grid(...)
     int natcore_stack_image_score(...)
@@ -27,7 +29,7 @@ cdef extern from "natcore.h" nogil:
     int natcore_stack_denoising(...)
     int natcore_stack_mean_log_p(...)
     const char *natcore_isa()
-    int natcore_has_bfloat16()
+    int natcore_has_int8()
     int natcore_has_openmp()
     int natcore_default_threads()
     void natcore_limit_default_threads(int)
@@ -105,10 +107,15 @@ cdef int draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t n, 
     return natcore_draw_noise(dtype, noise, n, n_inputs, out, n_threads)
 
 
+cdef int encode_int8(const float *x, int64_t n, int n_inputs, void *out,
+                     int n_threads) noexcept nogil:
+    return natcore_encode_int8(x, n, n_inputs, out, n_threads)
+
+
 cdef int ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                  const natcore_samples *data, int bfloat16, void *out,
+                  const natcore_samples *data, int int8, void *out,
                   int n_threads) noexcept nogil:
-    return natcore_ica_sums(dtype, filters, n_filters, n_inputs, data, bfloat16, out, n_threads)
+    return natcore_ica_sums(dtype, filters, n_filters, n_inputs, data, int8, out, n_threads)
 
 
 cdef int adam(natcore_dtype dtype, const natcore_adam_options *options, int64_t n,
@@ -122,6 +129,11 @@ cdef int stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
                         const void *grad_output, void *out, void *log_p, void *score,
                         int n_threads) noexcept nogil:
     return natcore_stack_evaluate(stack, x, n, grad_output, out, log_p, score, n_threads)
+
+
+cdef int stack_forward_int8(const natcore_stack *stack, const natcore_sparse *preconditioner,
+                            const natcore_samples *x, void *out, int n_threads) noexcept nogil:
+    return natcore_stack_forward_int8(stack, preconditioner, x, out, n_threads)
 
 
 cdef int stack_feature_maps(const natcore_stack *stack, const natcore_windows *windows,
@@ -151,9 +163,9 @@ cdef int stack_backward_images(const natcore_stack *stack, const natcore_images 
 
 
 cdef int stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                            const void *targets, int bfloat16, double *loss, void *gradient,
+                            const void *targets, double *loss, void *gradient,
                             int n_threads) noexcept nogil:
-    return natcore_stack_match_images(stack, images, targets, bfloat16, loss, gradient, n_threads)
+    return natcore_stack_match_images(stack, images, targets, loss, gradient, n_threads)
 
 
 cdef int stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
@@ -196,8 +208,8 @@ cdef const char *isa() noexcept nogil:
     return natcore_isa()
 
 
-cdef bint has_bfloat16() noexcept nogil:
-    return natcore_has_bfloat16()
+cdef bint has_int8() noexcept nogil:
+    return natcore_has_int8()
 
 
 cdef bint has_openmp() noexcept nogil:

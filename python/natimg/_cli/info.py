@@ -12,7 +12,7 @@ def info(arguments: Namespace) -> None:
     lines = {
         "natimg": version("natimg"),
         "instruction set": build.isa,
-        "bfloat16 products": "yes" if build.bfloat16 else "no",
+        "8-bit products": "yes" if build.int8 else "no",
         "OpenMP": "yes" if build.openmp else "no",
         "threads": str(build.threads),
     }

@@ -255,7 +255,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     sizes.add_argument(
         "--precision",
         choices=["mixed", "float32", "float64"],
-        help="mixed uses bfloat16 in training",
+        help="mixed trains in 8 bits where that is as good",
     )
     sizes.add_argument(
         "--set",

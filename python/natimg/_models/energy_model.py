@@ -99,7 +99,8 @@ class EnergyModel(FittedStack):
     learning_rate : float
         A factor on all step sizes.
     precision : {"mixed", "float32", "float64"}
-        "mixed" trains on bfloat16 samples and products, and is float32 in all else.
+        "mixed" trains on 8-bit samples and products where they are as good, and is float32 in all
+        else.
     memory_mb : float
         The budget for training samples. Larger data are streamed.
     random_state : int, Generator or RandomState, optional

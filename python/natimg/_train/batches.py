@@ -26,7 +26,6 @@ class Batches:
     loader: BatchLoader
     held_out: Array
     noise: natcore.Noise = natcore.Noise()  # noqa: RUF009  (it is frozen)
-    bfloat16: bool = False
     quartets: bool = False
     noise_source: NoiseSource | None = None  # for noise that the kernels cannot draw themselves
     held_out_noise: Array | None = None
@@ -83,8 +82,9 @@ class Batch:
         return self.gradient is False
 
     @property
-    def bfloat16(self) -> bool:
-        return self.source.bfloat16 and not self.is_held_out
+    def int8(self) -> bool:
+        """Whether the samples are bytes, and this processor multiplies those quickly."""
+        return isinstance(self.samples, natcore.Int8) and natcore.build_info().int8
 
     @cached_property
     def data(self) -> Array:

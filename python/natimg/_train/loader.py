@@ -11,22 +11,19 @@ from natimg._train.run import Run
 from natimg._utils.types import Array
 
 _EPOCHS_A_VISIT = 5
-Samples = Array | natcore.Bfloat16
+Samples = Array | natcore.Int8
 
 
 def rows_of(samples: Samples, index: Array | None) -> Array:
     """The rows that `index` lists, or all, as plain numbers."""
-    chosen = slice(None) if index is None else index
-    if isinstance(samples, natcore.Bfloat16):
-        return (samples.bits[chosen].astype(np.uint32) << 16).view(np.float32)
-    return samples[chosen]
+    return samples[slice(None) if index is None else index]
 
 
 class BatchLoader:
     """Holds one shard of the data at a time, and shuffles it. If all fit, there is one shard.
 
     `prepare` turns a chunk of rows into at most as many samples of `width` values. `compact` keeps
-    them as bfloat16. The batch for a step depends on nothing but the step and the run's seed.
+    them as bytes. The batch for a step depends on nothing but the step and the run's seed.
     """
 
     def __init__(
@@ -40,13 +37,15 @@ class BatchLoader:
         n_steps: int,
         batch_size: int,
         compact: bool = False,
+        share_of_memory: float = 1,
     ) -> None:
         self._run, self._name, self._rows = run, name, rows
-        self._prepare, self._compact = prepare, compact
+        self._prepare, self._width, self.is_compact = prepare, width, compact
         self.batch_size = run.team.portion(batch_size)
         own = run.team.portion(len(rows))
-        row_bytes = width * (2 if compact else rows.dtype.itemsize) + 8
-        self._n_shards = ceil(own / max(run.memory // row_bytes, 2 * self.batch_size))
+        row_bytes = width * (1 if compact else rows.dtype.itemsize) + 8
+        affordable = share_of_memory * run.memory // row_bytes
+        self._n_shards = ceil(own / max(affordable, 2 * self.batch_size))
         epochs = n_steps * self.batch_size / own
         visits = min(ceil(epochs * self._n_shards), self._n_shards * ceil(epochs / _EPOCHS_A_VISIT))
         self._steps_a_visit = n_steps if self._n_shards == 1 else ceil(n_steps / visits)
@@ -59,9 +58,9 @@ class BatchLoader:
             shard = self._run.team.shard(
                 self._rows, self._run.seed(self._name), turn, self._n_shards
             )
-            if self._compact:
-                bits = shard.gather(lambda rows: natcore.Bfloat16.encode(self._prepare(rows)))
-                self._held = turn, natcore.Bfloat16(bits)
+            if self.is_compact:
+                stored = shard.gather(lambda rows: natcore.encode_int8(self._prepare(rows)))
+                self._held = turn, natcore.Int8(stored, self._width)
             else:
                 self._held = turn, shard.gather(self._prepare)
         return self._held[1]

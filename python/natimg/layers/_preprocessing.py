@@ -51,6 +51,10 @@ class Preprocessing:
         return cls(identity, n_features, domain, name="")
 
     @property
+    def whitens(self) -> bool:
+        return bool(self.name)
+
+    @property
     def remove_dc(self) -> bool:
         return self.whitening.remove_dc
 

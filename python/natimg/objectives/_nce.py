@@ -13,6 +13,7 @@ from natimg.objectives import _on_images as on_images
 
 # Samples whose residual is below this are subsampled, without bias, in the weights' gradients.
 THINNING = 0.2
+LEAST_SIGMA_FOR_INT8 = 0.15  # ten times what rounding adds to a white sample
 _FEWEST_HELD_OUT_NOISE = 5000
 
 
@@ -66,7 +67,7 @@ class NCE(Objective):
             noise_samples=given,
             noise_index=given_index,
             gradient=batch.gradient,
-            bfloat16=batch.bfloat16,
+            int8=batch.int8,
             thinning=_thinning(batch),
             quartets=batch.source.quartets,
         )
@@ -132,6 +133,6 @@ class ConditionalNCE(Objective):
             n_draws=n_draws,
             index=batch.index,
             gradient=batch.gradient,
-            bfloat16=batch.bfloat16,
+            int8=batch.int8 and self.sigma >= LEAST_SIGMA_FOR_INT8,
             thinning=_thinning(batch),
         )

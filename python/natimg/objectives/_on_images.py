@@ -67,9 +67,7 @@ def denoising(
     noisy = clean + sigma * noise
     if batch.is_held_out:
         return natcore.Loss(share_left(stack, noisy, noise, sigma), None)
-    found = natcore.match_images(
-        stack, noisy, -noise / sigma, gradient=batch.gradient, bfloat16=batch.bfloat16
-    )
+    found = natcore.match_images(stack, noisy, -noise / sigma, gradient=batch.gradient)
     assert found.gradient is not None
     scale = 2 * sigma**2 / noisy[0].size
     return natcore.Loss(scale * found.value, scale * found.gradient)

@@ -13,6 +13,7 @@ from natimg._utils.types import Array
 from natimg.layers._linear import Linear, linear
 from natimg.layers._pool import Pool
 from natimg.objectives import _on_images as on_images
+from natimg.objectives._nce import LEAST_SIGMA_FOR_INT8
 
 _DIFFERENCE_STEP = 0.05  # in whitened units; float32 is too coarse for a much smaller one
 # Levels are spread evenly in this power of themselves. Each then counts about equally in decibels.
@@ -54,7 +55,7 @@ class DenoisingScoreMatching(Objective):
             images = on_images.trimmed(stack, batch.data, batch.rng)
             copies, noise = on_images.copies_and_noise(images, self.n_draws, batch.rng)
             return on_images.denoising(stack, batch, copies, noise, self.sigma)
-        return _denoising(stack, batch, self.sigma, self.n_draws, batch.gradient, batch.bfloat16)
+        return _denoising(stack, batch, self.sigma, self.n_draws, batch.gradient)
 
     @property
     def noise_deviation(self) -> float:
@@ -195,7 +196,6 @@ def _denoising(
     sigma: float,
     n_draws: int,
     gradient: Any,
-    bfloat16: bool = False,
 ) -> natcore.Loss:
     return natcore.score_matching(
         stack,
@@ -206,5 +206,5 @@ def _denoising(
         noise=batch.noise(len(batch) * n_draws),
         n_draws=n_draws,
         gradient=gradient,
-        bfloat16=bfloat16,
+        int8=batch.int8 and sigma >= LEAST_SIGMA_FOR_INT8,
     )

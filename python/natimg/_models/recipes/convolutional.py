@@ -146,9 +146,7 @@ class ConvolutionalRecipe(ComposedRecipe):
             batch_size=trainer.batch_size,
         )
         held_out = prepare(trainer.validation.sample(_HELD_OUT_CROPS, 0).read())
-        return Batches(
-            run, self.name, loader, held_out, bfloat16=trainer.is_mixed, image_shape=shape
-        )
+        return Batches(run, self.name, loader, held_out, image_shape=shape)
 
     @cached_property
     def _basis(self) -> Array:

@@ -50,7 +50,6 @@ class _PatchwiseDenoising(Objective):
             noise=batch.noise(len(batch)),
             image_side=self.side,
             gradient=batch.gradient,
-            bfloat16=batch.bfloat16,
         )
 
 
@@ -108,7 +107,7 @@ class DenoisingRecipe:
             batch_size=self.trainer.batch_size,
         )
         held_out_crops = scaled(self.trainer.validation.sample(_HELD_OUT_CROPS, 0).read())
-        return Batches(self.run, "crops", loader, held_out_crops, bfloat16=self.trainer.is_mixed)
+        return Batches(self.run, "crops", loader, held_out_crops)
 
     def _stage(self, batches: Batches, basis: Array, level: float, n_steps: int) -> Stage:
         title = Title(key=f"noise level {level:g}", label=f"noise level {level:g}")

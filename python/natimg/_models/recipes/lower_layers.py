@@ -41,8 +41,8 @@ def start_filters(
     affordable = run.memory / (n_components * trainer.train.dtype.itemsize)
     count = int(min(n_samples, max(affordable, 10 * n_components)))
     rows = run.team.shard(trainer.train.sample(count, run.seed("ica")), run.seed("ica"))
-    x = rows.gather(preprocessing.usable)
-    filters = independent_filters(run, x, n_filters, trainer.is_mixed)
+    x = rows.gather(trainer.prepare)
+    filters = independent_filters(run, x, n_filters, trainer.multiplies_in_int8)
     return filters, x[:: max(1, len(x) // (3 * PROBE_SAMPLES))]
 
 

@@ -19,7 +19,7 @@ def orthonormal(rows: Array) -> Array:
     return (vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))) @ (vectors.T @ rows)
 
 
-def independent_filters(run: Run, samples: Array, n_filters: int, bfloat16: bool) -> Array:
+def independent_filters(run: Run, samples: Array, n_filters: int, int8: bool) -> Array:
     """Symmetric FastICA with tanh, within all dimensions of the ranks' samples.
 
     The samples are whitened once more, since fixing their norm unwhitens them. That is folded into
@@ -31,7 +31,7 @@ def independent_filters(run: Run, samples: Array, n_filters: int, bfloat16: bool
     filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
     for _ in range(_ICA_ITERATIONS):
         folded = (filters @ whitening).astype(samples.dtype)
-        sums = natcore.ica_sums(folded, samples, bfloat16=bfloat16)
+        sums = natcore.ica_sums(folded, samples, int8=int8)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
         filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
     return (filters @ whitening).astype(samples.dtype)

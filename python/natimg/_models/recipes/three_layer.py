@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 import natcore
-from natimg._data.rows import Rows, without_flat
-from natimg._models.recipes import lower_layers
+from natimg._data.rows import Rows
+from natimg._models.recipes import int8, lower_layers
 from natimg._models.recipes.health import warn_if_unlearned
 from natimg._models.recipes.interleaving import deinterleaved, interleaved, interleaved_trainer
 from natimg._models.recipes.three_layer_configs import LONG_STEPS, SHORT_STEPS, TrainingConfig
@@ -187,10 +187,6 @@ class ThreeLayerRecipe:
         probe = self.trainer.probe()
         return best_offset(density, probe, self.trainer.noise_like(key, probe))
 
-    def _from_patches(self, stack: natcore.Stack) -> Callable[[Array], Array]:
-        whole = self.trainer.preprocessing.before(stack, tapered=False)
-        return lambda rows: natcore.forward(whole, without_flat(rows))
-
     def _add_upper(self, title: Title, lower: natcore.Stack) -> ThreeLayers:
         trainer = self.trainer
         whitening = fit_whitening(
@@ -199,7 +195,7 @@ class ThreeLayerRecipe:
             trainer.train,
             remove_dc=True,
             remove_mean=True,
-            features=self._from_patches(lower),
+            features=trainer.prepare_through(lower),
             floor=DEGENERATE_VARIANCE,
         )
         to_z2, probe = _to_z2(lower, whitening), trainer.probe()
@@ -240,40 +236,48 @@ class ThreeLayerRecipe:
     ) -> Batches:
         """Layers 1 and 2 are fixed, so data and noise go through them once, and are kept."""
         trainer, run = self.trainer, self.trainer.run
-        noise = trainer.noise(key)
+        noise, held_out = trainer.noise(key), natcore.forward(to_z2, trainer.held_out)
+        forward = natcore.forward_int8 if trainer.multiplies_in_int8 else natcore.forward
+        trial = natcore.forward(to_z2, trainer.probe(int8.N_TRIAL_SAMPLES))
+        is_compact = trainer.stores_in_int8 and int8.survives_rounding(trial)
 
-        def noise_from(first: int, count: int) -> Array:
-            drawn = natcore.draw_noise(
-                replace(noise, first=first), count, to_z2.n_inputs, to_z2.dtype
-            )
-            return natcore.forward(to_z2, drawn)
+        def drawn(first: int, count: int) -> Array:
+            draws = replace(noise, first=first)
+            return natcore.draw_noise(draws, count, to_z2.n_inputs, to_z2.dtype)
 
         def from_numbers(numbers: Array) -> Array:
             # Chunks of different shards can start at near numbers, so space their draws apart.
-            return noise_from(int(numbers[0, 0]) << 20, len(numbers))
+            return forward(to_z2, drawn(int(numbers[0, 0]) << 20, len(numbers)))
 
         def loader(
             name: str, rows: Rows, prepare: Callable[[Array], Array], ratio: float
         ) -> BatchLoader:
             size = max(1, round(trainer.batch_size * ratio))
             rows = rows.sample(n_steps * size, run.seed(name))
-            width = 2 * to_z2.n_outputs  # two loaders share the memory
             return BatchLoader(
-                run, name, rows, prepare, width=width, n_steps=n_steps, batch_size=size
+                run,
+                name,
+                rows,
+                prepare,
+                width=to_z2.n_outputs,
+                n_steps=n_steps,
+                batch_size=size,
+                compact=is_compact,
+                share_of_memory=1 / 2,
             )
 
         patches = trainer.train.sample(config.upper_samples, run.seed(key))
         numbers = Rows(np.arange(config.upper_noise)[:, None], to_z2.dtype)
-        data_loader = loader(key, patches, self._from_patches(to_z2), 1)
+        data_loader = loader(key, patches, trainer.prepare_through(to_z2), 1)
         noise_loader = loader(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
         return Batches(
             run,
             key,
             data_loader,
-            natcore.forward(to_z2, trainer.held_out),
+            held_out,
             noise,
             noise_source=lambda batch, *_: noise_loader[batch.step or 0],
-            held_out_noise=noise_from(UNSEEN, PROBE_SAMPLES),
+            held_out_noise=natcore.forward(to_z2, drawn(UNSEEN, PROBE_SAMPLES)),
         )
 
     def _warn_if_unlearned(self, model: ThreeLayers) -> None:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import natcore
-from natimg._data.rows import Rows
+from natimg._data.rows import Rows, without_flat
+from natimg._models.recipes import int8
 from natimg._train.batches import Batch, Batches
 from natimg._train.loader import BatchLoader
 from natimg._train.loop import train_stage
 from natimg._train.run import Run
 from natimg._train.stage import Stage
 from natimg._utils.types import Array
+from natimg.layers._preconditioner import Preconditioner
 from natimg.layers._preprocessing import Preprocessing
 
 PROBE_SAMPLES = 10_000
+_FEWEST_FOR_PRECONDITIONER = 50_000  # samples; with fewer, finding it takes as long as it saves
 Optimizer = Callable[[Run, Stage, natcore.Stack], natcore.Stack]
 
 
@@ -34,7 +37,7 @@ class Trainer:
     preprocessing: Any  # only a `Preprocessing` serves the methods on preprocessed samples
     batch_size: int
     learning_rate: float
-    is_mixed: bool  # bfloat16 samples and products
+    is_mixed: bool  # 8-bit samples and products, where they are as good
     frozen: Collection[str] = ()  # the names of layers that stay as they are
     optimizer: Optimizer = train_stage
     quartets: bool = False
@@ -46,6 +49,41 @@ class Trainer:
     def probe(self, count: int = PROBE_SAMPLES) -> Array:
         """Preprocessed training samples, the same on every rank, to set starts and knots by."""
         return self.train.sample(count, self.run.seed("probe")).gather(self.preprocessing.usable)
+
+    @cached_property
+    def stores_in_int8(self) -> bool:
+        if not (self.is_mixed and self.preprocessing.whitens):
+            return False
+        return int8.survives_rounding(self.probe(int8.N_TRIAL_SAMPLES))
+
+    @property
+    def multiplies_in_int8(self) -> bool:
+        return self.stores_in_int8 and natcore.build_info().int8
+
+    @cached_property
+    def prepare(self) -> int8.Forward:
+        """`Preprocessing.usable` for training samples, which need not be exact."""
+        gain = natcore.Stack([self.preprocessing.gain.to_layer()])
+        return self._rough_forward(gain) or self.preprocessing.usable
+
+    def prepare_through(self, stack: natcore.Stack) -> int8.Forward:
+        """The same, and on through `stack`."""
+        whole = self.preprocessing.before(stack, tapered=False)
+        return self._rough_forward(whole) or self._of_usable(partial(natcore.forward, whole))
+
+    def _of_usable(self, forward: int8.Forward) -> int8.Forward:
+        return lambda rows: forward(without_flat(rows) if self.preprocessing.remove_dc else rows)
+
+    def _rough_forward(self, whole: natcore.Stack) -> int8.Forward | None:
+        if len(self.train) < _FEWEST_FOR_PRECONDITIONER or not self.multiplies_in_int8:
+            return None
+        trial = self.train.sample(int8.N_TRIAL_SAMPLES, self.run.seed("probe")).read()
+        forward = int8.rough_forward(whole, self._preconditioner, trial)
+        return forward and self._of_usable(forward)
+
+    @cached_property
+    def _preconditioner(self) -> Preconditioner:
+        return Preconditioner.of(self.preprocessing.whitening)
 
     def noise(self, key: str) -> natcore.Noise:
         return self.preprocessing.noise(self.run.seed(key))
@@ -59,11 +97,11 @@ class Trainer:
             self.run,
             key,
             rows,
-            self.preprocessing.usable,
+            self.prepare,
             width=self.preprocessing.n_components,
             n_steps=n_steps,
             batch_size=self.batch_size,
-            compact=self.is_mixed,
+            compact=self.stores_in_int8,
         )
 
     def needed_for(self, key: str, n_steps: int) -> Rows:
@@ -73,7 +111,7 @@ class Trainer:
     def batches(self, key: str, loader: BatchLoader) -> Batches:
         """For one stage, with noise of its own."""
         noise, preprocessing = self.noise(key), self.preprocessing
-        batches = Batches(self.run, key, loader, self.held_out, noise, self.is_mixed, self.quartets)
+        batches = Batches(self.run, key, loader, self.held_out, noise, self.quartets)
 
         def with_norms_of_data(batch: Batch, draws: natcore.Noise, n: int) -> tuple[Array, None]:
             return preprocessing.draw_noise(draws, n, batch.data), None

@@ -182,9 +182,9 @@ int natcore_stack_backward_images(const natcore_stack *stack, const natcore_imag
                                   int n_threads);
 
 /* The mean over images of |score - target|^2 / 2. For denoising score matching, an image is
- * x + sigma e and its target -e / sigma. bfloat16 is as for NCE, and gradient may be NULL. */
+ * x + sigma e and its target -e / sigma. gradient may be NULL. */
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                               const void *targets, int bfloat16, double *loss, void *gradient,
+                               const void *targets, double *loss, void *gradient,
                                int n_threads);
 
 /* Each image's log_p [n], and the gradient of natcore_stack_mean_log_p, which may be NULL. */
@@ -210,12 +210,33 @@ typedef struct {
     const void *values;
     const int64_t *index;
     int64_t n;
-    int bfloat16; /* values hold bfloat16 in place of the stack's type */
+    int int8; /* the rows are natcore_encode_int8's, in place of the stack's type */
 } natcore_samples;
+
+/* Round each sample of x [n][n_inputs] to bytes, with a scale of its own. A row of `out` has
+ * NATCORE_INT8_BYTES(n_inputs): each level plus 128, up to a multiple of four, and then the scale,
+ * as a float. The levels keep to limits that the 8-bit products rely on, so make them only so. */
+#define NATCORE_INT8_BYTES(n_inputs) (((n_inputs) + 3) / 4 * 4 + 4)
+int natcore_encode_int8(const float *x, int64_t n, int n_inputs, void *out, int n_threads);
+
+/* A matrix in compressed sparse rows. */
+typedef struct {
+    int n_rows, n_columns;
+    const int *starts; /* [n_rows + 1]: where each row's entries start */
+    const int *columns;
+    const float *weights;
+} natcore_sparse;
+
+/* The last layer's outputs, roughly and with no taper, for a float32 stack. If the first layer is
+ * linear or a gain, its products are in 8 bits. Its outputs are then good to a few percent if its
+ * inputs are about white. Those are the samples times `preconditioner`, unless that is NULL. */
+int natcore_stack_forward_int8(const natcore_stack *stack, const natcore_sparse *preconditioner,
+                               const natcore_samples *x, void *out, int n_threads);
 
 typedef struct {
     natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
-    int bfloat16;        /* bfloat16 products, for float32 stacks, if natcore_has_bfloat16() */
+    int int8;            /* 8-bit products in the first layer, if that is linear and in float32.
+                            The samples should be about white. See natcore_has_int8() */
     double thinning;     /* a sample whose residual r is below this enters the filter and pooling
                             gradients with probability r / thinning, reweighted; 0 is exact.
                             A quartet enters the filters' gradient whole or not at all */
@@ -241,7 +262,7 @@ typedef struct {
     natcore_score_form form;
     double sigma;
     uint64_t seed, first; /* of e, as in natcore_noise */
-    int bfloat16;         /* as for NCE; used by the denoising form alone */
+    int int8;             /* as for NCE; used by the denoising form alone, and not for images */
     int image_side;       /* if not 0, denoising samples are square images of this side, up to 1024.
                              Their log p is the sum over all their patches, and the loss covers the
                              pixels that lie in the full number of patches */
@@ -264,7 +285,7 @@ typedef struct {
     natcore_noise noise;
     double sigma;
     int n_draws;     /* copies of each sample */
-    int bfloat16;    /* as for NCE */
+    int int8;        /* as for NCE */
     double thinning; /* likewise; used by conditional NCE alone */
 } natcore_jitter;
 
@@ -289,7 +310,7 @@ int natcore_stack_mean_log_p(const natcore_stack *stack, const natcore_samples *
 /* FastICA's sums over samples, with y = filters x: out gets tanh(y) x' [n_filters][n_inputs], then
  * 1 - tanh(y)^2 [n_filters]. */
 int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                     const natcore_samples *data, int bfloat16, void *out, int n_threads);
+                     const natcore_samples *data, int int8, void *out, int n_threads);
 
 typedef struct {
     double step_size, beta1, beta2, epsilon;
@@ -306,8 +327,11 @@ int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64
 
 /* "avx512", "avx2", "neon" or "portable": the best that the processor has, up to $NATCORE_ISA. */
 const char *natcore_isa(void);
-int natcore_has_bfloat16(void);
 int natcore_has_openmp(void);
+
+/* Whether this processor has instructions for 8-bit products. If not, they give the same results,
+ * but more slowly than float32. */
+int natcore_has_int8(void);
 
 /* OpenMP's number of threads if the user set that, and otherwise as many as the affinity mask,
  * OMP_PLACES and the limit below allow. */

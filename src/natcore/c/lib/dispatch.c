@@ -2,10 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __x86_64__
-#include <cpuid.h>
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
+#include "int8_product.h"
 #include "kernels.h"
 
 extern const kernel_table natcore_portable_32, natcore_portable_64, natcore_avx2_32,
@@ -23,8 +24,12 @@ static const struct {
     {"neon", {&natcore_neon_32, &natcore_neon_64}},
 #endif
 };
-enum { CPUID_AVX512_BFLOAT16 = 1 << 5, MAX_IMAGE_SIDE = 1024 };
-static int chosen, has_bfloat16;
+enum { MAX_IMAGE_SIDE = 1024 };
+static int chosen;
+
+extern int8_kernel natcore_int8_portable, natcore_int8_avx2, natcore_int8_avx512, natcore_int8_vnni,
+    natcore_int8_neon;
+static int8_kernel *chosen_int8;
 
 /* The last of the variants that this processor can run. */
 static int find_best_variant(void) {
@@ -40,21 +45,32 @@ static int find_best_variant(void) {
 #endif
 }
 
+/* Its vectors must be as wide as the variant's. */
+static int8_kernel *find_int8_kernel(int variant) {
+    if (variant == 0) return natcore_int8_portable;
+#ifdef __x86_64__
+    if (variant == 1) return natcore_int8_avx2;
+    return __builtin_cpu_supports("avx512vnni") ? natcore_int8_vnni : natcore_int8_avx512;
+#elif defined(__aarch64__) && defined(__linux__)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? natcore_int8_neon : natcore_int8_portable;
+#elif defined(__ARM_FEATURE_DOTPROD) /* as on every Apple processor */
+    return natcore_int8_neon;
+#else
+    return natcore_int8_portable;
+#endif
+}
+
 __attribute__((constructor)) static void choose_variant(void) {
     chosen = find_best_variant();
     const char *ceiling = getenv("NATCORE_ISA");
     for (int i = 0; ceiling && i < chosen; i++)
         if (!strcmp(ceiling, variants[i].name)) chosen = i;
-#if defined(__x86_64__) && defined(COMPILER_HAS_BFLOAT16)
-    /* Not every compiler that has the instructions can ask for them by name. */
-    unsigned features, unused;
-    if (chosen == 2 && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused))
-        has_bfloat16 = (features & CPUID_AVX512_BFLOAT16) != 0;
-#endif
+    chosen_int8 = find_int8_kernel(chosen);
 }
 
 const char *natcore_isa(void) { return variants[chosen].name; }
-int natcore_has_bfloat16(void) { return has_bfloat16; }
+int natcore_has_int8(void) { return chosen_int8 != natcore_int8_portable; }
+void natcore_multiply_int8(const int8_product *p) { chosen_int8(p); }
 
 static const kernel_table *kernels(natcore_dtype dtype) {
     return variants[chosen].tables[dtype == NATCORE_FLOAT64];
@@ -106,6 +122,28 @@ int natcore_stack_evaluate(const natcore_stack *stack, const void *x, int64_t n,
     return kernels(stack->dtype)->evaluate(stack, x, n, grad_output, out, log_p, score, n_threads);
 }
 
+static int is_valid_sparse(const natcore_sparse *sparse) {
+    if (sparse->n_columns < 1 || sparse->starts[0] != 0) return 0;
+    for (int row = 0; row < sparse->n_rows; row++)
+        if (sparse->starts[row + 1] < sparse->starts[row]) return 0;
+    for (int k = 0; k < sparse->starts[sparse->n_rows]; k++)
+        if (sparse->columns[k] < 0 || sparse->columns[k] >= sparse->n_columns) return 0;
+    return 1;
+}
+
+int natcore_stack_forward_int8(const natcore_stack *stack, const natcore_sparse *preconditioner,
+                               const natcore_samples *x, void *out, int n_threads) {
+    if (!can_take_samples(stack, x) || stack->dtype != NATCORE_FLOAT32) return NATCORE_INVALID;
+    if (preconditioner && preconditioner->n_rows != stack->layers[0].n_inputs) return NATCORE_INVALID;
+    if (preconditioner && !is_valid_sparse(preconditioner)) return NATCORE_INVALID;
+    return kernels(stack->dtype)->forward_int8(stack, preconditioner, x, out, n_threads);
+}
+
+int natcore_encode_int8(const float *x, int64_t n, int n_inputs, void *out, int n_threads) {
+    if (n_inputs < 1) return NATCORE_INVALID;
+    return kernels(NATCORE_FLOAT32)->encode_int8(x, n, n_inputs, out, n_threads);
+}
+
 static int are_valid_windows(const natcore_windows *w, int n_inputs) {
     const int fits = w->window_frames >= 1 && w->window_frames <= w->n_frames &&
                      w->window_height >= 1 && w->window_height <= w->height &&
@@ -153,11 +191,11 @@ int natcore_stack_backward_images(const natcore_stack *stack, const natcore_imag
 }
 
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                               const void *targets, int bfloat16, double *loss, void *gradient,
+                               const void *targets, double *loss, void *gradient,
                                int n_threads) {
     if (!can_take_images(stack, images) || !targets) return NATCORE_INVALID;
     return kernels(stack->dtype)
-        ->match_images(stack, images, targets, bfloat16, loss, gradient, n_threads);
+        ->match_images(stack, images, targets, loss, gradient, n_threads);
 }
 
 int natcore_stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,
@@ -211,7 +249,7 @@ int natcore_stack_score_matching(const natcore_stack *stack, const natcore_sampl
     const natcore_jitter jitter = {.noise = {.seed = options->seed, .first = options->first},
                                    .sigma = options->sigma,
                                    .n_draws = 1,
-                                   .bfloat16 = options->bfloat16};
+                                   .int8 = options->int8};
     return natcore_stack_denoising(stack, data, &jitter, loss, gradient, n_threads);
 }
 
@@ -228,9 +266,9 @@ int natcore_draw_noise(natcore_dtype dtype, const natcore_noise *noise, int64_t 
 }
 
 int natcore_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                     const natcore_samples *data, int bfloat16, void *out, int n_threads) {
+                     const natcore_samples *data, int int8, void *out, int n_threads) {
     if (n_filters < 1 || n_inputs < 1 || data->n < 1) return NATCORE_INVALID;
-    return kernels(dtype)->ica_sums(dtype, filters, n_filters, n_inputs, data, bfloat16, out,
+    return kernels(dtype)->ica_sums(dtype, filters, n_filters, n_inputs, data, int8, out,
                                     n_threads);
 }
 

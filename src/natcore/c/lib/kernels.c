@@ -15,6 +15,7 @@
 #include "jobs/evaluate_images.h"
 #include "jobs/exact_matching.h"
 #include "jobs/feature_maps.h"
+#include "jobs/forward_int8.h"
 #include "jobs/gabor.h"
 #include "jobs/ica.h"
 #include "jobs/match_images.h"
@@ -26,6 +27,8 @@
 const kernel_table KERNELS = {
     .count_valid = count_valid_layers,
     .evaluate = run_evaluate,
+    .forward_int8 = run_forward_int8,
+    .encode_int8 = run_encode_int8,
     .feature_maps = run_feature_maps,
     .gabor_grid = run_gabor_grid,
     .image_score = run_image_score,

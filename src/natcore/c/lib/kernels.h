@@ -5,6 +5,8 @@
 typedef struct {
     __typeof__(natcore_stack_count_sound) *count_valid;
     __typeof__(natcore_stack_evaluate) *evaluate;
+    __typeof__(natcore_stack_forward_int8) *forward_int8;
+    __typeof__(natcore_encode_int8) *encode_int8;
     __typeof__(natcore_stack_feature_maps) *feature_maps;
     __typeof__(natcore_stack_gabor_grid) *gabor_grid;
     __typeof__(natcore_stack_image_score) *image_score;

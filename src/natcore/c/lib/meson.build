@@ -20,8 +20,12 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['-mavx2', '-mfma'],
     'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
   }
+  int8_flags = isa_flags + {'vnni': isa_flags['avx512'] + ['-mavx512vnni']}
 elif host_machine.cpu_family() == 'aarch64'
   isa_flags += {'neon': ['-DUSE_NEON']}
+  int8_flags = isa_flags + {'neon': ['-DUSE_NEON', '-march=armv8.2-a+dotprod']}
+else
+  int8_flags = isa_flags
 endif
 
 # On Windows, GCC spills wide vectors to a stack that it has aligned to only 16 bytes.
@@ -29,19 +33,12 @@ if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
   add_project_arguments('-Wa,-muse-unaligned-vector-move', language: 'c')
 endif
 
-# Without them, as in GCC 9, all products are float32.
-if cc.has_argument('-mavx512bf16')
-  bfloat16_flags = ['-DCOMPILER_HAS_BFLOAT16']
-else
-  bfloat16_flags = []
-endif
-
 variants = []
 foreach isa, flags : isa_flags
   foreach bits : ['32', '64']
     name = f'natcore_@isa@_@bits@'
     variants += static_library(name, 'kernels.c',
-      c_args: flags + bfloat16_flags + [f'-DKERNELS=@name@', f'-DREAL_BITS=@bits@', '-ffp-contract=fast', '-fno-math-errno'],
+      c_args: flags + [f'-DKERNELS=@name@', f'-DREAL_BITS=@bits@', '-ffp-contract=fast', '-fno-math-errno'],
       include_directories: natcore_include,
       override_options: ['optimization=3'],
       gnu_symbol_visibility: 'hidden',
@@ -50,11 +47,21 @@ foreach isa, flags : isa_flags
   endforeach
 endforeach
 
+# Without contraction, every form rounds its last steps alike.
+foreach isa, flags : int8_flags
+  name = f'natcore_int8_@isa@'
+  variants += static_library(name, 'int8_product.c',
+    c_args: flags + [f'-DINT8_KERNEL=@name@', '-ffp-contract=off'],
+    override_options: ['optimization=3'],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ).extract_all_objects(recursive: false)
+endforeach
+
 natcore_dep = declare_dependency(
   link_with: static_library('natcore',
     'dispatch.c', 'exported.c', 'parallel.c', 'processors.c', 'thread_pool.c',
     objects: variants,
-    c_args: bfloat16_flags,
     include_directories: natcore_include,
     dependencies: natcore_needs,
     gnu_symbol_visibility: 'hidden',

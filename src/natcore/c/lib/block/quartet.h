@@ -4,7 +4,7 @@
  * quarters, and each row of a Hadamard matrix gives the quarters their signs. The four samples'
  * filter outputs are then sums and differences of the quarters' own, and so are their gradients. */
 #pragma once
-#include "linear_map.h"
+#include "panel.h"
 
 enum { QUARTERS = 4 };
 
@@ -41,15 +41,4 @@ static void hadamard(const quartet *q, int width) {
         AT(c + i) = a_plus_b - c_plus_d;
         AT(d + i) = a_less_b - c_less_d;
     }
-}
-
-/* Fill the panels with the filter outputs of the four samples that each sample of x stands for. */
-static void filter_quartet(const quartet *q, const linear_map *filters, const real *x, int width) {
-    const int n_inputs = filters->weights.n_columns;
-    for (int i = 0; i < QUARTERS; i++) {
-        int from = quarter_start(n_inputs, i);
-        int to = quarter_start(n_inputs, i + 1);
-        apply_linear_part(filters, x, from, to, width, q->panels[i]);
-    }
-    hadamard(q, width);
 }

@@ -1,6 +1,6 @@
 /* Pieces of the caller's samples, and copying them in and out. */
 #pragma once
-#include "panel.h"
+#include "int8_panel.h"
 
 /* Samples `first` to before `first + count`, in the first lanes of panels. */
 typedef struct {
@@ -24,7 +24,7 @@ static int choose_piece_size(int64_t n, int smallest, int n_threads) {
 }
 
 INLINE ptrdiff_t sample_bytes(const natcore_samples *samples, int features) {
-    return features * (samples->bfloat16 ? sizeof(uint16_t) : sizeof(real));
+    return samples->int8 ? count_stored_words(features) * sizeof(uint32_t) : features * sizeof(real);
 }
 
 INLINE const char *sample_at(const natcore_samples *samples, int64_t number, int features) {
@@ -32,21 +32,14 @@ INLINE const char *sample_at(const natcore_samples *samples, int64_t number, int
     return (const char *)samples->values + row * sample_bytes(samples, features);
 }
 
-INLINE float from_bfloat16(uint16_t top_half) {
-    uint32_t whole = (uint32_t)top_half << 16;
-    float value;
-    memcpy(&value, &whole, sizeof value);
-    return value;
-}
-
 /* Copy one sample, padded with zeros to whole vectors. */
 INLINE void read_row(const natcore_samples *samples, int64_t number, int features, real *row) {
     const char *from = sample_at(samples, number, features);
     AT(row + round_up(features, LANES) - LANES) = splat(0);
-    if (!samples->bfloat16)
-        memcpy(row, from, features * sizeof(real));
+    if (samples->int8)
+        decode_sample(from, features, row);
     else
-        for (int j = 0; j < features; j++) row[j] = from_bfloat16(((const uint16_t *)from)[j]);
+        memcpy(row, from, features * sizeof(real));
 }
 
 INLINE void clear_spare_rows(piece part, int features, real *rows) {

@@ -63,20 +63,20 @@ static void conditional_work(const void *task, void *worker, int64_t item) {
 static int run_conditional_nce(const natcore_stack *stack, const natcore_samples *data,
                                const natcore_jitter *jitter, double result[2], void *gradient,
                                int n_threads) {
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(conditional_worker),
+    static const job steps = {.worker_size = sizeof(conditional_worker),
                                                  .plan = conditional_plan,
                                                  .prepare = prepare_executor,
-                                                 .work = conditional_work}};
+                                                 .work = conditional_work};
     const double n_copies = (double)data->n * jitter->n_draws;
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = jitter->n_draws + 1,
                                    .divisor = n_copies / 2,
-                                   .bfloat16 = jitter->bfloat16};
+                                   .int8 = jitter->int8};
     jitter_task task;
     double metrics[N_METRICS] = {0};
     task.jitter = jitter;
     init_objective(&task.base, stack, data, sizes, gradient);
-    const int status = sum_over_samples(&steps, &task, &task.base.gradient.acc, metrics, n_threads);
+    const int status = run_objective(steps, &task.base, metrics, n_threads);
     result[CONDITIONAL_LOSS] = metrics[CONDITIONAL_LOSS] / sizes.divisor;
     result[CONDITIONAL_ERRORS] = metrics[CONDITIONAL_ERRORS] / n_copies;
     return status;

@@ -59,19 +59,19 @@ static void denoising_work(const void *task, void *worker, int64_t item) {
 static int run_denoising(const natcore_stack *stack, const natcore_samples *data,
                          const natcore_jitter *jitter, double *loss, void *gradient,
                          int n_threads) {
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(denoising_worker),
+    static const job steps = {.worker_size = sizeof(denoising_worker),
                                                  .plan = denoising_plan,
                                                  .prepare = prepare_executor,
-                                                 .work = denoising_work}};
+                                                 .work = denoising_work};
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = PRODUCTS_PER_TANGENT * jitter->n_draws,
                                    .divisor = (double)data->n * jitter->n_draws,
-                                   .bfloat16 = jitter->bfloat16};
+                                   .int8 = jitter->int8, .uses = {.backward = 1}};
     jitter_task task;
     double metrics[N_METRICS] = {0};
     task.jitter = jitter;
     init_objective(&task.base, stack, data, sizes, gradient);
-    const int status = sum_over_samples(&steps, &task, &task.base.gradient.acc, metrics, n_threads);
+    const int status = run_objective(steps, &task.base, metrics, n_threads);
     *loss = metrics[0] / sizes.divisor;
     return status;
 }

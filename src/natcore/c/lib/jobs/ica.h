@@ -6,12 +6,13 @@ typedef struct {
     matrix filters;
     const natcore_samples *data;
     accumulator acc;
+    int8_weights int8;
     int matrix_index, slope_line;
 } ica_task;
 
 typedef struct {
     accumulator_writer writer;
-    linear_map filters;
+    unsigned_factor rounded;
     real *rows, *x, *y;
 } ica_worker;
 
@@ -19,15 +20,18 @@ static void ica_plan(const void *task, void *worker, arena *memory) {
     const ica_task *t = task;
     ica_worker *w = worker;
     plan_writer(&w->writer, &t->acc, memory);
-    w->filters = plan_linear_map(t->filters, t->acc.paired, memory);
+    w->rounded = take_int8_panel(memory, t->filters.n_columns);
     w->rows = take_rows(memory, t->filters.n_columns);
     w->x = take_panel(memory, t->filters.n_columns);
     w->y = take_panel(memory, t->filters.n_rows);
 }
 
-static void ica_prepare(const void *task, void *worker) {
-    (void)task;
-    prepare_linear_map(&((ica_worker *)worker)->filters);
+static void ica_plan_shared(void *task, arena *memory) {
+    plan_int8_weights(&((ica_task *)task)->int8, memory);
+}
+
+static int ica_round_filters(void *task, int n_threads) {
+    return round_weights(&((ica_task *)task)->int8, n_threads);
 }
 
 static void ica_work(const void *task, void *worker, int64_t item) {
@@ -41,7 +45,12 @@ static void ica_work(const void *task, void *worker, int64_t item) {
     mark_present(part.count, present);
     read_rows(t->data, part, t->filters.n_columns, w->rows);
     rows_to_panel(w->rows, t->filters.n_columns, part.width, w->x);
-    apply_linear_map(&w->filters, w->x, part.width, y);
+    if (t->int8.n_matrices) {
+        round_panel(w->x, t->filters.n_columns, part.width, w->rounded);
+        multiply_int8(&t->int8.matrices[0], w->rounded, part.width, y);
+    } else {
+        gemm(panel_product(t->filters, w->x, part.width, y));
+    }
     EACH_ENTRY (i, t->filters.n_rows, part.width) {
         vec tanh_y = 1 - 2 / (1 + exponential(2 * AT(y + i)));
         AT(y + i) = tanh_y;
@@ -53,17 +62,17 @@ static void ica_work(const void *task, void *worker, int64_t item) {
 }
 
 static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
-                        const natcore_samples *data, int bfloat16, void *out, int n_threads) {
+                        const natcore_samples *data, int int8, void *out, int n_threads) {
     (void)dtype;
     static const summing_job steps = {.pieces = {.worker_size = sizeof(ica_worker),
                                                  .plan = ica_plan,
-                                                 .prepare = ica_prepare,
-                                                 .work = ica_work}};
+.work = ica_work}, .plan_shared = ica_plan_shared, .before = ica_round_filters};
     ica_task task = {.filters = dense_matrix(filters, n_filters, n_inputs), .data = data};
     real *slopes = (real *)out + (ptrdiff_t)n_filters * n_inputs;
     double metrics[N_METRICS];
-    init_accumulator(&task.acc, count_blocks(data->n), 1, 1, use_pairs(bfloat16));
+    init_accumulator(&task.acc, count_blocks(data->n), 1, 1, int8);
     task.matrix_index = add_matrix(&task.acc, n_filters, n_inputs, out);
+    task.int8 = (int8_weights){.n_matrices = use_int8(int8), .matrices = {{.weights = task.filters}}};
     task.slope_line = add_lines(&task.acc, n_filters, slopes);
     return sum_over_samples(&steps, &task, &task.acc, metrics, n_threads);
 }

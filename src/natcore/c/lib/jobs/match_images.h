@@ -96,7 +96,7 @@ static void init_stage_sums(stage_task *task, const conv_network *t, const conv_
     for (int i = 0; i < s->first; i++) gradient += count_parameters(&t->stack->layers[i]);
     const int n_products = needs.tangents ? PRODUCTS_PER_TANGENT : 1;
     const double scale = 1.0 / s->below.value.n_images;
-    init_accumulator(&own->acc, count_blocks(s->n_places), n_products, scale, t->paired);
+    init_accumulator(&own->acc, count_blocks(s->n_places), n_products, scale, 0);
     own->acc.most_blocks = MIN(own->acc.most_blocks, BLOCKS_PER_ROUND);
     add_stack_sums(own, &task->layers, gradient);
 }
@@ -180,11 +180,10 @@ static int match_image_scores(const conv_network *t, int border, double *loss, r
 }
 
 static int run_match_images(const natcore_stack *stack, const natcore_images *images,
-                            const void *targets, int bfloat16, double *loss, void *gradient,
+                            const void *targets, double *loss, void *gradient,
                             int n_threads) {
     conv_network t;
     cut_at_windows(&t, stack, images);
-    t.paired = use_pairs(bfloat16);
     const arena spare = allocate_network(&t, gradient);
     if (!spare.base) return NATCORE_NO_MEMORY;
     const unsigned mode = natcore_enter_float_mode();
@@ -242,7 +241,6 @@ static int run_image_denoising(const natcore_stack *stack, const natcore_samples
         .worker_size = sizeof(corrupt_worker), .plan = corrupt_plan, .work = corrupt_work};
     conv_network t;
     over_all_patches(&t, stack, data->n, options->image_side, options->image_side);
-    t.paired = use_pairs(options->bfloat16);
     const arena spare = allocate_network(&t, gradient);
     if (!spare.base) return NATCORE_NO_MEMORY;
     const unsigned mode = natcore_enter_float_mode();

@@ -32,16 +32,16 @@ static void mean_work(const void *task, void *worker, int64_t item) {
 
 static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
                           const double *weights, double *mean, void *gradient, int n_threads) {
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(objective_worker),
+    static const job steps = {.worker_size = sizeof(objective_worker),
                                                  .plan = mean_plan,
                                                  .prepare = prepare_executor,
-                                                 .work = mean_work}};
+                                                 .work = mean_work};
     const objective_sizes sizes = {
         .n_blocks = count_blocks(data->n), .n_products = 1, .divisor = data->n};
     mean_task task = {.weights = weights};
     double metrics[N_METRICS] = {0};
     init_objective(&task.base, stack, data, sizes, gradient);
-    const int status = sum_over_samples(&steps, &task, &task.base.gradient.acc, metrics, n_threads);
+    const int status = run_objective(steps, &task.base, metrics, n_threads);
     *mean = metrics[0] / sizes.divisor;
     return status;
 }

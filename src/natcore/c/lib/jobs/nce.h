@@ -88,7 +88,7 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     real squared_residuals[BLOCK] = {0};
     residuals r;
     load_rows(&w->exec, part, w->rows);
-    filter_quartet(q, &((linear_state *)filters->state)->forwards, filters->in->value, part.width);
+    filter_quartet(filters, q, part.width);
     for (int member = 0; member < QUARTERS; member++) {
         real *panel = q->panels[member];
         filters->out->value = panel;
@@ -158,10 +158,10 @@ static int64_t count_quartet_draws(int64_t n_noise) {
 static int run_nce(const natcore_stack *stack, const natcore_samples *data,
                    const natcore_samples *noise, const natcore_nce_options *options,
                    double result[3], void *gradient, int n_threads) {
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(nce_worker),
+    static const job steps = {.worker_size = sizeof(nce_worker),
                                                  .plan = nce_plan,
                                                  .prepare = prepare_executor,
-                                                 .work = nce_work}};
+                                                 .work = nce_work};
     nce_task task;
     task.noise = noise;
     task.options = options;
@@ -171,13 +171,11 @@ static int run_nce(const natcore_stack *stack, const natcore_samples *data,
     const objective_sizes sizes = {.n_blocks = count_blocks(task.n_drawn) + count_blocks(data->n),
                                    .n_products = task.in_quartets ? QUARTERS : 1,
                                    .divisor = data->n,
-                                   .bfloat16 = options->bfloat16};
+                                   .int8 = options->int8, .uses = {.in_quarters = task.in_quartets}};
     init_objective(&task.base, stack, data, sizes, gradient);
-    accumulator *acc = &task.base.gradient.acc;
-    if (gradient && stack->n_fixed == 0) acc->matrices[0].in_quarters = task.in_quartets;
 
     double metrics[N_METRICS] = {0};
-    const int status = sum_over_samples(&steps, &task, acc, metrics, n_threads);
+    const int status = run_objective(steps, &task.base, metrics, n_threads);
     result[NCE_LOSS] = metrics[NCE_LOSS] / data->n;
     result[NCE_DATA_ERRORS] = metrics[NCE_DATA_ERRORS] / data->n;
     result[NCE_NOISE_ERRORS] = metrics[NCE_NOISE_ERRORS] / noise->n;

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     gain_weights weights;
     real *centered;
+    unsigned_factor rounded;        /* the same, for 8-bit products */
     real *units;                    /* one line: what each centered sample was multiplied by */
     real *white, *white_tangent;    /* w */
     real *inverse_norm;             /* one line: 1 / |F v| */
@@ -50,11 +51,21 @@ static gain_weights gain_weights_of(const natcore_stack_layer *spec) {
                           .remove_dc = spec->settings[GAIN_REMOVE_DC] != 0};
 }
 
+/* Only the forward pass uses them. */
+static int8_weights list_gain_matrices(const natcore_stack_layer *spec) {
+    const gain_weights g = gain_weights_of(spec);
+    int8_weights listed = {.n_matrices = 2};
+    listed.matrices[GAIN_PROJECTION] = (int8_matrix){.weights = g.projection};
+    listed.matrices[GAIN_NORM_FACTOR] = (int8_matrix){.weights = g.norm_factor, .is_triangular = 1};
+    return listed;
+}
+
 static void gain_plan(layer *self, arena *memory) {
     gain_state *state = self->state;
     state->weights = gain_weights_of(self->spec);
     const int n_norm = state->weights.norm_factor.n_rows;
     state->centered = take_panel(memory, self->n_inputs);
+    if (self->int8) state->rounded = take_int8_panel(memory, self->n_inputs);
     state->units = TAKE(memory, real, BLOCK);
     state->white = take_panel(memory, n_norm);
     state->inverse_norm = TAKE(memory, real, BLOCK);
@@ -137,16 +148,29 @@ INLINE void scale_samples(real *panel, int features, int lane, vec scale) {
     for (int i = 0; i < features; i++) AT(LINE(panel, i) + lane) *= scale;
 }
 
+/* P v into the layer's output, and F v into `white`. */
+static void project(const layer *self, int width) {
+    const gain_state *state = self->state;
+    if (!self->int8) {
+        gemm(panel_product(state->weights.projection, state->centered, width, self->out->value));
+        apply_factor(state->weights.norm_factor, state->centered, width, state->white);
+        return;
+    }
+    const int8_matrix *matrices = self->int8->matrices;
+    round_panel(state->centered, self->n_inputs, width, state->rounded);
+    multiply_int8(&matrices[GAIN_PROJECTION], state->rounded, width, self->out->value);
+    multiply_int8(&matrices[GAIN_NORM_FACTOR], state->rounded, width, state->white);
+}
+
 static void gain_forward(const layer *self, int width) {
     const gain_state state = *(gain_state *)self->state;
     const gain_weights g = state.weights;
     const int n_norm = g.norm_factor.n_rows;
     real *out = self->out->value;
     EACH_VECTOR (l, width) AT(state.units + l) = center(g, self->in->value + l, state.centered + l);
-    gemm(panel_product(g.projection, state.centered, width, out));
+    project(self, width);
     if (!n_norm) return;
 
-    apply_factor(g.norm_factor, state.centered, width, state.white);
     const real factor_unit = unit_of_factor(&g);
     EACH_VECTOR (l, width) {
         vec squares = splat(0);

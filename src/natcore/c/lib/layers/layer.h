@@ -18,7 +18,7 @@ typedef struct {
     const natcore_stack_layer *spec;
     int n_inputs, n_outputs;
     buffers *in, *out;
-    int paired;
+    const int8_weights *int8; /* or NULL, for products in the stack's own type */
     int runs_backward, runs_tangent, runs_backward_tangent;
     int matrix_index; /* of its first matrix, in the accumulator */
     int line;         /* the accumulator's first for its other arrays */

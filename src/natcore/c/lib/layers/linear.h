@@ -2,8 +2,11 @@
 #pragma once
 #include "layer.h"
 
+enum { FILTERS, TRANSPOSED_FILTERS };
+
+/* For 8-bit products. */
 typedef struct {
-    linear_map forwards, backward;
+    unsigned_factor input, grad;
 } linear_state;
 CHECK_STATE(linear_state);
 
@@ -11,38 +14,78 @@ static int linear_is_valid(const natcore_stack_layer *spec) {
     return has_shape(spec->arrays[0], spec->n_outputs, spec->n_inputs);
 }
 
-static void linear_plan(layer *self, arena *memory) {
-    linear_state *state = self->state;
-    const matrix weights = matrix_of(self->spec->arrays[0]);
-    state->forwards = plan_linear_map(weights, self->paired, memory);
-    state->backward =
-        plan_linear_map(transposed(weights), self->paired && self->runs_backward, memory);
+typedef struct {
+    int backward, in_quarters;
+} filter_uses;
+
+static int8_weights list_filters(const natcore_stack_layer *spec, filter_uses uses) {
+    const matrix weights = matrix_of(spec->arrays[0]);
+    int8_weights listed = {.n_matrices = 1 + uses.backward};
+    listed.matrices[FILTERS] = (int8_matrix){.weights = weights, .in_quarters = uses.in_quarters};
+    listed.matrices[TRANSPOSED_FILTERS] = (int8_matrix){.weights = transposed(weights)};
+    return listed;
 }
 
-static void linear_prepare(layer *self) {
+static void linear_plan(layer *self, arena *memory) {
     linear_state *state = self->state;
-    prepare_linear_map(&state->forwards);
-    prepare_linear_map(&state->backward);
+    if (!self->int8) return;
+    state->input = take_int8_panel(memory, self->n_inputs);
+    state->grad = take_int8_panel(memory, self->n_outputs);
+}
+
+/* out = W in */
+static void apply_filters(const layer *self, real *in, int width, real *out) {
+    const linear_state *state = self->state;
+    if (!self->int8) {
+        gemm(panel_product(matrix_of(self->spec->arrays[0]), in, width, out));
+        return;
+    }
+    round_panel(in, self->n_inputs, width, state->input);
+    multiply_int8(&self->int8->matrices[FILTERS], state->input, width, out);
+}
+
+/* out = W' in */
+static void apply_transposed_filters(const layer *self, real *in, int width, real *out) {
+    const linear_state *state = self->state;
+    if (!self->int8) {
+        gemm(panel_product(transposed(matrix_of(self->spec->arrays[0])), in, width, out));
+        return;
+    }
+    round_panel(in, self->n_outputs, width, state->grad);
+    multiply_int8(&self->int8->matrices[TRANSPOSED_FILTERS], state->grad, width, out);
+}
+
+/* Fill the panels with the outputs for the four samples that each input stands for. */
+static void filter_quartet(const layer *self, const quartet *q, int width) {
+    const linear_state *state = self->state;
+    if (self->int8) round_panel(self->in->value, self->n_inputs, width, state->input);
+    for (int i = 0; i < QUARTERS; i++) {
+        const int from = quarter_start(self->n_inputs, i);
+        const int to = quarter_start(self->n_inputs, i + 1);
+        const matrix quarter = columns_of(matrix_of(self->spec->arrays[0]), from, to);
+        real *out = q->panels[i];
+        if (self->int8)
+            multiply_int8_part(&self->int8->matrices[FILTERS], state->input, from, to, width, out);
+        else
+            gemm(panel_product(quarter, LINE(self->in->value, from), width, out));
+    }
+    hadamard(q, width);
 }
 
 static void linear_forward(const layer *self, int width) {
-    const linear_state *state = self->state;
-    apply_linear_map(&state->forwards, self->in->value, width, self->out->value);
+    apply_filters(self, self->in->value, width, self->out->value);
 }
 
 static void linear_backward(const layer *self, int width) {
-    const linear_state *state = self->state;
-    apply_linear_map(&state->backward, self->out->grad, width, self->in->grad);
+    apply_transposed_filters(self, self->out->grad, width, self->in->grad);
 }
 
 static void linear_tangent(const layer *self, int width) {
-    const linear_state *state = self->state;
-    apply_linear_map(&state->forwards, self->in->tangent, width, self->out->tangent);
+    apply_filters(self, self->in->tangent, width, self->out->tangent);
 }
 
 static void linear_backward_tangent(const layer *self, int width) {
-    const linear_state *state = self->state;
-    apply_linear_map(&state->backward, self->out->grad_tangent, width, self->in->grad_tangent);
+    apply_transposed_filters(self, self->out->grad_tangent, width, self->in->grad_tangent);
 }
 
 static void linear_accumulate(const layer *self, accumulator_writer *writer, const residuals *r,
@@ -69,7 +112,6 @@ static const layer_kind linear_kind = {
     .accumulates_without_backward = 1,
     .is_valid = linear_is_valid,
     .plan = linear_plan,
-    .prepare = linear_prepare,
     .forward = linear_forward,
     .backward = linear_backward,
     .tangent = linear_tangent,

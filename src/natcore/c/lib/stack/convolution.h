@@ -23,7 +23,6 @@ typedef struct {
 typedef struct {
     const natcore_stack *stack;
     int n_stages;
-    int paired;
     image_map grad_output; /* at the top; its values may be NULL */
     conv_stage stages[NATCORE_MAX_LAYERS / 2];
 } conv_network;
@@ -136,7 +135,6 @@ static void init_stage_task(stage_task *task, const conv_network *t, const conv_
     task->grad_above = t->grad_output.values ? &t->grad_output : NULL;
     if (task->above) task->grad_above = &task->above->grad;
     task->needs = needs;
-    task->needs.paired = t->paired;
 }
 
 static void stage_plan(const void *task, void *worker, arena *memory) {

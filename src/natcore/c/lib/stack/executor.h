@@ -8,7 +8,7 @@ typedef struct {
     int terms;
     int score;
     int tangents;
-    int paired;
+    const int8_weights *int8;       /* of the first layer, or NULL */
     const stack_gradient *gradient; /* or NULL */
 } executor_needs;
 
@@ -87,7 +87,7 @@ static void plan_executor(executor *exec, const natcore_stack *stack, executor_n
                         .n_outputs = spec->n_outputs,
                         .in = &exec->buffers[i],
                         .out = &exec->buffers[i + 1],
-                        .paired = needs.paired,
+                        .int8 = i == 0 && needs.int8 && needs.int8->n_matrices ? needs.int8 : NULL,
                         .runs_backward = i >= lowest_grad,
                         .runs_tangent = needs.tangents,
                         .runs_backward_tangent = needs.tangents && i >= lowest_for_gradient,

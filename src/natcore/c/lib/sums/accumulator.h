@@ -7,7 +7,7 @@
  * A matrix's gradient is a sum of outer products, of which only the factors are written, each pair
  * in a slot. Any other number has a line, with a place for each sample. */
 #pragma once
-#include "../block/quartet.h"
+#include "../block/int8_weights.h"
 
 enum { MAX_MATRICES = 2 * NATCORE_MAX_LAYERS, MAX_LINE_RUNS = 4 * NATCORE_MAX_LAYERS };
 enum { N_METRICS = 3 };      /* the first lines: the loss, and whatever else an objective counts */
@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     int n_products; /* the most outer products that one sample gives a matrix */
-    int paired;
+    int int8;       /* whether the factors may be rounded to bytes */
     double scale; /* of the results */
     int n_matrices, n_line_runs, n_lines;
     matrix_sum matrices[MAX_MATRICES];
@@ -47,14 +47,13 @@ typedef struct {
     int round_blocks, piece_size;
 } accumulator;
 
-static void init_accumulator(accumulator *acc, int64_t n_blocks, int n_products, double scale,
-                             int paired) {
+static void init_accumulator(accumulator *acc, int64_t n_blocks, int n_products, double scale, int int8) {
     const int64_t n_rounds = count_parts(n_blocks * BLOCK * n_products, ROUND_SLOTS);
     acc->n_blocks = n_blocks;
     acc->most_blocks = count_parts(n_blocks, n_rounds);
     acc->n_products = n_products;
     acc->scale = scale;
-    acc->paired = paired;
+    acc->int8 = int8;
     acc->n_matrices = 0;
     acc->n_line_runs = 0;
     acc->n_lines = N_METRICS;

@@ -1,10 +1,12 @@
 /* Adding up a round of the accumulator, in tiles of each matrix and in runs of lines.
  * Every number is summed in the order of the slots, so the tiles may have any shape. */
 #pragma once
+#include "../vector/random.h"
 #include "accumulator.h"
 
 enum { QUEUE_DEPTH = 96, PACK_LOOK_AHEAD = 4, LINES_PER_ITEM = 128 };
 enum { MOST_TILE_SIDE = 360, LEAST_TILE_SIDE = 48, ENOUGH_PER_THREAD = 3 };
+enum { LEAST_INT8_SIDE = 32 }; /* of a matrix; below it, rounding takes as long as it saves */
 _Static_assert(MOST_TILE_SIDE % TILE_ROWS == 0, "a band could outgrow its scratch");
 
 /* A matrix's rows are cut into bands, and each section of its columns into strips. */
@@ -19,7 +21,9 @@ typedef struct {
 } reduce_task;
 
 typedef struct {
-    real *left, *right; /* [QUEUE_DEPTH][step] */
+    real *left, *right; /* [depth][step] */
+    signed_factor rounded_left;
+    unsigned_factor rounded_right;
     real *total;
     int *slots;
 } reduce_worker;
@@ -65,36 +69,64 @@ static void reduce_plan(const void *task, void *worker, arena *memory) {
     const reduce_task *t = task;
     const ptrdiff_t step = row_stride(MOST_TILE_SIDE);
     reduce_worker *w = worker;
-    w->left = TAKE(memory, real, QUEUE_DEPTH * step);
-    w->right = TAKE(memory, real, QUEUE_DEPTH * step);
+    w->left = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
+    w->right = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
+    w->rounded_left.quads = TAKE(memory, uint32_t, SEGMENT_QUADS * step);
+    w->rounded_left.half_sums = TAKE(memory, uint32_t, step);
+    w->rounded_left.scales = TAKE(memory, real, step);
+    w->rounded_left.step = step;
+    w->rounded_right.quads = TAKE(memory, uint32_t, SEGMENT_QUADS * step);
+    w->rounded_right.scales = TAKE(memory, real, step);
+    w->rounded_right.step = step;
     w->total = TAKE(memory, real, MOST_TILE_SIDE * step);
     w->slots = TAKE(memory, int, t->acc->most_blocks * BLOCK * t->acc->n_products);
 }
 
-/* Copy a span of some slots' rows side by side, and return how many rows that makes. */
-static int pack(const real *rows, int features, span part, const int *slots, int n_slots,
-                int paired, real *queue) {
+/* Copy a span of some slots' rows side by side, with rows of zeros up to a whole quad. */
+static void pack(const real *rows, int features, span part, const int *slots, int n_slots,
+                 real *queue) {
     const int n = part.to - part.from;
     const ptrdiff_t from_step = slot_size(features);
     const ptrdiff_t to_step = row_stride(n);
-    int n_packed = 0;
-    for (int k = 0; k < n_slots; k += 1 + paired) {
-        const real *first = rows + slots[k] * from_step + part.from;
-        real *to = queue + n_packed++ * to_step;
+    for (int k = 0; k < n_slots; k++) {
+        const real *from = rows + slots[k] * from_step + part.from;
+        real *to = queue + k * to_step;
         if (k + PACK_LOOK_AHEAD < n_slots) {
             const real *later = rows + slots[k + PACK_LOOK_AHEAD] * from_step + part.from;
             for (int j = 0; j < n; j += CACHE_LINE / sizeof(real)) __builtin_prefetch(later + j);
         }
-        if (CAN_PAIR && paired) {
-            const real *second =
-                k + 1 < n_slots ? rows + slots[k + 1] * from_step + part.from : NULL;
-            for (int j = 0; j < n; j += LANES)
-                AT(to + j) = pair_up(AT(first + j), second ? (vec)AT(second + j) : splat(0));
-        } else {
-            for (int j = 0; j < n; j += LANES) AT(to + j) = AT(first + j);
-        }
+        for (int j = 0; j < n; j += LANES) AT(to + j) = AT(from + j);
     }
-    return n_packed;
+    clear(queue + n_slots * to_step, (round_up(n_slots, QUAD) - n_slots) * to_step);
+}
+
+static void multiply_queues(reduce_worker *w, product_shape shape, int add) {
+    const ptrdiff_t step = row_stride(shape.width);
+    const matrix left = padded_matrix(w->left, shape.depth, shape.n_rows, row_stride(shape.n_rows));
+    gemm((product){.a = transposed(left),
+                   .b = w->right,
+                   .b_step = step,
+                   .c = w->total,
+                   .c_step = step,
+                   .width = shape.width,
+                   .add = add});
+}
+
+/* Most factors are small beside the largest, and rounding to nearest would lose them. With a
+ * dither, each is rounded up or down by chance, so the product has no bias for any input. */
+static void multiply_queues_in_int8(reduce_worker *w, product_shape shape, int add,
+                                    uint64_t seed) {
+    const ptrdiff_t step = row_stride(shape.width);
+    const int depth = round_up(shape.depth, QUAD);
+    real left_dither[SEGMENT] = {0};
+    real right_dither[SEGMENT] = {0};
+    for (int k = 0; k < shape.depth; k++) {
+        left_dither[k] = draw_uniform(seed, 2 * k) - 0.5;
+        right_dither[k] = draw_uniform(seed, 2 * k + 1) - 0.5;
+    }
+    round_signed(w->left, row_stride(shape.n_rows), depth, shape.n_rows, left_dither, w->rounded_left);
+    round_unsigned(w->right, step, depth, shape.width, right_dither, w->rounded_right);
+    multiply_rounded(w->rounded_left, w->rounded_right, shape, add, w->total, step);
 }
 
 static void reduce_tile(const accumulator *acc, const matrix_sum *a, reduce_worker *w, int section,
@@ -107,23 +139,19 @@ static void reduce_tile(const accumulator *acc, const matrix_sum *a, reduce_work
         w->slots[n_used] = slot;
         n_used += a->columns[slot] == ALL_COLUMNS || a->columns[slot] == FIRST_QUARTER + section;
     }
-    const int paired = acc->paired;
-    const int batch = QUEUE_DEPTH * (1 + paired);
+    const int is_int8 = use_int8(acc->int8) && MIN(a->n_rows, a->n_columns) >= LEAST_INT8_SIDE;
+    const int batch = is_int8 ? (int)SEGMENT : QUEUE_DEPTH;
     const ptrdiff_t step = row_stride(width);
     if (!n_used) clear(w->total, height * step);
     for (int done = 0; done < n_used; done += batch) {
         const int *slots = w->slots + done;
-        const int n = MIN(batch, n_used - done);
-        const int depth = pack(a->left, a->n_rows, rows, slots, n, paired, w->left);
-        pack(a->right, a->n_columns, columns, slots, n, paired, w->right);
-        gemm((product){.a = transposed(padded_matrix(w->left, depth, height, row_stride(height))),
-                       .b = w->right,
-                       .b_step = step,
-                       .c = w->total,
-                       .c_step = step,
-                       .width = width,
-                       .add = done > 0,
-                       .paired = paired});
+        const product_shape shape = {height, MIN(batch, n_used - done), width};
+        pack(a->left, a->n_rows, rows, slots, shape.depth, w->left);
+        pack(a->right, a->n_columns, columns, slots, shape.depth, w->right);
+        if (is_int8)
+            multiply_queues_in_int8(w, shape, done > 0, mix_bits(acc->round_start, done));
+        else
+            multiply_queues(w, shape, done > 0);
     }
     /* Scaling is a step of its own, so that it cannot fuse with the sum in some places only. */
     const real scale = acc->scale;

@@ -64,103 +64,60 @@ typedef struct {
     ptrdiff_t b_step, c_step; /* between rows */
     int width;                /* of B and C, which is rounded up to whole vectors */
     int add;                  /* to what C holds */
-    int paired; /* each number of A and B is two bfloat16 that are neighbors in the sum */
 } product;
 
 /* A short last tile repeats A's last row, which spares a kernel for each height. */
-#define DEFINE_GEMM(name, attributes, multiply_add)                                              \
-    INLINE attributes void name##_tile(const product *p, int row, int column, const int width) { \
-        const int height = MIN(TILE_ROWS, p->a.n_rows - row);                                    \
-        const ptrdiff_t a_step = p->a.column_step;                                               \
-        const ptrdiff_t b_step = p->b_step;                                                      \
-        const ptrdiff_t c_step = p->c_step;                                                      \
-        const ptrdiff_t end = p->a.n_columns * a_step;                                           \
-        const real *a[TILE_ROWS];                                                                \
-        const real *b = p->b + column;                                                           \
-        real *c = p->c + row * c_step + column;                                                  \
-        vec sum[TILE_ROWS][TILE_VECTORS];                                                        \
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                             \
-            a[i] = p->a.values + (row + MIN(i, height - 1)) * p->a.row_step;                     \
-            UNROLL for (int j = 0; j < width; j++) {                                             \
-                sum[i][j] = splat(0);                                                            \
-                __builtin_prefetch(c + MIN(i, height - 1) * c_step + j * LANES, 1);              \
-            }                                                                                    \
-        }                                                                                        \
-        UNROLL_TWICE for (ptrdiff_t at = 0; at != end; at += a_step) {                           \
-            vec right[TILE_VECTORS];                                                             \
-            UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);                 \
-            UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                         \
-                vec left = splat(a[i][at]);                                                      \
-                UNROLL for (int j = 0; j < width; j++) {                                         \
-                    sum[i][j] = multiply_add(sum[i][j], left, right[j]);                         \
-                }                                                                                \
-            }                                                                                    \
-            b += b_step;                                                                         \
-        }                                                                                        \
-        const int add = p->add;                                                                  \
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {                                             \
-            if (i >= height) continue;                                                           \
-            UNROLL for (int j = 0; j < width; j++) {                                             \
-                real *out = c + i * c_step + j * LANES;                                          \
-                if (add) sum[i][j] += AT(out);                                                   \
-                AT(out) = sum[i][j];                                                             \
-            }                                                                                    \
-        }                                                                                        \
-    }                                                                                            \
-    static __attribute__((noinline)) attributes void name(const product *p) {                    \
-        for (int row = 0; row < p->a.n_rows; row += TILE_ROWS) {                                 \
-            for (int column = 0; column < p->width; column += TILE_VECTORS * LANES) {            \
-                const int width = (p->width - column + LANES - 1) / LANES;                       \
-                if (width >= TILE_VECTORS)                                                       \
-                    name##_tile(p, row, column, TILE_VECTORS);                                   \
-                else if (width == 1)                                                             \
-                    name##_tile(p, row, column, 1);                                              \
-                else if (width == 2)                                                             \
-                    name##_tile(p, row, column, 2);                                              \
-                else                                                                             \
-                    name##_tile(p, row, column, TILE_VECTORS - 1);                               \
-            }                                                                                    \
-        }                                                                                        \
+INLINE void gemm_tile(const product *p, int row, int column, const int width) {
+    const int height = MIN(TILE_ROWS, p->a.n_rows - row);
+    const ptrdiff_t a_step = p->a.column_step;
+    const ptrdiff_t b_step = p->b_step;
+    const ptrdiff_t c_step = p->c_step;
+    const ptrdiff_t end = p->a.n_columns * a_step;
+    const real *a[TILE_ROWS];
+    const real *b = p->b + column;
+    real *c = p->c + row * c_step + column;
+    vec sum[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        a[i] = p->a.values + (row + MIN(i, height - 1)) * p->a.row_step;
+        UNROLL for (int j = 0; j < width; j++) {
+            sum[i][j] = splat(0);
+            __builtin_prefetch(c + MIN(i, height - 1) * c_step + j * LANES, 1);
+        }
     }
-
-#define MULTIPLY_ADD(sum, a, b) ((sum) + (a) * (b))
-DEFINE_GEMM(gemm_plain, , MULTIPLY_ADD)
-
-#if VECTOR_BITS == 512 && REAL_BITS == 32 && defined(COMPILER_HAS_BFLOAT16)
-#define CAN_PAIR 1
-#define BFLOAT16 __attribute__((target("avx512bf16")))
-#define DOT_PAIRS(sum, a, b) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
-DEFINE_GEMM(gemm_paired, BFLOAT16, DOT_PAIRS)
-
-INLINE vec pair_up(vec even, vec odd) {
-    const uint32_t rounding = 0x8000;
-    const uint32_t top_half = 0xffff0000;
-    bits low = ((bits)even + rounding) >> 16;
-    bits high = ((bits)odd + rounding) & top_half;
-    return (vec)(low | high);
-}
-
-/* Pair neighbors along a row of n numbers. `to` needs room for whole vectors. */
-static BFLOAT16 void pair_along(const real *from, int n, real *to) {
-    for (int i = 0; i < n; i += 2 * LANES) {
-        uint32_t mask = n - i >= 32 ? ~0u : (1u << (n - i)) - 1;
-        vec low = _mm512_maskz_loadu_ps(mask, from + i);
-        vec high = mask >> 16 ? (vec)_mm512_maskz_loadu_ps(mask >> 16, from + i + LANES) : splat(0);
-        AT(to + i / 2) = (vec)_mm512_cvtne2ps_pbh(high, low);
+    UNROLL_TWICE for (ptrdiff_t at = 0; at != end; at += a_step) {
+        vec right[TILE_VECTORS];
+        UNROLL for (int j = 0; j < width; j++) right[j] = AT(b + j * LANES);
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+            vec left = splat(a[i][at]);
+            UNROLL for (int j = 0; j < width; j++) sum[i][j] += left * right[j];
+        }
+        b += b_step;
+    }
+    const int add = p->add;
+    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        if (i >= height) continue;
+        UNROLL for (int j = 0; j < width; j++) {
+            real *out = c + i * c_step + j * LANES;
+            if (add) sum[i][j] += AT(out);
+            AT(out) = sum[i][j];
+        }
     }
 }
-#else
-#define CAN_PAIR 0
-#define gemm_paired gemm_plain
-#define pair_up(even, odd) ((void)(odd), (even))
-#define pair_along(from, n, to) ((void)(from), (void)(to))
-#endif
 
-INLINE int use_pairs(int wanted) { return CAN_PAIR && wanted && natcore_has_bfloat16(); }
-
-static inline void gemm(product p) {
-    if (p.paired)
-        gemm_paired(&p);
-    else
-        gemm_plain(&p);
+static __attribute__((noinline)) void gemm_tiles(const product *p) {
+    for (int row = 0; row < p->a.n_rows; row += TILE_ROWS) {
+        for (int column = 0; column < p->width; column += TILE_VECTORS * LANES) {
+            const int width = (p->width - column + LANES - 1) / LANES;
+            if (width >= TILE_VECTORS)
+                gemm_tile(p, row, column, TILE_VECTORS);
+            else if (width == 1)
+                gemm_tile(p, row, column, 1);
+            else if (width == 2)
+                gemm_tile(p, row, column, 2);
+            else
+                gemm_tile(p, row, column, TILE_VECTORS - 1);
+        }
+    }
 }
+
+static inline void gemm(product p) { gemm_tiles(&p); }

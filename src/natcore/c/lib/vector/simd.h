@@ -36,11 +36,13 @@ typedef real_bits bits __attribute__((vector_size(VECTOR_BITS / 8)));
 typedef uint32_t words __attribute__((vector_size(LANES * 4)));
 typedef int32_t signed_words __attribute__((vector_size(LANES * 4)));
 typedef real loose_vec __attribute__((vector_size(VECTOR_BITS / 8), aligned(1), may_alias));
+typedef uint32_t loose_words __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #define UNROLL_TWICE _Pragma("GCC unroll 2")
 #define AT(pointer) (*(loose_vec *)(pointer))
+#define WORDS_AT(pointer) (*(loose_words *)(pointer))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -1,0 +1,53 @@
+"""Samples that are kept in a quarter of the memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from natcore._arrays import Array, checked
+
+_ZERO = 128
+_SCALE_BYTES = 4
+
+
+def count_row_bytes(n_inputs: int) -> int:
+    return -(-n_inputs // 4) * 4 + _SCALE_BYTES
+
+
+@dataclass(frozen=True)
+class Int8:
+    """Training samples with a byte for each number, which any objective takes as its data.
+
+    Each sample has a scale of its own. If its numbers are about equally large, as after whitening,
+    rounding changes them by about 1%. Index it to get rows as float32.
+
+    Parameters
+    ----------
+    rows : uint8 ndarray
+        From `encode_int8`. Rows of several calls may be joined.
+    n_inputs : int
+        The numbers in a sample.
+
+    Examples
+    --------
+    >>> stored = natcore.Int8(natcore.encode_int8(x), 9)
+    >>> stored.rows.nbytes, np.allclose(stored[:], x, atol=0.02)
+    (1600, True)
+    """
+
+    rows: Array
+    n_inputs: int
+
+    def __post_init__(self) -> None:
+        if np.asarray(self.rows).dtype != np.uint8:
+            raise TypeError("rows must be the bytes that encode_int8 gives")
+        rows = checked("rows", self.rows, np.uint8, None, count_row_bytes(self.n_inputs))
+        object.__setattr__(self, "rows", rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        rows = self.rows[index]
+        scales = rows[..., -_SCALE_BYTES:].view(np.float32)
+        return (rows[..., : self.n_inputs] - np.float32(_ZERO)) * scales
