@@ -104,16 +104,16 @@ def test_given_samples_indices_and_error_rate():
 
 @pytest.mark.parametrize("name", ["nce", "denoising"])
 @pytest.mark.parametrize("sizes", [(33, 47, 9), (64, 32, 16), (7, 3, 2)])
-def test_bfloat16_products_and_storage_stay_near_float32(name, sizes):
+def test_int8_products_and_storage_stay_near_float32(name, sizes):
     rng = np.random.default_rng(4)
     block = random_block(rng, *sizes, density=0.5, dtype=np.float32)
     x = rng.standard_normal((777, sizes[0]))
-    exact, fast = objective(name, block, x), objective(name, block, x, bfloat16=True)
-    stored = objective(name, block, natcore.Bfloat16(natcore.Bfloat16.encode(x)))
+    exact, fast = objective(name, block, x), objective(name, block, x, int8=True)
+    stored = objective(name, block, natcore.Int8(natcore.encode_int8(x), x.shape[1]))
     for loss in (fast, stored):
         assert loss.value == pytest.approx(exact.value, rel=5e-3)
         assert_close(loss.gradient, exact.gradient, 2e-2)
-    assert np.array_equal(fast.gradient, exact.gradient) != natcore.build_info().bfloat16
+    assert not np.array_equal(fast.gradient, exact.gradient)
 
 
 def test_thinning_adds_variance_and_no_bias():
@@ -131,14 +131,14 @@ def test_thinning_adds_variance_and_no_bias():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "bfloat16", "tolerance"),
+    ("dtype", "int8", "tolerance"),
     [(np.float64, False, None), (np.float32, False, None), (np.float32, True, 1e-2)],
 )
-def test_ica_sums(dtype, bfloat16, tolerance):
+def test_ica_sums(dtype, int8, tolerance):
     rng = np.random.default_rng(6)
     filters, x = rng.standard_normal((11, 21)).astype(dtype) / 4, rng.standard_normal((333, 21))
     g = np.tanh(x @ filters.T)
-    outer, slopes = natcore.ica_sums(filters, x, bfloat16=bfloat16)
+    outer, slopes = natcore.ica_sums(filters, x, int8=int8)
     assert_close(outer, g.T @ x, tolerance)
     assert_close(slopes, (1 - g**2).sum(0), tolerance)
 
@@ -177,8 +177,8 @@ def test_quartets_are_the_drawn_noise_with_other_signs(d, n_noise):
         block.coefficients,
         block.constant,
     )
-    for bfloat16, tolerance in ((False, 2e-4), (True, 3e-2)):
-        coarse = natcore.nce(single, x, noise, n_noise, quartets=True, bfloat16=bfloat16)
+    for int8, tolerance in ((False, 2e-4), (True, 3e-2)):
+        coarse = natcore.nce(single, x, noise, n_noise, quartets=True, int8=int8)
         assert_close(coarse.gradient, plain.gradient, tolerance)
 
 
@@ -208,9 +208,8 @@ def test_denoising_whole_images(phi, side):
     single = natcore.Block(
         block.filters.astype(np.float32), block.pooling, phi, block.coefficients, knot_spacing=0.7
     )
-    for bfloat16, tolerance in ((False, 2e-4), (True, 5e-2)):
-        coarse = objective("denoising", single, clean, image_side=side, bfloat16=bfloat16)
-        assert_close(coarse.gradient, loss.gradient, tolerance)
+    coarse = objective("denoising", single, clean, image_side=side)
+    assert_close(coarse.gradient, loss.gradient, 2e-4)
 
 
 def test_thinning_quartets_adds_no_bias():

@@ -68,7 +68,7 @@ def test_awkward_arrays_give_the_same_result():
 def test_nan_in_one_call_does_not_reach_the_next():
     def results():
         return [
-            natcore.nce(BLOCK, X[:3], NOISE, 5, bfloat16=True).gradient,
+            natcore.nce(BLOCK, X[:3], NOISE, 5, int8=True).gradient,
             natcore.score_matching(BLOCK, X[:3]).gradient,
             natcore.forward(NETWORK, X[:3]),
         ]

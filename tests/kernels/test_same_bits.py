@@ -18,7 +18,7 @@ import natcore
 THREAD_COUNTS = [2, 3, 7, 64]
 # Inputs, units in a layer, and samples.
 SHAPES = {"few": (25, 21, 37), "wide": (81, 61, 70), "many": (9, 6, ROUND_SLOTS + 131)}
-SPEED_OPTIONS = {"bfloat16": True, "thinning": 0.5}
+SPEED_OPTIONS = {"int8": True, "thinning": 0.5}
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 each_shape = pytest.mark.parametrize("shape", SHAPES)
@@ -63,7 +63,7 @@ def test_other_ways_to_call_them(dtype):
     calls = {}
     for name, objective in OBJECTIVES.items():
         x = objective.data(stack, 100)
-        stored = natcore.Bfloat16(natcore.Bfloat16.encode(x))
+        stored = natcore.Int8(natcore.encode_int8(x), x.shape[1])
         backward = np.arange(len(x))[::-1]
         calls[f"{name}, no gradient"] = partial(objective.run, stack, x, gradient=False)
         calls[f"{name}, partly fixed"] = partial(objective.run, replace(stack, n_fixed=3), x)
@@ -101,7 +101,7 @@ def test_evaluating_and_drawing(shape, dtype):
         "image_score": partial(natcore.image_score, stack, samples(45, 15)),
         "draw_noise": partial(natcore.draw_noise, sphere(n_inputs), n, n_inputs, dtype),
         "ica_sums": partial(natcore.ica_sums, filters, x),
-        "ica_sums, faster": partial(natcore.ica_sums, filters, x, bfloat16=True),
+        "ica_sums, faster": partial(natcore.ica_sums, filters, x, int8=True),
     }
     assert_same_bits(calls)
 

@@ -131,18 +131,18 @@ def test_samples_at_the_center_and_the_rim_of_a_sphere(domain):
         assert np.isfinite(loss.value) and np.isfinite(loss.gradient).all()
 
 
-@pytest.mark.parametrize("name", with_option("bfloat16"))
+@pytest.mark.parametrize("name", with_option("int8"))
 @pytest.mark.parametrize(("n_inputs", "size"), [(9, 7), (49, 33), (64, 32), (81, 70)])
-def test_bfloat16_products_stay_near_float32(name, n_inputs, size):
+def test_int8_products_stay_near_float32(name, n_inputs, size):
     starts = ["linear", "normalise", "linear", "pool"]
     stack = as_type(random_stack(starts, [size] * 4, n_inputs=n_inputs), np.float32)
     objective = OBJECTIVES[name]
     x = objective.data(stack, 301)
-    exact, fast = objective.run(stack, x), objective.run(stack, x, bfloat16=True)
+    exact, fast = objective.run(stack, x), objective.run(stack, x, int8=True)
     assert fast.value == pytest.approx(exact.value, rel=2e-2)
     for parameter in parameters_of(stack).values():
         assert_close(parameter.within(fast.gradient), parameter.within(exact.gradient), 0.1)
-    assert np.array_equal(fast.gradient, exact.gradient) != natcore.build_info().bfloat16
+    assert not np.array_equal(fast.gradient, exact.gradient)
 
 
 @pytest.mark.parametrize("name", with_option("thinning"))

@@ -30,6 +30,14 @@ PLANS = {
         *[(3, 1), ("blur", 3), ("compress", 0)],
         *[(2, 2), ("blur", 2, "log")],
     ],
+    "wide enough for Winograd": [
+        *[(3, 1), ("linear", 17), ("rectify", 0)],
+        *[(3, 1), ("linear", 18, "log cosh")],
+        *[(4, 2), ("linear", 16), ("pool", 17, "spline")],
+        *[(2, 1), ("linear", 16), ("compress", 0)],
+        *[(6, 2), ("linear", 19), ("rectify", 0, "log")],
+    ],
+    "blurred first": [(3, 2), ("blur", 3), (3, 1), ("linear", 4, "threshold")],
     "odd": [
         *[(5, 3), ("linear", 4, "threshold")],
         *[(1, 1), ("linear", 3), ("normalise", 0), ("linear", 4, "scaled threshold")],
@@ -164,8 +172,9 @@ def matched(stack, images, **options):
 
 @pytest.mark.parametrize("loss", [matched, natcore.mean_log_density])
 @pytest.mark.parametrize("n_fixed", range(1, 10))
-def test_fixed_layers_get_zero_and_change_no_other(n_fixed, loss):
-    stack = stack_of("as the prior")
+@pytest.mark.parametrize("plan", ["as the prior", "wide enough for Winograd"])
+def test_fixed_layers_get_zero_and_change_no_other(plan, n_fixed, loss):
+    stack = stack_of(plan)
     images = np.random.default_rng(3).standard_normal((2, 14, 15, 1))
     expected = loss(stack, images).gradient
     for position, place in parameter_slices(stack):
@@ -176,21 +185,20 @@ def test_fixed_layers_get_zero_and_change_no_other(n_fixed, loss):
 
 
 @each_plan
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_the_same_bits_at_any_thread_count(plan, bfloat16):
+def test_the_same_bits_at_any_thread_count(plan):
     stack = as_type(stack_of(plan), np.float32)
     images, targets = np.random.default_rng(4).standard_normal((2, 3, 70, 45, 1), np.float32)
     results = []
     for count in (1, 3, 40):
         with natcore.threads(count):
-            gradient = natcore.match_images(stack, images, targets, bfloat16=bfloat16).gradient
+            gradient = natcore.match_images(stack, images, targets).gradient
             of_log_p = natcore.mean_log_density(stack, images).gradient
             results.append([gradient, of_log_p, *natcore.score(stack, images)])
     for other in results[1:]:
         for found, expected in zip(other, results[0]):
             assert_array_equal(found, expected)
     exact = natcore.match_images(stack_of(plan), images, targets).gradient
-    assert np.linalg.norm(gradient - exact) < (0.03 if bfloat16 else 1e-3) * np.linalg.norm(exact)
+    assert np.linalg.norm(gradient - exact) < 1e-3 * np.linalg.norm(exact)
 
 
 @each_plan

@@ -54,7 +54,7 @@ class Mean(Objective):
 
 
 class Nce(Objective):
-    options = ("bfloat16", "thinning")
+    options = ("int8", "thinning")
 
     def count_noise(self, x):
         return 2 * len(x) + 3
@@ -86,7 +86,7 @@ class Jittered(Objective):
 
 
 class Conditional(Jittered):
-    options = ("bfloat16", "thinning")
+    options = ("int8", "thinning")
     losses = staticmethod(plain.conditional_nce)
 
     def run(self, stack, x, **options):
@@ -94,7 +94,7 @@ class Conditional(Jittered):
 
 
 class Denoising(Jittered):
-    options = ("bfloat16",)
+    options = ("int8",)
     losses = staticmethod(plain.denoising)
 
     def run(self, stack, x, **options):
@@ -102,7 +102,7 @@ class Denoising(Jittered):
 
 
 class ImageDenoising(Objective):
-    options = ("bfloat16",)
+    options = ("int8",)
     n_across = 11  # patches, so that an image has more than one block of them
 
     def side(self, stack):

@@ -93,8 +93,13 @@ static int is_kind(const natcore_stack *stack, int layer, const char *kind) {
 static int is_valid(const natcore_stack *stack) {
     if (!has_valid_layers(stack)) return 0;
     for (int i = 0; i < stack->n_layers; i++)
-        if (is_kind(stack, i, "window")) return 0;
+        if (is_kind(stack, i, "window") || is_kind(stack, i, "blur")) return 0;
     return 1;
+}
+
+static int blurs_its_window(const natcore_stack *stack, int blur) {
+    return is_kind(stack, blur - 1, "window") &&
+           stack->layers[blur].n_outputs == stack->layers[blur - 1].n_inputs;
 }
 
 static int can_take_images(const natcore_stack *stack, const natcore_images *images) {
@@ -102,6 +107,7 @@ static int can_take_images(const natcore_stack *stack, const natcore_images *ima
     for (int i = 0; i < stack->n_layers; i++) {
         const int next_is_linear = is_kind(stack, i + 1, "linear") || is_kind(stack, i + 1, "blur");
         if (is_kind(stack, i, "window") && !next_is_linear) return 0;
+        if (is_kind(stack, i, "blur") && !blurs_its_window(stack, i)) return 0;
     }
     return images->values && images->n > 0 && images->height > 0 && images->width > 0;
 }

@@ -51,18 +51,28 @@ static void read_map(const image_map *m, int adds, real *dense) {
 }
 
 /* Places are numbered in reading order, on through all the images. */
-INLINE real *map_place(const image_map *m, int64_t place) {
-    return map_row(m, place / m->width) + place % m->width * m->n_features;
+INLINE void move_places(const image_map *m, piece part, real *rows, const int outwards) {
+    const int n = m->n_features;
+    int column = part.first % m->width;
+    real *place = map_row(m, part.first / m->width) + (ptrdiff_t)column * n;
+    for (int i = 0; i < part.count; i++, rows += row_stride(n)) {
+        for (int f = 0; f < n; f += LANES) {
+            if (outwards)
+                store_lanes(AT(rows + f), n - f, place + f);
+            else
+                AT(rows + f) = AT(place + f);
+        }
+        place += n;
+        if (++column < m->width) continue;
+        column = 0;
+        place += map_row_step(m) - map_row_size(m);
+    }
 }
 
-static void put_places(const real *rows, piece part, const image_map *m) {
-    for (int i = 0; i < part.count; i++)
-        copy(rows + i * row_stride(m->n_features), m->n_features, map_place(m, part.first + i));
-}
+static void put_places(real *rows, piece part, const image_map *m) { move_places(m, part, rows, 1); }
 
 static void get_places(const image_map *m, piece part, real *rows) {
-    for (int i = 0; i < part.count; i++)
-        copy(map_place(m, part.first + i), m->n_features, rows + i * row_stride(m->n_features));
+    move_places(m, part, rows, 0);
     clear_spare_rows(part, m->n_features, rows);
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
     matrix weights; /* [unit][filter] */
     int is_dense;
+    int is_uniform; /* all its weights are equal, as in a gain control that every unit shares */
     int *start, *filter; /* unit h pools filter[start[h]] to filter[start[h + 1] - 1] */
     real *weight;
 } pooling;
@@ -20,7 +21,14 @@ static pooling plan_pooling(matrix weights, arena *memory) {
     return v;
 }
 
+static int are_all_equal(matrix weights) {
+    for (ptrdiff_t i = 1; i < (ptrdiff_t)weights.n_rows * weights.n_columns; i++)
+        if (weights.values[i] != weights.values[0]) return 0;
+    return 1;
+}
+
 static void prepare_pooling(pooling *v) {
+    v->is_uniform = are_all_equal(v->weights);
     const int n_units = v->weights.n_rows;
     const int n_filters = v->weights.n_columns;
     int *filter = v->filter;
@@ -49,9 +57,21 @@ static void prepare_pooling(pooling *v) {
     v->is_dense = count > DENSE_SHARE * n_units * n_filters;
 }
 
+static void pool_uniformly(matrix weights, const real *in, int width, real *out) {
+    vec sum[BLOCK / LANES] = {0};
+    for (int i = 0; i < weights.n_columns; i++)
+        EACH_REGISTER (l, width) sum[l / LANES] += AT(LINE(in, i) + l);
+    for (int h = 0; h < weights.n_rows; h++)
+        EACH_REGISTER (l, width) AT(LINE(out, h) + l) = weights.values[0] * sum[l / LANES];
+}
+
 /* by_unit = V by_filter */
 static void pool(const pooling *given, const real *by_filter, int width, real *by_unit) {
     const pooling v = *given;
+    if (v.is_uniform) {
+        pool_uniformly(v.weights, by_filter, width, by_unit);
+        return;
+    }
     if (v.is_dense) {
         gemm(panel_product(v.weights, by_filter, width, by_unit));
         return;
@@ -70,6 +90,10 @@ static void pool(const pooling *given, const real *by_filter, int width, real *b
 /* by_filter = V' by_unit */
 static void pool_transposed(const pooling *given, const real *by_unit, int width, real *by_filter) {
     const pooling v = *given;
+    if (v.is_uniform) {
+        pool_uniformly(transposed(v.weights), by_unit, width, by_filter);
+        return;
+    }
     if (v.is_dense) {
         gemm(panel_product(transposed(v.weights), by_unit, width, by_filter));
         return;

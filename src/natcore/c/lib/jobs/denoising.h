@@ -4,8 +4,6 @@
 #include "../block/jitter.h"
 #include "../stack/objective.h"
 
-enum { PRODUCTS_PER_TANGENT = 2 };
-
 typedef struct {
     objective_worker base;
     real *copy_rows, *target_rows;

@@ -23,6 +23,7 @@ static void forward_stage_work(const void *task, void *worker, int64_t block) {
 
 static int forward_stage(const conv_network *t, const conv_stage *s, image_map outputs, real *log_p,
                          int n_threads) {
+    if (works_on_maps(s)) return map_forward(t, s, &s->below.value, 1, &outputs, n_threads);
     forward_stage_task task;
     init_stage_task(&task.base, t, s, (executor_needs){.terms = log_p != NULL});
     task.outputs = outputs;
@@ -40,14 +41,27 @@ static void backward_stage_work(const void *task, void *worker, int64_t item) {
     }
 }
 
+static void backward_places_work(const void *task, void *worker, int64_t block) {
+    const stage_task *t = task;
+    stage_worker *w = worker;
+    const piece part = piece_of(t->stage->n_places, block * BLOCK, BLOCK);
+    find_grads(t, w, part);
+    store_places(bottom(&w->base.exec)->grad, part, w->base.rows, &t->stage->below.grad);
+}
+
+static int backward_stage(const conv_network *t, const conv_stage *s, int n_threads) {
+    if (works_on_maps(s)) return map_backward(t, s, &s[1].below.grad, &s->below.grad, n_threads);
+    stage_task task;
+    init_stage_task(&task, t, s, (executor_needs){.terms = 1, .score = 1});
+    if (s->method == AT_PLACES) return run_in_blocks(backward_places_work, &task, n_threads);
+    return run_in_bands(backward_stage_work, &task, &s->below.grad, n_threads);
+}
+
 /* After the forward pass of every stage but the top. */
 static int backward_stages(const conv_network *t, int n_threads) {
     int status = NATCORE_OK;
-    for (int i = t->n_stages - 1; i >= 0 && !status; i--) {
-        stage_task task;
-        init_stage_task(&task, t, &t->stages[i], (executor_needs){.terms = 1, .score = 1});
-        status = run_in_bands(backward_stage_work, &task, &t->stages[i].below.grad, n_threads);
-    }
+    for (int i = t->n_stages - 1; i >= 0 && !status; i--)
+        status = backward_stage(t, &t->stages[i], n_threads);
     return status;
 }
 
@@ -82,7 +96,7 @@ static void add_up_log_p(const image_request *r, const conv_stage *s) {
 /* For a request that has been planned. */
 static int run_request(const image_request *r, const real *images, int n_threads) {
     const conv_network *t = &r->network;
-    int status = NATCORE_OK;
+    int status = prepare_network(t, n_threads);
     for (int64_t image = 0; r->log_p && image < t->stages[0].below.value.n_images; image++)
         r->log_p[image] = t->stack->constant;
     fill_map(images, &t->stages[0].below.value);
@@ -91,7 +105,7 @@ static int run_request(const image_request *r, const real *images, int n_threads
         const image_map outputs = s < top_stage(t) ? s[1].below.value : r->top_outputs;
         if (outputs.values || r->log_p)
             status = forward_stage(t, s, outputs, r->log_p_of_places, n_threads);
-        if (r->log_p && !status) add_up_log_p(r, s);
+        if (r->log_p && !status && !works_on_maps(s)) add_up_log_p(r, s);
     }
     if ((r->score || r->needs_grads) && !status) status = backward_stages(t, n_threads);
     if (r->score && !status) read_map(&t->stages[0].below.grad, r->adds_score, r->score);

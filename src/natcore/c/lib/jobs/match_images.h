@@ -1,16 +1,14 @@
 /* Denoising score matching for whole images. First each image's error is found. That is then its
  * tangent, which passes up through the stages; the gradient follows on the way down again. */
 #pragma once
-#include "denoising.h"
+#include "../stack/stage_sums.h"
 #include "evaluate_images.h"
-
-enum { BLOCKS_PER_ROUND = 8 }; /* windows are long, and more of them outgrow the cache */
 
 /* From the tangent of the stage's windows to that of its filters. */
 static void filter_tangents(const stage_task *t, stage_worker *w, piece part) {
     executor *exec = &w->base.exec;
     const window_layout *windows = &t->stage->windows;
-    gather_windows(windows, &t->stage->below.tangent, part, 0, w->tangent_rows);
+    gather_inputs(t->stage, &t->stage->below.tangent, part, 0, w->tangent_rows);
     rows_to_panel(w->tangent_rows, windows->n_values, part.width, bottom(exec)->tangent);
     exec->layers[0].kind->tangent(&exec->layers[0], part.width);
 }
@@ -21,12 +19,13 @@ static void tangent_stage_work(const void *task, void *worker, int64_t block) {
     const piece part = piece_of(t->stage->n_places, block * BLOCK, BLOCK);
     forward_again(t, worker, part);
     filter_tangents(t, worker, part);
-    save_filtered(exec, exec->buffers[1].tangent, part, t->stage->filtered_tangent);
+    if (t->stage->filtered) save_filtered(exec, exec->buffers[1].tangent, part, t->stage->filtered_tangent);
     tangents_from(exec, 1);
     store_outputs(worker, top(exec)->tangent, part, &t->above->tangent);
 }
 
 static int tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
+    if (works_on_maps(s)) return map_forward(t, s, &s->below.tangent, 0, &s[1].below.tangent, n_threads);
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.tangents = 1});
     return run_in_blocks(tangent_stage_work, &task, n_threads);
@@ -42,6 +41,15 @@ static void restore_tangents(const stage_task *t, stage_worker *w, piece part) {
     restore_filtered(exec, s->filtered_tangent, part, exec->buffers[1].tangent);
 }
 
+/* The grad's tangent at the first layer's outputs. */
+static void pass_tangent_down(const conv_stage *s, stage_worker *w, piece part) {
+    real *panel = w->base.exec.buffers[1].grad_tangent;
+    if (s->method == AT_PLACES)
+        store_places(panel, part, w->base.rows, &s->below.grad_tangent);
+    else
+        save_filtered(&w->base.exec, panel, part, s->filtered_tangent);
+}
+
 static void stage_accumulate_work(const void *task, void *worker, int64_t item) {
     const stage_task *t = task;
     const conv_stage *s = t->stage;
@@ -52,7 +60,7 @@ static void stage_accumulate_work(const void *task, void *worker, int64_t item) 
     const piece part = piece_of(s->n_places, writer->first, writer->acc->piece_size);
     if (part.count) {
         find_grads(t, w, part);
-        if (t->above)
+        if (s->filtered)
             restore_tangents(t, w, part);
         else
             filter_tangents(t, w, part);
@@ -61,8 +69,7 @@ static void stage_accumulate_work(const void *task, void *worker, int64_t item) 
         const image_map *from_above = t->above ? &t->above->grad_tangent : NULL;
         load_from_above(w, from_above, part, top(exec)->grad_tangent);
         accumulate_from_tangents(exec, writer);
-        if (s->below.grad_tangent.values && exec->first_learned == 0)
-            save_filtered(exec, exec->buffers[1].grad_tangent, part, s->filtered_tangent);
+        if (s->below.grad_tangent.values && exec->first_learned == 0) pass_tangent_down(s, w, part);
     }
     end_piece(writer);
 }
@@ -81,53 +88,39 @@ static void backward_tangent_stage_work(const void *task, void *worker, int64_t 
 }
 
 static int backward_tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
+    if (s->method == AT_PLACES) return NATCORE_OK;
+    if (works_on_maps(s)) return map_backward(t, s, &s[1].below.grad_tangent, &s->below.grad_tangent, n_threads);
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.score = 1});
     task.layers.n_layers = 1;
     return run_in_bands(backward_tangent_stage_work, &task, &s->below.grad_tangent, n_threads);
 }
 
-/* Each stage has its own accumulator. They take turns in the memory that the maps leave. */
-static void init_stage_sums(stage_task *task, const conv_network *t, const conv_stage *s,
-                            executor_needs needs, real *gradient) {
-    stack_gradient *own = &task->base.gradient;
-    needs.gradient = own;
-    init_stage_task(task, t, s, needs);
-    for (int i = 0; i < s->first; i++) gradient += count_parameters(&t->stack->layers[i]);
-    const int n_products = needs.tangents ? PRODUCTS_PER_TANGENT : 1;
-    const double scale = 1.0 / s->below.value.n_images;
-    init_accumulator(&own->acc, count_blocks(s->n_places), n_products, scale, 0);
-    own->acc.most_blocks = MIN(own->acc.most_blocks, BLOCKS_PER_ROUND);
-    add_stack_sums(own, &task->layers, gradient);
+static int sum_along_tangents(const conv_network *t, const conv_stage *s, gradient_space space,
+                              int n_threads) {
+    if (works_on_maps(s)) {
+        const map_buffers *above = &s[1].below;
+        const gradient_factors factors[] = {
+            {.below = &s->below.tangent, .grad = &above->grad},
+            {.below = &s->below.value, .grad = &above->grad_tangent, .has_bias = 1}};
+        return sum_over_maps(t, s, factors, PRODUCTS_PER_TANGENT, space, n_threads);
+    }
+    stage_task task;
+    init_stage_sums(&task, t, s, (executor_needs){.terms = 1, .tangents = 1}, space.gradient);
+    return sum_over_places(&task, stage_accumulate_work, space.spare, n_threads);
 }
 
-static void init_accumulating(stage_task *task, const conv_network *t, const conv_stage *s,
-                              real *gradient, arena *memory) {
-    init_stage_sums(task, t, s, (executor_needs){.terms = 1, .tangents = 1}, gradient);
-    plan_accumulator(&task->base.gradient.acc, memory);
-}
-
-static real *constant_in(const natcore_stack *stack, real *gradient) {
-    for (int i = 0; i < stack->n_layers; i++) gradient += count_parameters(&stack->layers[i]);
-    return gradient;
-}
-
-static int accumulate_from_errors(const conv_network *t, real *gradient, arena spare,
-                                  int n_threads) {
-    const summing_job steps = {.pieces = stage_job(stage_accumulate_work)};
+static int accumulate_from_errors(const conv_network *t, gradient_space space, int n_threads) {
     int status = NATCORE_OK;
     for (const conv_stage *s = t->stages; s < top_stage(t) && !status; s++)
         status = tangent_stage(t, s, n_threads);
     for (int i = t->n_stages - 1; i >= 0 && !status; i--) {
         const conv_stage *s = &t->stages[i];
-        stage_task task;
-        arena memory = spare;
-        init_accumulating(&task, t, s, gradient, &memory);
-        if (find_first_learned(&task.layers, &task.base.gradient) == s->n_layers) continue;
-        status = run_rounds(&steps, &task, &task.base.gradient.acc, n_threads);
-        if (!status && i && !task.layers.n_fixed) status = backward_tangent_stage(t, s, n_threads);
+        const int learns_below = i && t->stack->n_fixed <= s->first;
+        status = sum_along_tangents(t, s, space, n_threads);
+        if (!status && learns_below) status = backward_tangent_stage(t, s, n_threads);
     }
-    *constant_in(t->stack, gradient) = 0; /* the score does not depend on the constant */
+    *constant_in(t->stack, space.gradient) = 0; /* the score does not depend on the constant */
     return status;
 }
 
@@ -136,14 +129,7 @@ static arena allocate_network(conv_network *t, real *gradient) {
     const executor_needs needs = {.score = 1, .tangents = 1};
     arena measure = {0};
     plan_network(t, needs, &measure);
-    size_t most = measure.used;
-    for (const conv_stage *s = t->stages; gradient && s <= top_stage(t); s++) {
-        stage_task task;
-        arena with_accumulator = measure;
-        init_accumulating(&task, t, s, gradient, &with_accumulator);
-        most = MAX(most, with_accumulator.used);
-    }
-    arena memory = {.base = natcore_borrow_shared(most)};
+    arena memory = {.base = natcore_borrow_shared(measure.used + measure_sums(t, needs, gradient))};
     if (memory.base) plan_network(t, needs, &memory);
     return memory;
 }
@@ -170,13 +156,14 @@ static double find_errors(const map_buffers *images, int border) {
 /* The lowest map holds the noisy images, and their targets as its tangent. */
 static int match_image_scores(const conv_network *t, int border, double *loss, real *gradient,
                               arena spare, int n_threads) {
-    int status = NATCORE_OK;
+    int status = prepare_network(t, n_threads);
     for (const conv_stage *s = t->stages; s < top_stage(t) && !status; s++)
         status = forward_stage(t, s, s[1].below.value, NULL, n_threads);
     if (!status) status = backward_stages(t, n_threads);
     if (status) return status;
     *loss = find_errors(&t->stages[0].below, border);
-    return gradient ? accumulate_from_errors(t, gradient, spare, n_threads) : NATCORE_OK;
+    const gradient_space space = {.gradient = gradient, .spare = spare};
+    return gradient ? accumulate_from_errors(t, space, n_threads) : NATCORE_OK;
 }
 
 static int run_match_images(const natcore_stack *stack, const natcore_images *images,

@@ -2,6 +2,7 @@
 #pragma once
 #include "blur.h"
 #include "compress.h"
+#include "copy.h"
 #include "gain.h"
 #include "linear.h"
 #include "normalize.h"
@@ -11,7 +12,7 @@
 #include "window.h"
 
 static const layer_kind *const all_kinds[] = {
-    &blur_kind,       &compress_kind, &gain_kind,    &linear_kind, &normalize_kind,
+    &blur_kind,       &compress_kind, &copy_kind, &gain_kind,    &linear_kind, &normalize_kind,
     &polarities_kind, &pool_kind,     &rectify_kind, &window_kind,
 };
 

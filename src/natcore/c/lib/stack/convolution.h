@@ -1,37 +1,49 @@
-/* A convolutional network: a stack over whole images, cut at its windows into stages. A stage is an
- * ordinary stack, which runs at each of its windows, and whose outputs make the next one's map.
+/* A convolutional network: a stack over whole images, cut at its windows into stages. Most stages
+ * are ordinary stacks, which run at each of their windows, and whose outputs make the next map.
+ *
+ * A blur, or filters that suit Winograd's method, are instead a stage of their own, which works on
+ * whole maps. The layers after them are then a stage whose windows are single places.
  *
  * Only what is costly to find again is kept from one pass to the next: the maps, and the outputs
- * of a stage's first layer, which are its filters. The top stage keeps none. */
+ * of the filters that a stage runs at its windows. The top stage keeps none. */
 #pragma once
-#include "../block/image_map.h"
+#include "blurred_maps.h"
 #include "objective.h"
+#include "winograd_filters.h"
 
 typedef struct {
     image_map value, grad, tangent, grad_tangent; /* as in layer.h's buffers */
 } map_buffers;
 
+typedef enum { AT_WINDOWS, AT_PLACES, BY_WINOGRAD, BY_BLURRING } stage_method;
+
 typedef struct {
-    int first, n_layers; /* in the whole stack */
+    stage_method method;
+    int first, n_layers; /* in the whole stack; AT_PLACES starts with the layer that was run below */
     window_layout windows;
     int64_t n_places;
     map_buffers below;
     real *filtered;         /* [block][filter][BLOCK] */
     real *filtered_tangent; /* likewise; on the way down, the grad's tangent takes its place */
+    winograd_filters winograd;
 } conv_stage;
 
 typedef struct {
     const natcore_stack *stack;
     int n_stages;
     image_map grad_output; /* at the top; its values may be NULL */
-    conv_stage stages[NATCORE_MAX_LAYERS / 2];
+    conv_stage stages[NATCORE_MAX_LAYERS];
 } conv_network;
 
 INLINE const conv_stage *top_stage(const conv_network *t) { return &t->stages[t->n_stages - 1]; }
 
-static void add_stage(conv_network *t, int first, window_layout windows, image_map below) {
+INLINE int works_on_maps(const conv_stage *s) {
+    return s->method == BY_WINOGRAD || s->method == BY_BLURRING;
+}
+
+static void add_stage(conv_network *t, stage_method method, int first, window_layout windows, image_map below) {
     t->stages[t->n_stages++] =
-        (conv_stage){.first = first,
+        (conv_stage){.method = method, .first = first,
                      .windows = windows,
                      .n_places = below.n_images * windows.n_down * windows.n_across,
                      .below = {.value = below}};
@@ -42,6 +54,24 @@ static image_map outputs_as_map(const conv_network *t, const conv_stage *s) {
                        .height = s->windows.n_down,
                        .width = s->windows.n_across,
                        .n_features = t->stack->layers[s->first + s->n_layers - 1].n_outputs};
+}
+
+static stage_method choose_method(const natcore_stack_layer *spec, const window_layout *windows,
+                                  int n_features) {
+    if (kind_of(spec) == &blur_kind) return BY_BLURRING;
+    return suits_winograd(windows, n_features, spec->n_outputs) ? BY_WINOGRAD : AT_WINDOWS;
+}
+
+static void add_stage_at_places(conv_network *t) {
+    conv_stage *on_maps = &t->stages[t->n_stages - 1];
+    on_maps->n_layers = 1;
+    const image_map outputs = outputs_as_map(t, on_maps);
+    const window_layout places = {.side = 1,
+                                  .stride = 1,
+                                  .n_down = outputs.height,
+                                  .n_across = outputs.width,
+                                  .n_values = outputs.n_features};
+    add_stage(t, AT_PLACES, on_maps->first, places, outputs);
 }
 
 /* For a stack that starts with a window. */
@@ -68,7 +98,8 @@ static void cut_at_windows(conv_network *t, const natcore_stack *stack,
                                        .n_down = count_parts(below.height, stride),
                                        .n_across = count_parts(below.width, stride),
                                        .n_values = spec->n_outputs};
-        add_stage(t, i + 1, windows, below);
+        add_stage(t, choose_method(spec + 1, &windows, below.n_features), i + 1, windows, below);
+        if (works_on_maps(top_stage(t))) add_stage_at_places(t);
     }
 }
 
@@ -84,24 +115,55 @@ static void over_all_patches(conv_network *t, const natcore_stack *stack, int64_
     const image_map images = {
         .n_images = n_images, .height = height, .width = width, .n_features = 1};
     *t = (conv_network){.stack = stack};
-    add_stage(t, 0, patches, images);
+    add_stage(t, AT_WINDOWS, 0, patches, images);
     t->stages[0].n_layers = stack->n_layers;
 }
 
 static void plan_network(conv_network *t, executor_needs needs, arena *memory) {
     for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
         const image_map like = s->below.value;
-        const size_t n_filtered =
-            count_blocks(s->n_places) * t->stack->layers[s->first].n_outputs * BLOCK;
+        const natcore_stack_layer *filters = &t->stack->layers[s->first];
+        const size_t n_filtered = count_blocks(s->n_places) * filters->n_outputs * BLOCK;
+        const int keeps_filtered = s->method == AT_WINDOWS;
         s->below.value = take_map(like, memory);
+        if (s->method == BY_WINOGRAD)
+            s->winograd = plan_winograd(matrix_of(filters->arrays[0]), s->windows, like.n_features, needs.score, memory);
         if (!needs.score) continue;
         s->below.grad = take_map(like, memory);
-        if (s < top_stage(t)) s->filtered = TAKE(memory, real, n_filtered);
+        if (keeps_filtered && s < top_stage(t)) s->filtered = TAKE(memory, real, n_filtered);
         if (!needs.tangents) continue;
         s->below.tangent = take_map(like, memory);
         if (s > t->stages) s->below.grad_tangent = take_map(like, memory);
-        if (t->n_stages > 1) s->filtered_tangent = TAKE(memory, real, n_filtered);
+        if (keeps_filtered && t->n_stages > 1) s->filtered_tangent = TAKE(memory, real, n_filtered);
     }
+}
+
+/* ---- The stages that work on whole maps. They are linear, but for the filters' bias. ---- */
+
+/* Once, before any pass. */
+static int prepare_network(const conv_network *t, int n_threads) {
+    int status = NATCORE_OK;
+    for (const conv_stage *s = t->stages; s <= top_stage(t) && !status; s++)
+        if (s->method == BY_WINOGRAD) status = transform_filters(&s->winograd, n_threads);
+    return status;
+}
+
+INLINE blur_task blur_of(const conv_network *t, const conv_stage *s, const image_map *below,
+                         const image_map *above) {
+    const real *taps = t->stack->layers[s->first].arrays[0].values;
+    return (blur_task){.taps = taps, .windows = s->windows, .below = below, .above = above};
+}
+
+static int map_forward(const conv_network *t, const conv_stage *s, const image_map *below,
+                       int has_bias, const image_map *above, int n_threads) {
+    if (s->method == BY_BLURRING) return blur_forward(blur_of(t, s, below, above), n_threads);
+    return winograd_forward(&s->winograd, below, has_bias, above, n_threads);
+}
+
+static int map_backward(const conv_network *t, const conv_stage *s, const image_map *above,
+                        const image_map *below, int n_threads) {
+    if (s->method == BY_BLURRING) return blur_backward(blur_of(t, s, below, above), n_threads);
+    return winograd_backward(&s->winograd, above, below, n_threads);
 }
 
 /* ---- A pass over one stage's places ---- */
@@ -121,6 +183,13 @@ typedef struct {
     real *tangent_rows, *output_rows;
 } stage_worker;
 
+static natcore_stack_layer copy_in_place_of(const natcore_stack_layer *spec) {
+    return (natcore_stack_layer){.kind = "copy",
+                                 .n_inputs = spec->n_outputs,
+                                 .n_outputs = spec->n_outputs,
+                                 .term = spec->term};
+}
+
 static void init_stage_task(stage_task *task, const conv_network *t, const conv_stage *s,
                             executor_needs needs) {
     task->layers.dtype = t->stack->dtype;
@@ -129,6 +198,7 @@ static void init_stage_task(stage_task *task, const conv_network *t, const conv_
     task->layers.constant = 0;
     memcpy(task->layers.layers, t->stack->layers + s->first,
            s->n_layers * sizeof(natcore_stack_layer));
+    if (s->method == AT_PLACES) task->layers.layers[0] = copy_in_place_of(&task->layers.layers[0]);
     task->base.stack = &task->layers;
     task->stage = s;
     task->above = s < top_stage(t) ? &s[1].below : NULL;
@@ -184,16 +254,24 @@ static void restore_filtered(const executor *exec, real *kept, piece part, real 
     for (int i = 0; i < n_filters; i++) copy(LINE(lanes, i), part.count, LINE(panel, i));
 }
 
+static void gather_inputs(const conv_stage *s, const image_map *below, piece part, real last,
+                          real *rows) {
+    if (s->method == AT_PLACES)
+        get_places(below, part, rows);
+    else
+        gather_windows(&s->windows, below, part, last, rows);
+}
+
 static void forward_from_windows(const stage_task *t, stage_worker *w, piece part) {
-    gather_windows(&t->stage->windows, &t->stage->below.value, part, 1, w->base.rows);
+    gather_inputs(t->stage, &t->stage->below.value, part, 1, w->base.rows);
     load_rows(&w->base.exec, part, w->base.rows);
     forward_pass(&w->base.exec);
 }
 
-/* The same outputs, in a later pass. The executor's input is set at the top stage alone. */
+/* The same outputs, in a later pass. The executor's input is set only if none were kept. */
 static void forward_again(const stage_task *t, stage_worker *w, piece part) {
     executor *exec = &w->base.exec;
-    if (!t->above) {
+    if (!t->stage->filtered) {
         forward_from_windows(t, w, part);
         return;
     }
@@ -202,9 +280,13 @@ static void forward_again(const stage_task *t, stage_worker *w, piece part) {
     forward_from_second(exec);
 }
 
+static void store_places(real *panel, piece part, real *rows, const image_map *m) {
+    panel_to_rows(panel, m->n_features, part.width, rows);
+    put_places(rows, part, m);
+}
+
 static void store_outputs(stage_worker *w, real *panel, piece part, const image_map *above) {
-    panel_to_rows(panel, above->n_features, part.width, w->output_rows);
-    put_places(w->output_rows, part, above);
+    store_places(panel, part, w->output_rows, above);
 }
 
 /* Fill a panel at the stage's top from a map, or with zeros if that is NULL. */

@@ -3,6 +3,8 @@
 #include "gradient.h"
 #include "terms.h"
 
+enum { PRODUCTS_PER_TANGENT = 2 }; /* outer products that a sample gives each matrix */
+
 /* What a job will ask of the executor. */
 typedef struct {
     int terms;
@@ -48,8 +50,8 @@ INLINE int has_term(const layer *self) { return self->spec->term.is_present; }
 static int find_first_learned(const natcore_stack *stack, const stack_gradient *gradient) {
     if (!gradient || !gradient->is_wanted) return stack->n_layers;
     int first = MIN(stack->n_fixed, stack->n_layers);
-    /* A blur learns nothing, but the stages below it need the grad's tangent to pass through. */
-    if (first == 0 && kind_of(&stack->layers[0]) == &blur_kind) return 0;
+    /* A copy learns nothing, but the stages below it need the grad's tangent to pass through. */
+    if (first == 0 && kind_of(&stack->layers[0]) == &copy_kind) return 0;
     while (first < stack->n_layers && !count_parameters(&stack->layers[first])) first++;
     return first;
 }

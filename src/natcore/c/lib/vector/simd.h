@@ -50,6 +50,14 @@ INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t step) { return (n + step - 1) /
 INLINE int64_t count_parts(int64_t n, int64_t size) { return (n + size - 1) / size; }
 INLINE vec splat(real value) { return value - (vec){0}; }
 
+/* No more than `count` lanes, for where what follows belongs to something else. */
+INLINE void store_lanes(vec x, int count, real *to) {
+    if (count >= LANES)
+        AT(to) = x;
+    else
+        memcpy(to, &x, count * sizeof(real));
+}
+
 INLINE vec choose_bits(bits mask, vec yes, vec no) {
     return (vec)((mask & (bits)yes) | (~mask & (bits)no));
 }
