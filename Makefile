@@ -79,17 +79,9 @@ lint: $(VENV)/installed $(VENV)/with-lint
 DATA ?= $(NATIMG_TEST_DATA)
 bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers $(AGAINST:%=build/commit-%)
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -q --benchmark-quiet --benchmark-json=bench/results.json \
-	    bench/test_kernels.py bench/test_scaling.py bench/test_time_to_loss.py \
-	    -k "not bfloat16" $(ARGS)
+	    bench/test_kernels.py bench/test_scaling.py bench/test_time_to_loss.py $(ARGS)
 	$(BIN)/python bench/table.py bench/results.json
 	$(if $(AGAINST),$(BIN)/python bench/against.py build/commit-$(AGAINST))
-
-# The training groups in bfloat16, where the processor has such products.
-bench-bfloat16: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers
-	mkdir -p build
-	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -q --benchmark-quiet --benchmark-json=build/bfloat16.json \
-	    bench/test_kernels.py bench/test_time_to_loss.py -k bfloat16 $(ARGS)
-	$(BIN)/python bench/table.py build/bfloat16.json
 
 # Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
 BASELINE ?= 176b419

@@ -50,6 +50,13 @@ def picture():
     return photos()[0][100:356, 100:356].copy()
 
 
+@cache
+def color_crops():
+    return natimg.sample_patches(
+        natimg.load_images([skimage.data.coffee()], color=True), 64, 64, rng=0
+    )
+
+
 def _four_layers(x):
     stack, rng = model().stack_, np.random.default_rng(0)
     for kind, name in ((GainControl(), "z3"), (Linear(_FOURTH_LAYER), "drive4")):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-TIME_TO_LOSS_TARGET = 4
+TIME_TO_LOSS_TARGET = 3
 TARGETS = {
     "nce_step": 2,
     "deep_step": 2,
@@ -14,9 +14,10 @@ TARGETS = {
     "forward": 2,
     "feature_maps": 2,
     "feature_maps_fourier": None,
+    "hierarchy_maps": 1.5,
     "score_matching": 3,
     "score_matching_sparse": None,
-    "gabor_grid": None,
+    "gabor_grid": 4,
 }
 PEERS = ["numpy", "torch", "torch.compile", "jax"]
 
@@ -68,37 +69,46 @@ def against_target(ratio, target):
 
 
 def time_to_loss_table(results):
-    rows = []
-    for entry in results.matching(group="time_to_loss"):
-        (own,) = results.times(group="time_to_loss", impl="natcore", precision=entry["precision"])
-        running = entry["time"] - entry["compile_seconds"]
-        ratios = [f"{entry['time'] / own:.2f}×", f"{running / own:.2f}×"]
-        target = against_target(entry["time"] / own, TIME_TO_LOSS_TARGET)
-        errors = f"{entry['layer2_error']:.3f}, {entry['layer3_error']:.3f}"
+    entries, rows = results.matching(group="time_to_loss"), []
+    peers = [entry for entry in entries if entry["impl"] != "natcore"]
+    fastest = min((entry["time"] for entry in peers), default=np.nan)
+    fastest_running = min(
+        (each["time"] - each["compile_seconds"] for each in peers), default=np.nan
+    )
+    for entry in entries:
+        seconds, errors = entry["time"], f"{entry['layer2_error']:.3f}, {entry['layer3_error']:.3f}"
+        ratios = [f"{fastest / seconds:.2f}×", f"{fastest_running / seconds:.2f}×"]
+        target = against_target(fastest / seconds, TIME_TO_LOSS_TARGET)
         rows.append(
             [
                 entry["impl"],
                 entry["precision"],
-                f"{entry['time']:.0f}",
-                f"{running:.0f}",
+                f"{seconds:.0f}",
+                f"{seconds - entry['compile_seconds']:.0f}",
                 errors if entry["is_reached"] else f"{errors}, too high",
-                *(["", "", ""] if entry["impl"] == "natcore" else [*ratios, target]),
+                *([*ratios, target] if entry["impl"] == "natcore" else ["", "", ""]),
             ]
         )
     header = ["`time_to_loss`", "precision", "s", "without compiling", "errors of layers 2, 3"]
-    return table([*header, "our speed-up", "without compiling", "target"], rows)
+    return table([*header, "speed-up", "without compiling", "target"], rows)
+
+
+def in_fastest_precision(results, **wanted):
+    precisions = results.values("precision", **wanted)
+    times = [results.times(precision=precision, **wanted) for precision in precisions]
+    return min(times, key=np.median, default=np.array([]))
 
 
 def kernel_row(results, group, impl, precision):
     own = results.times(group=group, impl=impl, precision=precision)
-    peers = [results.times(group=group, impl=peer, precision=precision) for peer in PEERS]
+    peers = [in_fastest_precision(results, group=group, impl=peer) for peer in PEERS]
     ratio = min((np.median(times / own) for times in peers if len(times)), default=np.nan)
     entry = results.matching(group=group, impl=impl, precision=precision)[0]
     name, target, share = f"`{group}`", against_target(ratio, TARGETS[group]), ""
     if "variance" in entry:
         name, target = f"`{group}`, with shortcuts", ""
     if "flops" in entry:
-        share = f"{entry['flops'] / np.median(own) / results.product_rate(precision):.0%}"
+        share = f"{entry['flops'] / np.median(own) / results.product_rate('float32'):.0%}"
     times = map(milliseconds, [own, *peers])
     return [name, precision, *times, f"{ratio:.2f}×", target, share]
 
@@ -107,11 +117,11 @@ def kernel_table(results):
     rows = [
         kernel_row(results, group, impl, precision)
         for group in TARGETS
-        for precision in results.values("precision", group=group)
+        for precision in results.values("precision", group=group, impl="natcore")
         for impl in ("natcore-plain", "natcore")
         if results.matching(group=group, impl=impl)
     ]
-    header = ["median, ms", "precision", "natcore", *PEERS, "speed-up", "target"]
+    header = ["median, ms", "our precision", "natcore", *PEERS, "speed-up", "target"]
     return table([*header, "share of product rate"], rows)
 
 

@@ -4,7 +4,7 @@ A group's entries take several short turns, since a shared machine's speed chang
 """
 
 from functools import cache, partial
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 import pytest
@@ -15,8 +15,8 @@ import problems
 from natimg import analysis
 from natimg.layers._stacks import parameters_of
 from natimg.objectives._nce import THINNING
-from peers import contrast, forward, maps, matching, prior
-from peers.backends import PRECISIONS, Adam, backend_for
+from peers import contrast, forward, hierarchy, maps, matching, prior
+from peers.backends import OWN_PRECISIONS, PEER_PRECISIONS, Adam, backend_for
 from problems import N_NOISE, NOISE
 
 N_TURNS = 3
@@ -25,6 +25,7 @@ UNCOMPILED = ["numpy", "torch", "jax"]  # torch.compile was no faster at the for
 N_GRADIENTS = 40  # to compare means by
 FORWARD_CHUNK = 500  # patches at a time, which suits every peer
 ORIENTATIONS_A_CHUNK = 30
+IMAGES_AT_ONCE = {"torch": 4, "torch.compile": 16, "jax": 4}  # the fastest that we found for each
 
 
 def in_turns(names, entries):
@@ -52,11 +53,11 @@ def product_work(impl, precision):
     backend = backend_for(impl, precision)
     shape = 2, PRODUCT_SIDE, PRODUCT_SIDE
     a, b = map(backend.array, np.random.default_rng(0).random(shape, np.float32))
-    product = backend.compiled(backend.product)
-    return lambda: product(a, b)
+    multiply = backend.compiled(backend.product)
+    return lambda: multiply(a, b)
 
 
-PRODUCTS = [("numpy", "float32"), *((i, p) for i in ("torch", "jax") for p in PRECISIONS)]
+PRODUCTS = [("numpy", "float32"), *((i, p) for i in ("torch", "jax") for p in PEER_PRECISIONS)]
 
 
 @in_turns(("impl", "precision"), PRODUCTS)
@@ -86,9 +87,9 @@ def own_step(stack, x, **options):
     return step
 
 
-def step_with_shortcuts(stack, x, bfloat16):
+def step_with_shortcuts(stack, x, int8):
     """They are random, so it is the mean gradient that must agree."""
-    step = own_step(stack, x, thinning=THINNING, quartets=True, bfloat16=bfloat16)
+    step = own_step(stack, x, thinning=THINNING, quartets=True, int8=int8)
     plain_step = own_step(stack, x)
     own, plain = (np.array([f().copy() for _ in range(N_GRADIENTS)]) for f in (step, plain_step))
     own_variance, plain_variance = own.var(axis=0).sum(), plain.var(axis=0).sum()
@@ -119,14 +120,17 @@ def step_work(depth, impl, precision):
     """All but "natcore" have dense pooling and no shortcuts."""
     stack, x = problems.contrast(depth, is_dense=impl != "natcore")
     if impl == "natcore":
-        return step_with_shortcuts(stack, x, precision == "bfloat16")
+        return step_with_shortcuts(stack, x, precision == "int8")
     about = {"flops": problems.contrast_flops(stack)}
     if impl == "natcore-plain":
-        return own_step(stack, x, bfloat16=precision == "bfloat16"), about
+        return own_step(stack, x, int8=precision == "int8"), about
     return peer_step(backend_for(impl, precision), stack, x), about
 
 
-STEPPERS = [(i, p) for p in PRECISIONS for i in ("natcore", "natcore-plain", *WITH_GRADIENTS)]
+STEPPERS = [
+    *product(("natcore", "natcore-plain"), OWN_PRECISIONS),
+    *product(WITH_GRADIENTS, PEER_PRECISIONS),
+]
 
 
 @in_turns(("impl", "precision"), STEPPERS)
@@ -185,6 +189,23 @@ def test_feature_maps(measure, impl, turn):
 @in_turns(("impl",), [("natcore",), ("torch",)])  # JAX's transforms took nearly twice as long
 def test_feature_maps_fourier(measure, impl, turn):
     measure("feature_maps_fourier", maps_work(impl, by_transform=True), impl=impl, turn=turn)
+
+
+@cache
+def hierarchy_work(impl, at_once):
+    stack, images = natimg.pretrained("hierarchy").to_stack(), problems.color_crops()
+    if impl == "natcore":
+        return lambda: natcore.forward(stack, images)
+    backend = backend_for(impl)
+    respond = hierarchy.top_maps(backend, stack)
+    chunks = list(map(backend.array, np.split(images, len(images) // at_once)))
+    assert_same(as_numpy(map(respond, chunks)), [natcore.forward(stack, images)])
+    return lambda: [respond(chunk) for chunk in chunks]
+
+
+@in_turns(("impl", "at_once"), [("natcore", 64), *IMAGES_AT_ONCE.items()])
+def test_hierarchy_maps(measure, impl, at_once, turn):
+    measure("hierarchy_maps", hierarchy_work(impl, at_once), impl=impl, turn=turn)
 
 
 def probe():

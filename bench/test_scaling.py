@@ -24,7 +24,10 @@ def workload(name, times=1):
     model = problems.model()
     if name in ("nce_step", "deep_step"):
         stack, x = problems.contrast(2 if name == "nce_step" else 4, is_dense=name == "deep_step")
-        x, shortcuts = np.tile(x, (times, 1)), {"thinning": THINNING, "quartets": True}
+        x, shortcuts = (
+            np.tile(x, (times, 1)),
+            {"thinning": THINNING, "quartets": True, "int8": natcore.build_info().int8},
+        )
         return lambda: natcore.nce(stack, x, NOISE, times * N_NOISE, **shortcuts)
     if name.startswith("score_matching"):
         block, x = problems.matching(is_dense=name == "score_matching")

@@ -1,12 +1,13 @@
 """From a million patches in memory to the paper's model, with every start and compilation."""
 
 from dataclasses import asdict
+from itertools import product
 
 import numpy as np
 import pytest
 
 import natimg
-from peers.backends import PRECISIONS, backend_for
+from peers.backends import OWN_PRECISIONS, PEER_PRECISIONS, backend_for
 from peers.training import Fit, Settings
 
 N_PATCHES = 1_000_000
@@ -25,15 +26,18 @@ def patches(scenes):
 
 
 def own_fit(train, held_out, precision):
-    own_precision = "mixed" if precision == "bfloat16" else "float32"
+    own_precision = "mixed" if precision == "int8" else "float32"
     model = natimg.ThreeLayerModel(precision=own_precision, memory_mb=4000, random_state=SEED)
     model.set_params(**asdict(SETTINGS), tidy_pools=False, verbose=False)
     model.fit(train, validation=held_out)
     return model.preprocessing_, model._parts()
 
 
-@pytest.mark.parametrize("impl", ["natcore", "jax", "torch.compile"])
-@pytest.mark.parametrize("precision", PRECISIONS)
+ENTRIES = [*product(["jax"], PEER_PRECISIONS), *product(["natcore"], OWN_PRECISIONS)]
+ENTRIES += product(["torch.compile"], PEER_PRECISIONS)
+
+
+@pytest.mark.parametrize(("impl", "precision"), ENTRIES)
 def test_time_to_loss(benchmark, patches, impl, precision):
     train, held_out = patches
     benchmark.group = "time_to_loss"

@@ -4,12 +4,18 @@ import time
 from functools import partial
 from typing import NamedTuple
 
+import cpuinfo
 import numpy as np
 import pytest
 
 import natcore
 
-PRECISIONS = ["float32", "bfloat16"] if natcore.build_info().bfloat16 else ["float32"]
+# The peers train in the fastest precision that this processor has for them.
+HAS_BFLOAT16 = bool(
+    {"avx512_bf16", "amx_bf16", "bf16"} & set(cpuinfo.get_cpu_info().get("flags", []))
+)
+PEER_PRECISIONS = ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]
+OWN_PRECISIONS = ["float32", "int8"] if natcore.build_info().int8 else ["float32"]
 
 
 class Adam(NamedTuple):

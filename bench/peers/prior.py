@@ -7,7 +7,7 @@ import numpy as np
 from natimg.layers._window import windows_of
 
 
-def _padded(xp, maps, side, stride, is_first):
+def padded(xp, maps, side, stride, is_first):
     """For (n, height, width, features), whose sides are multiples of the stride."""
     before = (side - stride) // 2
     edges = before, side - stride - before
@@ -53,8 +53,8 @@ def denoising_loss(backend, stack, convolve):
     xp, is_torch = backend.xp, backend.xp.__name__ == "torch"
 
     def filtered(maps, weights, window, is_first):
-        padded = _padded(xp, maps, *window, is_first)
-        return convolve(xp, padded, weights[:, :-1], *window) + weights[:, -1]
+        with_edges = padded(xp, maps, *window, is_first)
+        return convolve(xp, with_edges, weights[:, :-1], *window) + weights[:, -1]
 
     def log_p(images, parameters):
         first, *others = windows_of(stack)

@@ -42,7 +42,8 @@ def test_gain_control_and_flat_samples(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("layer", LAYERS)
 @pytest.mark.parametrize("sigma", [0.8, 3.0])
-def test_gabor_grid_matches_explicit_stimuli(layer, dtype, sigma):
+@pytest.mark.parametrize("n_evenly_spread", [None, 13, 14])  # which are found in mirrored pairs
+def test_gabor_grid_matches_explicit_stimuli(layer, dtype, sigma, n_evenly_spread):
     rng = np.random.default_rng(2)
     network, layers = reference.random_network(rng, 9 * 14, 60, 23, 11, 7, dtype)
     grid = {
@@ -51,11 +52,13 @@ def test_gabor_grid_matches_explicit_stimuli(layer, dtype, sigma):
         "orientations": rng.uniform(0, np.pi, 14),
         "phases": rng.uniform(0, 6, 3),
     }
+    if n_evenly_spread:
+        grid["orientations"] = np.linspace(0, np.pi, n_evenly_spread, endpoint=False)
     r0, c0, o, p, r, c = np.meshgrid(*grid.values(), range(9), range(14), indexing="ij")
     window = np.exp(-((r - r0) ** 2 + (c - c0) ** 2) / (2 * sigma**2))
     stimuli = window * np.cos(0.4 * np.pi * ((r - r0) * np.cos(o) + (c - c0) * np.sin(o)) + p)
     actual = natcore.gabor_grid(network, (9, 14), frequency=0.2, sigma=sigma, layer=layer, **grid)
-    assert_close(actual, layers(stimuli.reshape(-1, 126))[layer].reshape(5, 15, 14, 3, -1))
+    assert_close(actual, layers(stimuli.reshape(-1, 126))[layer].reshape(*o.shape[:4], -1))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

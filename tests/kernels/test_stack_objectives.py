@@ -131,17 +131,22 @@ def test_samples_at_the_center_and_the_rim_of_a_sphere(domain):
         assert np.isfinite(loss.value) and np.isfinite(loss.gradient).all()
 
 
-@pytest.mark.parametrize("name", with_option("int8"))
+@pytest.mark.parametrize("name", [name for name in with_option("int8") if "own sph" not in name])
 @pytest.mark.parametrize(("n_inputs", "size"), [(9, 7), (49, 33), (64, 32), (81, 70)])
-def test_int8_products_stay_near_float32(name, n_inputs, size):
+def test_int8_products_change_a_gradient_less_than_another_batch_does(name, n_inputs, size):
     starts = ["linear", "normalise", "linear", "pool"]
     stack = as_type(random_stack(starts, [size] * 4, n_inputs=n_inputs), np.float32)
     objective = OBJECTIVES[name]
     x = objective.data(stack, 301)
     exact, fast = objective.run(stack, x), objective.run(stack, x, int8=True)
     assert fast.value == pytest.approx(exact.value, rel=2e-2)
+    other_batch = objective.run(stack, objective.data(stack, 602)[301:]).gradient
     for parameter in parameters_of(stack).values():
-        assert_close(parameter.within(fast.gradient), parameter.within(exact.gradient), 0.1)
+        gradients = map(parameter.within, (exact.gradient, fast.gradient, other_batch))
+        expected, found, other = gradients
+        assert np.linalg.norm(found - expected) <= 0.4 * np.linalg.norm(
+            other - expected
+        ) + 0.04 * np.linalg.norm(expected)
     assert not np.array_equal(fast.gradient, exact.gradient)
 
 

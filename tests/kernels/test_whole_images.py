@@ -218,9 +218,32 @@ def test_the_field_of_a_unit(plan):
     poked = image + 1e-3 * np.eye(side)[:, :, None, None]
     maps = natcore.evaluate_images(stack, np.array([image, *poked]), maps=True).maps
     place = maps.shape[1] // 2
-    rows = np.flatnonzero(np.any(maps[1:, place] != maps[0, place], axis=(1, 2)))
+    rows = np.flatnonzero(np.abs(maps[1:, place] - maps[0, place]).max(axis=(1, 2)) > 1e-11)
     stride = -(-side // maps.shape[1])
     assert (rows[0], len(rows)) == (place * stride - field_margin(stack), field_side(stack))
+
+
+def test_many_images_give_what_each_does_alone():
+    """They have too many maps for one group."""
+    stack = as_type(stack_of("wide enough for Winograd"), np.float32)
+    images = np.random.default_rng(7).standard_normal((7, 150, 160, 1), np.float32)
+    together = natcore.evaluate_images(stack, images, maps=True, log_p=True, score=True)
+    _, pulled = natcore.score(stack, images, together.maps)
+    for number in (0, 3, 6):
+        one = images[number][None]
+        alone = natcore.evaluate_images(stack, one, maps=True, log_p=True, score=True)
+        for found, expected in zip(together, alone):
+            reference.assert_close(found[number], expected[0])
+        reference.assert_close(pulled[number], natcore.score(stack, one, alone.maps)[1][0])
+
+
+def test_a_blur_needs_its_own_window():
+    first, blur, *_ = stack_of("blurred first").layers
+    with pytest.raises(ValueError, match="refused"):
+        natcore.forward(natcore.Stack([blur]), np.ones((2, blur.n_inputs), np.float32))
+    wider = natcore.Layer("blur", blur.n_inputs, 3, fixed={"taps": np.ones((1, 3))})
+    with pytest.raises(ValueError, match="refused"):
+        natcore.forward(natcore.Stack([first, wider]), np.ones((1, 9, 9, 1)))
 
 
 def test_refusals():

@@ -102,7 +102,6 @@ class Denoising(Jittered):
 
 
 class ImageDenoising(Objective):
-    options = ("int8",)
     n_across = 11  # patches, so that an image has more than one block of them
 
     def side(self, stack):

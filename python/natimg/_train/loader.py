@@ -63,10 +63,20 @@ class BatchLoader:
                 self._held = turn, natcore.Int8(stored, self._width)
             else:
                 self._held = turn, shard.gather(self._prepare)
+            if self.holds_everything:
+                del self._prepare  # which may refer to a larger loader
         return self._held[1]
 
+    @property
+    def n_rows(self) -> int:
+        return len(self._rows)
+
+    @property
+    def holds_everything(self) -> bool:
+        return self._n_shards == 1
+
     def everything(self) -> Samples:
-        if self._n_shards > 1:
+        if not self.holds_everything:
             raise ValueError("L-BFGS-B needs all the data in memory: raise memory_mb, or use Adam")
         return self._shard()
 

@@ -8,14 +8,14 @@ Vecchia's approximation. What is left of the whitening is then well conditioned.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 import natcore
 from natimg._utils.types import Array
 from natimg.layers._whitening import Whitening
 
-_N_NEIGHBORS = 16
+_N_NEIGHBORS = 8
 _RIDGE = 1e-9  # of the mean variance, for values that are copies of others
 
 
@@ -42,14 +42,14 @@ class Preconditioner:
             weights = np.linalg.solve(covariance[np.ix_(used, used)], used == row)
             square[row, used] = weights / np.sqrt(weights[0])
         whole = np.c_[square, -square.sum(axis=1)] if whitening.remove_dc else square
-        return cls(csr_array(whole.astype(np.float32)), solve_triangular(square, np.eye(size)))
+        return cls(csr_array(whole.astype(np.float32)), dtrtri(square)[0].astype(np.float32))
 
     def under(self, stack: natcore.Stack) -> natcore.Stack:
         """The same function of preconditioned samples. The first layer is the whitening's gain."""
         gain, size = stack.layers[0], len(self.inverse)
 
         def moved(matrix: Array | None) -> Array | None:
-            return None if matrix is None else np.float32(matrix[:, :size] @ self.inverse)
+            return None if matrix is None else matrix[:, :size] @ self.inverse
 
         mean = gain.fixed["mean"]
         fixed = {

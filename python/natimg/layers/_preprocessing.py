@@ -1,5 +1,6 @@
 """From raw samples to a stack's input, and the noise that such inputs are compared with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -131,20 +132,29 @@ class Preprocessing:
             last = self._last_folded[name] = _Folded(stack, factors, copies, folded(whole))
         return last.result
 
-    def usable(self, rows: Array) -> Array:
-        """Preprocessed samples, less those that have no direction."""
+    def usable(self, rows: Array, forward: Callable[[Array], Array] | None = None) -> Array:
+        """Preprocessed samples, less those that have no direction.
+
+        `forward` may stand in for `quick_gain`.
+        """
         rows = without_flat(rows) if self.whitening.remove_dc else rows
-        n_dropped = self.n_norm - self.n_components
-        if n_dropped < _FEWEST_DROPPED:
-            return self.apply(rows)
-        # The kept coordinates give their own part of the norm, which spares a sixth of the work.
-        x = natcore.gain_control(self._gain_by_dropped, rows)
-        x *= np.sqrt(self.n_norm / (np.vecdot(x, x) + n_dropped))[:, None]
+        x = forward(rows) if forward else natcore.gain_control(self.quick_gain, rows)
+        if self._n_dropped >= _FEWEST_DROPPED:
+            x *= np.sqrt(self.n_norm / (np.vecdot(x, x) + self._n_dropped))[:, None]
         return x
 
+    @property
+    def _n_dropped(self) -> int:
+        return self.n_norm - self.n_components
+
     @cached_property
-    def _gain_by_dropped(self) -> natcore.Gain:
-        """The kept coordinates, once the dropped ones have a mean square of 1."""
+    def quick_gain(self) -> natcore.Gain:
+        """If many coordinates are dropped, it gives only those a mean square of 1.
+
+        `usable` then adds the kept ones' own part of the norm, which spares a sixth of the work.
+        """
+        if self._n_dropped < _FEWEST_DROPPED:
+            return self.gain
         kept, dropped = np.split(self.whitening.matrix, [self.n_components])
         return natcore.Gain.from_whitening(
             kept, dropped, mean=self.whitening.mean, remove_dc=self.whitening.remove_dc

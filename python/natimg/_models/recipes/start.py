@@ -29,9 +29,10 @@ def independent_filters(run: Run, samples: Array, n_filters: int, int8: bool) ->
     values, vectors = np.linalg.eigh(run.team.allreduce(gram(samples)) / count)
     whitening = (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))) @ vectors.T
     filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
+    stored = natcore.Int8(natcore.encode_int8(samples), samples.shape[1]) if int8 else samples
     for _ in range(_ICA_ITERATIONS):
         folded = (filters @ whitening).astype(samples.dtype)
-        sums = natcore.ica_sums(folded, samples, int8=int8)
+        sums = natcore.ica_sums(folded, stored, int8=int8)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
         filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
     return (filters @ whitening).astype(samples.dtype)

@@ -1,7 +1,7 @@
 """The stages of Gutmann and Hyvärinen's model: layers 1 and 2, and then layer 3 on its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -98,6 +98,8 @@ class ThreeLayerRecipe:
     n_steps: int
     n_steps3: int
     tidies_pools: bool
+    # If it holds enough samples, as bytes, layer 3 starts from those and not from the patches.
+    _lower_loader: BatchLoader | None = field(default=None, init=False)
 
     def fit(self) -> ThreeLayers:
         lower = self._fit_lower(_LOWER, self._start_lower(), self.n_steps, self._config)
@@ -131,6 +133,10 @@ class ThreeLayerRecipe:
     def _keeps_upper(self, model: ThreeLayers) -> bool:
         return self.trainer.freezes(model.upper.layers[0])
 
+    @cached_property
+    def _interleaved_trainer(self) -> Trainer:
+        return interleaved_trainer(self.trainer)
+
     @property
     def _config(self) -> TrainingConfig:
         return SHORT_STEPS if self.trainer.run.progress.version == FIRST_VERSION else LONG_STEPS
@@ -159,8 +165,9 @@ class ThreeLayerRecipe:
         config: TrainingConfig,
         weights_move: bool = True,
     ) -> natcore.Stack:
-        trainer = interleaved_trainer(self.trainer)
+        trainer = self._interleaved_trainer
         loader = trainer.loader(title.key, trainer.needed_for(title.key, n_steps), n_steps)
+        self._lower_loader = loader if trainer.multiplies_in_int8 else None
         objective: Objective = NCE(self.noise_ratio)
         if self.tidies_pools:
             objective = DiversityPenalty(objective)
@@ -231,6 +238,21 @@ class ThreeLayerRecipe:
         model = replace(model, upper=upper, joint_offset=0.0)
         return replace(model, joint_offset=self._offset(model.joint, "joint"))
 
+    def _upper_samples(self, to_z2: natcore.Stack, n_wanted: int) -> tuple[Rows, int8.Forward]:
+        """Rows, and the function that takes them to layer 3's input."""
+        trainer, loader, self._lower_loader = self.trainer, self._lower_loader, None
+        is_usable = loader and loader.holds_everything and trainer.run.team.size == 1
+        if not (loader and is_usable and loader.n_rows >= min(n_wanted, len(trainer.train))):
+            return trainer.train, trainer.prepare_through(to_z2)
+        held, stack = loader.everything(), interleaved(to_z2)
+        assert isinstance(held, natcore.Int8)
+
+        def prepare(numbers: Array) -> Array:
+            chosen = replace(held, rows=held.rows[numbers[:, 0].astype(int)])
+            return natcore.forward_int8(stack, chosen)
+
+        return Rows(np.arange(len(held))[:, None], np.float64), prepare
+
     def _upper_batches(
         self, key: str, to_z2: natcore.Stack, n_steps: int, config: TrainingConfig
     ) -> Batches:
@@ -266,9 +288,11 @@ class ThreeLayerRecipe:
                 share_of_memory=1 / 2,
             )
 
-        patches = trainer.train.sample(config.upper_samples, run.seed(key))
+        n_wanted = min(config.upper_samples, n_steps * trainer.batch_size)
+        patches, prepare = self._upper_samples(to_z2, n_wanted)
+        patches = patches.sample(config.upper_samples, run.seed(key))
         numbers = Rows(np.arange(config.upper_noise)[:, None], to_z2.dtype)
-        data_loader = loader(key, patches, trainer.prepare_through(to_z2), 1)
+        data_loader = loader(key, patches, prepare, 1)
         noise_loader = loader(f"{key} noise", numbers, from_numbers, self.noise_ratio3)
         return Batches(
             run,

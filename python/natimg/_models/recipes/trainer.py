@@ -54,6 +54,10 @@ class Trainer:
     def stores_in_int8(self) -> bool:
         if not (self.is_mixed and self.preprocessing.whitens):
             return False
+        if (
+            self.preprocessing.domain == "own sphere"
+        ):  # its score is a small difference of large ones
+            return False
         return int8.survives_rounding(self.probe(int8.N_TRIAL_SAMPLES))
 
     @property
@@ -63,23 +67,23 @@ class Trainer:
     @cached_property
     def prepare(self) -> int8.Forward:
         """`Preprocessing.usable` for training samples, which need not be exact."""
-        gain = natcore.Stack([self.preprocessing.gain.to_layer()])
-        return self._rough_forward(gain) or self.preprocessing.usable
+        rough = self._rough_forward(natcore.Stack([self.preprocessing.quick_gain.to_layer()]))
+        return partial(self.preprocessing.usable, forward=rough)
 
     def prepare_through(self, stack: natcore.Stack) -> int8.Forward:
         """The same, and on through `stack`."""
-        whole = self.preprocessing.before(stack, tapered=False)
-        return self._rough_forward(whole) or self._of_usable(partial(natcore.forward, whole))
-
-    def _of_usable(self, forward: int8.Forward) -> int8.Forward:
-        return lambda rows: forward(without_flat(rows) if self.preprocessing.remove_dc else rows)
+        whole, remove_dc = (
+            self.preprocessing.before(stack, tapered=False),
+            self.preprocessing.remove_dc,
+        )
+        forward = self._rough_forward(whole) or partial(natcore.forward, whole)
+        return lambda rows: forward(without_flat(rows) if remove_dc else rows)
 
     def _rough_forward(self, whole: natcore.Stack) -> int8.Forward | None:
         if len(self.train) < _FEWEST_FOR_PRECONDITIONER or not self.multiplies_in_int8:
             return None
         trial = self.train.sample(int8.N_TRIAL_SAMPLES, self.run.seed("probe")).read()
-        forward = int8.rough_forward(whole, self._preconditioner, trial)
-        return forward and self._of_usable(forward)
+        return int8.rough_forward(whole, self._preconditioner, trial)
 
     @cached_property
     def _preconditioner(self) -> Preconditioner:

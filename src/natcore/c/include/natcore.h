@@ -171,7 +171,7 @@ typedef struct {
 } natcore_images;
 
 /* Any of the outputs may be NULL: the last layer's maps [n][rows][columns][units], log_p [n], and
- * its gradient in the images. Scratch for all the images' maps is held at once. */
+ * its gradient in the images. Scratch for at least one whole image's maps is held at once. */
 int natcore_stack_evaluate_images(const natcore_stack *stack, const natcore_images *images,
                                   void *out, double *log_p, void *score, int n_threads);
 

@@ -4,6 +4,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -45,6 +48,19 @@ __attribute__((constructor)) static void set_up(void) {
     pthread_key_create(&scratch_key, drop_all_scratch);
 }
 
+/* As NumPy does, ask Linux for huge pages, which take far less time to fault in. */
+static void *allocate_scratch(size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    if (bytes >= 2 * HUGE_PAGE) {
+        void *memory = allocate_aligned(HUGE_PAGE, bytes);
+        if (memory) madvise(memory, bytes, MADV_HUGEPAGE);
+        return memory;
+    }
+#endif
+    return allocate_aligned(CACHE_LINE, bytes);
+}
+
 /* At least `bytes` for each share from `first` to before `end`, or NULL. */
 static scratch *scratch_for(int first, int end, size_t bytes) {
     scratch *kept = pthread_getspecific(scratch_key);
@@ -56,7 +72,7 @@ static scratch *scratch_for(int first, int end, size_t bytes) {
     for (int share = first; share < end; share++) {
         if (kept->bytes[share] >= bytes) continue;
         drop_scratch(kept, share);
-        void *fresh = allocate_aligned(CACHE_LINE, bytes);
+        void *fresh = allocate_scratch(bytes);
         if (!fresh) {
             while (share-- > first) drop_scratch(kept, share);
             return NULL;

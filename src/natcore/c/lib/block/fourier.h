@@ -3,7 +3,7 @@
 #pragma once
 #include "panel.h"
 
-enum { HALF_BLOCK = BLOCK / 2, LONGEST_TRANSFORM = 512 };
+enum { LONGEST_TRANSFORM = 512 };
 
 typedef struct {
     int length;                                              /* a power of two */

@@ -9,6 +9,7 @@
 #include "../vector/gemm.h"
 
 #define BLOCK 64
+#define HALF_BLOCK (BLOCK / 2)
 #define LINE(panel, feature) ((panel) + (ptrdiff_t)(feature) * BLOCK)
 #define EACH_VECTOR(lane, width) for (int lane = 0; lane < (width); lane += LANES)
 #define EACH_ENTRY(at, features, width)                                                           \

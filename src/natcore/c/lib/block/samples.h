@@ -60,6 +60,15 @@ static void read_rows(const natcore_samples *samples, piece part, int features, 
     clear_spare_rows(part, features, rows);
 }
 
+/* For samples that are stored in 8 bits. Spare lanes get a scale of zero. */
+static void read_int8_panel(const natcore_samples *samples, piece part, int features,
+                            real *spare_rows, unsigned_factor panel) {
+    const int n_words = count_stored_words(features);
+    const natcore_samples as_words = {.values = samples->values, .index = samples->index};
+    read_rows(&as_words, part, n_words, spare_rows);
+    rows_to_panel(spare_rows, n_words, part.width, (real *)panel.quads);
+}
+
 /* Write a panel to its place in a dense array of all samples, by way of `rows`. */
 static void write_panel(real *panel, piece part, int features, real *rows, real *out) {
     panel_to_rows(panel, features, part.width, rows);

@@ -93,10 +93,10 @@ static void add_up_log_p(const image_request *r, const conv_stage *s) {
         r->log_p[place / places_per_image] += r->log_p_of_places[place];
 }
 
-/* For a request that has been planned. */
+/* For a request that has been planned, and whose network has been prepared. */
 static int run_request(const image_request *r, const real *images, int n_threads) {
     const conv_network *t = &r->network;
-    int status = prepare_network(t, n_threads);
+    int status = NATCORE_OK;
     for (int64_t image = 0; r->log_p && image < t->stages[0].below.value.n_images; image++)
         r->log_p[image] = t->stack->constant;
     fill_map(images, &t->stages[0].below.value);
@@ -113,15 +113,49 @@ static int run_request(const image_request *r, const real *images, int n_threads
     return status;
 }
 
-static int evaluate_network(image_request *r, const real *images, int n_threads) {
+/* Images go through in groups, whose maps are small enough to stay near the processor.
+ * A score's rounding depends on its place in a group, so their size cannot follow the threads. */
+enum { GROUP_BYTES = 40 << 20 };
+
+static size_t measure_request(image_request *r, int64_t n_images) {
     arena measure = {0};
+    set_image_count(&r->network, n_images);
     plan_request(r, &measure);
-    arena memory = {.base = natcore_borrow_shared(measure.used)};
-    if (!memory.base) return NATCORE_NO_MEMORY;
-    plan_request(r, &memory);
+    return measure.used;
+}
+
+static int64_t choose_group_size(image_request *r, int64_t n_images) {
+    const size_t of_images = measure_request(r, n_images) - measure_request(r, 0);
+    const int64_t n_groups = count_parts(of_images, GROUP_BYTES);
+    return count_parts(n_images, n_groups);
+}
+
+INLINE ptrdiff_t count_values(const image_map *m) { return count_map_rows(m) * map_row_size(m); }
+
+static void advance_past_group(image_request *r) {
+    const image_map *images = &r->network.stages[0].below.value;
+    if (r->out) r->out += count_values(&r->top_outputs);
+    if (r->grad_output) r->grad_output += count_values(&r->network.grad_output);
+    if (r->score) r->score += count_values(images);
+    if (r->log_p) r->log_p += images->n_images;
+}
+
+static int evaluate_network(image_request *r, const real *images, int n_threads) {
+    const int64_t n_images = r->network.stages[0].below.value.n_images;
+    const int64_t group_size = choose_group_size(r, n_images);
+    char *scratch = natcore_borrow_shared(measure_request(r, group_size));
+    if (!scratch) return NATCORE_NO_MEMORY;
 
     const unsigned mode = natcore_enter_float_mode();
-    const int status = run_request(r, images, n_threads);
+    int status = NATCORE_OK;
+    for (int64_t done = 0; done < n_images && !status; done += group_size) {
+        set_image_count(&r->network, MIN(group_size, n_images - done));
+        plan_request(r, &(arena){.base = scratch});
+        if (done == 0) status = prepare_network(&r->network, n_threads);
+        if (!status) status = run_request(r, images, n_threads);
+        images += count_values(&r->network.stages[0].below.value);
+        advance_past_group(r);
+    }
     natcore_leave_float_mode(mode);
     natcore_return_shared();
     return status;

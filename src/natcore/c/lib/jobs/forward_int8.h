@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     executor exec;
     real *rows, *raw;
+    unsigned_factor stored;
 } rough_worker;
 
 INLINE int count_raw_values(const rough_task *t) {
@@ -24,6 +25,7 @@ static void rough_plan(const void *task, void *worker, arena *memory) {
     rough_worker *w = worker;
     plan_executor(&w->exec, t->stack, (executor_needs){.int8 = &t->int8}, memory);
     w->rows = take_rows(memory, MAX(count_raw_values(t), outputs_of(t->stack)));
+    w->stored = take_int8_panel(memory, inputs_of(t->stack));
     w->raw = take_panel_if(t->preconditioner != NULL, memory, count_raw_values(t));
 }
 
@@ -33,6 +35,7 @@ static void load_preconditioned(const rough_task *t, rough_worker *w, piece part
                              .start = (int *)sparse->starts,
                              .filter = (int *)sparse->columns,
                              .weight = (real *)sparse->weights};
+    read_rows(t->x, part, sparse->n_columns, w->rows);
     rows_to_panel(w->rows, sparse->n_columns, part.width, w->raw);
     set_piece(&w->exec, part);
     pool(&weights, w->raw, part.width, bottom(&w->exec)->value);
@@ -42,11 +45,15 @@ static void rough_work(const void *task, void *worker, int64_t block) {
     const rough_task *t = task;
     rough_worker *w = worker;
     const piece part = piece_of(t->x->n, block * BLOCK, BLOCK);
-    read_rows(t->x, part, count_raw_values(t), w->rows);
-    if (t->preconditioner)
+    if (t->preconditioner) {
         load_preconditioned(t, w, part);
-    else
+    } else if (takes_stored(&w->exec, t->x)) {
+        read_int8_panel(t->x, part, inputs_of(t->stack), w->rows, w->stored);
+        load_stored(&w->exec, part, &w->stored, NULL);
+    } else {
+        read_rows(t->x, part, inputs_of(t->stack), w->rows);
         load_rows(&w->exec, part, w->rows);
+    }
     forward_pass(&w->exec);
     write_panel(top(&w->exec)->value, part, outputs_of(t->stack), w->rows, t->out);
 }

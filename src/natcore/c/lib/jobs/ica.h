@@ -34,6 +34,22 @@ static int ica_round_filters(void *task, int n_threads) {
     return round_weights(&((ica_task *)task)->int8, n_threads);
 }
 
+/* Fill in y, and the samples' rows. */
+static void filter_samples(const ica_task *t, ica_worker *w, piece part) {
+    const int n_inputs = t->filters.n_columns;
+    const int is_int8 = t->int8.n_matrices > 0;
+    const int stays_in_bytes = is_int8 && t->data->int8;
+    if (stays_in_bytes) read_int8_panel(t->data, part, n_inputs, w->rows, w->rounded);
+    read_rows(t->data, part, n_inputs, w->rows);
+    if (!stays_in_bytes) rows_to_panel(w->rows, n_inputs, part.width, w->x);
+    if (!is_int8) {
+        gemm(panel_product(t->filters, w->x, part.width, w->y));
+        return;
+    }
+    if (!stays_in_bytes) round_panel(w->x, n_inputs, part.width, w->rounded);
+    multiply_int8(&t->int8.matrices[0], w->rounded, part.width, w->y);
+}
+
 static void ica_work(const void *task, void *worker, int64_t item) {
     const ica_task *t = task;
     ica_worker *w = worker;
@@ -43,14 +59,7 @@ static void ica_work(const void *task, void *worker, int64_t item) {
     real *slopes = LINE(w->writer.lines, t->slope_line);
     real present[BLOCK];
     mark_present(part.count, present);
-    read_rows(t->data, part, t->filters.n_columns, w->rows);
-    rows_to_panel(w->rows, t->filters.n_columns, part.width, w->x);
-    if (t->int8.n_matrices) {
-        round_panel(w->x, t->filters.n_columns, part.width, w->rounded);
-        multiply_int8(&t->int8.matrices[0], w->rounded, part.width, y);
-    } else {
-        gemm(panel_product(t->filters, w->x, part.width, y));
-    }
+    filter_samples(t, w, part);
     EACH_ENTRY (i, t->filters.n_rows, part.width) {
         vec tanh_y = 1 - 2 / (1 + exponential(2 * AT(y + i)));
         AT(y + i) = tanh_y;

@@ -61,7 +61,8 @@ static int run_mean_log_p_images(const natcore_stack *stack, const natcore_image
     plan_request(&r, &memory);
 
     const unsigned mode = natcore_enter_float_mode();
-    int status = run_request(&r, images->values, n_threads);
+    int status = prepare_network(&r.network, n_threads);
+    if (!status) status = run_request(&r, images->values, n_threads);
     const gradient_space space = {.gradient = gradient, .spare = memory};
     for (int i = 0; gradient && i < r.network.n_stages && !status; i++)
         status = sum_weighted(&r.network, &r.network.stages[i], weights, space, n_threads);

@@ -16,12 +16,14 @@ typedef struct {
 typedef struct {
     objective_worker base;
     quartet quartet;
+    unsigned_factor stored;
 } nce_worker;
 
 static void nce_plan(const void *task, void *worker, arena *memory) {
     const nce_task *t = task;
     nce_worker *w = worker;
     plan_objective(&t->base, &w->base, (executor_needs){0}, memory);
+    w->stored = take_int8_panel(memory, inputs_of(t->base.stack));
     if (t->in_quartets) w->quartet = plan_quartet(t->base.stack->layers[0].n_outputs, memory);
 }
 
@@ -52,9 +54,31 @@ static void classify(const nce_task *t, objective_worker *w, int is_noise, int c
          QUARTERS);
 }
 
+static void load_given(const nce_task *t, nce_worker *worker, const natcore_samples *samples, piece part) {
+    objective_worker *w = &worker->base;
+    const int n_inputs = inputs_of(t->base.stack);
+    const int needs_panel = t->options->noise.radius == 0; /* for the Gaussian's own density */
+    const int stays_in_bytes = takes_stored(&w->exec, samples) && !needs_panel;
+    if (stays_in_bytes) read_int8_panel(samples, part, n_inputs, w->rows, worker->stored);
+    read_rows(samples, part, n_inputs, w->rows);
+    if (stays_in_bytes)
+        load_stored(&w->exec, part, &worker->stored, w->rows);
+    else
+        load_rows(&w->exec, part, w->rows);
+}
+
+static void load_drawn(const nce_task *t, objective_worker *w, piece part) {
+    const int n_inputs = inputs_of(t->base.stack);
+    for (int i = 0; i < part.count; i++)
+        draw_sample(&t->options->noise, part.first + i, n_inputs, w->rows + i * row_stride(n_inputs));
+    clear_spare_rows(part, n_inputs, w->rows);
+    load_rows(&w->exec, part, w->rows);
+}
+
 static void nce_singly(const nce_task *t, objective_worker *w, int is_noise, piece part) {
     residuals r;
-    find_log_p(&w->exec, part, w->rows);
+    forward_pass(&w->exec);
+    sum_terms(&w->exec);
     classify(t, w, is_noise, part.count, 0, &r);
     if (!t->base.gradient.is_wanted) return;
     backward_pass(&w->exec);
@@ -87,7 +111,6 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     real *own_panel = filters->out->value;
     real squared_residuals[BLOCK] = {0};
     residuals r;
-    load_rows(&w->exec, part, w->rows);
     filter_quartet(filters, q, part.width);
     for (int member = 0; member < QUARTERS; member++) {
         real *panel = q->panels[member];
@@ -118,17 +141,6 @@ static void nce_in_quartets(const nce_task *t, nce_worker *worker, piece part) {
     }
 }
 
-static void read_noise(const nce_task *t, piece part, real *rows) {
-    const int n_inputs = inputs_of(t->base.stack);
-    if (t->noise->values) {
-        read_rows(t->noise, part, n_inputs, rows);
-        return;
-    }
-    for (int i = 0; i < part.count; i++)
-        draw_sample(&t->options->noise, part.first + i, n_inputs, rows + i * row_stride(n_inputs));
-    clear_spare_rows(part, n_inputs, rows);
-}
-
 static void nce_work(const void *task, void *worker, int64_t item) {
     const nce_task *t = task;
     objective_worker *w = worker;
@@ -137,11 +149,11 @@ static void nce_work(const void *task, void *worker, int64_t item) {
     begin_piece(&w->writer, item);
     if (w->writer.first >= data_start) {
         const piece part = piece_of(t->base.data->n, w->writer.first - data_start, size);
-        read_rows(t->base.data, part, inputs_of(t->base.stack), w->rows);
+        load_given(t, worker, t->base.data, part);
         nce_singly(t, w, 0, part);
     } else {
         const piece part = piece_of(t->n_drawn, w->writer.first, size);
-        read_noise(t, part, w->rows);
+        if (t->noise->values) load_given(t, worker, t->noise, part); else load_drawn(t, w, part);
         if (t->in_quartets)
             nce_in_quartets(t, worker, part);
         else

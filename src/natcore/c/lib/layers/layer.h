@@ -9,6 +9,7 @@ typedef struct {
     real *tangent;      /* how the value changes as the stack's input moves along its tangent */
     real *grad_tangent; /* how the grad changes then */
     const real *rows, *tangent_rows; /* the value and the tangent as rows, if they are at hand */
+    const unsigned_factor *rounded;  /* the value in 8 bits, if it is at hand only in that form */
 } buffers;
 
 typedef struct layer_kind layer_kind;

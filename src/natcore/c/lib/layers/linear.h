@@ -73,7 +73,10 @@ static void filter_quartet(const layer *self, const quartet *q, int width) {
 }
 
 static void linear_forward(const layer *self, int width) {
-    apply_filters(self, self->in->value, width, self->out->value);
+    if (self->in->rounded)
+        multiply_int8(&self->int8->matrices[FILTERS], *self->in->rounded, width, self->out->value);
+    else
+        apply_filters(self, self->in->value, width, self->out->value);
 }
 
 static void linear_backward(const layer *self, int width) {

@@ -34,11 +34,16 @@ static void normalize_forward(const layer *self, int width) {
     const buffers in = *self->in;
     const buffers out = *self->out;
     squares_forward(self, state.pool, width);
-    EACH_ENTRY (i, self->n_outputs, width) {
-        const real s = semisaturation[i / BLOCK];
-        vec gain = inverse_root(s * s + AT(state.pool.sums + i));
-        AT(state.gain + i) = gain;
-        AT(out.value + i) = gain * AT(in.value + i);
+    vec gains[BLOCK / LANES] = {0};
+    for (int unit = 0; unit < self->n_outputs; unit++) {
+        const real s = semisaturation[unit];
+        const int is_as_before = unit && state.pool.weights.is_uniform && s == semisaturation[unit - 1];
+        EACH_REGISTER (l, width) {
+            const ptrdiff_t i = (ptrdiff_t)unit * BLOCK + l;
+            if (!is_as_before) gains[l / LANES] = inverse_root(s * s + AT(state.pool.sums + i));
+            AT(state.gain + i) = gains[l / LANES];
+            AT(out.value + i) = gains[l / LANES] * AT(in.value + i);
+        }
     }
 }
 

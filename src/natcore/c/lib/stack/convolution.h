@@ -49,6 +49,13 @@ static void add_stage(conv_network *t, stage_method method, int first, window_la
                      .below = {.value = below}};
 }
 
+static void set_image_count(conv_network *t, int64_t n_images) {
+    for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
+        s->below.value.n_images = n_images;
+        s->n_places = n_images * s->windows.n_down * s->windows.n_across;
+    }
+}
+
 static image_map outputs_as_map(const conv_network *t, const conv_stage *s) {
     return (image_map){.n_images = s->below.value.n_images,
                        .height = s->windows.n_down,
@@ -119,15 +126,19 @@ static void over_all_patches(conv_network *t, const natcore_stack *stack, int64_
     t->stages[0].n_layers = stack->n_layers;
 }
 
+/* The filters come first, so that they stay in place if the number of images changes. */
 static void plan_network(conv_network *t, executor_needs needs, arena *memory) {
+    for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
+        if (s->method != BY_WINOGRAD) continue;
+        const matrix weights = matrix_of(t->stack->layers[s->first].arrays[0]);
+        s->winograd = plan_winograd(weights, s->windows, s->below.value.n_features, needs.score, memory);
+    }
     for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
         const image_map like = s->below.value;
         const natcore_stack_layer *filters = &t->stack->layers[s->first];
         const size_t n_filtered = count_blocks(s->n_places) * filters->n_outputs * BLOCK;
         const int keeps_filtered = s->method == AT_WINDOWS;
         s->below.value = take_map(like, memory);
-        if (s->method == BY_WINOGRAD)
-            s->winograd = plan_winograd(matrix_of(filters->arrays[0]), s->windows, like.n_features, needs.score, memory);
         if (!needs.score) continue;
         s->below.grad = take_map(like, memory);
         if (keeps_filtered && s < top_stage(t)) s->filtered = TAKE(memory, real, n_filtered);

@@ -117,12 +117,25 @@ INLINE void set_piece(executor *exec, piece part) {
     exec->count = part.count;
     exec->width = part.width;
     bottom(exec)->rows = NULL;
+    bottom(exec)->rounded = NULL;
 }
 
 /* The rows must last until the piece's last pass. */
 static void load_rows(executor *exec, piece part, const real *rows) {
     set_piece(exec, part);
     rows_to_panel(rows, exec->layers[0].n_inputs, part.width, bottom(exec)->value);
+    bottom(exec)->rows = rows;
+}
+
+/* Whether the first layer can take these samples' bytes as they are. */
+INLINE int takes_stored(const executor *exec, const natcore_samples *samples) {
+    return samples->int8 && exec->layers[0].int8 && exec->layers[0].kind == &linear_kind;
+}
+
+/* If so, this spares the input's panel, which is left unset. A gradient needs the rows too. */
+static void load_stored(executor *exec, piece part, const unsigned_factor *rounded, const real *rows) {
+    set_piece(exec, part);
+    bottom(exec)->rounded = rounded;
     bottom(exec)->rows = rows;
 }
 
