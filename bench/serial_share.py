@@ -10,7 +10,8 @@ import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 
-KERNELS = ("adam_step", "draw_noise", "forward", "gain_control", "ica_sums", "log_density", "nce")
+KERNELS = ["adam_step", "draw_noise", "encode_int8", "forward", "forward_int8", "gain_control"]
+KERNELS += ["ica_sums", "log_density", "nce"]
 
 
 class Watch:

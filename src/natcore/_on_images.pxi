@@ -120,18 +120,22 @@ cdef view_images(stack, images, natcore_stack *view, natcore_images *seen):
     images = checked("images", images, stack.dtype, None, None, None, stack.n_inputs)
     if not images.size:
         raise ValueError(f"images of shape {images.shape} have no pixels")
-    seen[0] = natcore_images(start_of(images), len(images), images.shape[1], images.shape[2])
+    seen[0] = natcore_images(start_of(images), len(images), images.shape[1], images.shape[2], 0)
     return images
 
 
-cdef shape_of_maps(stack, images):
-    windows = [layer for layer in stack.layers if layer.kind == "window"]
-    stride = prod([int(layer.settings["stride"]) for layer in windows])
-    rows, columns = [-(-side // stride) for side in images.shape[1:3]]
-    return len(images), rows, columns, stack.n_outputs
+cdef shape_of_maps(stack, images, padded=True):
+    sides = images.shape[1:3]
+    for layer in stack.layers:
+        if layer.kind == "window":
+            n_lost = 0 if padded else int(layer.settings["side"]) - 1
+            sides = [-(-(side - n_lost) // int(layer.settings["stride"])) for side in sides]
+    if min(sides) < 1:
+        raise ValueError(f"images of shape {images.shape} are too small to go without padding")
+    return len(images), *sides, stack.n_outputs
 
 
-def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
+def evaluate_images(stack, images, *, maps=False, log_p=False, score=False, padded=True):
     """Run a convolutional stack on whole images.
 
     Parameters
@@ -141,6 +145,9 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     images : array_like of shape (n_images, height, width, n_channels)
     maps, log_p, score : bool, default=False
         Which results to find. The others are None.
+    padded : bool, default=True
+        If not, windows start at the corner, and only those that fit are used. An image the size of
+        a unit's field then gives that unit alone, at a fraction of the cost.
 
     Returns
     -------
@@ -159,8 +166,9 @@ def evaluate_images(stack, images, *, maps=False, log_p=False, score=False):
     cdef natcore_stack view
     cdef natcore_images seen
     images = view_images(stack, images, &view, &seen)
+    seen.is_unpadded, shape = not padded, shape_of_maps(stack, images, padded)
     results = ImageResults(
-        np.empty(shape_of_maps(stack, images), stack.dtype) if maps else None,
+        np.empty(shape, stack.dtype) if maps else None,
         np.empty(len(images)) if log_p else None,
         np.empty_like(images) if score else None,
     )

@@ -94,7 +94,7 @@ cdef extern from "natcore.h" nogil:
     ctypedef struct natcore_images:
         const void *values
         int64_t n
-        int height, width
+        int height, width, is_unpadded
 
     ctypedef struct natcore_jitter:
         natcore_noise noise

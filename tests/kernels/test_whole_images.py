@@ -12,7 +12,7 @@ from trial_stacks import STARTS, as_type, perturbed, random_term
 import natcore
 from natimg.layers import Blur
 from natimg.layers import _tiles as tiles
-from natimg.layers._window import field_margin, field_side, window
+from natimg.layers._window import field_margin, field_side, total_stride, window
 
 STEP = 1e-6
 # A window's side and stride, or a kind and its size, and then any term.
@@ -221,6 +221,22 @@ def test_the_field_of_a_unit(plan):
     rows = np.flatnonzero(np.abs(maps[1:, place] - maps[0, place]).max(axis=(1, 2)) > 1e-11)
     stride = -(-side // maps.shape[1])
     assert (rows[0], len(rows)) == (place * stride - field_margin(stack), field_side(stack))
+
+
+@each_plan
+def test_without_padding_it_gives_the_places_that_see_no_edge(plan):
+    stack = stack_of(plan)
+    stride, margin, side = total_stride(stack), field_margin(stack), field_side(stack)
+    image = np.random.default_rng(8).standard_normal((2, 95, 90, 1))
+    place = -(-margin // stride)
+    first = place * stride - margin
+    expected = natcore.forward(stack, image)[:, place:, place:]
+    for size, n_places in ((side, 1), (side + 6 * stride - 1, 6)):
+        part = image[:, first : first + size, first : first + size]
+        found = natcore.evaluate_images(stack, part, maps=True, padded=False).maps
+        assert_allclose(found, expected[:, :n_places, :n_places], atol=1e-10)
+    with pytest.raises(ValueError, match="too small"):
+        natcore.evaluate_images(stack, image[:, : side - 1], maps=True, padded=False)
 
 
 def test_many_images_give_what_each_does_alone():

@@ -113,7 +113,6 @@ class Renderer(ExitStack):
                 n_processes, initializer=_end_with_parent, initargs=(workers_end,)
             )
             self.callback(self._pool.shutdown)
-            self.enter_context(natcore.threads(n_cores - n_processes))
         return self
 
     def submit(self, parts: Iterable[CaptionedFigure]) -> list[PageFigure]:

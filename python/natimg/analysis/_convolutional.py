@@ -1,13 +1,13 @@
 """One place of a convolutional model's maps, as a function of the pixels that it sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 import natcore
 from natimg._utils.types import Array
-from natimg.layers._image_scaling import in_batches
-from natimg.layers._window import field_margin, field_side, total_stride
+from natimg.layers._window import field_side
 
 _AMPLITUDE = 2  # of a stimulus of contrast 1, in units of the training images' contrast
 
@@ -30,14 +30,13 @@ class ConvolutionalUnits:
     def __call__(self, stimuli: Array) -> Array:
         """(n, units)"""
         fields = _AMPLITUDE * self.contrast * stimuli.reshape(len(stimuli), *self.shape[:2], -1)
-        blank = 0 if self.raw else self._outputs(np.zeros_like(fields[:1]))
-        return in_batches(self._outputs, fields) - blank
+        return self._outputs(fields) - (0 if self.raw else self._blank)
+
+    @cached_property
+    def _blank(self) -> Array:
+        return self._outputs(np.zeros((1, *self.shape[:2], self.stack.n_inputs), np.float32))
 
     def _outputs(self, fields: Array) -> Array:
-        """At the first place whose field lies wholly within an image."""
-        stride, margin = total_stride(self.stack), field_margin(self.stack)
-        place = -(-margin // stride)
-        before = (place * stride - margin, 0)
-        images = self.background + np.pad(fields, [(0, 0), before, before, (0, 0)])
-        outputs = natcore.evaluate_images(self.stack, images, maps=True).maps[:, place, place]
+        images = self.background + fields
+        outputs = natcore.evaluate_images(self.stack, images, maps=True, padded=False).maps[:, 0, 0]
         return np.expm1(outputs) if self.before_logarithm else outputs

@@ -168,6 +168,7 @@ typedef struct {
     const void *values;
     int64_t n;
     int height, width;
+    int is_unpadded; /* if so, windows start at the corner, and only those that fit are used */
 } natcore_images;
 
 /* Any of the outputs may be NULL: the last layer's maps [n][rows][columns][units], log_p [n], and

@@ -102,6 +102,17 @@ static int blurs_its_window(const natcore_stack *stack, int blur) {
            stack->layers[blur].n_outputs == stack->layers[blur - 1].n_inputs;
 }
 
+static int all_windows_fit(const natcore_stack *stack, int length) {
+    for (int i = 0; i < stack->n_layers; i++) {
+        if (!is_kind(stack, i, "window")) continue;
+        const int side = stack->layers[i].settings[0];
+        const int stride = stack->layers[i].settings[1];
+        if (length < side) return 0;
+        length = (length - side) / stride + 1;
+    }
+    return 1;
+}
+
 static int can_take_images(const natcore_stack *stack, const natcore_images *images) {
     if (!has_valid_layers(stack) || !is_kind(stack, 0, "window")) return 0;
     for (int i = 0; i < stack->n_layers; i++) {
@@ -109,7 +120,9 @@ static int can_take_images(const natcore_stack *stack, const natcore_images *ima
         if (is_kind(stack, i, "window") && !next_is_linear) return 0;
         if (is_kind(stack, i, "blur") && !blurs_its_window(stack, i)) return 0;
     }
-    return images->values && images->n > 0 && images->height > 0 && images->width > 0;
+    const int shorter_side = images->height < images->width ? images->height : images->width;
+    if (images->is_unpadded && !all_windows_fit(stack, shorter_side)) return 0;
+    return images->values && images->n > 0 && shorter_side > 0;
 }
 
 static int can_take_samples(const natcore_stack *stack, const natcore_samples *data) {

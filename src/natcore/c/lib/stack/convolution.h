@@ -63,6 +63,19 @@ static image_map outputs_as_map(const conv_network *t, const conv_stage *s) {
                        .n_features = t->stack->layers[s->first + s->n_layers - 1].n_outputs};
 }
 
+static window_layout lay_out_windows(const natcore_stack_layer *spec, const image_map *below,
+                                     int is_unpadded) {
+    const int side = spec->settings[WINDOW_SIDE];
+    const int stride = spec->settings[WINDOW_STRIDE];
+    const int n_lost = is_unpadded ? side - 1 : 0; /* places at which no window can start */
+    return (window_layout){.side = side,
+                           .stride = stride,
+                           .margin = is_unpadded ? 0 : (side - stride) / 2,
+                           .n_down = count_parts(below->height - n_lost, stride),
+                           .n_across = count_parts(below->width - n_lost, stride),
+                           .n_values = spec->n_outputs};
+}
+
 static stage_method choose_method(const natcore_stack_layer *spec, const window_layout *windows,
                                   int n_features) {
     if (kind_of(spec) == &blur_kind) return BY_BLURRING;
@@ -96,15 +109,8 @@ static void cut_at_windows(conv_network *t, const natcore_stack *stack,
             continue;
         }
         if (i) below = outputs_as_map(t, top_stage(t));
-        const int side = spec->settings[WINDOW_SIDE];
-        const int stride = spec->settings[WINDOW_STRIDE];
-        const window_layout windows = {.side = side,
-                                       .stride = stride,
-                                       .margin = (side - stride) / 2,
-                                       .is_mirrored = i == 0,
-                                       .n_down = count_parts(below.height, stride),
-                                       .n_across = count_parts(below.width, stride),
-                                       .n_values = spec->n_outputs};
+        window_layout windows = lay_out_windows(spec, &below, images->is_unpadded);
+        windows.is_mirrored = i == 0;
         add_stage(t, choose_method(spec + 1, &windows, below.n_features), i + 1, windows, below);
         if (works_on_maps(top_stage(t))) add_stage_at_places(t);
     }

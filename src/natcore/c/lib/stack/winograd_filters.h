@@ -18,8 +18,14 @@ typedef struct {
 
 static int suits_winograd(const window_layout *windows, int n_features, int n_filters) {
     const int n_taps = windows->side / windows->stride;
-    return !windows->is_mirrored && windows->side % windows->stride == 0 && n_taps >= 2 &&
-           n_taps <= MOST_TAPS && MIN(n_features, n_filters) >= FEWEST_WINOGRAD_FEATURES;
+    if (windows->is_mirrored || windows->side % windows->stride) return 0;
+    if (n_taps < 2 || n_taps > MOST_TAPS) return 0;
+    if (MIN(n_features, n_filters) < FEWEST_WINOGRAD_FEATURES) return 0;
+
+    /* A small map fills only a part of its tiles. */
+    const int64_t n_tiles = count_parts(windows->n_down, TILE_OUTPUTS) * count_parts(windows->n_across, TILE_OUTPUTS);
+    const int64_t n_places = (int64_t)windows->n_down * windows->n_across;
+    return n_tiles * count_entries(n_taps) < n_places * n_taps * n_taps;
 }
 
 INLINE int count_cell_channels(const winograd_filters *f) {
