@@ -26,13 +26,16 @@ _HIGHEST_THRESHOLD = 5.0  # above it, the 1 in ln(1 + u) has almost no effect
 
 def overlap_penalty(weights: Array) -> tuple[float, Array]:
     """A cost on each pair of rows that point nearly the same way, and its gradient."""
-    norms = np.maximum(np.linalg.norm(weights, axis=1, keepdims=True), 1e-6)
-    directions = weights / norms
-    excess = np.maximum(directions @ directions.T - _FREE_COSINE, 0)
+    products = weights @ weights.T
+    norms = np.maximum(np.sqrt(np.diag(products)), 1e-6)
+    both_norms = norms * norms[:, None]
+    cosines = products / both_norms
+    excess = np.maximum(cosines - _FREE_COSINE, 0)
     np.fill_diagonal(excess, 0)
-    gradient = excess @ directions
-    gradient -= np.vecdot(gradient, directions)[:, None] * directions
-    return _REPULSION * float(np.vdot(excess, excess)) / 4, _REPULSION * gradient / norms
+    penalty = _REPULSION * float(np.vdot(excess, excess)) / 4
+    # A row's own length does not matter, so the part of its gradient along it is taken out.
+    np.fill_diagonal(excess, -np.vecdot(excess, cosines))
+    return penalty, (_REPULSION * excess / both_norms) @ weights
 
 
 @dataclass
@@ -59,7 +62,7 @@ def then_pruning(adjust: Adjustment, n_steps: int) -> Adjustment:
         if step > _PRUNE_FROM * n_steps:
             filters, weights = weights_of(stack, 1), weights_of(stack, 2)
             shares = weights * np.vecdot(filters, filters)  # a long filter needs little weight
-            weights[shares < _WEAK_SHARE * shares.max(axis=1, keepdims=True)] = 0
+            weights *= shares >= _WEAK_SHARE * shares.max(axis=1, keepdims=True)
 
     return adjust_and_prune
 
