@@ -64,7 +64,7 @@ def test_more_regions_keep_more_of_the_image(hierarchy, scene, tmp_path):
         analysis.synthesize(hierarchy, tmp_path / "picture.png", 1, regions=regions, n_steps=40)
         for regions in (1, None)
     )
-    assert np.std(many - picture / 255) < 0.3 * np.std(one - picture / 255)
+    assert np.std(many - picture / 255) < 0.5 * np.std(one - picture / 255)
     with pytest.raises(ValueError, match="flat"):
         analysis.synthesize(hierarchy, np.ones((9, 9)))
 

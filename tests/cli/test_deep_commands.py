@@ -49,8 +49,8 @@ def test_flags_become_settings(options, expected):
         ("--model deep --estimator mle", "'nce', 'cnce', 'dsm'"),
         ("--model deep --filters 30", "deep model takes --components, --layers"),
         ("--model two-layer --estimator dsm", "'score-matching', 'nce'"),
-        ("--layers 30,10", "--layers needs --model deep"),
-        ("--estimator nce", "--estimator needs --model two-layer or deep"),
+        ("--layers 30,10", "--layers needs --model hierarchy or deep-denoiser or deep;"),
+        ("--estimator nce", "--estimator needs --model hierarchy or two-layer or deep"),
         ("--vectors", "--vectors needs --model two-layer or deep"),
     ],
 )
