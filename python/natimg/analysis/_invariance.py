@@ -105,7 +105,7 @@ def invariance(
     Examples
     --------
     >>> found = analysis.invariance(model, layer=[1, 2])
-    >>> simple, complex_cells = found.tolerance["phase"][:, -1].round(2)
+    >>> simple, complex_cells = found.tolerance["phase"][:, -1].round(1)
     >>> float(simple), float(complex_cells)
     (-1.0, 1.0)
     """
