@@ -122,7 +122,7 @@ depth: $(VENV)/installed
 	$(BIN)/python bench/depth.py $(DATA)/scenes13
 
 reproduce: $(VENV)/installed
-	$(BIN)/python bench/reproduce.py $(DATA)/scenes13 $(DATA)/tiny --out build/reproduction
+	$(BIN)/python bench/reproduce.py $(DATA)/scenes13 $(DATA)/tiny --out build/reproduction $(ARGS)
 
 pretrained: $(VENV)/installed
 	$(BIN)/natimg fit $(DATA)/train400 --mirror --out python/natimg/_pretrained/three-layer.npz

@@ -15,6 +15,7 @@ parser.add_argument("scenes", type=Path, help="the 13 scenes")
 parser.add_argument("tiny", type=Path, help="32 x 32 images")
 parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--precision", default="mixed")
 arguments = parser.parse_args()
 arguments.out.mkdir(parents=True, exist_ok=True)
 
@@ -24,7 +25,7 @@ for name, found in summaries.items():
         data, folder = getattr(arguments, name), arguments.out / f"{name}-{seed}"
         model, options = (
             folder.with_suffix(".npz"),
-            ["--seed", seed, *["--mirror"] * (name == "tiny")],
+            ["--seed", seed, "--precision", arguments.precision, *["--mirror"] * (name == "tiny")],
         )
         fit = cost_of(
             *NATIMG,

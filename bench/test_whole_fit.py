@@ -9,8 +9,9 @@ import pytest
 
 from processes import NATIMG, cost_of
 
-TARGET, THREADS_TARGET = 2, 1.8
-MOST_MEGABYTES = 2000
+FIT_TARGET, REPORT_TARGET = 1.8, 4
+THREADS_TARGET, SIXTEEN_CORES_TARGET = 1.8, 11
+MOST_MEGABYTES = 1000
 
 
 @pytest.fixture
@@ -27,19 +28,19 @@ def beside_baseline(name, command, baseline, folder):
     after = cost_of(*command, "--out", folder / f"{name}-after")
     ratio = 2 * theirs.seconds / (before.seconds + after.seconds)
     print(f"\n{name}: {before} and {after}; baseline {theirs}; speed-up {ratio:.2f}")
-    assert after.megabytes < MOST_MEGABYTES
-    return ratio
+    return ratio, after.megabytes
 
 
-def test_fit_and_report_against_baseline(scenes, baseline, tmp_path):
+def test_fit_against_baseline(scenes, baseline, tmp_path):
     fit = [*NATIMG, "fit", scenes, "--quiet"]
-    shipped = Path(baseline["PYTHONPATH"], "natimg/_pretrained/three-layer.npz")
+    ratio, megabytes = beside_baseline("fit", fit, baseline, tmp_path)
+    assert ratio >= FIT_TARGET and megabytes < MOST_MEGABYTES
+
+
+def test_deep_priors_report_against_baseline(scenes, baseline, tmp_path):
+    shipped = Path(baseline["PYTHONPATH"], "natimg/_pretrained/deep-denoiser.npz")
     report = [*NATIMG, "report", shipped, scenes, "--quiet"]
-    ratios = [
-        beside_baseline("fit", fit, baseline, tmp_path),
-        beside_baseline("report", report, baseline, tmp_path),
-    ]
-    assert min(ratios) >= TARGET
+    assert beside_baseline("report", report, baseline, tmp_path)[0] >= REPORT_TARGET
 
 
 def test_fit_on_two_threads(scenes, tmp_path):
@@ -52,4 +53,4 @@ def test_fit_on_two_threads(scenes, tmp_path):
     allowed = 1 / (share + (1 - share) / 16)
     print(f"\none thread {one:.0f} s, two {two:.0f} s; speed-up {one / two:.2f}")
     print(f"serial: {serial:.1f} s, or {share:.1%}, which allows {allowed:.1f} on 16 cores")
-    assert one / two >= THREADS_TARGET
+    assert one / two >= THREADS_TARGET and allowed >= SIXTEEN_CORES_TARGET

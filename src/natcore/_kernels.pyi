@@ -13,7 +13,13 @@ def forward(network: Network | Stack, x: ArrayLike, layer: str | None = None) ->
 def encode_int8(x: ArrayLike) -> Array: ...
 def forward_int8(stack: Stack, x: ArrayLike | Int8, preconditioner: Any = None) -> Array: ...
 def evaluate_images(
-    stack: Stack, images: ArrayLike, *, maps: bool = ..., log_p: bool = ..., score: bool = ..., padded: bool = ...
+    stack: Stack,
+    images: ArrayLike,
+    *,
+    maps: bool = ...,
+    log_p: bool = ...,
+    score: bool = ...,
+    padded: bool = ...,
 ) -> ImageResults: ...
 def match_images(
     stack: Stack,

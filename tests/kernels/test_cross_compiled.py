@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import reference
 import reference_layers
+import test_int8
 import trial_objectives
 from reference import assert_close
 from test_whole_images import plain, stack_of
@@ -145,6 +146,19 @@ def test_ica_sums(stack, dtype):
     assert_close(elsewhere("ica", as_type(stack, dtype), x, expected.size)[1], expected)
 
 
+@pytest.mark.parametrize("size", [3, 161, 600])
+def test_8_bit_products(size, dtype):
+    if dtype != np.float32:
+        pytest.skip("they are for float32")
+    x, weights = test_int8.whole_numbers(size)
+    is_fast, found = elsewhere("int8", test_int8.filters(weights), x, len(x) * len(weights))
+    assert is_fast
+    np.testing.assert_array_equal(found, (x @ weights.T).ravel())
+    worst = test_int8.worst_rows(size)
+    _, found = elsewhere("int8", test_int8.filters(worst), worst, len(worst) ** 2)
+    test_int8.assert_near_product(found.reshape(len(worst), -1), worst, worst)
+
+
 def test_adam(stack, dtype):
     parameters, gradient, mean, power = arrays = samples(4, 1001)
     power **= 2
@@ -164,8 +178,9 @@ def test_feature_maps(dtype):
     assert_close(maps, expected)
 
 
-def test_whole_images(dtype):
-    stack, image = stack_of("as the prior"), np.random.default_rng(0).standard_normal((37, 37))
+@pytest.mark.parametrize("plan", ["as the prior", "as the hierarchy", "wide enough for Winograd"])
+def test_whole_images(plan, dtype):
+    stack, image = stack_of(plan), np.random.default_rng(0).standard_normal((37, 37))
     images = image[None, ..., None]
     log_p, score = elsewhere("whole_score", as_type(stack, dtype), image, image.size)
     assert log_p == pytest.approx(plain(stack, images)[1][0], rel=1e-4)

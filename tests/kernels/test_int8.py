@@ -43,12 +43,17 @@ def assert_near_product(found, a, b):
     assert np.all(np.abs(found - a @ b.T) <= 0.08 * room)
 
 
-@pytest.mark.parametrize("size", SIZES)
-def test_whole_numbers_give_the_exact_product(size):
+def whole_numbers(size):
     """Each segment has the largest level, so its scale is 1, and nothing is lost in rounding."""
     rng = np.random.default_rng(size)
     x, weights = rng.integers(-25, 26, (77, size)), rng.integers(-14, 15, (23, size))
     x[:, 0], weights[:, ::SEGMENT] = 126, -63
+    return x, weights
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_whole_numbers_give_the_exact_product(size):
+    x, weights = whole_numbers(size)
     assert_array_equal(natcore.forward_int8(filters(weights), x), x @ weights.T)
 
 

@@ -83,8 +83,9 @@ class Batch:
 
     @property
     def int8(self) -> bool:
-        """Whether the samples are bytes, and this processor multiplies those quickly."""
-        return isinstance(self.samples, natcore.Int8) and natcore.build_info().int8
+        """Whether to multiply in 8 bits. A line search over all the data needs a smooth loss."""
+        is_stored = isinstance(self.samples, natcore.Int8)
+        return is_stored and self.step is not None and natcore.build_info().int8
 
     @cached_property
     def data(self) -> Array:

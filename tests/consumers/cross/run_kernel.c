@@ -116,7 +116,7 @@ static int run_convolution(const char *job, const natcore_stack *stack, const vo
         .values = x, .n = 1, .height = setting("n"), .width = setting("n")};
     if (!strcmp(job, "whole_score"))
         return natcore_stack_evaluate_images(stack, &image, NULL, loss, out, n_threads);
-    return natcore_stack_match_images(stack, &image, x, 0, loss, out, n_threads);
+    return natcore_stack_match_images(stack, &image, x, loss, out, n_threads);
 }
 
 static int run(const char *job, const natcore_stack *stack, char *x, size_t item_size, double *loss,
@@ -132,13 +132,17 @@ static int run(const char *job, const natcore_stack *stack, char *x, size_t item
         return natcore_stack_evaluate(stack, x, data.n, NULL, NULL, out, NULL, n_threads);
     if (!strcmp(job, "score"))
         return natcore_stack_evaluate(stack, x, data.n, NULL, NULL, NULL, out, n_threads);
+    if (!strcmp(job, "int8")) {
+        *loss = natcore_has_int8();
+        return natcore_stack_forward_int8(stack, NULL, &data, out, n_threads);
+    }
     if (!strcmp(job, "image_score"))
         return natcore_stack_image_score(stack, x, data.n, data.n, side, out, n_threads);
     if (!strcmp(job, "noise"))
         return natcore_draw_noise(stack->dtype, &noise, data.n, filters.n_columns, out, n_threads);
     if (!strcmp(job, "ica"))
         return natcore_ica_sums(stack->dtype, filters.values, filters.n_rows, filters.n_columns,
-                                &data, 0, out, n_threads);
+                                &data, setting("int8"), out, n_threads);
     if (!strcmp(job, "maps")) return run_maps(stack, x, out, n_threads);
     if (!strcmp(job, "whole_score") || !strcmp(job, "whole_match"))
         return run_convolution(job, stack, x, loss, out, n_threads);

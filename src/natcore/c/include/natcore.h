@@ -185,8 +185,7 @@ int natcore_stack_backward_images(const natcore_stack *stack, const natcore_imag
 /* The mean over images of |score - target|^2 / 2. For denoising score matching, an image is
  * x + sigma e and its target -e / sigma. gradient may be NULL. */
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                               const void *targets, double *loss, void *gradient,
-                               int n_threads);
+                               const void *targets, double *loss, void *gradient, int n_threads);
 
 /* Each image's log_p [n], and the gradient of natcore_stack_mean_log_p, which may be NULL. */
 int natcore_stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,

@@ -153,7 +153,8 @@ static int is_valid_sparse(const natcore_sparse *sparse) {
 int natcore_stack_forward_int8(const natcore_stack *stack, const natcore_sparse *preconditioner,
                                const natcore_samples *x, void *out, int n_threads) {
     if (!can_take_samples(stack, x) || stack->dtype != NATCORE_FLOAT32) return NATCORE_INVALID;
-    if (preconditioner && preconditioner->n_rows != stack->layers[0].n_inputs) return NATCORE_INVALID;
+    if (preconditioner && preconditioner->n_rows != stack->layers[0].n_inputs)
+        return NATCORE_INVALID;
     if (preconditioner && !is_valid_sparse(preconditioner)) return NATCORE_INVALID;
     return kernels(stack->dtype)->forward_int8(stack, preconditioner, x, out, n_threads);
 }
@@ -210,11 +211,9 @@ int natcore_stack_backward_images(const natcore_stack *stack, const natcore_imag
 }
 
 int natcore_stack_match_images(const natcore_stack *stack, const natcore_images *images,
-                               const void *targets, double *loss, void *gradient,
-                               int n_threads) {
+                               const void *targets, double *loss, void *gradient, int n_threads) {
     if (!can_take_images(stack, images) || !targets) return NATCORE_INVALID;
-    return kernels(stack->dtype)
-        ->match_images(stack, images, targets, loss, gradient, n_threads);
+    return kernels(stack->dtype)->match_images(stack, images, targets, loss, gradient, n_threads);
 }
 
 int natcore_stack_mean_log_p_images(const natcore_stack *stack, const natcore_images *images,

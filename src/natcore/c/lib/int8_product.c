@@ -59,8 +59,8 @@ INLINE lanes add_quad(lanes sums, words a, words b) {
 #ifdef __AVX512VNNI__
     return (lanes)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)b, (__m512i)a);
 #else
-    UNROLL for (int shift = 0; shift < 32; shift += 8)
-        sums += (int8_t)(a[0] >> shift) * (lanes)(b >> shift & UINT8_MAX);
+    UNROLL for (int shift = 0; shift < 32; shift += 8) sums +=
+        (int8_t)(a[0] >> shift) * (lanes)(b >> shift & UINT8_MAX);
     return sums;
 #endif
 }

@@ -69,7 +69,9 @@ INLINE void move_places(const image_map *m, piece part, real *rows, const int ou
     }
 }
 
-static void put_places(real *rows, piece part, const image_map *m) { move_places(m, part, rows, 1); }
+static void put_places(real *rows, piece part, const image_map *m) {
+    move_places(m, part, rows, 1);
+}
 
 static void get_places(const image_map *m, piece part, real *rows) {
     move_places(m, part, rows, 0);

@@ -33,7 +33,9 @@ static tile_grid tiles_over(const cell_map *outputs, int n_taps) {
 }
 
 INLINE int count_entries(int n_taps) { return count_points(n_taps) * count_points(n_taps); }
-INLINE int64_t image_of_tile(tile_grid grid, int64_t tile) { return tile / grid.n_down / grid.n_across; }
+INLINE int64_t image_of_tile(tile_grid grid, int64_t tile) {
+    return tile / grid.n_down / grid.n_across;
+}
 
 /* A matrix for each entry of a transformed tile. The steps are odd numbers of cache lines. */
 typedef struct {
@@ -81,7 +83,8 @@ static void find_places(const cell_map *m, tile_grid grid, int64_t tile, int pha
                 row >= 0 && row < m->map.height && column >= 0 && column < m->map.width;
             places[i][j] = NULL;
             if (is_within)
-                places[i][j] = map_row(&m->map, first_row + row) + (ptrdiff_t)column * m->map.n_features;
+                places[i][j] =
+                    map_row(&m->map, first_row + row) + (ptrdiff_t)column * m->map.n_features;
         }
 }
 
@@ -137,7 +140,8 @@ static void store_output_tile(point_matrices from, int row, const real *bias, co
             points_to_outputs(grid.n_taps, tile);
             for (int i = 0; i < TILE_OUTPUTS; i++)
                 for (int j = 0; j < TILE_OUTPUTS; j++)
-                    if (places[i][j]) store_lanes(tile[i][j] + offset, n_features - f, places[i][j] + f);
+                    if (places[i][j])
+                        store_lanes(tile[i][j] + offset, n_features - f, places[i][j] + f);
         }
     }
 }

@@ -24,7 +24,8 @@ static int choose_piece_size(int64_t n, int smallest, int n_threads) {
 }
 
 INLINE ptrdiff_t sample_bytes(const natcore_samples *samples, int features) {
-    return samples->int8 ? count_stored_words(features) * sizeof(uint32_t) : features * sizeof(real);
+    return samples->int8 ? count_stored_words(features) * sizeof(uint32_t)
+                         : features * sizeof(real);
 }
 
 INLINE const char *sample_at(const natcore_samples *samples, int64_t number, int features) {

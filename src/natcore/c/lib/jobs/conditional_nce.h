@@ -64,9 +64,9 @@ static int run_conditional_nce(const natcore_stack *stack, const natcore_samples
                                const natcore_jitter *jitter, double result[2], void *gradient,
                                int n_threads) {
     static const job steps = {.worker_size = sizeof(conditional_worker),
-                                                 .plan = conditional_plan,
-                                                 .prepare = prepare_executor,
-                                                 .work = conditional_work};
+                              .plan = conditional_plan,
+                              .prepare = prepare_executor,
+                              .work = conditional_work};
     const double n_copies = (double)data->n * jitter->n_draws;
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = jitter->n_draws + 1,

@@ -58,13 +58,14 @@ static int run_denoising(const natcore_stack *stack, const natcore_samples *data
                          const natcore_jitter *jitter, double *loss, void *gradient,
                          int n_threads) {
     static const job steps = {.worker_size = sizeof(denoising_worker),
-                                                 .plan = denoising_plan,
-                                                 .prepare = prepare_executor,
-                                                 .work = denoising_work};
+                              .plan = denoising_plan,
+                              .prepare = prepare_executor,
+                              .work = denoising_work};
     const objective_sizes sizes = {.n_blocks = count_blocks(data->n),
                                    .n_products = PRODUCTS_PER_TANGENT * jitter->n_draws,
                                    .divisor = (double)data->n * jitter->n_draws,
-                                   .int8 = jitter->int8, .uses = {.backward = 1}};
+                                   .int8 = jitter->int8,
+                                   .uses = {.backward = 1}};
     jitter_task task;
     double metrics[N_METRICS] = {0};
     task.jitter = jitter;

@@ -84,7 +84,8 @@ static void fill_envelope(double center, double sigma, int n, double *envelope) 
 }
 
 /* One lane of a one-dimensional complex Gabor. The carrier turns by a fixed step. */
-static gabor_sums fill_factor(double center, double wave, const double *envelope, int n, real *out) {
+static gabor_sums fill_factor(double center, double wave, const double *envelope, int n,
+                              real *out) {
     const double step_re = cos(wave);
     const double step_im = sin(wave);
     double re = cos(wave * center);
@@ -138,9 +139,11 @@ static void fill_factors(const gabor_task *t, gabor_worker *w, int64_t first_lan
         w->windows[c] = reach_of(center, g->sigma, g->width);
         fill_envelope(center, g->sigma, g->width, w->envelope);
         for (int l = 0; l < HALF_BLOCK; l++) {
-            const gabor_sums across = fill_factor(center, waves_across[l], w->envelope, g->width, factors + l);
+            const gabor_sums across =
+                fill_factor(center, waves_across[l], w->envelope, g->width, factors + l);
             w->sums[c * BLOCK + l] = sums_of_outer_product(downs[l], across);
-            w->sums[c * BLOCK + HALF_BLOCK + l] = sums_of_outer_product(conjugate(downs[l]), across);
+            w->sums[c * BLOCK + HALF_BLOCK + l] =
+                sums_of_outer_product(conjugate(downs[l]), across);
         }
     }
 }
@@ -176,11 +179,13 @@ INLINE void sum_across(const real *a, const real *b, span window, real *out) {
 static void respond(const natcore_gabors *g, gabor_worker *w, const real *filter, int skipped,
                     real *out, ptrdiff_t center_step) {
     const int from = MAX(skipped, w->down_window.from);
-    const matrix picture = rows_of(dense_matrix(filter, g->height, g->width), from, w->down_window.to);
+    const matrix picture =
+        rows_of(dense_matrix(filter, g->height, g->width), from, w->down_window.to);
     gemm(panel_product(transposed(picture), LINE(w->down, from), BLOCK, w->partial));
     for (int c = 0; c < w->n_centers; c++)
         for (int l = 0; l < HALF_BLOCK; l += VECTORS_ACROSS * LANES)
-            sum_across(w->partial + l, LINE(w->across, c * g->width) + l, w->windows[c], out + c * center_step + l);
+            sum_across(w->partial + l, LINE(w->across, c * g->width) + l, w->windows[c],
+                       out + c * center_step + l);
 }
 
 static void sum_norms(const gabor_task *t, gabor_worker *w) {
@@ -305,7 +310,8 @@ static int run_gabor_grid(const natcore_stack *stack, const natcore_gabors *gabo
                              .gabors = gabors,
                              .gain = gain,
                              .norm_unit = unit_of_factor(&gain),
-                             .n_computed = n_computed, .n_lanes = (int64_t)gabors->n_rows * n_computed,
+                             .n_computed = n_computed,
+                             .n_lanes = (int64_t)gabors->n_rows * n_computed,
                              .n_column_groups = count_parts(gabors->n_columns, GABOR_COLUMNS),
                              .out = out};
     const int64_t n_items = count_parts(task.n_lanes, HALF_BLOCK) * task.n_column_groups;

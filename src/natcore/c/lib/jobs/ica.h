@@ -73,15 +73,17 @@ static void ica_work(const void *task, void *worker, int64_t item) {
 static int run_ica_sums(natcore_dtype dtype, const void *filters, int n_filters, int n_inputs,
                         const natcore_samples *data, int int8, void *out, int n_threads) {
     (void)dtype;
-    static const summing_job steps = {.pieces = {.worker_size = sizeof(ica_worker),
-                                                 .plan = ica_plan,
-.work = ica_work}, .plan_shared = ica_plan_shared, .before = ica_round_filters};
+    static const summing_job steps = {
+        .pieces = {.worker_size = sizeof(ica_worker), .plan = ica_plan, .work = ica_work},
+        .plan_shared = ica_plan_shared,
+        .before = ica_round_filters};
     ica_task task = {.filters = dense_matrix(filters, n_filters, n_inputs), .data = data};
     real *slopes = (real *)out + (ptrdiff_t)n_filters * n_inputs;
     double metrics[N_METRICS];
     init_accumulator(&task.acc, count_blocks(data->n), 1, 1, int8);
     task.matrix_index = add_matrix(&task.acc, n_filters, n_inputs, out);
-    task.int8 = (int8_weights){.n_matrices = use_int8(int8), .matrices = {{.weights = task.filters}}};
+    task.int8 =
+        (int8_weights){.n_matrices = use_int8(int8), .matrices = {{.weights = task.filters}}};
     task.slope_line = add_lines(&task.acc, n_filters, slopes);
     return sum_over_samples(&steps, &task, &task.acc, metrics, n_threads);
 }

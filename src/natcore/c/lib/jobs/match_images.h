@@ -19,13 +19,15 @@ static void tangent_stage_work(const void *task, void *worker, int64_t block) {
     const piece part = piece_of(t->stage->n_places, block * BLOCK, BLOCK);
     forward_again(t, worker, part);
     filter_tangents(t, worker, part);
-    if (t->stage->filtered) save_filtered(exec, exec->buffers[1].tangent, part, t->stage->filtered_tangent);
+    if (t->stage->filtered)
+        save_filtered(exec, exec->buffers[1].tangent, part, t->stage->filtered_tangent);
     tangents_from(exec, 1);
     store_outputs(worker, top(exec)->tangent, part, &t->above->tangent);
 }
 
 static int tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
-    if (works_on_maps(s)) return map_forward(t, s, &s->below.tangent, 0, &s[1].below.tangent, n_threads);
+    if (works_on_maps(s))
+        return map_forward(t, s, &s->below.tangent, 0, &s[1].below.tangent, n_threads);
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.tangents = 1});
     return run_in_blocks(tangent_stage_work, &task, n_threads);
@@ -89,7 +91,8 @@ static void backward_tangent_stage_work(const void *task, void *worker, int64_t 
 
 static int backward_tangent_stage(const conv_network *t, const conv_stage *s, int n_threads) {
     if (s->method == AT_PLACES) return NATCORE_OK;
-    if (works_on_maps(s)) return map_backward(t, s, &s[1].below.grad_tangent, &s->below.grad_tangent, n_threads);
+    if (works_on_maps(s))
+        return map_backward(t, s, &s[1].below.grad_tangent, &s->below.grad_tangent, n_threads);
     stage_task task;
     init_stage_task(&task, t, s, (executor_needs){.score = 1});
     task.layers.n_layers = 1;
@@ -167,8 +170,7 @@ static int match_image_scores(const conv_network *t, int border, double *loss, r
 }
 
 static int run_match_images(const natcore_stack *stack, const natcore_images *images,
-                            const void *targets, double *loss, void *gradient,
-                            int n_threads) {
+                            const void *targets, double *loss, void *gradient, int n_threads) {
     conv_network t;
     cut_at_windows(&t, stack, images);
     const arena spare = allocate_network(&t, gradient);

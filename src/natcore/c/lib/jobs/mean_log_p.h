@@ -33,9 +33,9 @@ static void mean_work(const void *task, void *worker, int64_t item) {
 static int run_mean_log_p(const natcore_stack *stack, const natcore_samples *data,
                           const double *weights, double *mean, void *gradient, int n_threads) {
     static const job steps = {.worker_size = sizeof(objective_worker),
-                                                 .plan = mean_plan,
-                                                 .prepare = prepare_executor,
-                                                 .work = mean_work};
+                              .plan = mean_plan,
+                              .prepare = prepare_executor,
+                              .work = mean_work};
     const objective_sizes sizes = {
         .n_blocks = count_blocks(data->n), .n_products = 1, .divisor = data->n};
     mean_task task = {.weights = weights};

@@ -54,7 +54,8 @@ static void classify(const nce_task *t, objective_worker *w, int is_noise, int c
          QUARTERS);
 }
 
-static void load_given(const nce_task *t, nce_worker *worker, const natcore_samples *samples, piece part) {
+static void load_given(const nce_task *t, nce_worker *worker, const natcore_samples *samples,
+                       piece part) {
     objective_worker *w = &worker->base;
     const int n_inputs = inputs_of(t->base.stack);
     const int needs_panel = t->options->noise.radius == 0; /* for the Gaussian's own density */
@@ -70,7 +71,8 @@ static void load_given(const nce_task *t, nce_worker *worker, const natcore_samp
 static void load_drawn(const nce_task *t, objective_worker *w, piece part) {
     const int n_inputs = inputs_of(t->base.stack);
     for (int i = 0; i < part.count; i++)
-        draw_sample(&t->options->noise, part.first + i, n_inputs, w->rows + i * row_stride(n_inputs));
+        draw_sample(&t->options->noise, part.first + i, n_inputs,
+                    w->rows + i * row_stride(n_inputs));
     clear_spare_rows(part, n_inputs, w->rows);
     load_rows(&w->exec, part, w->rows);
 }
@@ -153,7 +155,10 @@ static void nce_work(const void *task, void *worker, int64_t item) {
         nce_singly(t, w, 0, part);
     } else {
         const piece part = piece_of(t->n_drawn, w->writer.first, size);
-        if (t->noise->values) load_given(t, worker, t->noise, part); else load_drawn(t, w, part);
+        if (t->noise->values)
+            load_given(t, worker, t->noise, part);
+        else
+            load_drawn(t, w, part);
         if (t->in_quartets)
             nce_in_quartets(t, worker, part);
         else
@@ -171,9 +176,9 @@ static int run_nce(const natcore_stack *stack, const natcore_samples *data,
                    const natcore_samples *noise, const natcore_nce_options *options,
                    double result[3], void *gradient, int n_threads) {
     static const job steps = {.worker_size = sizeof(nce_worker),
-                                                 .plan = nce_plan,
-                                                 .prepare = prepare_executor,
-                                                 .work = nce_work};
+                              .plan = nce_plan,
+                              .prepare = prepare_executor,
+                              .work = nce_work};
     nce_task task;
     task.noise = noise;
     task.options = options;
@@ -183,7 +188,8 @@ static int run_nce(const natcore_stack *stack, const natcore_samples *data,
     const objective_sizes sizes = {.n_blocks = count_blocks(task.n_drawn) + count_blocks(data->n),
                                    .n_products = task.in_quartets ? QUARTERS : 1,
                                    .divisor = data->n,
-                                   .int8 = options->int8, .uses = {.in_quarters = task.in_quartets}};
+                                   .int8 = options->int8,
+                                   .uses = {.in_quarters = task.in_quartets}};
     init_objective(&task.base, stack, data, sizes, gradient);
 
     double metrics[N_METRICS] = {0};

@@ -12,8 +12,8 @@
 #include "window.h"
 
 static const layer_kind *const all_kinds[] = {
-    &blur_kind,       &compress_kind, &copy_kind, &gain_kind,    &linear_kind, &normalize_kind,
-    &polarities_kind, &pool_kind,     &rectify_kind, &window_kind,
+    &blur_kind,      &compress_kind,   &copy_kind, &gain_kind,    &linear_kind,
+    &normalize_kind, &polarities_kind, &pool_kind, &rectify_kind, &window_kind,
 };
 
 /* NULL if it is unknown. */

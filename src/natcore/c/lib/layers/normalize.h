@@ -37,7 +37,8 @@ static void normalize_forward(const layer *self, int width) {
     vec gains[BLOCK / LANES] = {0};
     for (int unit = 0; unit < self->n_outputs; unit++) {
         const real s = semisaturation[unit];
-        const int is_as_before = unit && state.pool.weights.is_uniform && s == semisaturation[unit - 1];
+        const int is_as_before =
+            unit && state.pool.weights.is_uniform && s == semisaturation[unit - 1];
         EACH_REGISTER (l, width) {
             const ptrdiff_t i = (ptrdiff_t)unit * BLOCK + l;
             if (!is_as_before) gains[l / LANES] = inverse_root(s * s + AT(state.pool.sums + i));

@@ -20,7 +20,7 @@ typedef struct {
 static void blur_plan(const void *task, void *worker, arena *memory) {
     const int side = ((const blur_task *)task)->windows.side;
     blur_worker *w = worker;
-    w->places = TAKE(memory, const real *, side * side);
+    w->places = TAKE(memory, const real *, side *side);
     w->taps = TAKE(memory, real, side * side);
 }
 
@@ -61,7 +61,8 @@ static void blur_row(const void *task, void *worker, int64_t row) {
         real *out = map_row(t->above, row) + (ptrdiff_t)column * n;
         list_places(t, row, column, worker);
         int f = 0;
-        for (; f + BLUR_VECTORS * LANES <= n; f += BLUR_VECTORS * LANES) sum_listed(worker, f, BLUR_VECTORS, out);
+        for (; f + BLUR_VECTORS * LANES <= n; f += BLUR_VECTORS * LANES)
+            sum_listed(worker, f, BLUR_VECTORS, out);
         for (; f < n; f += LANES) sum_listed(worker, f, 1, out);
     }
 }
@@ -94,7 +95,8 @@ static void blur_row_backward(const void *task, void *worker, int64_t row) {
 }
 
 static int blur_forward(blur_task task, int n_threads) {
-    static const job steps = {.worker_size = sizeof(blur_worker), .plan = blur_plan, .work = blur_row};
+    static const job steps = {
+        .worker_size = sizeof(blur_worker), .plan = blur_plan, .work = blur_row};
     return natcore_run(&steps, &task, count_map_rows(task.above), n_threads);
 }
 

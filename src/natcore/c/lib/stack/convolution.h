@@ -19,7 +19,8 @@ typedef enum { AT_WINDOWS, AT_PLACES, BY_WINOGRAD, BY_BLURRING } stage_method;
 
 typedef struct {
     stage_method method;
-    int first, n_layers; /* in the whole stack; AT_PLACES starts with the layer that was run below */
+    int first,
+        n_layers; /* in the whole stack; AT_PLACES starts with the layer that was run below */
     window_layout windows;
     int64_t n_places;
     map_buffers below;
@@ -41,9 +42,11 @@ INLINE int works_on_maps(const conv_stage *s) {
     return s->method == BY_WINOGRAD || s->method == BY_BLURRING;
 }
 
-static void add_stage(conv_network *t, stage_method method, int first, window_layout windows, image_map below) {
+static void add_stage(conv_network *t, stage_method method, int first, window_layout windows,
+                      image_map below) {
     t->stages[t->n_stages++] =
-        (conv_stage){.method = method, .first = first,
+        (conv_stage){.method = method,
+                     .first = first,
                      .windows = windows,
                      .n_places = below.n_images * windows.n_down * windows.n_across,
                      .below = {.value = below}};
@@ -137,7 +140,8 @@ static void plan_network(conv_network *t, executor_needs needs, arena *memory) {
     for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
         if (s->method != BY_WINOGRAD) continue;
         const matrix weights = matrix_of(t->stack->layers[s->first].arrays[0]);
-        s->winograd = plan_winograd(weights, s->windows, s->below.value.n_features, needs.score, memory);
+        s->winograd =
+            plan_winograd(weights, s->windows, s->below.value.n_features, needs.score, memory);
     }
     for (conv_stage *s = t->stages; s <= top_stage(t); s++) {
         const image_map like = s->below.value;

@@ -133,7 +133,8 @@ INLINE int takes_stored(const executor *exec, const natcore_samples *samples) {
 }
 
 /* If so, this spares the input's panel, which is left unset. A gradient needs the rows too. */
-static void load_stored(executor *exec, piece part, const unsigned_factor *rounded, const real *rows) {
+static void load_stored(executor *exec, piece part, const unsigned_factor *rounded,
+                        const real *rows) {
     set_piece(exec, part);
     bottom(exec)->rounded = rounded;
     bottom(exec)->rows = rows;

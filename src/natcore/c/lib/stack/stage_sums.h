@@ -45,8 +45,9 @@ static int sum_over_places(stage_task *task, work_function *work, arena spare, i
 }
 
 /* For a stage that works on whole maps. */
-static int sum_over_maps(const conv_network *t, const conv_stage *s, const gradient_factors *factors,
-                         int n_products, gradient_space space, int n_threads) {
+static int sum_over_maps(const conv_network *t, const conv_stage *s,
+                         const gradient_factors *factors, int n_products, gradient_space space,
+                         int n_threads) {
     if (s->method != BY_WINOGRAD) return NATCORE_OK;
     real *result = gradient_of_layer(t->stack, s->first, space.gradient);
     if (s->first < t->stack->n_fixed) {

@@ -23,7 +23,8 @@ static int suits_winograd(const window_layout *windows, int n_features, int n_fi
     if (MIN(n_features, n_filters) < FEWEST_WINOGRAD_FEATURES) return 0;
 
     /* A small map fills only a part of its tiles. */
-    const int64_t n_tiles = count_parts(windows->n_down, TILE_OUTPUTS) * count_parts(windows->n_across, TILE_OUTPUTS);
+    const int64_t n_tiles =
+        count_parts(windows->n_down, TILE_OUTPUTS) * count_parts(windows->n_across, TILE_OUTPUTS);
     const int64_t n_places = (int64_t)windows->n_down * windows->n_across;
     return n_tiles * count_entries(n_taps) < n_places * n_taps * n_taps;
 }
@@ -69,7 +70,8 @@ static void transform_channel(const winograd_filters *f, int channel) {
         const real *own = w.values + filter * w.row_step;
         for (int i = 0; i < f->n_taps; i++)
             for (int j = 0; j < f->n_taps; j++)
-                tile[i][j] = gather_lanes(own + weight_index(f, i, j, channel), w.row_step, w.n_rows - filter);
+                tile[i][j] = gather_lanes(own + weight_index(f, i, j, channel), w.row_step,
+                                          w.n_rows - filter);
         taps_to_points(f->n_taps, tile);
         put_points(tile, f->n_taps, f->forwards, channel, filter);
     }
@@ -83,7 +85,8 @@ static void transform_reversed_filter(const winograd_filters *f, int filter) {
         for (int feature = 0; feature < f->n_features; feature += LANES) {
             for (int i = 0; i <= last; i++)
                 for (int j = 0; j <= last; j++) {
-                    const real *weights = own + weight_index(f, last - i, last - j, first) + feature;
+                    const real *weights =
+                        own + weight_index(f, last - i, last - j, first) + feature;
                     tile[i][j] = gather_lanes(weights, 1, f->n_features - feature);
                 }
             taps_to_points(f->n_taps, tile);
@@ -138,12 +141,13 @@ static void correlation_work(const void *task, void *worker, int64_t item) {
     const int n_channels = count_channels(&t->in);
     for (int i = 0; i < count; i++) load_input_tile(&t->in, t->grid, first + i, w->in, i);
     for (int entry = 0; entry < count_entries(t->grid.n_taps); entry++)
-        gemm((product){.a = padded_matrix(entry_of(w->in, entry), count, n_channels, w->in.row_step),
-                       .b = entry_of(t->filters, entry),
-                       .b_step = t->filters.row_step,
-                       .c = entry_of(w->out, entry),
-                       .c_step = w->out.row_step,
-                       .width = count_channels(&t->out)});
+        gemm(
+            (product){.a = padded_matrix(entry_of(w->in, entry), count, n_channels, w->in.row_step),
+                      .b = entry_of(t->filters, entry),
+                      .b_step = t->filters.row_step,
+                      .c = entry_of(w->out, entry),
+                      .c_step = w->out.row_step,
+                      .width = count_channels(&t->out)});
     for (int i = 0; i < count; i++)
         store_output_tile(w->out, i, t->bias, &t->out, t->grid, first + i);
 }

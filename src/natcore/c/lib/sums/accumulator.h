@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     int n_products; /* the most outer products that one sample gives a matrix */
     int int8;       /* whether the factors may be rounded to bytes */
-    double scale; /* of the results */
+    double scale;   /* of the results */
     int n_matrices, n_line_runs, n_lines;
     matrix_sum matrices[MAX_MATRICES];
     line_run line_runs[MAX_LINE_RUNS];
@@ -47,7 +47,8 @@ typedef struct {
     int round_blocks, piece_size;
 } accumulator;
 
-static void init_accumulator(accumulator *acc, int64_t n_blocks, int n_products, double scale, int int8) {
+static void init_accumulator(accumulator *acc, int64_t n_blocks, int n_products, double scale,
+                             int int8) {
     const int64_t n_rounds = count_parts(n_blocks * BLOCK * n_products, ROUND_SLOTS);
     acc->n_blocks = n_blocks;
     acc->most_blocks = count_parts(n_blocks, n_rounds);

@@ -71,11 +71,11 @@ static void reduce_plan(const void *task, void *worker, arena *memory) {
     reduce_worker *w = worker;
     w->left = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
     w->right = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
-    w->rounded_left.quads = TAKE(memory, uint32_t, SEGMENT_QUADS * step);
+    w->rounded_left.quads = TAKE(memory, uint32_t, SEGMENT_QUADS *step);
     w->rounded_left.half_sums = TAKE(memory, uint32_t, step);
     w->rounded_left.scales = TAKE(memory, real, step);
     w->rounded_left.step = step;
-    w->rounded_right.quads = TAKE(memory, uint32_t, SEGMENT_QUADS * step);
+    w->rounded_right.quads = TAKE(memory, uint32_t, SEGMENT_QUADS *step);
     w->rounded_right.scales = TAKE(memory, real, step);
     w->rounded_right.step = step;
     w->total = TAKE(memory, real, MOST_TILE_SIDE * step);
@@ -114,8 +114,7 @@ static void multiply_queues(reduce_worker *w, product_shape shape, int add) {
 
 /* Most factors are small beside the largest, and rounding to nearest would lose them. With a
  * dither, each is rounded up or down by chance, so the product has no bias for any input. */
-static void multiply_queues_in_int8(reduce_worker *w, product_shape shape, int add,
-                                    uint64_t seed) {
+static void multiply_queues_in_int8(reduce_worker *w, product_shape shape, int add, uint64_t seed) {
     const ptrdiff_t step = row_stride(shape.width);
     const int depth = round_up(shape.depth, QUAD);
     real left_dither[SEGMENT] = {0};
@@ -124,7 +123,8 @@ static void multiply_queues_in_int8(reduce_worker *w, product_shape shape, int a
         left_dither[k] = draw_uniform(seed, 2 * k) - 0.5;
         right_dither[k] = draw_uniform(seed, 2 * k + 1) - 0.5;
     }
-    round_signed(w->left, row_stride(shape.n_rows), depth, shape.n_rows, left_dither, w->rounded_left);
+    round_signed(w->left, row_stride(shape.n_rows), depth, shape.n_rows, left_dither,
+                 w->rounded_left);
     round_unsigned(w->right, step, depth, shape.width, right_dither, w->rounded_right);
     multiply_rounded(w->rounded_left, w->rounded_right, shape, add, w->total, step);
 }

@@ -44,8 +44,9 @@ INLINE vec find_scale(const real *column, ptrdiff_t step, int depth, level_limit
     return CHOOSE(total == total, scale, total);
 }
 
-/* Write the quads of column / scale + dither, in signed bytes. `dither` may be NULL, or has a number
- * from -1/2 to 1/2 for each depth. Returns the sums of the two halves, as the product takes them. */
+/* Write the quads of column / scale + dither, in signed bytes. `dither` may be NULL, or has a
+ * number from -1/2 to 1/2 for each depth. Returns the sums of the two halves, as the product takes
+ * them. */
 INLINE words round_to_quads(const real *column, ptrdiff_t step, int depth, vec scale,
                             const real *dither, uint32_t flipped_bits, uint32_t *quads,
                             ptrdiff_t quad_step) {
@@ -94,7 +95,8 @@ INLINE void round_signed(const real *numbers, ptrdiff_t step, int depth, int wid
     }
 }
 
-INLINE void round_unsigned(const real *numbers, ptrdiff_t step, int depth, int width, const real *dither, unsigned_factor b) {
+INLINE void round_unsigned(const real *numbers, ptrdiff_t step, int depth, int width,
+                           const real *dither, unsigned_factor b) {
     const uint32_t plus_zero = UNSIGNED_ZERO * 0x01010101u; /* flipping the top bit adds it */
     for (int j = 0; j < width; j += LANES) {
         vec scale = splat(0);

@@ -56,15 +56,15 @@ INLINE vec combine(const small_matrix m, const int is_transposed, const int row,
 
 /* tile = m tile m', from a side of n_in to one of n_out. */
 INLINE void transform_both_axes(const small_matrix m, const int is_transposed, const int n_in,
-                           const int n_out, vector_tile tile) {
+                                const int n_out, vector_tile tile) {
     vector_tile half;
     UNROLL for (int j = 0; j < n_in; j++) {
-        UNROLL for (int i = 0; i < n_out; i++)
-            half[i][j] = combine(m, is_transposed, i, (vec *)tile + j, MOST_TILE_INPUTS, n_in);
+        UNROLL for (int i = 0; i < n_out; i++) half[i][j] =
+            combine(m, is_transposed, i, (vec *)tile + j, MOST_TILE_INPUTS, n_in);
     }
     UNROLL for (int i = 0; i < n_out; i++) {
-        UNROLL for (int j = 0; j < n_out; j++)
-            tile[i][j] = combine(m, is_transposed, j, half[i], 1, n_in);
+        UNROLL for (int j = 0; j < n_out; j++) tile[i][j] =
+            combine(m, is_transposed, j, half[i], 1, n_in);
     }
 }
 
