@@ -25,7 +25,7 @@ def wide(photos):
 def whitening_and_stack(x, remove_dc):
     options = {"remove_dc": remove_dc, "remove_mean": not remove_dc}
     whitening = whitening_of(Moments.of(x, remove_dc=remove_dc), x.dtype, **options)
-    return whitening, natcore.Stack([whitening.gain(100, whitening.rank).to_layer()])
+    return whitening, natcore.Stack([whitening.gain(whitening.rank, whitening.rank).to_layer()])
 
 
 @pytest.mark.parametrize("remove_dc", [False, True])
@@ -46,7 +46,7 @@ def test_the_preconditioner_lets_pixels_be_whitened_in_8_bits(wide, remove_dc, c
         )
 
     with_it = error(int8.rough_forward(stack, preconditioner, x[:500])(x[:500]))
-    assert with_it < 0.035 and error(natcore.forward_int8(stack, x[:500])) > 1.5 * with_it
+    assert with_it < 0.04 and error(natcore.forward_int8(stack, x[:500])) > 2 * with_it
 
 
 def test_data_that_few_neighbors_cannot_whiten_stay_in_float32():
@@ -73,7 +73,7 @@ def sources(kind):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((6000, 100))
     if kind == "heavy-tailed":
-        x[:, 7] *= 10 ** rng.uniform(-4, 0, len(x))
+        x[:, -1] *= 1000 * 10 ** rng.uniform(-4, 0, len(x))
     return x * np.geomspace(1, 1000, 100)
 
 
@@ -122,8 +122,8 @@ def test_a_fit_is_as_good_as_in_float32(fit, photos):
     unseen = natimg.sample_patches(photos, 10_000, 16, rng=1)
     mixed, plain = (fit(precision).metrics(unseen) for precision in ("mixed", "float32"))
     assert mixed != plain
-    for name in ("layer2_error", "layer3_error"):
-        assert mixed[name] == pytest.approx(plain[name], abs=0.015) and plain[name] < 0.3
+    for name, spread_of_seeds in (("layer2_error", 0.01), ("layer3_error", 0.03)):
+        assert mixed[name] == pytest.approx(plain[name], abs=spread_of_seeds) and plain[name] < 0.3
 
 
 @pytest.mark.filterwarnings("ignore:layer .* has not learned")

@@ -15,7 +15,7 @@ import natcore
 from natimg._utils.types import Array
 from natimg.layers._whitening import Whitening
 
-_N_NEIGHBORS = 8
+_N_NEIGHBORS = 16
 _RIDGE = 1e-9  # of the mean variance, for values that are copies of others
 
 
