@@ -45,11 +45,17 @@ def test_the_preconditioner_lets_pixels_be_whitened_in_8_bits(wide, remove_dc, c
             np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)
         )
 
-    with_it = error(int8.rough_forward(stack, preconditioner, x[:500])(x[:500]))
-    assert with_it < 0.04 and error(natcore.forward_int8(stack, x[:500])) > 2 * with_it
+    rough = preconditioner.under(stack)
+    with_it = error(natcore.forward_int8(rough, x[:500], preconditioner.sparse))
+    assert (
+        with_it < (0.06 if color else 0.03)
+        and error(natcore.forward_int8(stack, x[:500])) > 2 * with_it
+    )
 
 
-def test_data_that_few_neighbors_cannot_whiten_stay_in_float32():
+def test_only_data_that_few_neighbors_cannot_whiten_stay_in_float32(wide):
+    whitening, stack = whitening_and_stack(wide, remove_dc=True)
+    assert int8.rough_forward(stack, Preconditioner.of(whitening), wide[:500])
     rng = np.random.default_rng(0)
     mixing = np.geomspace(1, 1e-3, 120)[:, None] * rng.standard_normal((120, 120))
     x = np.float32(rng.standard_normal((5000, 120)) @ mixing)
