@@ -7,7 +7,8 @@ subdir('src/natcore')
 caches = []
 foreach package : ['', '_cli', '_data', '_export', '_io', '_models', '_models/recipes',
     '_models/sampling', '_report', '_report/neurons', '_serialization', '_train', '_utils',
-    'analysis', 'analysis/_cortex', 'inverse', 'layers', 'neural', 'plot']
+    'analysis', 'analysis/_cortex', 'analysis/_statistics',
+    'inverse', 'layers', 'neural', 'plot']
   caches += package / '__pycache__'
 endforeach
 install_subdir('python/natimg', install_dir: py.get_install_dir(), exclude_directories: caches)

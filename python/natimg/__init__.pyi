@@ -9,6 +9,9 @@ from ._data.loading import read_image as read_image
 from ._data.patches import PatchStream as PatchStream
 from ._data.patches import sample_patches as sample_patches
 from ._data.synthetic import make_isa as make_isa
+from ._models.classic import ICA as ICA
+from ._models.classic import ISA as ISA
+from ._models.classic import TopographicICA as TopographicICA
 from ._models.deep import DeepModel as DeepModel
 from ._models.deep_prior import DeepPrior as DeepPrior
 from ._models.denoising_prior import DenoisingPrior as DenoisingPrior

@@ -36,14 +36,16 @@ def open_model(path: Path) -> EnergyModel:
     return inner_model(load_or_pretrained(path))
 
 
-def open_data(arguments: Namespace, patch: Geometry, usual: Reading, cache_mb: float) -> ImageSet:
+def open_data(
+    arguments: Namespace, patch: Geometry | None, usual: Reading, cache_mb: float
+) -> ImageSet:
     """In color, and with the videos, if such patches need them. Flags override `usual`."""
     options = ReadOptions(
         arguments.key,
         arguments.axes,
-        row_length=patch.size if patch == patch.gray_still else None,
-        color=patch.channels > 1,
-        video=patch.frames > 1,
+        row_length=patch.size if patch and patch == patch.gray_still else None,
+        color=patch is not None and patch.channels > 1,
+        video=patch is not None and patch.frames > 1,
     )
     shrink_to = usual.shrink_to if arguments.shrink_to is None else arguments.shrink_to
     reading = Reading(arguments.luminance or usual.luminance, shrink_to or None)

@@ -81,6 +81,10 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--out", type=_path, required=True, metavar="DIR")
     _add_part(report)
 
+    stats = command("stats", "measure the statistics of images, and warn of faults in them")
+    _add_data(stats)
+    stats.add_argument("--out", type=_path, metavar="DIR", help="also write a page and figures")
+
     compare = command("compare", "set models side by side in a page, and pair their units")
     compare.add_argument("models", type=_path, nargs="+", metavar="MODEL")
     _add_data(compare, "--data", "what to measure them on; default: sample photographs")
@@ -214,7 +218,17 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     fit.add_argument("--out", type=_path, required=True, metavar="MODEL.npz")
     fit.add_argument(
         "--model",
-        choices=["three-layer", "two-layer", "deep", "hierarchy", "denoiser", "deep-denoiser"],
+        choices=[
+            "three-layer",
+            "two-layer",
+            "deep",
+            "hierarchy",
+            "denoiser",
+            "deep-denoiser",
+            "ica",
+            "isa",
+            "tica",
+        ],
         default="three-layer",
         help="default: three-layer",
     )

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any, NamedTuple
 
 from natimg._data.geometry import RGB
+from natimg._models.classic import ICA, ISA, TopographicICA
 from natimg._models.deep import DeepModel
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
@@ -35,6 +36,15 @@ def _deep(patch_size: int, n_patches: int, n_components: int, *layers: int) -> F
     return FitDefaults(DeepModel, patch_size, n_patches, settings)
 
 
+def _classic(preset: str, patch_size: int, n_components: int) -> dict[tuple[str, str], FitDefaults]:
+    """The components are a square number and a multiple of 4, so that all three are complete."""
+    n_patches, settings = 200_000 if preset == "paper" else 50_000, {"n_components": n_components}
+    return {
+        (each.kind, preset): FitDefaults(each, patch_size, n_patches, settings)
+        for each in (ICA, ISA, TopographicICA)
+    }
+
+
 _MANY_SMALL_STEPS = {"n_steps": 10_000, "n_steps3": 3000, "batch_size": 256, "noise_ratio": 6.0}
 _MORE_NOISE = {"n_steps": 3000, "noise_ratio": 6.0}  # on video, fewer pools then copy each other
 
@@ -62,6 +72,8 @@ PRESETS = {
         50_000,
         {"filter_size": 7, "n_filters": 64, "n_pools": 32, "n_steps": 6000},
     ),
+    **_classic("paper", 20, 256),
+    **_classic("quick", 12, 100),
 }
 
 
@@ -72,6 +84,8 @@ COLOR_PRESETS = {
     ("two-layer", "quick"): _two_layers(8, 20_000, 72),
     ("deep", "paper"): _deep(16, 1_000_000, 256, 256, 96, 48, 30),
     ("deep", "quick"): _deep(10, 1_000_000, 120, 120, 42, 20),
+    **_classic("paper", 16, 256),
+    **_classic("quick", 10, 100),
 }
 
 VIDEO_PRESETS = {
@@ -81,6 +95,8 @@ VIDEO_PRESETS = {
     ("two-layer", "quick"): _two_layers(6, 50_000, 140, n_filters=72, n_pools=24),
     ("deep", "paper"): _deep(10, 1_000_000, 400, 180, 60, 30, 20),
     ("deep", "quick"): _deep(8, 1_000_000, 200, 120, 42, 20),
+    **_classic("paper", 10, 256),
+    **_classic("quick", 8, 144),
 }
 
 

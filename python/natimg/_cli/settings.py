@@ -13,6 +13,8 @@ _FOR_VECTORS: dict[str, dict[str, Any]] = {
     "two-layer": {"n_components": None, "remove_dc": False, "gain_control": False},
     "deep": {"n_components": None, "remove_dc": False},
 }
+_LIKE_TWO_LAYERS = ("two-layer", "ica", "isa", "tica")
+_FOR_VECTORS |= dict.fromkeys(_LIKE_TWO_LAYERS, _FOR_VECTORS["two-layer"])
 
 
 def configured_model(arguments: Namespace) -> Any:
@@ -55,7 +57,11 @@ def _check_kind_of_samples(arguments: Namespace) -> None:
 
 def _from_preset(arguments: Namespace) -> dict[str, Any]:
     settings = dict(preset_of(arguments).parameters)
-    if arguments.model == "two-layer" and arguments.patch_size and is_gray_and_still(arguments):
+    if (
+        arguments.model in _LIKE_TWO_LAYERS
+        and arguments.patch_size
+        and is_gray_and_still(arguments)
+    ):
         settings["n_components"] = None
     if arguments.vectors:
         if arguments.model not in _FOR_VECTORS:

@@ -36,6 +36,7 @@ from natimg._utils.limits import (
 from natimg._utils.types import Array
 from natimg.layers import _composition as composition
 from natimg.layers._energy import error_against
+from natimg.layers._fixed_pools import FixedPool
 from natimg.layers._image_scaling import ImageScaling, centered
 from natimg.layers._layer import Layer
 from natimg.layers._linear import Linear
@@ -223,6 +224,14 @@ class EnergyModel(FittedStack):
 
     def _stack_layers(self) -> Sequence[Layer]:
         return composition.parts_of(composition.split_input(self._named_layers())[1])
+
+    @property
+    def fixed_pools_(self) -> FixedPool | None:
+        """The `Subspaces` or `Neighborhoods` that lie over its first filters, if any do."""
+        self._check_fitted()
+        first, *others = self._stack_layers()
+        second = others[0] if others and isinstance(first, Linear) else None
+        return second if isinstance(second, FixedPool) else None
 
     def _frozen_names(self) -> set[str]:
         if isinstance(self.frozen, str) or not np.iterable(self.frozen) or None in self.frozen:

@@ -4,6 +4,7 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from natimg._models.classic import ICA, ISA, TopographicICA
 from natimg._models.deep import DeepModel
 from natimg._models.deep_prior import DeepPrior
 from natimg._models.denoising_prior import DenoisingPrior
@@ -18,7 +19,15 @@ from natimg._serialization.reading import blaming, read_model
 from natimg._utils.limits import check_choice
 from natimg._utils.types import PathLike
 
-_PRESETS = (DeepModel, DeepPrior, DenoisingPrior, HierarchicalModel, ThreeLayerModel, TwoLayerModel)
+_PRESETS: tuple[Any, ...] = (
+    DeepModel,
+    DeepPrior,
+    DenoisingPrior,
+    HierarchicalModel,
+    ThreeLayerModel,
+    TwoLayerModel,
+)
+_PRESETS += (ICA, ISA, TopographicICA)
 _CLASSES = {each.kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
 _CLASSES[CONVOLUTIONAL] = _CLASSES[STAGEWISE] = EnergyModel
 PRETRAINED = ("hierarchy", "three-layer", "three-layer-color", "denoiser", "deep-denoiser")

@@ -23,6 +23,7 @@ from natimg._train.run import Run
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, Seed
 from natimg.layers import GainControl, Linear, Pool
+from natimg.layers._fixed_pools import FixedPool
 from natimg.layers._gain import whitening_for
 from natimg.layers._image_scaling import contrast
 from natimg.layers._layer import Layer
@@ -144,7 +145,7 @@ def _randomized(
         if layer.kind == GainControl.kind:
             below = natcore.forward(natcore.Stack(layers), noise) if layers else noise
             layer = replace(description.start(below.reshape(-1, n_inputs), rng), name=layer.name)
-        elif layer.kind in (Linear.kind, Pool.kind):
+        elif layer.kind in (Linear.kind, Pool.kind) and not isinstance(description, FixedPool):
             weights = _random_weights(layer, layers[-1:], n_inputs, len(layers), rng)
             layer = replace(layer, n_inputs=n_inputs, learned={"weights": weights})
         elif layer.n_inputs != n_inputs:  # gain control below it has kept other dimensions

@@ -24,6 +24,7 @@ from natimg._report.figures import (
 from natimg._utils.types import Array
 from natimg.analysis._layers import POOL, THIRD, learns_gain, patch_of
 from natimg.analysis._summary import Findings, UpperFindings
+from natimg.layers import Neighborhoods, Subspaces
 
 STATISTICS = "Statistics"
 _POOLS_A_PAGE = 60
@@ -46,7 +47,9 @@ def sections(found: Findings) -> dict[str, CaptionedFigures]:
     listed: dict[str, CaptionedFigures] = {}
     if found.is_of_images:
         if found.has_pools:
-            listed["Layers 1 and 2"] = chain(_pools(found), _filters(found), _pool_tuning(found))
+            listed["Layers 1 and 2"] = chain(
+                _layout(found), _pools(found), _filters(found), _pool_tuning(found)
+            )
         else:
             listed["Layer 1"] = _filters(found)
         for number, layer in found.upper.items():
@@ -69,6 +72,26 @@ def _pages(n_units: int, size: int, most: int = _MOST_PAGES) -> Iterator[tuple[i
 
 def _examples(found: Findings) -> Array:
     return np.random.default_rng(0).permutation(len(found.patches))[:_N_EXAMPLES]
+
+
+def _layout(found: Findings) -> CaptionedFigures:
+    if isinstance(found.model.fixed_pools_, Subspaces):
+        yield (
+            "subspaces",
+            "The subspaces",
+            "Each run is the filters of one subspace. Look for one place, orientation and frequency "
+            f"in several phases, which is what makes a complex cell. {_size(found)}",
+            on_sheet(plot.subspaces, found.model),
+        )
+    if isinstance(found.model.fixed_pools_, Neighborhoods):
+        yield (
+            "map",
+            "The topographic map",
+            "Each filter in its place; opposite edges are neighbors. As in V1, orientation and "
+            "frequency should change smoothly over the map, and phase at random. White is a filter "
+            "that no Gabor function fits.",
+            plot.topographic_map(found.model, found.fits, fig=blank(9, 6.2)),
+        )
 
 
 def _pools(found: Findings) -> CaptionedFigures:

@@ -6,8 +6,11 @@ from typing import Any
 
 import matplotlib.style
 
+from natimg._data.loading import load_images
+from natimg._data.patches import PatchStream
+from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel, is_convolutional
-from natimg._report import cortex
+from natimg._report import cortex, statistics
 from natimg._report.contents import Contents
 from natimg._report.convolutional import ConvolutionalContents
 from natimg._report.explorer import explorer_data
@@ -21,6 +24,9 @@ from natimg._report.units import as_csv
 from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import PathLike
+from natimg.analysis._statistics.sources import image_set, in_gray, usual_short_side
+from natimg.analysis._statistics.spectrum import SMALLEST_SIDE
+from natimg.analysis._summary import N_PATCHES
 
 
 def write_report(
@@ -70,12 +76,31 @@ def contents_of(model: EnergyModel, patches: Any) -> Contents:
     return ModelContents(model, patches)
 
 
+def _statistics_for(found: Contents, patches: Any) -> statistics.ImageStatistics | None:
+    """Of the images that a stream is cut from, or else of the patches, if those are large enough."""
+    patch = Rows(patches).geometry if isinstance(patches, PatchStream) or found.photograph else None
+    if patch is None:
+        return None
+    if isinstance(patches, PatchStream):
+        images = image_set(patches)
+    else:
+        rows = Rows(patches).sample(N_PATCHES, 0).read()
+        images = load_images(in_gray(patch.unfold(rows)[:, 0]), axes="nhw")
+    if usual_short_side(images) < SMALLEST_SIDE:
+        return None
+    if isinstance(found, ModelContents) and len(found.model.filters_) > 1:
+        return statistics.ImageStatistics(images, found.model, found.found.patches)
+    return statistics.ImageStatistics(images)
+
+
 def compose_report(
     model: EnergyModel, patches: Any, title: str, source: str
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The summary, and the content of each file."""
     found = contents_of(model, patches)
-    parts = found.sections()
+    parts, of_images = found.sections(), _statistics_for(found, patches)
+    if of_images:
+        parts[statistics.SECTION] = of_images.figures()
     with serial_blas(), matplotlib.style.context(STYLE), Renderer() as renderer:
         # The statistics are ready soonest, and keep the other cores busy while Gabors are fitted.
         first_statistics = sorted(parts, key=lambda section: section != STATISTICS)
@@ -84,6 +109,8 @@ def compose_report(
             cortex.figures(found.populations) if found.populations else []
         )
         summary, layers = found.summary(), found.units()
+        if of_images:
+            summary["images"] = of_images.summary()
         explorer = explorer_data(layers, found.photograph)
         outputs = {f"figures/{name}": content for name, content in renderer.files().items()}
     outputs["units.csv"] = as_csv(layers, found.first_columns)
@@ -102,6 +129,7 @@ def compose_report(
         populations=found.populations,
         cortex_figures=cortex_figures,
         sections={section: sections[section] for section in parts},
+        faults={statistics.SECTION: of_images.faults} if of_images else {},
         explorer=explorer,
         settings=model.plain_params(),
     )

@@ -73,7 +73,7 @@ _IN_STAGES = Fields(values=("contrast_", "mean_level_"), stacks=("stack_",))
 _SCALING = ("contrast_", "noise_deviation_")
 VERSION_4 = {
     **VERSION_3,
-    "energy": VERSION_3["deep"],
+    **dict.fromkeys(("energy", "ica", "isa", "tica"), VERSION_3["deep"]),
     CONVOLUTIONAL: Fields(values=_SCALING, stacks=("stack_",)),
     STAGEWISE: _IN_STAGES,
     "hierarchy": _IN_STAGES,

@@ -23,6 +23,7 @@ from natimg._models.fitted import image_geometry
 from natimg._models.gabor_bank import COMPLEX, SIMPLE, GaborBank, convolutions
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import PixelDensity
+from natimg._models.scikit_learn import ScikitLearnUnits, is_from_scikit_learn
 from natimg._models.sliding_window import sliding_window
 from natimg._utils.limits import check_choice
 from natimg._utils.types import Array
@@ -182,6 +183,22 @@ class _Function(Extractor):
         return outputs if outputs.ndim == 4 else outputs.reshape(len(images), -1, 1, 1)
 
 
+@dataclass
+class _ForeignWindows(Extractor):
+    """A model of scikit-learn's, at the windows that lie within an image."""
+
+    units: ScikitLearnUnits
+    stride: int
+
+    def maps(self, images: Array) -> Array:
+        patch = self.units.patch
+        inputs = images @ _channel_mixing(images.shape[-1], patch.channels)
+        windows = sliding_window_view(inputs, patch.full_shape[1:], (1, 2, 3))
+        windows = windows[:, :: self.stride, :: self.stride]
+        outputs = np.array([self.units(own.reshape(-1, patch.size)) for own in windows], np.float32)
+        return np.moveaxis(outputs.reshape(*windows.shape[:3], -1), -1, 1)
+
+
 class _Module(Extractor):
     def __init__(self, module: Any, shape: tuple[int, ...], layer: int | str | None) -> None:
         from natimg._export.torch_probing import ModuleUnits, input_channels
@@ -252,6 +269,8 @@ def _extractor(
             return _Blocks(grid, 1)
         stacks = [stack.up_to(str(layer)) for stack in convolutions(model)]
         return _Convolution(stacks, ImageScaling(1))
+    if is_from_scikit_learn(model) and layer in (None, 1):
+        return _of_scikit_learn(model, form, stride)
     if is_torch_module(model):
         return _Module(model, form.shape, None if layer is None else str(layer))
     if not isinstance(model, Pixels) and (not callable(model) or isinstance(model, type)):
@@ -284,6 +303,19 @@ def _of_energy_model(
     if form.are_files and model.luminance_ != "linear":
         return _InLuminance(extractor, model.luminance_, n_channels)
     return extractor
+
+
+def _of_scikit_learn(model: Any, form: ImageForm, stride: int | None) -> Extractor:
+    check_is_fitted(model)
+    if model.n_features_in_ == np.prod(form.shape):
+        whole = ScikitLearnUnits.of(model, (1, *form.shape))
+        return _Function(whole, form.are_vectors)
+    units = ScikitLearnUnits.of(model)
+    if min(form.shape[:2]) < units.patch.rows:
+        raise ValueError(
+            f"images of shape {form.shape} are smaller than the patches, {units.patch}"
+        )
+    return _ForeignWindows(units, stride or max(1, units.patch.rows // _WINDOWS_ACROSS_A_PATCH))
 
 
 def usual_layers(model: Any) -> list[int | str | None]:

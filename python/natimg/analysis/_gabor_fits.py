@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers
 from natimg._models.energy_model import EnergyModel, is_convolutional
+from natimg._models.scikit_learn import ScikitLearnUnits, is_from_scikit_learn
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
@@ -70,6 +71,9 @@ def fit_gabors(source: EnergyModel | Array) -> GaborFits:
         filters = first_conv_filters(model.stack_)
         side, n_channels = filters.shape[1], model.stack_.n_inputs
         source = Geometry(rows=side, columns=side, channels=n_channels).main_pictures(filters)
+    elif is_from_scikit_learn(model):
+        units = ScikitLearnUnits.of(model)
+        source = units.patch.main_pictures(units.features)
     elif hasattr(model, "fit"):
         patch = patch_of(model)
         if not hasattr(model, "features_"):

@@ -14,6 +14,7 @@ from natimg._export.extras import is_torch_module
 from natimg._models.energy_model import EnergyModel
 from natimg._models.gabor_bank import GaborBank
 from natimg._models.pixel_density import PixelDensity
+from natimg._models.scikit_learn import ScikitLearnUnits, is_from_scikit_learn
 from natimg._utils.types import Array
 from natimg.analysis._convolutional import ConvolutionalUnits
 from natimg.analysis._gabor_cells import gabor_cells
@@ -122,6 +123,11 @@ def as_subject(
         return FunctionSubject(units.shape, units, contrast)
     if isinstance(target, GaborBank):
         return _bank_subject(target, shape, layer, contrast)
+    if is_from_scikit_learn(target):
+        if layer not in (None, 1):
+            raise ValueError(f"a {type(target).__name__} has only one layer, got layer={layer!r}")
+        foreign = ScikitLearnUnits.of(target, shape)
+        return FunctionSubject(foreign.patch.shape, foreign.respond, contrast)
     if is_torch_module(target):
         return _module_subject(target, shape, layer, contrast)
     if not callable(target) or shape is None:

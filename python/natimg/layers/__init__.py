@@ -3,6 +3,7 @@
 from natimg.layers._blur import Blur
 from natimg.layers._compress import Compress
 from natimg.layers._conv import Conv
+from natimg.layers._fixed_pools import Neighborhoods, Subspaces
 from natimg.layers._gain import GainControl
 from natimg.layers._linear import Linear
 from natimg.layers._normalize import Normalize, SoftGainControl
@@ -17,10 +18,12 @@ __all__ = [
     "Conv",
     "GainControl",
     "Linear",
+    "Neighborhoods",
     "Normalize",
     "Polarities",
     "Pool",
     "Rectify",
     "SoftGainControl",
+    "Subspaces",
     "Whiten",
 ]

@@ -13,6 +13,7 @@ import natcore
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.in_memory import as_numbers, as_shown
 from natimg._models.energy_model import EnergyModel, check_energy_model, is_convolutional
+from natimg._models.scikit_learn import ScikitLearnUnits, is_from_scikit_learn
 from natimg._utils.types import Array
 from natimg.analysis._layers import patch_of
 from natimg.analysis._tuning import Scan
@@ -62,7 +63,10 @@ def images(
     if stack.ndim < 3 or (stack.ndim == 3 and stack.shape[2] == RGB < stack.shape[1]):
         raise ValueError(f"expected several images, got shape {stack.shape}: put one in a list")
     pictures = stills(np.ma.filled(stack.astype(float), np.nan), Geometry.of(stack.shape[1:]))
-    canvas = tiled(np.array([shades(picture, signed) for picture in pictures]), columns)
+    canvas = tiled(
+        np.array([each if np.isnan(each).all() else shades(each, signed) for each in pictures]),
+        columns,
+    )
     ax = sheet(ax, canvas.shape[1], canvas.shape[0])
     paste(ax, canvas)
     return ax
@@ -74,6 +78,7 @@ def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None 
     Parameters
     ----------
     model : fitted model
+        It may be scikit-learn's `PCA`, `FastICA`, `DictionaryLearning` or `GaussianMixture`.
     columns : int, optional
     ax : Axes, optional
 
@@ -89,6 +94,9 @@ def features(model: EnergyModel, *, columns: int | None = None, ax: Axes | None 
         filters = first_conv_filters(model.stack_)
         as_stills = filters.reshape(len(filters), 1, *filters.shape[1:3], -1)
         return images(as_stills, columns=columns, signed=True, ax=ax)
+    if is_from_scikit_learn(model):
+        units = ScikitLearnUnits.of(model)
+        return images(units.patch.unfold(units.features), columns=columns, signed=True, ax=ax)
     shape = patch_of(model).shape
     return images(model.features_.reshape(-1, *shape), columns=columns, signed=True, ax=ax)
 

@@ -15,6 +15,7 @@ from natimg._train.loader import BatchLoader
 from natimg._train.stage import Stage, StepSizes, Title
 from natimg._utils.types import Array
 from natimg.layers._energy import best_offset, centered, error_against
+from natimg.layers._fixed_pools import FixedPool
 from natimg.layers._gain import GainControl
 from natimg.layers._layer import CONSTANT
 from natimg.layers._linear import Linear, linear
@@ -69,12 +70,20 @@ class DenseRecipe(ComposedRecipe):
                 rng = trainer.run.rng(f"{layer.name} start")
                 # Layers without arrays leave a stack's type open.
                 inputs = self._probe if inputs is None else inputs.astype(self._probe.dtype)
+                if isinstance(layer, FixedPool) and self._can_reorder(started, below):
+                    order, filters = layer.best_order(inputs, rng), started[-1]
+                    started[-1] = filters.with_parameters(weights=filters.learned["weights"][order])
                 fresh = layer.start(inputs, rng)
             started.append(replace(fresh, name=layer.name or ""))
         if self.layers[last].term is not None:
             started[-1] = replace(started[-1], term=self._start_term(started, below is None))
         noise = trainer.noise_like(key, self._probe)
         return centered(natcore.Stack(started, constant), self._probe, noise, trainer.noise(key))
+
+    def _can_reorder(self, started: list[natcore.Layer], below: natcore.Stack | None) -> bool:
+        """Whether the top layer is filters that have only just started."""
+        is_new = len(started) > (len(below.layers) if below else 0)
+        return is_new and started[-1].kind == Linear.kind
 
     def _start_term(self, started: list[natcore.Layer], is_lowest: bool) -> natcore.Term:
         layer = self.layers[len(started) - 1]
@@ -90,7 +99,7 @@ class DenseRecipe(ComposedRecipe):
         sizes, top, steady = self._step_sizes(stack), self.layers[len(stack.layers) - 1], []
         is_lowest, revive = not stack.n_fixed, None
         is_free = len(stack.layers) > 1 and not self.trainer.freezes(stack.layers[-1])
-        if isinstance(top, Pool) and not top.detects_features:
+        if isinstance(top, FixedPool) or (isinstance(top, Pool) and not top.detects_features):
             # Free pools would fade, or become alike, before the filters had found their scale.
             steady = [f"{top.name}.weights"]
             if is_lowest and isinstance(self.layers[0], Linear):
@@ -133,8 +142,9 @@ class DenseRecipe(ComposedRecipe):
         return self._stage(title, self.n_steps, sizes, steady)
 
     def _pruned(self, stack: natcore.Stack, first: int = 0) -> natcore.Stack:
-        for layer in stack.layers[first:]:
-            if layer.kind == Pool.kind and not self.trainer.freezes(layer):
+        for position, layer in enumerate(stack.layers[first:], first):
+            is_learned = self.layers[position].is_learned and not self.trainer.freezes(layer)
+            if layer.kind == Pool.kind and is_learned:
                 step_size = POOL_STEP * self.trainer.learning_rate
                 stack = lower_layers.pruned(stack, step_size, layer.name)
         return stack

@@ -6,7 +6,7 @@ import numpy as np
 
 import natcore
 from natimg._models.recipes.health import copied_units, dead_units
-from natimg._models.recipes.start import independent_filters
+from natimg._models.recipes.start import ICA_ITERATIONS, independent_filters
 from natimg._models.recipes.trainer import PROBE_SAMPLES, Trainer
 from natimg._train.run import Run
 from natimg._train.stage import Adjustment
@@ -32,7 +32,11 @@ def filter_step(n_components: int) -> float:
 
 
 def start_filters(
-    trainer: Trainer, n_filters: int, n_samples: int = ICA_SAMPLES
+    trainer: Trainer,
+    n_filters: int,
+    n_samples: int = ICA_SAMPLES,
+    n_iterations: int = ICA_ITERATIONS,
+    start: Array | None = None,
 ) -> tuple[Array, Array]:
     """Filters by ICA, and some samples. From random weights, no Gabor filters are learned."""
     run, preprocessing = trainer.run, trainer.preprocessing
@@ -42,7 +46,9 @@ def start_filters(
     count = int(min(n_samples, max(affordable, 10 * n_components)))
     rows = run.team.shard(trainer.train.sample(count, run.seed("ica")), run.seed("ica"))
     x = rows.gather(trainer.prepare)
-    filters = independent_filters(run, x, n_filters, trainer.multiplies_in_int8)
+    filters = independent_filters(
+        run, x, n_filters, trainer.multiplies_in_int8, n_iterations, start
+    )
     return filters, x[:: max(1, len(x) // (3 * PROBE_SAMPLES))]
 
 

@@ -7,7 +7,8 @@ from natimg._train.run import Run
 from natimg._utils.types import Array
 from natimg.layers._neighbors import gram
 
-_ICA_ITERATIONS = 20
+ICA_ITERATIONS = 20  # for a start
+_SETTLED = 1e-6  # one less the cosine by which any filter still turns
 
 
 def orthonormal(rows: Array) -> Array:
@@ -19,7 +20,9 @@ def orthonormal(rows: Array) -> Array:
     return (vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))) @ (vectors.T @ rows)
 
 
-def independent_filters(run: Run, samples: Array, n_filters: int, int8: bool) -> Array:
+def independent_filters(
+    run: Run, samples: Array, n_filters: int, int8: bool, n_iterations: int, start: Array | None
+) -> Array:
     """Symmetric FastICA with tanh, within all dimensions of the ranks' samples.
 
     The samples are whitened once more, since fixing their norm unwhitens them. That is folded into
@@ -28,11 +31,19 @@ def independent_filters(run: Run, samples: Array, n_filters: int, int8: bool) ->
     count = run.team.allreduce(np.array([len(samples)]))[0]
     values, vectors = np.linalg.eigh(run.team.allreduce(gram(samples)) / count)
     whitening = (vectors / np.sqrt(np.maximum(values, 1e-6 * values[-1]))) @ vectors.T
-    filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
+    if start is None:
+        filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
+    else:
+        filters = orthonormal(np.linalg.solve(whitening, start.T).T)
     stored = natcore.Int8(natcore.encode_int8(samples), samples.shape[1]) if int8 else samples
-    for _ in range(_ICA_ITERATIONS):
+    for _ in range(n_iterations):
         folded = (filters @ whitening).astype(samples.dtype)
         sums = natcore.ica_sums(folded, stored, int8=int8)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
-        filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
+        former, filters = (
+            filters,
+            orthonormal(weighted_sums @ whitening - slopes[:, None] * filters),
+        )
+        if np.abs(np.vecdot(former, filters)).min() > 1 - _SETTLED:
+            break
     return (filters @ whitening).astype(samples.dtype)

@@ -38,7 +38,7 @@ class Trainer:
     batch_size: int
     learning_rate: float
     is_mixed: bool  # 8-bit samples and products, where they are as good
-    frozen: Collection[str] = ()  # the names of layers that stay as they are
+    frozen: Collection[str] = ()  # the names of layers, or of arrays, that stay as they are
     optimizer: Optimizer = train_stage
     quartets: bool = False
 
@@ -132,7 +132,7 @@ class Trainer:
         sizes = {
             name: size * self.learning_rate
             for name, size in stage.step_sizes.items()
-            if name.partition(".")[0] not in self.frozen
+            if name not in self.frozen and name.partition(".")[0] not in self.frozen
         }
         steady = [name for name in stage.steady_rows if name in sizes]
         return self.optimizer(self.run, replace(stage, step_sizes=sizes, steady_rows=steady), start)
