@@ -37,7 +37,15 @@ toc_object_entries_show_parents = "hide"
 
 os.environ["TQDM_DISABLE"] = "1"  # or each state of a progress bar would be printed
 EXAMPLES = [
-    *("hierarchy", "three_layer_paper", "two_layer_paper", "own_model", "isa", "cortex", "probe_your_network"),
+    *(
+        "hierarchy",
+        "three_layer_paper",
+        "two_layer_paper",
+        "own_model",
+        "isa",
+        "cortex",
+        "probe_your_network",
+    ),
     *("depth", "color", "video", "whole_images", "classify_images", "restoration"),
     *("compare_estimators", "with_pytorch", "with_plenoptic", "with_deepinv", "embedding"),
 ]

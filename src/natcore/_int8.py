@@ -14,7 +14,7 @@ def count_row_bytes(n_inputs: int) -> int:
     return -(-n_inputs // 4) * 4 + _SCALE_BYTES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Int8:
     """Training samples with a byte for each number, which any objective takes as its data.
 
@@ -24,7 +24,8 @@ class Int8:
     Parameters
     ----------
     rows : uint8 ndarray
-        From `encode_int8`. Rows of several calls may be joined.
+        From `encode_int8`. Rows of several calls may be joined. Any other bytes can overflow the
+        kernels' sums, and give wrong results.
     n_inputs : int
         The numbers in a sample.
 
@@ -48,6 +49,8 @@ class Int8:
         return len(self.rows)
 
     def __getitem__(self, index: slice | Array) -> Array:
+        if isinstance(index, tuple):
+            raise IndexError("index whole rows, and then their columns: samples[rows][:, columns]")
         rows = self.rows[index]
         scales = rows[..., -_SCALE_BYTES:].view(np.float32)
         return (rows[..., : self.n_inputs] - np.float32(_ZERO)) * scales

@@ -498,7 +498,8 @@ def nce(block, data, noise, n_noise=None, *, index=None, noise_samples=None, noi
     gradient : bool or ndarray, default=True
         Whether to find the gradient, or an array to fill with it. `Stack.unflatten` splits it.
     int8 : bool, default=False
-        Round the factors of the first layer's products to 8 bits, if that is linear and in float32.
+        In float32, round to 8 bits the factors of a first linear layer's products, and those of
+        the gradient of any matrix whose sides are at least 32.
         It is for samples that are about white, and is faster where `build_info` says `int8`.
     thinning : float, default=0.0
         A sample whose residual is below this enters the weights' gradients by chance, which adds

@@ -138,3 +138,9 @@ def test_bad_arguments_are_refused():
         natcore.forward_int8(stack, natcore.Int8(natcore.encode_int8(x[:, :7]), 7))
     with pytest.raises(ValueError, match=r"rows must have shape \(any, 16\)"):
         natcore.Int8(natcore.encode_int8(x), 9)
+
+
+def test_stored_samples_are_indexed_by_whole_rows():
+    stored = natcore.Int8(natcore.encode_int8(np.ones((4, 100), np.float32)), 100)
+    with pytest.raises(IndexError, match="whole rows"):
+        stored[:2, :8]

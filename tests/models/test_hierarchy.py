@@ -196,3 +196,19 @@ def test_there_is_no_density_of_whole_images(fitted, crops):
     for call in (fitted.sample, lambda: fitted.score(crops)):
         with pytest.raises(ValueError, match="density of its own"):
             call()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_whole_numbers_are_scaled_as_in_training(fitted, dtype):
+    brightest = np.iinfo(dtype).max
+    image = skimage.data.astronaut()[100:132, 200:232].astype(dtype) * (brightest // 255)
+    assert_allclose(fitted.feature_maps(image), fitted.feature_maps(image / brightest), atol=1e-3)
+    features = natimg.ImageFeatures(fitted).fit([image])
+    assert_allclose(features.transform([image]), features.transform([image / brightest]), atol=1e-3)
+
+
+def test_a_warm_start_refuses_other_units(fitted, crops):
+    grown = pickle.loads(pickle.dumps(fitted)).set_params(layers=(*SIZES, 8), warm_start=True)
+    assert grown.describe() == fitted.describe()
+    with pytest.raises(ValueError, match="in the same units"):
+        grown.fit(255 * crops)

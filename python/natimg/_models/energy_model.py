@@ -324,6 +324,8 @@ class EnergyModel(FittedStack):
         is_warm = "preprocessing_" in vars(self)
         if not is_warm:
             self.preprocessing_ = self._fit_preprocessing(run, train)
+        elif self._is_stagewise:
+            self.preprocessing_.check_same_units(fit_scaling(run, train))
         if self._is_convolutional and not self._is_stagewise:
             deviation = self._given_objective().noise_deviation
             self.preprocessing_ = replace(self.preprocessing_, noise_deviation=deviation)

@@ -343,7 +343,16 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         check_sliding(stride, padding)
         source = frame_source_of(image, patch, self.reading_)
         strides = int(stride), int(stride)
-        sliding = sliding_window(stack, patch, source, strides, padding, self.preprocessing_, unit)
+        sliding = sliding_window(
+            stack,
+            patch,
+            source,
+            strides,
+            padding,
+            self.preprocessing_,
+            unit,
+            in_own_units=sigma is not None,
+        )
         sliding.check_fits()
         if out is None:
             return sliding.to_array()

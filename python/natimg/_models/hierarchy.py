@@ -22,6 +22,7 @@ _SEMISATURATION = 5.0
 _N_HALVINGS = 3
 _HALVING, _NOT_HALVING = (4, 2), (3, 1)  # the size and stride of a blur
 _GAIN = 4.0
+_FEWEST_WINDOWS = 1000  # or the components could outnumber them
 _MOST_COMPONENTS = 128
 _OBJECTIVES = {"score-matching": ScoreMatching, "cnce": ConditionalNCE}
 
@@ -107,7 +108,7 @@ class HierarchicalModel(Preset):
         for size in self.layers:
             check_count("each size in layers", size, MAX_UNITS // 2, low=2)
         check_choice("estimator", self.estimator, _OBJECTIVES)
-        check_count("n_windows", self.n_windows)
+        check_count("n_windows", self.n_windows, low=_FEWEST_WINDOWS)
 
     def _given_layers(self) -> list[Layer]:
         layers: list[Layer] = []
@@ -156,5 +157,6 @@ class HierarchicalModel(Preset):
 
     def describe(self) -> str:
         """One line on the fitted model, for people to read."""
-        maps = "-".join(str(2 * n_filters) for n_filters in self.layers)
+        tops = [layer for layer in self.stack_.layers if self._is_in_responses(layer.name)]
+        maps = "-".join(str(top.n_outputs) for top in tops)
         return f"HierarchicalModel with stages of {maps} maps, fitted to {self.geometry_}"

@@ -227,6 +227,7 @@ class _Convolution(SlidingWindow):
 
     scaling: ImageScaling = field(kw_only=True)  # for what it subtracts
     unit: float = 1  # by which the images are then divided
+    in_own_units: bool = False  # uint8 and uint16 are otherwise scaled to run from 0 to 1
 
     @cached_property
     def margins(self) -> tuple[int, ...]:
@@ -242,6 +243,8 @@ class _Convolution(SlidingWindow):
 
     def _pixels(self, windows: Box) -> Array:
         whole = self.frame_source.read((windows[0], slice(None), slice(None)))
+        if whole.dtype in (np.uint8, np.uint16) and not self.in_own_units:
+            whole = whole / np.float32(np.iinfo(whole.dtype).max)
         rows, columns = self._spans(windows)
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = self.scaling.offsets(whole)
@@ -269,6 +272,7 @@ def sliding_window(
     padding: Padding,
     preprocessing: object = None,
     unit: float = 1,
+    in_own_units: bool = False,
 ) -> SlidingWindow:
     """For a model's stack from raw samples. A convolutional one needs the model's preprocessing,
     and its strides count its own places."""
@@ -278,7 +282,16 @@ def sliding_window(
     side, stride = field_side(stack), total_stride(stack)
     seen = replace(patch, rows=side, columns=side)
     in_pixels = stride * strides[0], stride * strides[1]
-    return _Convolution(stack, seen, source, in_pixels, "same", scaling=preprocessing, unit=unit)
+    return _Convolution(
+        stack,
+        seen,
+        source,
+        in_pixels,
+        "same",
+        scaling=preprocessing,
+        unit=unit,
+        in_own_units=in_own_units,
+    )
 
 
 def _cells(count: int, grid: int) -> list[range]:

@@ -30,6 +30,7 @@ from natimg._report.units import N_BEST, Units
 from natimg._utils.limits import MAX_PATCH_SIDE
 from natimg._utils.types import Array
 from natimg.analysis._cortex.recording import even_sample, sampled_units
+from natimg.analysis._distinct import distinct_best
 from natimg.analysis._gabor_fits import GaborFits
 from natimg.analysis._layers import POOL
 from natimg.analysis._tuning import Tuning
@@ -47,6 +48,7 @@ from natimg.layers._window import (
 from natimg.plot._canvas import BLUE, chart, in_rgb
 
 _N_CROPS, _N_SEARCHED = 200, 1000  # for statistics, and for the best crops
+_CANDIDATES_FOR_EACH = 6  # of the best pieces, since crops may overlap
 _ASCENT_STEPS = 30
 _SMALLEST_CROP = 16
 _LEVELS = {"faint": 0.25, "medium": 1.0, "strong": 3.0}  # of noise, times the model's usual one
@@ -193,16 +195,20 @@ class ConvolutionalContents(Contents):
         below, (heights, places) = self.stacks[number], self._peaks_of(number)
         whole, sides = field_side(below), np.array(self.searched.shape[1:3])
         side = min(whole, _WIDEST_SHOWN, *sides)
+        field = Geometry(rows=int(side), columns=int(side), channels=self.searched.shape[3])
         runs = []
         for unit in units:
-            crops = np.argsort(-heights[:, unit])[:n]
+            crops = np.argsort(-heights[:, unit])[: _CANDIDATES_FOR_EACH * n]
             starts = total_stride(below) * places[crops, unit] - field_margin(below)
             corners = np.clip(starts + (whole - side) // 2, 0, sides - side)
-            fields = [
-                self.searched[crop, top : top + side, left : left + side]
-                for crop, (top, left) in zip(crops, corners)
-            ]
-            runs.append(as_pictures(np.array(fields)).astype(np.float32))
+            fields = np.array(
+                [
+                    self.searched[crop, top : top + side, left : left + side]
+                    for crop, (top, left) in zip(crops, corners)
+                ]
+            )
+            (chosen,) = distinct_best(np.arange(len(fields))[None], fields, field, n)
+            runs.append(as_pictures(fields[chosen]).astype(np.float32))
         return np.array(runs)
 
     def _optimal(self, number: int) -> Array:

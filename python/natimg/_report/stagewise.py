@@ -44,7 +44,7 @@ class StagewiseContents(ConvolutionalContents):
 
     @cached_property
     def _twin(self) -> EnergyModel:
-        return random_twin(self.model, 0)
+        return random_twin(self.model, 0, images=self.searched * self.model.contrast_)
 
     @cached_property
     def _invariance(self) -> Invariance:
@@ -158,12 +158,18 @@ class StagewiseContents(ConvolutionalContents):
         figure, numbers = blank(9, 2.8), np.array(list(self.stacks))
         for ax, (name, label) in zip(figure.subplots(1, len(_INDICES)), _INDICES.items()):
             chart(ax, xlabel="stage", ylabel=label, xticks=numbers).axhline(0, color="k", lw=0.5)
+            ax.set_xlim(numbers[0] - 0.5, numbers[-1] + 0.5)
             for (key, probes), color, offset in zip(self._probes.items(), (BLUE, GRAY), (-1, 1)):
                 quartiles = [_quartiles(getattr(probed, name)) for probed in probes.values()]
                 low, middle, high = np.transpose(quartiles)
                 errors, text = [middle - low, high - middle], key.replace("_", " ")
                 ax.errorbar(numbers + 0.06 * offset, middle, errors, fmt="o-", c=color, label=text)
-        figure.axes[0].legend(frameon=False)
+        figure.legend(
+            *figure.axes[0].get_legend_handles_labels(),
+            loc="outside upper right",
+            ncols=2,
+            frameon=False,
+        )
         return figure
 
 

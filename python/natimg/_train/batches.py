@@ -55,6 +55,9 @@ class Batch:
         Counted from 0 in each stage. It is None for held-out samples, and for all the data at once.
     is_held_out : bool
         Whether these are the held-out samples, for which no gradient is needed.
+    int8 : bool
+        Whether the kernels may multiply in 8 bits: pass it on to those that take `int8`. Unless
+        the model's `precision` forbids it, training samples in `data` may have been rounded too.
 
     Examples
     --------

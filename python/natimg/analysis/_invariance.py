@@ -15,7 +15,7 @@ from natimg._data.sample_photographs import sample_crops
 from natimg._models.random_twin import has_twin, random_twin
 from natimg._utils.limits import MAX_PATCH_SIDE, check_count
 from natimg._utils.types import Array, Seed
-from natimg.analysis._extractors import usual_layers
+from natimg.analysis._extractors import opened, usual_layers
 from natimg.analysis._layers import LayerKey, Shape
 from natimg.analysis._numbers import ratio
 from natimg.analysis._subject import Subject, Target, as_subject
@@ -46,7 +46,8 @@ class Invariance:
         headings = [f"{name} {amounts[1]:g}" for name, amounts in self.amounts.items()]
         rows = [["layer", *headings, "selectivity"]]
         for number, layer in enumerate(self.layers):
-            for label, found in ((f"{layer}", self), (f"{layer}, random", self.twin)):
+            name = "output" if layer is None else layer
+            for label, found in ((f"{name}", self), (f"{name}, random", self.twin)):
                 if found is not None:
                     values = [own[number, 1] for own in found.tolerance.values()]
                     rows.append(
@@ -110,6 +111,7 @@ def invariance(
     (-1.0, 1.0)
     """
     check_count("n_images", n_images, 100_000, low=10)
+    target = opened(target)
     given: Any = layer if isinstance(layer, list | tuple | range) else [layer]
     layers = usual_layers(target) if layer is None else list(given)
     if not layers:

@@ -13,6 +13,7 @@ from natimg._data.loading import load_in_own_colors
 from natimg._data.luminance import LUMA
 from natimg._models.energy_model import EnergyModel
 from natimg._models.fitted import image_geometry
+from natimg._models.gabor_bank import GaborBank
 from natimg._utils.limits import MAX_GRID, check_count
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import Array, Seed
@@ -128,11 +129,16 @@ def _as_image(image: Any, model: Any) -> Array:
     pixels = np.ma.filled(np.atleast_3d(pixels).astype(np.float32), np.nan)
     if not np.isfinite(pixels).all():
         raise ValueError("the image holds NaN or infinite values")
-    if isinstance(model, EnergyModel) and pixels.shape[2] == RGB:
-        channels = model.channels_ if model.stack_.is_convolutional else ()
-        if max(channels, default=image_geometry(model).channels) == 1:  # or color would be noise
-            return pixels @ np.array(LUMA, np.float32)[:, None]
+    if pixels.shape[2] == RGB and _sees_only_gray(model):  # or its color would be noise
+        return pixels @ np.array(LUMA, np.float32)[:, None]
     return pixels
+
+
+def _sees_only_gray(model: Any) -> bool:
+    if not isinstance(model, EnergyModel):
+        return isinstance(model, GaborBank)
+    channels = model.channels_ if model.stack_.is_convolutional else ()
+    return max(channels, default=image_geometry(model).channels) == 1
 
 
 @dataclass

@@ -132,12 +132,16 @@ def check_begins_with(layers: Sequence[Layer], stack: natcore.Stack, any_curves:
     With `any_curves`, any term may have become a learned spline.
     """
     for position, fitted in enumerate(stack.layers):
-        if position == len(layers) or not _describes(layers[position], fitted, any_curves):
-            given = layers[position] if position < len(layers) else "nothing"
+        if position == len(layers):
+            raise ValueError(
+                "the settings describe fewer layers than were fitted: restore them, or fit afresh"
+            )
+        if not _describes(layers[position], fitted, any_curves):
             term = f" and a {fitted.term.phi!r} term" if fitted.term else ""
             raise ValueError(
                 f"the fitted layer {fitted.name!r}, a {fitted.kind} layer with {fitted.n_outputs} "
-                f"units{term}, does not match {given} in the settings: restore them, or fit afresh"
+                f"units{term}, does not match {layers[position]} in the settings: restore them, or "
+                "fit afresh"
             )
 
 

@@ -240,9 +240,10 @@ class ThreeLayerRecipe:
 
     def _upper_samples(self, to_z2: natcore.Stack, n_wanted: int) -> tuple[Rows, int8.Forward]:
         """Rows, and the function that takes them to layer 3's input."""
-        trainer, loader, self._lower_loader = self.trainer, self._lower_loader, None
-        is_usable = loader and loader.holds_everything and trainer.run.team.size == 1
-        if not (loader and is_usable and loader.n_rows >= min(n_wanted, len(trainer.train))):
+        trainer, loader = self.trainer, self._lower_loader
+        self._lower_loader = None  # so that its samples are freed afterward
+        is_alone, n_needed = trainer.run.team.size == 1, min(n_wanted, len(trainer.train))
+        if not (loader and is_alone and loader.holds_everything and loader.n_rows >= n_needed):
             return trainer.train, trainer.prepare_through(to_z2)
         held, stack = loader.everything(), interleaved(to_z2)
         assert isinstance(held, natcore.Int8)

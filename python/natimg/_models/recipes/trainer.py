@@ -54,9 +54,8 @@ class Trainer:
     def stores_in_int8(self) -> bool:
         if not (self.is_mixed and self.preprocessing.whitens):
             return False
-        if (
-            self.preprocessing.domain == "own sphere"
-        ):  # its score is a small difference of large ones
+        # On each sample's own sphere, the score is a small difference of large numbers.
+        if self.preprocessing.domain == "own sphere":
             return False
         return int8.survives_rounding(self.probe(int8.N_TRIAL_SAMPLES))
 
@@ -83,6 +82,7 @@ class Trainer:
         if len(self.train) < _FEWEST_FOR_PRECONDITIONER or not self.multiplies_in_int8:
             return None
         trial = self.train.sample(int8.N_TRIAL_SAMPLES, self.run.seed("probe")).read()
+        trial = without_flat(trial) if self.preprocessing.remove_dc else trial
         return int8.rough_forward(whole, self._preconditioner, trial)
 
     @cached_property

@@ -235,8 +235,9 @@ int natcore_stack_forward_int8(const natcore_stack *stack, const natcore_sparse 
 
 typedef struct {
     natcore_noise noise; /* drawn if the noise samples have no values; radius 0 means Gaussian */
-    int int8;            /* 8-bit products in the first layer, if that is linear and in float32.
-                            The samples should be about white. See natcore_has_int8() */
+    int int8;            /* in float32, 8-bit products in a first linear layer, and in the gradient
+                            of any matrix whose sides are at least 32. The samples should be about white. See
+                            natcore_has_int8() */
     double thinning;     /* a sample whose residual r is below this enters the filter and pooling
                             gradients with probability r / thinning, reweighted; 0 is exact.
                             A quartet enters the filters' gradient whole or not at all */

@@ -29,7 +29,7 @@ static void plan_int8_weights(int8_weights *w, arena *memory) {
         const ptrdiff_t stride = quad_stride(m->weights.n_rows);
         const int most_segments = count_parts(m->weights.n_columns, SEGMENT) + QUARTERS;
         m->quads = TAKE(memory, uint32_t, count_quads(m->weights.n_columns) * stride);
-        m->half_sums = TAKE(memory, uint32_t, most_segments *stride);
+        m->half_sums = TAKE(memory, uint32_t, (most_segments * stride));
         m->scales = TAKE(memory, real, most_segments * stride);
     }
 }

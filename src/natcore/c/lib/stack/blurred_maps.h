@@ -20,7 +20,7 @@ typedef struct {
 static void blur_plan(const void *task, void *worker, arena *memory) {
     const int side = ((const blur_task *)task)->windows.side;
     blur_worker *w = worker;
-    w->places = TAKE(memory, const real *, side *side);
+    w->places = TAKE(memory, const real *, (side * side));
     w->taps = TAKE(memory, real, side * side);
 }
 

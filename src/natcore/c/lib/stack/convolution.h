@@ -19,8 +19,8 @@ typedef enum { AT_WINDOWS, AT_PLACES, BY_WINOGRAD, BY_BLURRING } stage_method;
 
 typedef struct {
     stage_method method;
-    int first,
-        n_layers; /* in the whole stack; AT_PLACES starts with the layer that was run below */
+    int first; /* in the whole stack; AT_PLACES starts with the layer that was run below */
+    int n_layers;
     window_layout windows;
     int64_t n_places;
     map_buffers below;

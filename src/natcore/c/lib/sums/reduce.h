@@ -71,11 +71,11 @@ static void reduce_plan(const void *task, void *worker, arena *memory) {
     reduce_worker *w = worker;
     w->left = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
     w->right = TAKE(memory, real, MAX(QUEUE_DEPTH, (int)SEGMENT) * step);
-    w->rounded_left.quads = TAKE(memory, uint32_t, SEGMENT_QUADS *step);
+    w->rounded_left.quads = TAKE(memory, uint32_t, (SEGMENT_QUADS * step));
     w->rounded_left.half_sums = TAKE(memory, uint32_t, step);
     w->rounded_left.scales = TAKE(memory, real, step);
     w->rounded_left.step = step;
-    w->rounded_right.quads = TAKE(memory, uint32_t, SEGMENT_QUADS *step);
+    w->rounded_right.quads = TAKE(memory, uint32_t, (SEGMENT_QUADS * step));
     w->rounded_right.scales = TAKE(memory, real, step);
     w->rounded_right.step = step;
     w->total = TAKE(memory, real, MOST_TILE_SIDE * step);

@@ -59,6 +59,7 @@ INLINE words round_to_quads(const real *column, ptrdiff_t step, int depth, vec s
         UNROLL for (int i = 0; i < QUAD; i++) {
             vec x = AT(column + (k + i) * step) * inverse;
             if (dither) x += dither[k + i];
+            /* The nearest whole number is now in the low bits, which alone are used. */
             levels[i] = __builtin_convertvector((bits)(x + ROUNDER), words);
             quad |= (levels[i] & UINT8_MAX) << 8 * i;
         }
