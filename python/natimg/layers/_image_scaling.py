@@ -48,8 +48,8 @@ class ImageScaling:
     def check_same_units(self, found: "ImageScaling") -> None:
         if not 1 / _FAR_OFF < found.contrast / self.contrast < _FAR_OFF:
             raise ValueError(
-                f"these crops have a contrast of {found.contrast:.3g}, and the fitted stages learned "
-                f"from ones with {self.contrast:.3g}: give them in the same units, or fit afresh"
+                f"these crops have a contrast of {found.contrast:.3g}, and the model was fitted "
+                f"to ones with {self.contrast:.3g}: give them in the same units, or fit afresh"
             )
 
     def without_offsets(self, images: Array, dtype: DTypeLike) -> Array:
