@@ -39,6 +39,7 @@ os.environ["TQDM_DISABLE"] = "1"  # or each state of a progress bar would be pri
 EXAMPLES = [
     *(
         "hierarchy",
+        "classic_models",
         "three_layer_paper",
         "two_layer_paper",
         "own_model",

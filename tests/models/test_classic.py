@@ -23,12 +23,12 @@ def shares(model, mixing):
     return squares / squares.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("gain_control", [False, True])
-def test_ica_recovers_sparse_and_uniform_sources(gain_control):
+@pytest.mark.parametrize(("gain_control", "n_uniform"), [(False, 3), (True, 0)])
+def test_ica_recovers_independent_sources(gain_control, n_uniform):
+    """On the sphere of gain control, uniform sources would look nearly Gaussian."""
     rng = np.random.default_rng(0)
-    sources = np.hstack(
-        [rng.laplace(size=(20_000, 9)) / 2**0.5, rng.uniform(-1.7, 1.7, (20_000, 3))]
-    )
+    sources = rng.laplace(size=(20_000, 12)) / 2**0.5
+    sources[:, :n_uniform] = rng.uniform(-1.7, 1.7, (20_000, n_uniform))
     mixing = rng.standard_normal((12, 12))
     model = natimg.ICA(n_steps=100, **VECTORS | {"gain_control": gain_control})
     found = shares(model.fit(sources @ mixing.T + 5), mixing)

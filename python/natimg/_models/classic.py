@@ -361,8 +361,8 @@ class TopographicICA(_Classic):
         rows, columns = self._map_shape
         if self.n_filters not in (None, rows * columns):
             raise ValueError(
-                f"{self.n_filters} filters do not fill a map of {rows} rows: take {rows * columns}, "
-                "or set n_rows"
+                f"{self.n_filters} filters do not fill a map of {rows} rows: "
+                f"take {rows * columns}, or set n_rows"
             )
 
     @property

@@ -49,7 +49,7 @@ class ScikitLearnUnits:
 
     @cached_property
     def features(self) -> Array:
-        """What each unit stands for, as (units, values). A Gaussian's is its direction of most variance."""
+        """What each unit stands for, as (units, values): for a Gaussian, its principal axis."""
         if isinstance(self.estimator, MIXTURES):
             return np.array([np.linalg.eigh(each)[1][:, -1] for each in self._covariances])
         if isinstance(self.estimator, decomposition.FastICA):

@@ -79,8 +79,8 @@ def _layout(found: Findings) -> CaptionedFigures:
         yield (
             "subspaces",
             "The subspaces",
-            "Each run is the filters of one subspace. Look for one place, orientation and frequency "
-            f"in several phases, which is what makes a complex cell. {_size(found)}",
+            "Each run is the filters of one subspace. Look for one place, orientation and "
+            f"frequency in several phases, which makes a complex cell. {_size(found)}",
             on_sheet(plot.subspaces, found.model),
         )
     if isinstance(found.model.fixed_pools_, Neighborhoods):

@@ -77,7 +77,7 @@ def contents_of(model: EnergyModel, patches: Any) -> Contents:
 
 
 def _statistics_for(found: Contents, patches: Any) -> statistics.ImageStatistics | None:
-    """Of the images that a stream is cut from, or else of the patches, if those are large enough."""
+    """Of the images that a stream is cut from, or else of the patches, if large enough."""
     patch = Rows(patches).geometry if isinstance(patches, PatchStream) or found.photograph else None
     if patch is None:
         return None

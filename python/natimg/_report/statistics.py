@@ -1,4 +1,4 @@
-"""The statistics of the images themselves: a section of a model's report, or a page of their own."""
+"""The statistics of the images themselves, as a section of a report or a page of their own."""
 
 import json
 from functools import cached_property
@@ -91,14 +91,14 @@ class ImageStatistics:
         yield (
             "output-histograms",
             "Heavy tails",
-            f"The outputs of {filters}. A sharp peak and long tails mean that they are sparse. Gain "
+            f"The outputs of {filters}. A sharp peak and long tails show them to be sparse. Gain "
             "control divides each by the strength of all, and shows how much of that is contrast.",
             as_chart(plot.output_histograms, histograms),
         )
         yield (
             "conditional-histograms",
             "Dependence between filters",
-            "Each column of a panel is the histogram of one filter's output, given another's. A bow "
+            "A column of a panel is the histogram of one filter's output, given another's. A bow "
             "tie means that their magnitudes correlate, by r. Above is the most dependent of the "
             "uncorrelated pairs, and below the median one.",
             plot.conditional_histograms(pairs, fig=blank(5.6, 5.6)),

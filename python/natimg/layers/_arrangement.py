@@ -15,6 +15,7 @@ _SHARPNESSES = np.geomspace(1, 100, 200)  # times the least at which any layout 
 _N_BALANCINGS = 10
 _JITTER = 0.01  # which breaks the symmetry among places
 _LEAST_LOGIT = -30
+_MOST_SWAPS, _LEAST_GAIN = 200, 1e-4
 
 
 def arrangement(similarity: Array, closeness: Array, rng: np.random.Generator) -> Array:
@@ -29,7 +30,26 @@ def arrangement(similarity: Array, closeness: Array, rng: np.random.Generator) -
         logits = sharpness * (closeness @ shares @ similarity)
         logits += _JITTER * rng.standard_normal((n, n), np.float32)
         shares = _balanced(logits)
-    return linear_sum_assignment(closeness @ shares @ similarity, maximize=True)[1]
+    order = linear_sum_assignment(closeness @ shares @ similarity, maximize=True)[1]
+    return _with_swaps(order, similarity, closeness)
+
+
+def _with_swaps(order: Array, similarity: Array, closeness: Array) -> Array:
+    """Mend what is left, by exchanging the best pair of units for as long as that gains."""
+    for _ in range(_MOST_SWAPS):
+        placed = similarity[np.ix_(order, order)]
+        gains = _distances(closeness) * _distances(placed) - 2 * _distances(closeness @ placed)
+        first, second = np.unravel_index(gains.argmax(), gains.shape)
+        if gains[first, second] <= _LEAST_GAIN:
+            break
+        order[[first, second]] = order[[second, first]]
+    return order
+
+
+def _distances(products: Array) -> Array:
+    """Squared distances, from inner products."""
+    own = np.diag(products)
+    return own[:, None] + own - products - products.T
 
 
 def _centered(matrix: Array) -> Array:

@@ -46,7 +46,7 @@ def subspaces(model: EnergyModel, *, ax: Axes | None = None) -> Axes:
 def topographic_map(
     model: EnergyModel, fits: GaborFits | None = None, *, fig: Figure | None = None
 ) -> Figure:
-    """The filters' best stimuli on their map, beside maps of their orientation, frequency and phase.
+    """The filters' best stimuli on their map, beside their orientation, frequency and phase.
 
     A filter that a Gabor function fits badly is left white in those.
 
@@ -63,7 +63,8 @@ def topographic_map(
     Examples
     --------
     >>> small = natimg.sample_patches([photo], 5000, 6, rng=0)
-    >>> fig = plot.topographic_map(natimg.TopographicICA(16, n_steps=100, random_state=0).fit(small))
+    >>> own = natimg.TopographicICA(16, n_steps=100, random_state=0).fit(small)
+    >>> fig = plot.topographic_map(own)
     """
     shape, pools = patch_of(model).shape, model.fixed_pools_
     if not isinstance(pools, Neighborhoods):

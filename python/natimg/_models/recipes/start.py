@@ -40,10 +40,8 @@ def independent_filters(
         folded = (filters @ whitening).astype(samples.dtype)
         sums = natcore.ica_sums(folded, stored, int8=int8)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
-        former, filters = (
-            filters,
-            orthonormal(weighted_sums @ whitening - slopes[:, None] * filters),
-        )
+        former = filters
+        filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
         if np.abs(np.vecdot(former, filters)).min() > 1 - _SETTLED:
             break
     return (filters @ whitening).astype(samples.dtype)

@@ -21,7 +21,7 @@ _MOST_COMPARED = 20_000  # images; of more, only exact copies are sought
 _ROWS_AT_ONCE = 1000
 _MOST_NAMED = 3
 _HARMS = {
-    "JPEG blocks": "Filters will learn the edges of the blocks. Shrink the images by 2, or use others.",
+    "JPEG blocks": "Filters will learn the blocks' edges. Shrink the images by 2, or use others.",
     "clipping": "Filters will learn the sharp rims of flat areas. Crop those away, or use others.",
     "duplicates": "They count twice, and make held-out figures too good. Keep one of each.",
     "blank images": "Gain control raises their noise to full contrast. Leave them out.",
@@ -82,14 +82,11 @@ def _fault(kind: str, numbers: Array, images: ImageSet) -> Fault:
         path, frame = images.source(number)
         return f"image {number}" if path is None else path.name + f"[{frame}]" * (frame > 0)
 
-    names = ", ".join(map(name, numbers[:_MOST_NAMED].tolist())) + ", ..." * (
-        len(numbers) > _MOST_NAMED
-    )
-    return Fault(
-        kind,
-        numbers,
-        f"{kind}: {len(numbers):,} of {len(images):,} images ({names}). {_HARMS[kind]}",
-    )
+    names = ", ".join(map(name, numbers[:_MOST_NAMED].tolist()))
+    if len(numbers) > _MOST_NAMED:
+        names += ", ..."
+    message = f"{kind}: {len(numbers):,} of {len(images):,} images ({names}). {_HARMS[kind]}"
+    return Fault(kind, numbers, message)
 
 
 def _measured(images: Array) -> tuple[Array, ...]:
@@ -116,9 +113,8 @@ def _blockiness(gray: Array) -> Array:
     if gray.shape[2] < _FEWEST_BLOCKS * _BLOCK:
         return np.ones(len(gray))
     steps = np.abs(np.diff(gray, axis=2))
-    steps = np.minimum(
-        steps, steps.mean(axis=(1, 2), keepdims=True)
-    )  # or edges would outweigh them
+    usual = steps.mean(axis=(1, 2), keepdims=True)
+    steps = np.minimum(steps, usual)  # or edges would outweigh the blocks
     profile = steps.mean(axis=1) + np.finfo(np.float32).tiny
     ratios = 2 * profile[:, 1:-1] / (profile[:, :-2] + profile[:, 2:]).astype(float)
     return np.max([np.median(ratios[:, first::_BLOCK], axis=1) for first in range(_BLOCK)], axis=0)

@@ -15,6 +15,7 @@ _USUAL_SIDE = 64
 _N_PIXELS = 1 << 23
 _LOWEST_CYCLES = 3  # across a tile; the window blurs lower frequencies together
 _HIGHEST_FREQUENCY = 0.35  # above it, optics and sampling shape the spectrum
+_WINDOW_VARIANCE = 1 / 3  # of the Hann window's own power spectrum, in squared cycles
 ORIENTATIONS = np.arange(12) * 15.0
 
 
@@ -80,7 +81,7 @@ def power_spectrum(images: Any, size: int | None = None, *, rng: Seed = 0) -> Po
     frequencies = np.bincount(rings, radius.ravel()) / np.bincount(rings)
     fitted = (band[0] <= frequencies) & (frequencies <= band[1])
     logs = np.log([frequencies[fitted], by_ring[fitted] + np.finfo(float).tiny])
-    slope = np.polyfit(*logs, 1, w=frequencies[fitted] ** -0.5)[0]  # each octave counts alike
+    slope = _slope(frequencies[fitted] * size, logs[1])
 
     in_band = (band[0] <= radius) & (radius <= band[1])
     relative = power[in_band] / np.exp(np.interp(np.log(radius[in_band]), *logs))
@@ -88,9 +89,17 @@ def power_spectrum(images: Any, size: int | None = None, *, rng: Seed = 0) -> Po
     cardinal, oblique = (by_orientation[angle == ORIENTATIONS % 90].mean() for angle in (0, 45))
     shown = slice(1, size // 2 + 1)
     return PowerSpectrum(
-        fftshift(power), frequencies[shown], by_ring[shown], float(slope), band, ORIENTATIONS,
+        fftshift(power), frequencies[shown], by_ring[shown], slope, band, ORIENTATIONS,
         by_orientation, float(cardinal / oblique),
     )  # fmt: skip
+
+
+def _slope(cycles: Array, log_power: Array) -> float:
+    """The window smooths a power law, and so raises it at low frequencies. That is taken out."""
+    weights = cycles**-0.5  # each octave counts alike
+    rough = np.polyfit(np.log(cycles), log_power, 1, w=weights)[0]
+    raised = np.log1p(_WINDOW_VARIANCE * rough**2 / (2 * cycles**2))
+    return float(np.polyfit(np.log(cycles), log_power - raised, 1, w=weights)[0])
 
 
 def _by_orientation(angles: Array, power: Array) -> Array:
