@@ -47,6 +47,6 @@ plot.subspaces(isa)
 
 model = natimg.pretrained("three-layer")
 large = natimg.sample_patches(photographs, 20_000, 32, rng=0)
-best = analysis.best_images(model, large, 12, distinct=True)
-plot.images(large[best[:6].ravel()], columns=12)
+best = large[analysis.best_images(model, large, 12, distinct=True)[:6].ravel()]
+plot.images(best - best.mean(axis=(1, 2), keepdims=True), columns=12, signed=True)
 plt.show()

@@ -23,9 +23,8 @@ def shares(model, mixing):
     return squares / squares.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize(("gain_control", "n_uniform"), [(False, 3), (True, 0)])
+@pytest.mark.parametrize(("gain_control", "n_uniform"), [(False, 3), (True, 0), (True, 3)])
 def test_ica_recovers_independent_sources(gain_control, n_uniform):
-    """On the sphere of gain control, uniform sources would look nearly Gaussian."""
     rng = np.random.default_rng(0)
     sources = rng.laplace(size=(20_000, 12)) / 2**0.5
     sources[:, :n_uniform] = rng.uniform(-1.7, 1.7, (20_000, n_uniform))

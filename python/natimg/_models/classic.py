@@ -11,6 +11,7 @@ import natcore
 from natimg._models.estimator import RandomState
 from natimg._models.preset import Preset
 from natimg._models.recipes.lower_layers import start_filters
+from natimg._models.recipes.start import offset_on_sphere
 from natimg._models.recipes.trainer import Trainer
 from natimg._utils.limits import MAX_UNITS, check_choice, check_count
 from natimg._utils.types import Array
@@ -158,7 +159,10 @@ class ICA(_Classic):
 
             def by_fastica() -> dict[str, Array]:
                 weights = former.learned["weights"] if former else None
-                found = start_filters(trainer, n_filters, _ICA_SAMPLES, self.n_iterations, weights)
+                offset = offset_on_sphere(self.n_components_) if self.gain_control else 0
+                found = start_filters(
+                    trainer, n_filters, _ICA_SAMPLES, self.n_iterations, weights, offset
+                )
                 return {"filters": found[0]}
 
             filters = trainer.run.once("filters", by_fastica)["filters"]

@@ -78,7 +78,7 @@ def topographic_map(
         ("orientation (°)", fits.orientation, "hsv", (0, 180)),
         ("frequency (cycles a pixel)", fits.frequency, "viridis", (0, None)),
         # A filter's sign is arbitrary, so phases half a cycle apart are the same.
-        ("phase (°)", fits.phase % 180, "twilight_shifted", (0, 180)),
+        ("phase (°)", fits.phase % 180, "hsv", (0, 180)),
     )
     for row, (label, values, colors, limits) in enumerate(maps):
         ax = fig.add_subplot(grid[row, 1], xticks=[], yticks=[])

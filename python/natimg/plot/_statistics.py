@@ -9,6 +9,7 @@ from natimg.analysis._statistics.outputs import ConditionalHistograms, Histogram
 from natimg.analysis._statistics.spectrum import PowerSpectrum
 from natimg.plot._canvas import BLUE, GRAY, ORANGE, PANEL_HEIGHT, chart, new_figure, panels
 
+_TICKS = (0.01, 0.03, 0.1, 0.3)
 _FREQUENCY = "frequency (cycles a pixel)"
 _LEAST_DENSITY = 1e-5
 
@@ -32,12 +33,17 @@ def power_spectrum(result: PowerSpectrum, *, fig: Figure | None = None) -> Figur
     fig, (plane, by_frequency, by_orientation) = panels(3, 3.1, fig)
     axis = np.fft.fftshift(np.fft.fftfreq(len(result.power)))
     floor = 1e-12 * result.power.max()
-    mesh = plane.pcolormesh(axis, -axis, np.log10(result.power + floor), rasterized=True)
+    levels = np.log10(result.power + floor)
+    levels[len(axis) // 2, len(axis) // 2] = np.nan  # the mean was removed
+    mesh = plane.pcolormesh(axis, -axis, levels, rasterized=True)
     plane.set(aspect="equal", xlabel="frequency across", ylabel="frequency up")
     fig.colorbar(mesh, ax=plane, label="log₁₀ power", shrink=0.8)
 
     chart(by_frequency, xlabel=_FREQUENCY, ylabel="power")
     by_frequency.loglog(result.frequencies, result.by_frequency, ".-", color=BLUE)
+    by_frequency.set_xticks(_TICKS, map(str, _TICKS))
+    by_frequency.set_xticks([], minor=True)
+    by_frequency.set_xlim(0.9 * result.frequencies[0], 0.55)
     band = np.array(result.band)
     middle = np.sqrt(band.prod())
     level = np.exp(

@@ -37,6 +37,7 @@ def start_filters(
     n_samples: int = ICA_SAMPLES,
     n_iterations: int = ICA_ITERATIONS,
     start: Array | None = None,
+    slope_offset: float = 0,
 ) -> tuple[Array, Array]:
     """Filters by ICA, and some samples. From random weights, no Gabor filters are learned."""
     run, preprocessing = trainer.run, trainer.preprocessing
@@ -47,7 +48,7 @@ def start_filters(
     rows = run.team.shard(trainer.train.sample(count, run.seed("ica")), run.seed("ica"))
     x = rows.gather(trainer.prepare)
     filters = independent_filters(
-        run, x, n_filters, trainer.multiplies_in_int8, n_iterations, start
+        run, x, n_filters, trainer.multiplies_in_int8, n_iterations, start, slope_offset
     )
     return filters, x[:: max(1, len(x) // (3 * PROBE_SAMPLES))]
 

@@ -1,6 +1,7 @@
 """Where the first layer starts: filters that are orthonormal, or whose outputs are independent."""
 
 import numpy as np
+from scipy.special import betaincinv
 
 import natcore
 from natimg._train.run import Run
@@ -8,6 +9,7 @@ from natimg._utils.types import Array
 from natimg.layers._neighbors import gram
 
 ICA_ITERATIONS = 20  # for a start
+_N_QUANTILES = 10_000
 _SETTLED = 1e-6  # one less the cosine by which any filter still turns
 
 
@@ -20,8 +22,26 @@ def orthonormal(rows: Array) -> Array:
     return (vectors / np.sqrt(np.maximum(values, 1e-14 * values[-1]))) @ (vectors.T @ rows)
 
 
+def offset_on_sphere(n_dimensions: int) -> float:
+    """The mean of y tanh(y) - tanh'(y) for an output of uniform noise on a sphere.
+
+    FastICA takes it to be 0, as for a Gaussian. In few dimensions it would then see the flat
+    histograms that gain control makes as structure, and seek the least sparse filters.
+    """
+    half = (n_dimensions - 1) / 2
+    cosines = 2 * betaincinv(half, half, (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES) - 1
+    y = cosines / cosines.std()
+    return float(np.mean(y * np.tanh(y) - 1 + np.tanh(y) ** 2))
+
+
 def independent_filters(
-    run: Run, samples: Array, n_filters: int, int8: bool, n_iterations: int, start: Array | None
+    run: Run,
+    samples: Array,
+    n_filters: int,
+    int8: bool,
+    n_iterations: int,
+    start: Array | None,
+    slope_offset: float,
 ) -> Array:
     """Symmetric FastICA with tanh, within all dimensions of the ranks' samples.
 
@@ -40,6 +60,7 @@ def independent_filters(
         folded = (filters @ whitening).astype(samples.dtype)
         sums = natcore.ica_sums(folded, stored, int8=int8)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
+        slopes += count * slope_offset
         former = filters
         filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
         if np.abs(np.vecdot(former, filters)).min() > 1 - _SETTLED:
