@@ -25,7 +25,7 @@ def test_ica_against_fastica(scenes):
     """Both get the same float32 patches and iterations, and their filters are scored alike."""
     train, test = (
         natimg.sample_patches(scenes, n, SIDE, rng=0, part=part).reshape(n, -1)
-        for n, part in ((N_PATCHES, "train"), (20_000, "test"))
+        for n, part in ((N_PATCHES, "train"), (20_000, "held-out"))
     )
     options = {"remove_dc": False, "gain_control": False, "verbose": False}
     ours = natimg.ICA(N_COMPONENTS, n_iterations=N_ITERATIONS, random_state=0, **options)

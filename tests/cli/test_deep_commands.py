@@ -51,7 +51,7 @@ def test_flags_become_settings(options, expected):
         ("--model two-layer --estimator dsm", "'score-matching', 'nce'"),
         ("--layers 30,10", "--layers needs --model hierarchy or deep-denoiser or deep;"),
         ("--estimator nce", "--estimator needs --model hierarchy or two-layer or deep"),
-        ("--vectors", "--vectors needs --model two-layer or deep"),
+        ("--vectors", "--vectors needs one of these for --model: two-layer, deep, ica"),
     ],
 )
 def test_bad_settings_are_refused_before_the_data_are_sought(command, options, message):

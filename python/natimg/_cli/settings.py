@@ -65,7 +65,7 @@ def _from_preset(arguments: Namespace) -> dict[str, Any]:
         settings["n_components"] = None
     if arguments.vectors:
         if arguments.model not in _FOR_VECTORS:
-            raise ValueError(f"--vectors needs --model {' or '.join(_FOR_VECTORS)}")
+            raise ValueError(f"--vectors needs one of these for --model: {', '.join(_FOR_VECTORS)}")
         settings |= _FOR_VECTORS[arguments.model]
     return settings
 
