@@ -83,12 +83,13 @@ bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers $(AGAINST:%=build
 	$(BIN)/python bench/table.py bench/results.json
 	$(if $(AGAINST),$(BIN)/python bench/against.py build/commit-$(AGAINST))
 
-# Fits on a shared machine, and on an idle one against BASELINE, a commit whose threads spin.
-BASELINE ?= 176b419
-bench-neighbors: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
-	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_neighbors.py $(ARGS)
+# Fits on a shared machine, and on an idle one against a commit whose threads spin.
+SPINNING = 176b419
+bench-neighbors: $(VENV)/installed $(VENV)/with-bench build/commit-$(SPINNING)
+	NATIMG_BASELINE=$(abspath build/commit-$(SPINNING)) $(BIN)/pytest -s bench/test_neighbors.py $(ARGS)
 
-# The paper's fit and report, against BASELINE and on one thread.
+# The paper's fit and the deep prior's report, against BASELINE; and the fit on one thread.
+BASELINE ?= a1db050
 bench-fit: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
 	NATIMG_TEST_DATA=$(DATA) NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) \
 	    $(BIN)/pytest -s bench/test_whole_fit.py $(ARGS)
