@@ -19,16 +19,20 @@ from natimg._serialization.reading import blaming, read_model
 from natimg._utils.limits import check_choice
 from natimg._utils.types import PathLike
 
-_PRESETS: tuple[Any, ...] = (
+_MODELS: tuple[Any, ...] = (
+    EnergyModel,
+    PixelDensity,
     DeepModel,
     DeepPrior,
     DenoisingPrior,
     HierarchicalModel,
     ThreeLayerModel,
     TwoLayerModel,
+    ICA,
+    ISA,
+    TopographicICA,
 )
-_PRESETS += (ICA, ISA, TopographicICA)
-_CLASSES = {each.kind: each for each in (EnergyModel, PixelDensity, *_PRESETS)} | CLASSES
+_CLASSES = {each.kind: each for each in _MODELS} | CLASSES
 _CLASSES[CONVOLUTIONAL] = _CLASSES[STAGEWISE] = EnergyModel
 PRETRAINED = ("hierarchy", "three-layer", "three-layer-color", "denoiser", "deep-denoiser")
 

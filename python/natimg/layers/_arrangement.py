@@ -55,7 +55,7 @@ def _distances(products: Array) -> Array:
 def _centered(matrix: Array) -> Array:
     """What all pairs have in common does not depend on the arrangement."""
     matrix = matrix - matrix.mean(axis=0)
-    return np.float32(matrix - matrix.mean(axis=1, keepdims=True))
+    return (matrix - matrix.mean(axis=1, keepdims=True)).astype(np.float32)
 
 
 def _balanced(logits: Array) -> Array:

@@ -101,9 +101,7 @@ def _measured(images: Array) -> tuple[Array, ...]:
     down, across = (cell_weights(side, min(side, _SKETCH_SIDE)) for side in gray.shape[1:])
     sketches = np.zeros((len(gray), _SKETCH_SIDE, _SKETCH_SIDE), np.float32)
     sketches[:, : len(down), : len(across)] = down @ gray @ across.T
-    digests = np.array(
-        [hashlib.sha256(np.ascontiguousarray(image)).hexdigest() for image in images]
-    )
+    digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
     blockiness = np.minimum(_blockiness(gray), _blockiness(gray.swapaxes(1, 2)))
     return blockiness, clipped, gray.std(axis=(1, 2)), digests, sketches.reshape(len(gray), -1)
 

@@ -27,7 +27,7 @@ def usual_short_side(images: ImageSet) -> int:
 
 def in_gray(images: Array) -> Array:
     """From channels last: the luminance of RGB, and the mean of any others."""
-    return images @ np.float32(LUMA) if images.shape[-1] == RGB else images.mean(axis=-1)
+    return images @ np.array(LUMA, np.float32) if images.shape[-1] == RGB else images.mean(axis=-1)
 
 
 def stream_of(images: ImageSet, n: int, size: int, rng: Seed, frames: int = 1) -> PatchStream:
