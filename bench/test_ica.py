@@ -1,15 +1,14 @@
 """ICA on the scenes, beside scikit-learn's FastICA."""
 
-import copy
 import time
 import warnings
 
 import numpy as np
+from scipy.stats import laplace
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 import natimg
-from natimg import analysis
 
 SIDE, N_COMPONENTS, N_PATCHES, N_ITERATIONS = 16, 144, 100_000, 100
 
@@ -34,9 +33,10 @@ def test_ica_against_fastica(scenes):
     speed_up = 2 * peer / (before + after)
 
     def nats(filters):
-        scored = copy.copy(theirs)
-        scored.components_ = filters
-        return analysis.log_likelihood(scored, test, train=train[:30_000]).mean()
+        """Within the components that both keep, with a Laplacian density for each source."""
+        seen, unseen = ((rows - train.mean(axis=0)) @ filters.T for rows in (train, test))
+        sources = laplace.logpdf(unseen, scale=np.abs(seen).mean(axis=0)).sum(axis=1).mean()
+        return sources + np.log(np.linalg.svd(filters, compute_uv=False)).sum()
 
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((N_COMPONENTS,) * 2))[0]
     own, of_peer, random = map(nats, (ours.filters_, theirs.components_, rotation @ ours.filters_))

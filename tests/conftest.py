@@ -1,3 +1,4 @@
+import importlib
 import os
 import shlex
 import warnings
@@ -120,6 +121,8 @@ def drafts(monkeypatch, pytestconfig):
     Rendering is most of a report's time. The tests that do not ask for this render in full.
     """
     if not pytestconfig.getoption("full_size"):
+        for module in ["natimg._cli.demo", "natimg._cli.sample"]:
+            importlib.import_module(module)  # or it would keep the stand-in as its own `rendered`
         monkeypatch.setattr("natimg._report.rendering._DPI", 50)
         monkeypatch.setattr("natimg._report.rendering.rendered", lambda *_: os.urandom(16))
     with natcore.threads(1):

@@ -24,7 +24,7 @@ from natimg._report.units import as_csv
 from natimg._utils.report_folder import PAGE, check_report_folder, replace_report
 from natimg._utils.threads import serial_blas
 from natimg._utils.types import PathLike
-from natimg.analysis._statistics.sources import image_set, in_gray, usual_short_side
+from natimg.analysis._statistics.sources import image_set, in_gray, largest_tile
 from natimg.analysis._statistics.spectrum import SMALLEST_SIDE
 from natimg.analysis._summary import N_PATCHES
 
@@ -86,7 +86,7 @@ def _statistics_for(found: Contents, patches: Any) -> statistics.ImageStatistics
     else:
         rows = Rows(patches).sample(N_PATCHES, 0).read()
         images = load_images(in_gray(patch.unfold(rows)[:, 0]), axes="nhw")
-    if usual_short_side(images) < SMALLEST_SIDE:
+    if largest_tile(images) < SMALLEST_SIDE:
         return None
     if isinstance(found, ModelContents) and len(found.model.filters_) > 1:
         return statistics.ImageStatistics(images, found.model, found.found.patches)

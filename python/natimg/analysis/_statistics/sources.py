@@ -1,6 +1,7 @@
 """The images whose statistics are taken, and gray patches from them."""
 
 import warnings
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from natimg._data.image_set import ImageSet, sides_of_parts
 from natimg._data.loading import load_images
 from natimg._data.luminance import LUMA
 from natimg._data.patches import PatchStream
+from natimg._utils.limits import MAX_FEATURES
 from natimg._utils.types import Array, Seed
 
 
@@ -20,9 +22,10 @@ def image_set(images: Any, color: bool = False) -> ImageSet:
     return images if isinstance(images, ImageSet) else load_images(images, color=color)
 
 
-def usual_short_side(images: ImageSet) -> int:
-    """One that at least half of the files reach."""
-    return int(np.quantile(sides_of_parts(images).min(axis=1), 0.5, method="lower"))
+def largest_tile(images: ImageSet) -> int:
+    """A side that at least half of the files reach, and that a patch of their channels may have."""
+    usual = int(np.quantile(sides_of_parts(images).min(axis=1), 0.5, method="lower"))
+    return min(usual, isqrt(MAX_FEATURES // images._channels))
 
 
 def in_gray(images: Array) -> Array:

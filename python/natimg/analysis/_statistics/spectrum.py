@@ -8,7 +8,7 @@ from scipy.signal.windows import hann
 
 from natimg._utils.limits import MAX_PATCH_SIDE, check_count
 from natimg._utils.types import Array, Seed
-from natimg.analysis._statistics.sources import gray_patches, image_set, usual_short_side
+from natimg.analysis._statistics.sources import gray_patches, image_set, largest_tile
 
 SMALLEST_SIDE = 16
 _USUAL_SIDE = 64
@@ -67,7 +67,7 @@ def power_spectrum(images: Any, size: int | None = None, *, rng: Seed = 0) -> Po
     (True, True)
     """
     opened = image_set(images)
-    size = min(_USUAL_SIDE, usual_short_side(opened)) if size is None else size
+    size = min(_USUAL_SIDE, largest_tile(opened)) if size is None else size
     check_count("the side of a spectrum's tiles", size, MAX_PATCH_SIDE, low=SMALLEST_SIDE)
     tiles = gray_patches(opened, _N_PIXELS // size**2, size, rng)
     window = np.outer(*[hann(size, sym=False)] * 2)
