@@ -90,22 +90,19 @@ def own_step(stack, x, **options):
 def step_with_shortcuts(stack, x, int8):
     """They are random, so it is the mean gradient that must agree."""
     step = own_step(stack, x, thinning=THINNING, quartets=True, int8=int8)
-    plain_step = own_step(stack, x, int8=int8)
+    plain_step = own_step(stack, x)
     own, plain = (np.array([f().copy() for _ in range(N_GRADIENTS)]) for f in (step, plain_step))
     own_variance, plain_variance = own.var(axis=0).sum(), plain.var(axis=0).sum()
     chance = (own_variance + plain_variance) / N_GRADIENTS
-    assert np.sum((own.mean(axis=0) - plain.mean(axis=0)) ** 2) < 2 * chance
+    rounding = allowed_rounding(stack, x) if int8 else 0  # of one batch, it does not average out
+    assert np.sum((own.mean(axis=0) - plain.mean(axis=0)) ** 2) < 2 * chance + rounding
     return step, {"variance": float(own_variance / plain_variance)}
 
 
-def check_rounding(stack, x):
-    """It must change the gradient far less than the choice of a batch does."""
-    exact, rounded, first_half, second_half = (
-        natcore.nce(stack, rows, NOISE, N_NOISE, int8=int8).gradient
-        for rows, int8 in ((x, False), (x, True), (x[::2], False), (x[1::2], False))
-    )
-    batch_variance = np.sum((first_half - second_half) ** 2) / 4
-    assert np.sum((rounded - exact) ** 2) < 0.1 * batch_variance
+def allowed_rounding(stack, x):
+    """As a squared error: a twentieth of the variance that the choice of a batch gives."""
+    one, other = (natcore.nce(stack, half, NOISE, N_NOISE).gradient for half in (x[::2], x[1::2]))
+    return np.sum((one - other) ** 2) / 4 / 20
 
 
 def peer_step(backend, stack, x):
@@ -129,8 +126,6 @@ def peer_step(backend, stack, x):
 def step_work(depth, impl, precision):
     """All but "natcore" have dense pooling and no shortcuts."""
     stack, x = problems.contrast(depth, is_dense=impl != "natcore")
-    if precision == "int8":
-        check_rounding(stack, x)
     if impl == "natcore":
         return step_with_shortcuts(stack, x, precision == "int8")
     about = {"flops": problems.contrast_flops(stack)}
