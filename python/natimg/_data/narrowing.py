@@ -21,6 +21,13 @@ class Invariances(NamedTuple):
 NO_INVARIANCES = Invariances()
 
 
+def in_unit_range(pixels: Array) -> Array:
+    """uint8 and uint16 as float32 from 0 to 1, and any other type as it is."""
+    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
+        return pixels / np.float32(np.iinfo(pixels.dtype).max)
+    return pixels
+
+
 def narrowed(stored: Array, dtype: np.dtype[Any], invariances: Invariances) -> tuple[Array, Array]:
     """The rows in `dtype`, and the numbers of those that are not finite in it.
 

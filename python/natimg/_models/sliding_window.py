@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import natcore
 from natimg._data.frame_source import Box, FrameSource
 from natimg._data.geometry import Geometry
-from natimg._data.narrowing import NO_INVARIANCES, Invariances, narrowed
+from natimg._data.narrowing import NO_INVARIANCES, Invariances, in_unit_range, narrowed
 from natimg._utils.array_file import start_array, write_box
 from natimg._utils.limits import MAX_GRID, check_choice, check_count, check_memory
 from natimg._utils.types import Array
@@ -243,8 +243,8 @@ class _Convolution(SlidingWindow):
 
     def _pixels(self, windows: Box) -> Array:
         whole = self.frame_source.read((windows[0], slice(None), slice(None)))
-        if whole.dtype in (np.uint8, np.uint16) and not self.in_own_units:
-            whole = whole / np.float32(np.iinfo(whole.dtype).max)
+        if not self.in_own_units:
+            whole = in_unit_range(whole)
         rows, columns = self._spans(windows)
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = self.scaling.offsets(whole)

@@ -40,7 +40,7 @@ class BatchLoader:
         share_of_memory: float = 1,
     ) -> None:
         self._run, self._name, self._rows = run, name, rows
-        self._prepare, self._width, self.is_compact = prepare, width, compact
+        self._prepare, self._width, self._compact = prepare, width, compact
         self.batch_size = run.team.portion(batch_size)
         own = run.team.portion(len(rows))
         row_bytes = width * (1 if compact else rows.dtype.itemsize) + 8
@@ -58,7 +58,7 @@ class BatchLoader:
             shard = self._run.team.shard(
                 self._rows, self._run.seed(self._name), turn, self._n_shards
             )
-            if self.is_compact:
+            if self._compact:
                 stored = shard.gather(lambda rows: natcore.encode_int8(self._prepare(rows)))
                 self._held = turn, natcore.Int8(stored, self._width)
             else:

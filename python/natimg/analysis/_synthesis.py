@@ -11,6 +11,7 @@ from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_numbers
 from natimg._data.loading import load_in_own_colors
 from natimg._data.luminance import LUMA
+from natimg._data.narrowing import in_unit_range
 from natimg._models.energy_model import EnergyModel
 from natimg._models.fitted import image_geometry
 from natimg._models.gabor_bank import GaborBank
@@ -119,9 +120,7 @@ def _as_image(image: Any, model: Any) -> Array:
         if len(files) > 1:
             raise ValueError(f"{image} holds {len(files)} images: give one")
         image = files[0]
-    pixels = as_numbers(image)
-    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
-        pixels = pixels / np.iinfo(pixels.dtype).max
+    pixels = in_unit_range(as_numbers(image))
     if pixels.ndim not in (2, 3) or not 0 < np.prod(pixels.shape[:2]) <= _MOST_PIXELS:
         raise ValueError(
             f"image must be one image of up to 512 x 512 pixels, got shape {pixels.shape}"

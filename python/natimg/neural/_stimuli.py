@@ -13,6 +13,7 @@ from natimg._data.geometry import FEW_CHANNELS, RGB
 from natimg._data.image_set import ImageSet
 from natimg._data.in_memory import as_numbers, as_pixels
 from natimg._data.loading import load_in_own_colors
+from natimg._data.narrowing import in_unit_range
 from natimg._utils.limits import check_count, check_image_size, check_positive
 from natimg._utils.types import Array
 from natimg.analysis._extractors import ImageForm
@@ -140,9 +141,7 @@ class Stimuli:
         return len(self._images)
 
     def _read(self, number: int) -> Array:
-        image = as_numbers(self._images[number])
-        if image.dtype.kind == "u" and image.itemsize <= 2:
-            image = image / np.float32(np.iinfo(image.dtype).max)
+        image = in_unit_range(as_numbers(self._images[number]))
         if image.ndim == 3 and image.shape[0] in (1, RGB) and image.shape[2] > FEW_CHANNELS:
             image = np.moveaxis(image, 0, -1)  # as PyTorch has them
         if not 1 <= image.ndim <= 3 or not image.size:

@@ -71,10 +71,8 @@ class Trainer:
 
     def prepare_through(self, stack: natcore.Stack) -> int8.Forward:
         """The same, and on through `stack`."""
-        whole, remove_dc = (
-            self.preprocessing.before(stack, tapered=False),
-            self.preprocessing.remove_dc,
-        )
+        whole = self.preprocessing.before(stack, tapered=False)
+        remove_dc = self.preprocessing.remove_dc
         forward = self._rough_forward(whole) or partial(natcore.forward, whole)
         return lambda rows: forward(without_flat(rows) if remove_dc else rows)
 
