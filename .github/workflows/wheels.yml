@@ -15,9 +15,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        system: [ubuntu-24.04, ubuntu-24.04-arm, macos-14, windows-2022]
+        system: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
 
       - name: Install MinGW's GCC, since MSVC has no vector extensions
         if: runner.os == 'Windows'
@@ -34,7 +34,7 @@ jobs:
 
       - run: pipx run cibuildwheel==4.4.0 --output-dir wheelhouse
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.system }}
           path: wheelhouse/*.whl

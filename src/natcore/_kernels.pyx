@@ -1,4 +1,4 @@
-# cython: language_level=3, embedsignature=True
+# cython: language_level=3
 """The kernels as functions on arrays. Each checks shapes, then runs without the GIL."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
@@ -142,7 +142,7 @@ def build_info():
     """
     return BuildInfo(
         api.isa().decode(), api.has_int8(), api.has_openmp(),
-        (api.has_openmp() and requested.get()) or api.default_threads(),
+        requested.get() or api.default_threads(),
     )
 
 

@@ -37,7 +37,7 @@ def c_project(request, tmp_path_factory):
     shutil.copy(CONSUMERS / "exported.c", project)
     with (project / "meson.build").open("a") as file:
         file.write("executable('exported', 'exported.c', dependencies: dependency('natcore'))\n")
-    options = f"-Dnatcore:openmp={openmp}", "-Dc_args=-O1"  # which compiles in half the time
+    options = f"-Dnatcore:openmp={openmp}", "-Dc_args=-O0"  # which compiles much sooner
     run(project, "meson", "setup", "build", *options, CC=compiler)
     run(project, "meson", "compile", "-C", "build")
     return project
@@ -192,7 +192,7 @@ def test_the_header_is_valid_cpp(tmp_path):
 
 
 def test_embedding_in_cython(model, model_file, unseen, tmp_path):
-    run(tmp_path, "meson", "setup", "build", ROOT / "examples/embed_cython")
+    run(tmp_path, "meson", "setup", "build", ROOT / "examples/embed_cython", "-Doptimization=0")
     run(tmp_path, "meson", "compile", "-C", "build")
     x = unseen.reshape(len(unseen), -1)
     np.save(tmp_path / "build/x.npy", x)

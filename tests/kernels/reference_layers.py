@@ -4,6 +4,7 @@ A new kind needs only its forward pass here: every derivative is taken by finite
 """
 
 import numpy as np
+
 import reference
 
 STEP = 1e-6

@@ -13,16 +13,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import reference
 import reference_layers
 import test_int8
 import trial_objectives
-from reference import assert_close
 from test_whole_images import plain, stack_of
 from trial_objectives import OBJECTIVES
 from trial_stacks import as_type, random_stack, samples, stack_of_all
 
 import natcore
+import reference
+from reference import assert_close
 
 COMMAND = shlex.split(os.environ.get("NATCORE_CROSS_COMMAND", ""))
 FORMS = ("euclidean", "spherical", "denoising")

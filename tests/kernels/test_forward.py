@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_close
 
 import natcore
+import reference
+from reference import assert_close
 
 DTYPES = [np.float32, np.float64]
 LAYERS = ["y1", "y2", "drive3", "y3"]

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import reference_layers
 from numpy.testing import assert_array_equal
-from reference import assert_close
 from trial_objectives import OBJECTIVES, assert_gradient, assert_value
 from trial_stacks import (
     KINDS,
@@ -23,6 +22,7 @@ from trial_stacks import (
 import natcore
 from natimg.layers._stacks import parameters_of
 from natimg.layers._stored import stack_from_arrays, stack_to_arrays
+from reference import assert_close
 
 X = samples(71)
 BY_DIFFERENCES = 1e-7

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import reference
 from scipy import stats
 
 import natcore
+import reference
 
 
 def test_the_reference_generator_gives_the_published_answer():

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import assert_close, finite_differences, random_block
 
 import natcore
+import reference
+from reference import assert_close, finite_differences, random_block
 
 PHIS = ["threshold", "root", "log", "spline", "scaled threshold", "log cosh"]
 FORMS = ["euclidean", "spherical", "denoising"]

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import reference
 from threadpoolctl import threadpool_info
 
 import natcore
+import reference
 
 RNG = np.random.default_rng(0)
 BLOCK = reference.random_block(RNG, 16, 30, 10, density=0.2, dtype=np.float32)

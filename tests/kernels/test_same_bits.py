@@ -9,11 +9,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-import reference
 from trial_objectives import OBJECTIVES, ROUND_SLOTS
 from trial_stacks import as_type, random_stack, samples, sphere, stack_of_all
 
 import natcore
+import reference
 
 THREAD_COUNTS = [2, 3, 7, 64]
 # Inputs, units in a layer, and samples.

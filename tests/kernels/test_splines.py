@@ -9,17 +9,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import reference
 import reference_layers
 from numpy.testing import assert_array_equal
-from reference import assert_close, finite_differences
 from trial_objectives import OBJECTIVES, assert_gradient, assert_value
 from trial_stacks import FIRST_KNOT, as_type, random_stack, samples
 
 import natcore
+import reference
 from natcore._stack import MAX_KNOTS
 from natimg.layers._linear import linear
 from natimg.layers._stored import stack_from_arrays, stack_to_arrays
+from reference import assert_close, finite_differences
 
 REACH = 4.0
 

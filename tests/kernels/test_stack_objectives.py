@@ -9,7 +9,6 @@ import reference_objectives as plain
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from reference import assert_close
 from trial_objectives import (
     OBJECTIVES,
     ROUND_SLOTS,
@@ -23,6 +22,7 @@ from trial_stacks import N_INPUTS, STARTS, as_type, random_stack, samples, stack
 import natcore
 from natcore._stack import MAX_LAYERS, PHI_NAMES
 from natimg.layers._stacks import parameters_of
+from reference import assert_close
 
 MOST_DRAWS = 64
 

@@ -8,11 +8,11 @@ import pytest
 import reference_layers
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import assert_close
 from trial_objectives import OBJECTIVES
 from trial_stacks import as_type, random_stack, samples
 
 import natcore
+from reference import assert_close
 
 CONTRAST = 0.01
 SIDE = 12

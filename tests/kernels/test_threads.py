@@ -7,6 +7,8 @@ import sys
 import loky
 import pytest
 
+from programs import ROOT, run
+
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or loky.cpu_count() < 2,
     reason="this needs Linux and two processors",
@@ -92,3 +94,12 @@ while count() > before and time.monotonic() < deadline:
 print(max(during) > before + 1, count() - before)
 """
     assert python(script) == "True 0"
+
+
+def test_a_build_without_openmp_has_threads_too(tmp_path):
+    library = ROOT / "src/natcore/c"
+    sources = [library / "lib/thread_pool.c", library / "lib/processors.c"]
+    includes = [f"-I{library / 'lib'}", f"-I{library / 'include'}"]
+    run(tmp_path, "cc", *includes, *sources, ROOT / "tests/consumers/shares.c", "-pthread")
+    assert run(tmp_path, "./a.out", OMP_NUM_THREADS="3").split() == ["3", "4"]
+    assert run(tmp_path, "./a.out", OMP_NUM_THREADS="").split() == ["1", "4"]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import reference
 import reference_layers
 from numpy.testing import assert_allclose, assert_array_equal
 from trial_stacks import STARTS, as_type, perturbed, random_term
 
 import natcore
+import reference
 from natimg.layers import Blur
 from natimg.layers import _tiles as tiles
 from natimg.layers._window import field_margin, field_side, total_stride, window

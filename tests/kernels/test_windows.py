@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
-import reference
 import reference_layers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import assert_close
 from trial_stacks import STARTS, as_type, random_stack
 
 import natcore
+import reference
+from reference import assert_close
 
 DTYPES = [np.float32, np.float64]
 

@@ -335,7 +335,7 @@ int natcore_has_openmp(void);
 int natcore_has_int8(void);
 
 /* OpenMP's number of threads if the user set that, and otherwise as many as the affinity mask,
- * OMP_PLACES and the limit below allow. */
+ * OMP_PLACES and the limit below allow. Without OpenMP, OMP_PLACES is ignored. */
 int natcore_default_threads(void);
 
 /* Give the number of processors that a container's quota pays for; 0, as at the start, is no limit.

@@ -1,5 +1,5 @@
-/* Reads exported models of every version. docs/embedding.md describes the newest, which
- * Stack.to_bytes writes. */
+/* Reads exported models of every version. docs/reference/kernel-format.md describes the newest,
+ * which Stack.to_bytes writes. */
 #include <string.h>
 
 #include "natcore.h"

@@ -7,9 +7,12 @@ if cc.get_id() == 'gcc' and cc.version().version_compare('<9')
   error('natcore needs GCC 9 or later')
 endif
 
+# On macOS, a second OpenMP runtime in a process can abort it, and PyTorch brings its own.
+openmp = get_option('openmp').disable_auto_if(host_machine.system() == 'darwin')
+
 natcore_include = include_directories('../include')
 natcore_needs = [
-  dependency('openmp', language: 'c', required: get_option('openmp')),
+  dependency('openmp', language: 'c', required: openmp),
   dependency('threads'),
   cc.find_library('m', required: false),
 ]

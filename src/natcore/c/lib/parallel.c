@@ -146,8 +146,7 @@ static void work_share(void *context, int share) {
 }
 
 int natcore_count_workers(int n_threads) {
-    if (n_threads < 1 || natcore_is_forked() || !natcore_has_openmp())
-        n_threads = natcore_default_threads();
+    if (n_threads < 1 || natcore_is_forked()) n_threads = natcore_default_threads();
     return n_threads < NATCORE_MAX_SHARES ? n_threads : NATCORE_MAX_SHARES;
 }
 

@@ -5,13 +5,21 @@
  * from the very thread that it waits for, and a library cannot change it: OMP_WAIT_POLICY is read
  * once, when OpenMP loads. Here a waiting thread yields to any other, soon sleeps, and is not
  * waited for unless it has begun: the caller runs the shares that no thread of the pool has taken.
- * `make bench-neighbors` measures this, and docs/speed.md has the result.
+ * `make bench-neighbors` measures this, and docs/explanation/speed.md has the result.
  *
  * The region belongs to a thread of its own, the owner. A new thread also gets a new OpenMP team,
- * so it does not matter if the process was forked from one that had used OpenMP. */
+ * so it does not matter if the process was forked from one that had used OpenMP. In a build
+ * without OpenMP, the owner starts the threads itself, and the system places them. */
 #include "thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include "aligned.h"
 
@@ -26,17 +34,6 @@ __attribute__((constructor)) static void watch_for_forks(void) {
 #endif
 
 int natcore_is_forked(void) { return forked; }
-
-static void run_alone(share_function *function, void *context, int n_shares) {
-    for (int share = 0; share < n_shares; share++) function(context, share);
-}
-
-#ifdef _OPENMP
-
-#include <omp.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <time.h>
 
 /* Waking takes tens of microseconds, so stay awake between the kernels of a training step. */
 enum { SPIN_NANOSECONDS = 400000 };
@@ -117,12 +114,55 @@ static void wait_for_shares(thread_pool *pool, int share) {
     }
 }
 
-static void *run_region(void *argument) {
+#ifdef _OPENMP
+
+static void *run_threads(void *argument) {
     thread_pool *pool = argument;
 #pragma omp parallel num_threads(pool->size)
     wait_for_shares(pool, omp_get_thread_num());
     return NULL;
 }
+
+/* Inside the caller's own parallel region, the processors are taken. */
+static int is_nested(void) { return omp_get_active_level() >= omp_get_max_active_levels(); }
+
+#else
+
+enum { STACK_BYTES = 8 << 20 }; /* as on Linux; macOS would give half a megabyte */
+
+typedef struct {
+    thread_pool *pool;
+    int share;
+    pthread_t thread;
+} worker;
+
+static void *run_worker(void *argument) {
+    const worker *own = argument;
+    wait_for_shares(own->pool, own->share);
+    return NULL;
+}
+
+/* If the system refuses a thread, the caller runs that thread's shares. */
+static void *run_threads(void *argument) {
+    thread_pool *pool = argument;
+    worker workers[NATCORE_MAX_SHARES];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int share = 1;
+    for (; share < pool->size; share++) {
+        worker *next = &workers[share];
+        *next = (worker){.pool = pool, .share = share};
+        if (pthread_create(&next->thread, &attributes, run_worker, next) != 0) break;
+    }
+    pthread_attr_destroy(&attributes);
+    for (int started = 1; started < share; started++) pthread_join(workers[started].thread, NULL);
+    return NULL;
+}
+
+static int is_nested(void) { return 0; }
+
+#endif
 
 static void free_pool(thread_pool *pool) {
     for (int i = 0; i < pool->size; i++) tear_down_flag(&pool->states[i]);
@@ -147,7 +187,7 @@ static thread_pool *create_pool(int size) {
     pool->size = size;
     for (int i = 0; i < size; i++) set_up_flag(&pool->states[i]);
     set_up_flag(&pool->n_unfinished);
-    if (pthread_create(&pool->owner, NULL, run_region, pool) == 0) return pool;
+    if (pthread_create(&pool->owner, NULL, run_threads, pool) == 0) return pool;
     free_pool(pool);
     return NULL;
 }
@@ -170,11 +210,10 @@ static thread_pool *pool_of_at_least(int size) {
 }
 
 void natcore_run_shares(share_function *function, void *context, int n_shares) {
-    /* Inside the caller's own parallel region, the processors are taken. */
-    int is_nested = omp_get_active_level() >= omp_get_max_active_levels();
-    thread_pool *pool = n_shares > 1 && !forked && !is_nested ? pool_of_at_least(n_shares) : NULL;
+    int is_shared = n_shares > 1 && !forked && !is_nested();
+    thread_pool *pool = is_shared ? pool_of_at_least(n_shares) : NULL;
     if (!pool) {
-        run_alone(function, context, n_shares);
+        for (int share = 0; share < n_shares; share++) function(context, share);
         return;
     }
     pool->function = function;
@@ -188,11 +227,3 @@ void natcore_run_shares(share_function *function, void *context, int n_shares) {
     for (int share = n_shares - 1; share > 0; share--) try_share(pool, share);
     wait_until(&pool->n_unfinished, 1);
 }
-
-#else
-
-void natcore_run_shares(share_function *function, void *context, int n_shares) {
-    run_alone(function, context, n_shares);
-}
-
-#endif

@@ -1,4 +1,6 @@
-/* The noisy copies of natcore_jitter. docs/mathematics.md derives their score on a sphere. */
+/* The noisy copies of natcore_jitter. On a sphere of radius R, the copy of x is y = R z / |z| with
+ * z = x + sigma e, and the score of that jitter is (|z| / R) (x - y (x . y) / R^2) / sigma^2.
+ * Components that the model drops take part through one normal and one chi-squared draw. */
 #pragma once
 #include "../vector/random.h"
 #include "samples.h"

@@ -1,6 +1,14 @@
 /* Exact score matching, for filters and then a pool, whose Hessian's trace has a closed form.
- * docs/mathematics.md derives it: u is the pool's sum, phi1 and phi2 are the derivatives of phi in
- * u, and a = V' phi1. The backward pass gives the score. The trace's gradient has the shape of a
+ * Let y = W x and u = V y^2, let phi1 and phi2 be the derivatives of phi in u, and let a = V' phi1
+ * and G = W W'. With * for the product of elements,
+ *
+ *     score = 2 W' (a * y)
+ *     trace = 2 sum_i a_i G_ii + 4 sum_h phi2_h (V_h * y)' G (V_h * y)
+ *
+ * and the loss is |score|^2 / 2 + trace. On a sphere in d dimensions, with rho = x . score, the
+ * radial part (rho^2 / 2 + d rho + 4 sum_h phi2_h u_h^2) / |x|^2 is subtracted.
+ *
+ * The backward pass gives the score. The trace's gradient has the shape of a
  * tangent pass along the score, with more terms, so it takes over the panels of one. */
 #pragma once
 #include "../stack/objective.h"

@@ -1,4 +1,4 @@
-/* Feature maps with work shared between overlapping windows. docs/mathematics.md has the method.
+/* Feature maps with work shared between overlapping windows.
  *
  * A tile is up to BLOCK rows of windows, one in each lane. Its first layer is a convolution along
  * those rows, which is one matrix product for each frequency. The filters are real, so a transform

@@ -1,5 +1,9 @@
 /* Fixed gain control, as in natcore.h: out = radius P v / |F v|, with v the centered input.
- * docs/mathematics.md derives the other passes, in which w is F v / |F v|. */
+ * With rho = 1 / |F v| and w = rho F v, the other passes are
+ *
+ *     grad of v       = radius rho P' grad - rho (grad . out) F' w
+ *     tangent of out  = radius rho P tangent - rho (w . F tangent) out
+ */
 #pragma once
 #include "layer.h"
 

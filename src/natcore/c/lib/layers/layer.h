@@ -1,4 +1,4 @@
-/* What a kind of layer must say about itself. docs/architecture.md shows how to add one. */
+/* What a kind of layer must say about itself. docs/how-to/contribute.md shows how to add one. */
 #pragma once
 #include "../sums/writer.h"
 
