@@ -12,6 +12,7 @@ from skimage.restoration import richardson_lucy, wiener
 
 import natimg
 from natimg.inverse import Blurred, Masked, Noisy, Shrunk, Solver
+from natimg.inverse._kernels import kernel_of
 from scores import mean_psnr
 from table import table
 
@@ -19,7 +20,7 @@ TWO_LAYER_WEIGHT = 0.28  # the best for that prior, on held-out training images
 PAD = 48
 BALANCES, ITERATIONS = np.geomspace(0.001, 0.3, 12), (3, 5, 8, 12, 20, 30, 45, 70)
 N_TO_CHOOSE_ON = 4
-CROP = 96
+CROP, AROUND, N_SAMPLES = 80, 32, 8
 
 
 def blurred(clean, kernel, sigma, rng):
@@ -87,30 +88,49 @@ def upscaling(cleans, _):
     return in_columns("dB", ("natimg", "bicubic"), columns)
 
 
+def center(image, side):
+    return image[(len(image) - side) // 2 :, (image.shape[1] - side) // 2 :][:side, :side]
+
+
 def intervals(cleans, kernels):
-    """On the center of each image, with 12 samples."""
-    rng, kernel = np.random.default_rng(0), np.load(kernels / "levin2.npy")
-    holes = rng.random((CROP, CROP)) < 0.5
+    """On the center of each image. A problem gives a measurement, its truth and what counts."""
+    rng = np.random.default_rng(0)
 
     def with_noise(x):
         return Noisy(np.float32(x + rng.normal(0, 25 / 255, x.shape)), 25 / 255), x, ...
 
-    def with_blur(x):
+    def with_blur(kernel, x):
         image, truth = blurred(x, kernel, 2.55 / 255, rng)
         return Blurred(image, kernel, 2.55 / 255), truth, ...
 
+    def with_shrinking(factor, x):
+        return Shrunk(shrunk(x, factor), factor), x, ...
+
+    def with_gaps(x):
+        holes = rng.random(x.shape) < 0.5
+        return Masked(x, holes), x, holes
+
+    def with_hole(x):
+        holes = np.pad(np.ones([side - 2 * AROUND for side in x.shape], bool), AROUND)
+        return Masked(x, holes), x, holes
+
+    shake, spot = np.load(kernels / "levin2.npy"), kernel_of(3.0, (CROP, CROP))
     problems = {
-        "denoising, σ = 25": with_noise,
-        "deblurring, `levin2`, σ = 2.55": with_blur,
-        "upscaling × 2": lambda x: (Shrunk(shrunk(x, 2), 2), x, ...),
-        "inpainting, in the missing half": lambda x: (Masked(x, holes), x, holes),
+        "denoising, σ = 25": (with_noise, CROP),
+        "deblurring, `levin2`, σ = 2.55": (partial(with_blur, shake), CROP),
+        "deblurring, a Gaussian of 3 pixels, σ = 2.55": (partial(with_blur, spot), CROP),
+        "upscaling × 2": (partial(with_shrinking, 2), CROP),
+        "upscaling × 4": (partial(with_shrinking, 4), CROP),
+        "half of the pixels missing": (with_gaps, CROP),
+        "a hole of 16 pixels": (with_hole, 16 + 2 * AROUND),
+        "a hole of 64 pixels": (with_hole, 64 + 2 * AROUND),
     }
-    centers = [x[(len(x) - CROP) // 2 :, (x.shape[1] - CROP) // 2 :][:CROP, :CROP] for x in cleans]
     rows = []
-    for name, pose in problems.items():
+    for name, (pose, side) in problems.items():
         shares = []
-        for measurement, truth, counted in map(pose, centers):
-            low, high = Solver().sample(measurement, n_samples=12, rng=rng).interval(0.9)
+        for clean in cleans:
+            measurement, truth, counted = pose(center(clean, side))
+            low, high = Solver().sample(measurement, n_samples=N_SAMPLES, rng=rng).interval(0.9)
             shares.append(np.mean(((low <= truth) & (truth <= high))[counted]))
         rows.append([name, f"{np.mean(shares):.0%}", f"{min(shares):.0%} to {max(shares):.0%}"])
     return table(["", "truth inside the 90% interval", "range over images"], rows)

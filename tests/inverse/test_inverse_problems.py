@@ -1,5 +1,7 @@
 """Deblurring, enlarging and filling in, the solver that they share, and its samples."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import skimage.data
@@ -10,13 +12,14 @@ from scipy.ndimage import binary_dilation, convolve, gaussian_filter
 from scipy.sparse.linalg import LinearOperator
 from scipy.special import j1
 from skimage.restoration import wiener
+from tqdm import tqdm
 
 import natimg
 from natimg.inverse import Blurred, Linear, Masked, Noisy, Shrunk, Solver
 from natimg.inverse import _denoisers as denoisers
 from natimg.inverse import _solver as solver
-from natimg.inverse._holes import regions_of
 from natimg.inverse._kernels import kernel_of
+from natimg.inverse._regions import regions_around
 
 PHOTO = skimage.data.camera().astype(float)
 PART = np.s_[100:196, 200:304]
@@ -166,7 +169,7 @@ def test_inpainting_works_only_near_the_holes(monkeypatch):
 
 def test_regions_cover_every_hole(rng):
     holes = (rng.random((700, 900)) < 3e-5) | np.eye(700, 900, 100, bool)
-    for region in regions_of(holes.copy()):
+    for region in regions_around(holes.copy()):
         holes[region.own] = False
     assert not holes.any()
 
@@ -174,7 +177,7 @@ def test_regions_cover_every_hole(rng):
 def test_a_long_scratch_has_no_seams():
     clean = PHOTO
     holes = np.abs(np.subtract(*np.indices(clean.shape))) < 3
-    assert len(list(regions_of(holes))) > 1
+    assert len(list(regions_around(holes))) > 1
     in_parts = natimg.inpaint(np.where(holes, np.nan, clean), holes, n_steps=6)
     whole = Solver(6).solve(Masked(clean, holes))
     assert psnr(in_parts, clean) > psnr(whole, clean) - 0.5
@@ -274,6 +277,76 @@ def test_the_spread_is_where_the_errors_are(rng):
     holes[20:30, 20:30] = True
     spread = Solver().sample(Masked(clean, holes), n_samples=3, rng=0).spread
     assert spread[holes].mean() > 1 and spread[~holes].max() < 1e-9
+
+
+@pytest.mark.parametrize(
+    "crop", [skimage.data.coffee()[80:144, 180:244], skimage.data.astronaut()[100:164, :64]]
+)
+def test_smooth_color_gains_no_patterns(crop):
+    small = Image.fromarray(crop).resize((32, 32), Image.Resampling.BICUBIC)
+    bicubic = np.array(small.resize((64, 64), Image.Resampling.BICUBIC), float)
+    assert psnr(natimg.upscale(small, 2, sigma=0) * 1.0, crop) > psnr(bicubic, crop) + 1
+    blurred = gaussian_filter(crop * 1.0, 1.2, axes=(0, 1)).round()
+    assert psnr(natimg.deblur(np.uint8(blurred), 1.2) * 1.0, crop) > psnr(blurred, crop) + 3
+
+
+@pytest.mark.parametrize("missing", [np.s_[:, 60:], np.s_[40], np.s_[::2]])
+def test_deblurring_does_not_ring_beside_missing_data(missing, rng):
+    blurred = np.ma.masked_array(gaussian_filter(CLEAN, 1.5) + rng.normal(0, 1, CLEAN.shape))
+    blurred[missing] = np.ma.masked
+    assert psnr(natimg.deblur(blurred, 1.5, 1)) > psnr(blurred) + 2
+
+
+def test_a_hole_far_from_any_data_is_refused():
+    image, holes = np.ma.masked_array(CLEAN), np.zeros(CLEAN.shape, bool)
+    image[:, 40:], holes[20:25, 90:95] = np.ma.masked, True
+    with pytest.raises(ValueError, match="nothing to fill it from"):
+        natimg.inpaint(image, holes)
+    holes[20:25, 35:95] = True
+    assert natimg.inpaint(image, holes, n_steps=2)[holes].min() > 0
+
+
+def test_no_interval_is_given_among_few_known_pixels():
+    holes = np.ones(CLEAN.shape, bool)
+    holes[10::20, 10::20] = False
+    with pytest.raises(ValueError, match="pixels around a hole are known"):
+        Solver(2).sample(Masked(CLEAN, holes), n_samples=2, rng=0).interval()
+
+
+def test_progress_is_shown_within_one_region(monkeypatch, capsys):
+    monkeypatch.setattr("natimg.inverse._stacks._QUIET_SECONDS", 0)
+    monkeypatch.setattr("natimg.inverse._stacks.tqdm", partial(tqdm, mininterval=0, miniters=0))
+    natimg.deblur(CLEAN, 1.5, 2)
+    shown = capsys.readouterr().err
+    assert " 50%" in shown and "100%" in shown
+
+
+def test_no_interval_is_given_in_a_wide_hole(command):
+    def posterior_with(side):
+        holes = np.pad(np.ones((side, side), bool), 4)
+        Image.fromarray(holes).save("mask.png")
+        Image.fromarray(np.uint8(CLEAN[: side + 8, : side + 8])).save("a.png")
+        measurement = Masked(CLEAN[: side + 8, : side + 8], holes)
+        return Solver(2).sample(measurement, n_samples=2, rng=0)
+
+    low, high = posterior_with(64).interval()
+    assert (low < high)[4:-4, 4:-4].all()
+    with pytest.raises(ValueError, match="66 pixels wide"):
+        posterior_with(66).interval()
+    refused = command("inpaint a.png --mask mask.png --out b.png --spread s.tif", 1)
+    assert "leave out --spread" in refused
+
+
+@pytest.mark.parametrize("problem", ["hole", "upscaling"])
+def test_intervals_hold_most_of_the_coarse_detail_that_is_unknown(problem):
+    holes, shares = np.pad(np.ones((24, 24), bool), 12), []
+    for clean in (PHOTO[top : top + 48, 230:278] for top in (90, 150, 330)):
+        measurement, counted = Masked(clean, holes), holes
+        if problem == "upscaling":
+            measurement, counted = Shrunk(resized(clean, 1 / 4), 4), ...
+        low, high = Solver(16).sample(measurement, n_samples=6, rng=0).interval(0.9)
+        shares.append(np.mean(((low <= clean) & (clean <= high))[counted]))
+    assert 0.8 < np.mean(shares) < 0.97, shares
 
 
 # ---- The commands ----

@@ -178,12 +178,13 @@ def test_counts_are_denoised_as_well_as_inside_an_anscombe_transform(given, rng)
     assert psnr(natimg.denoise(counts * 1.0), light) > psnr(anscombe, light) - 0.3
 
 
-def test_each_image_of_a_stack_has_its_own_estimate(command, rng):
+def test_each_image_of_a_stack_has_its_own_estimate(command, rng, monkeypatch):
+    monkeypatch.setattr("natimg.inverse._stacks._QUIET_SECONDS", 0)
     sigmas = np.linspace(5, 30, 5)[:, None, None]
     noisy = np.float32(GRAY[:64, :64] + sigmas * rng.standard_normal((5, 64, 64)))
     tifffile.imwrite("a.tif", noisy, photometric="minisblack")
     messages = command("denoise a.tif --out b.tif")
-    assert "5/5" in messages and "sigma from" in messages
+    assert "100%" in messages and "sigma from" in messages
     for result, image, sigma in zip(tifffile.imread("b.tif"), noisy, sigmas.ravel()):
         told = natimg.denoise(image, sigma)
         assert psnr(result, GRAY[:64, :64]) > psnr(told, GRAY[:64, :64]) - 0.3

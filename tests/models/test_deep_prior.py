@@ -14,6 +14,8 @@ import natcore
 import natimg
 from browsing import walk_down_the_layers
 from natimg import analysis
+from natimg._data.luminance import opponent_mixing
+from natimg._models.deep_prior import in_color
 from natimg._train.orthogonal import orthogonal_step
 from natimg._train.run import Stopped
 from natimg.layers._window import field_margin, total_stride
@@ -110,7 +112,7 @@ def test_a_stopped_fit_resumes_to_the_same_bits(crops, form, tmp_path, monkeypat
         fit(checkpoint=tmp_path / "c")
     with natcore.threads(3):
         resumed = fit(checkpoint=tmp_path / "c", resume=True)
-    assert len(steps) == 20 + 10 + 1
+    assert len(steps) == 20 + 10 + 10 + 1
     for name in ("stack_", "color_stack_"):
         assert_array_equal(getattr(resumed, name).flatten(), getattr(whole, name).flatten())
 
@@ -122,6 +124,17 @@ def test_a_gray_prior_is_saved_and_denoises_color_plane_by_plane(crops, tmp_path
     assert prior.color_stack_ is None and natimg.denoise(noise, 1, prior=prior).std() < 0.7
     with pytest.raises(ValueError, match="fitted to gray images"):
         prior.log_density(noise, 1)
+
+
+def test_the_color_form_starts_as_the_gray_one_on_opponent_planes(small, rng):
+    image = rng.normal(size=(1, 12, 12, 3))
+    found = natcore.forward(in_color(small.stack_), image, "y1")
+    unbiased = natcore.forward(small.stack_, 0 * image[..., :1], "y1")
+    planes = np.moveaxis(image @ opponent_mixing(3).T, -1, 0)[..., None]
+    on_planes = [natcore.forward(small.stack_, plane, "y1") for plane in planes]
+    expected = on_planes[0], on_planes[1] - unbiased, on_planes[2] - unbiased
+    matches = np.array([np.isclose(found, each).all(axis=(0, 1, 2)) for each in expected])
+    assert (matches.sum(axis=0) == 1).all() and matches.sum(axis=1).tolist() == [8, 2, 2]
 
 
 def test_a_stored_one():

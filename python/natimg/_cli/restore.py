@@ -1,13 +1,11 @@
 """natimg denoise, inpaint, deblur and upscale"""
 
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from natimg._cli.inputs import open_stored, say
 from natimg._cli.outputs import check_outputs
@@ -27,8 +25,8 @@ from natimg.inverse._noise_settings import NoiseSettings
 from natimg.inverse._noisy import check_holes
 from natimg.inverse._planes import enlarged_by_repeating
 from natimg.inverse._shrunk import check_shrinking
-from natimg.inverse._solver import Solve, Solver, drawing, solving
-from natimg.inverse._stacks import Place, Restoration, with_alpha
+from natimg.inverse._solver import Solver, drawing, solving
+from natimg.inverse._stacks import Restoration, check_room, with_alpha
 from natimg.inverse._tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
 
 _MOST_DRAWS = 10_000
@@ -112,6 +110,7 @@ def _restore(
     """Every picture of the file, and their spread if that is asked for."""
     prior = load_or_pretrained(arguments.prior) if arguments.prior else None
     solve, draw = solving(Solver(), prior), drawing(Solver(), prior, arguments.seed)
+    check_room(task, settings, _pictures(stacks), bool(arguments.spread))
     results = [_enlarged(frames, task.factor) for frames in stacks]
     check_format(arguments.out, results)
     spreads = [_blank_spread(frames) for frames in _pictures(results) if arguments.spread]
@@ -122,16 +121,14 @@ def _restore(
         results = _as_floats(arguments.out, results, is_required=restoration.needs_floats)
 
     pictures = _pictures(results)
-    n_runs = len(restoration.noises) * (1 + arguments.samples * bool(spreads))
-    with tqdm(total=n_runs, unit="plane", disable=arguments.quiet or n_runs == 1) as bar:
-        for place in sorted(restoration.noises):
-            stack, number = place
-            if spreads:
-                draws = _draws(restoration, place, draw, arguments.samples, bar)
-                spreads[stack].pixels[number] = _deviation(draws)
-            pixels = pictures[stack].pixels
-            pixels[number] = restoration.restored(place, solve, pixels.dtype).data
-            bar.update()
+    if spreads:
+        with restoration.progress_bar("sampling", not arguments.quiet) as bar:
+            for stack, number in restoration.noises:
+                out = spreads[stack].pixels[number]
+                restoration.tiled((stack, number)).measure_spread(draw, arguments.samples, out, bar)
+    with restoration.progress_bar("restoring", not arguments.quiet) as bar:
+        for stack, number in restoration.noises:
+            restoration.tiled((stack, number)).restore(solve, pictures[stack].pixels[number], bar)
     with Outputs() as outputs:
         write_images(arguments.out, results, outputs)
         if spreads:
@@ -177,22 +174,3 @@ def _blank_spread(like: Frames) -> Frames:
     no_data = None if like.metadata.no_data is None else np.nan
     metadata = replace(like.metadata, no_data=no_data, profile=None, imagej=None)
     return Frames(pixels, Bands.usual(like.bands.count), metadata)
-
-
-def _draws(
-    restoration: Restoration, place: Place, draw: Solve, count: int, bar: tqdm
-) -> Iterator[Array]:
-    for _ in range(count):
-        yield restoration.restored(place, draw, float).filled(np.nan)
-        bar.update()
-
-
-def _deviation(draws: Iterator[Array]) -> Array:
-    """Without holding them all."""
-    first = next(draws)
-    count, sums, squares = 1, np.zeros_like(first), np.zeros_like(first)
-    for draw in draws:
-        count += 1
-        sums += draw - first
-        squares += (draw - first) ** 2
-    return np.sqrt(np.maximum(squares - sums**2 / count, 0) / (count - 1))

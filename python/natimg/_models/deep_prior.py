@@ -1,6 +1,7 @@
 """A convolutional stack as a prior on noisy images, at any level of noise."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 import natcore
 from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_numbers
+from natimg._data.luminance import opponent_mixing
 from natimg._data.rows import Rows
 from natimg._models.estimator import RandomState
 from natimg._models.preset import PriorPreset
@@ -24,8 +26,25 @@ from natimg.objectives import MultiscaleScoreMatching
 
 _FIRST_STRIDE = 2
 _HALVING_LAYERS = (4, 6)
-_TITLES = {1: Title(key="grey", label="gray"), RGB: Title(key="colour", label="color")}
+_GRAY, _COLOR = Title(key="grey", label="gray"), Title(key="colour", label="color")
 _COLOR_SHARE = 0.5  # of n_steps
+# The color form ends with some short steps on nearly clean crops, which keep the solver stable.
+_LAST = Title(key="last color steps", label="color, last steps")
+_MOST_LAST_STEPS, _LAST_LR_FACTOR, _FAINT_SHARE = 500, 0.05, 0.04
+
+
+def in_color(gray: natcore.Stack) -> natcore.Stack:
+    """A start for the color form: every third pool sees a color difference, the rest brightness."""
+    window, filters, pools, *upper = gray.layers
+    weights, biases = np.split(filters.learned["weights"], [-1], axis=1)
+    own_pools = pools.learned["weights"].argmax(axis=0)
+    planes = np.resize([1, 0, 0, 2, 0, 0], pools.n_outputs)[own_pools]  # of `opponent_mixing`
+    colored = weights[:, :, None] * opponent_mixing(RGB)[planes][:, None, :]
+    biases = np.where(planes[:, None] == 0, biases, 0)
+    weights = np.hstack([colored.reshape(len(weights), -1), biases]).astype(gray.dtype)
+    window = replace(window, n_inputs=RGB, n_outputs=weights.shape[1])
+    filters = replace(filters, n_inputs=weights.shape[1], learned={"weights": weights})
+    return natcore.Stack([window, filters, pools, *upper])
 
 
 class DeepPrior(PriorPreset):
@@ -49,7 +68,7 @@ class DeepPrior(PriorPreset):
         The least and greatest deviation of the noise, as multiples of the images' own within
         8 x 8 tiles. In photographs, the default is about 2 to 75 of 255.
     n_steps : int
-        For the gray form. The color form takes half as many.
+        For the gray form. The color form starts from that, and takes about half as many.
     batch_size : int
         Crops in a step.
     learning_rate, precision, memory_mb, random_state, verbose, warm_start, frozen
@@ -134,16 +153,29 @@ class DeepPrior(PriorPreset):
 
     def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
         """A warm start on gray crops leaves any color form as it is."""
-        self.stack_ = self._fit_form(trainer, start, 1, self.n_steps)
+        objective = self._given_objective()
+        self.stack_ = self._fit_form(trainer, start, _GRAY, objective, self.n_steps)
         self.color_stack_: natcore.Stack | None = getattr(self, "color_stack_", None)
-        if trainer.train.geometry and trainer.train.geometry.channels == RGB:
-            n_steps = max(1, round(self.n_steps * _COLOR_SHARE))
-            self.color_stack_ = self._fit_form(trainer, self.color_stack_, RGB, n_steps)
+        if not trainer.train.geometry or trainer.train.geometry.channels != RGB:
+            return
+        n_steps = max(1, round(self.n_steps * _COLOR_SHARE))
+        color = self.color_stack_ or in_color(self.stack_)
+        color = self._fit_form(trainer, color, _COLOR, objective, n_steps)
+
+        gentle = replace(trainer, learning_rate=_LAST_LR_FACTOR * trainer.learning_rate)
+        with_faint = replace(objective, faint_share=_FAINT_SHARE)
+        n_last_steps = min(n_steps, _MOST_LAST_STEPS)
+        self.color_stack_ = self._fit_form(gentle, color, _LAST, with_faint, n_last_steps)
 
     def _fit_form(
-        self, trainer: Trainer, start: natcore.Stack | None, n_channels: int, n_steps: int
+        self,
+        trainer: Trainer,
+        start: natcore.Stack | None,
+        title: Title,
+        objective: MultiscaleScoreMatching,
+        n_steps: int,
     ) -> natcore.Stack:
-        title, objective = _TITLES[n_channels], self._given_objective()
+        n_channels = 1 if start is None else start.n_inputs
         contrast = fit_contrast(trainer.run, trainer.train, n_channels)
         recipe = ConvolutionalRecipe(
             trainer, self._stack_layers(), objective, n_steps, n_channels, contrast, title.key

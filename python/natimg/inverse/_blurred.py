@@ -1,5 +1,7 @@
 """Pictures that were blurred by a known kernel."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,10 @@ from natimg.inverse._measurement import Mapped
 # Near a saturated value: how fast doubt rises with the share of its light that may be a lamp's,
 # the width in which misses are averaged, and the multiple of them that is allowed.
 _SUSPICION, _MISS_BLUR, _ALLOWANCE = 30, 2, 2
-_NEAR_SIDE, _NEAR_ERROR = 15, 0.017  # pixels; of the range
+_NEAR_SIDE, _NEAR_ERROR = 15, 0.034  # pixels; of half the range
+# A frequency is known if the blur leaves it above the noise, which is at least a photograph's
+# rounding. Those near the limit of a wide blur are coarse, and stronger than the picture's average.
+_ROUNDING, _COARSE_GAIN, _LEAST_SHARE_SEEN = 0.005, 10, 1 / 64
 
 
 class Blurred(Mapped):
@@ -35,7 +40,9 @@ class Blurred(Mapped):
     (64, 64)
     """
 
-    _most_iterations = 10
+    _most_iterations = 5
+    _usual_steps, _momentum = 6, 0.3
+    _last_level, _last_error = 2.0, 1.0
 
     def __init__(self, image: Any, kernel: Any, sigma: Any = 0) -> None:
         self._observe(image, sigma)
@@ -62,13 +69,26 @@ class Blurred(Mapped):
         placed = np.pad(observed, [(top, 0), (left, 0), (0, 0)])
         return self._filtered(placed, self._transfer.conj())[:height, :width]
 
-    def _roughly_solved(self, observed: Array, ridge: Array) -> Array:
-        """Exactly, for an even ridge and a picture that wraps round."""
+    def _there_and_back(self, observed: Array) -> Array:
         height, width, _ = observed.shape
+        return self._filtered(observed, self._power)[:height, :width]
+
+    def _preconditioner(self, ridge: Array) -> Callable[[Array], Array]:
+        """It is exact for an even ridge and a picture that wraps round."""
+        height, width, _ = self._observed.shape
         least, typical_power = ridge.min(), self._power.mean() / 10
         weights = np.sqrt((least + typical_power) / (ridge + typical_power))
-        solved = self._filtered(weights * observed, 1 / (self._power + least))
-        return weights * solved[:height, :width]
+        inverse = 1 / (self._power + least)
+
+        def roughly_solved(observed: Array) -> Array:
+            return weights * self._filtered(weights * observed, inverse)[:height, :width]
+
+        return roughly_solved
+
+    @cached_property
+    def _unknown_scale(self) -> float:
+        faintest_seen = max(self._typical_deviation / (self._spread or 1), _ROUNDING) / _COARSE_GAIN
+        return max(float(np.mean(self._power > faintest_seen**2)), _LEAST_SHARE_SEEN) ** -0.5
 
     def _cropped(self, picture: Array) -> Array:
         (top, _), (left, _) = self._margins
@@ -84,14 +104,17 @@ class Saturated(Blurred):
 
     A lamp may be far brighter than the prior allows, and its light also falls on values nearby.
     Those are trusted only as far as they have been fitted, which keeps ringing from spreading.
+    The image is in multiples of half its range.
     """
+
+    _most_iterations = 6  # since the trust in the values is so uneven
 
     def __init__(self, is_saturated: Array, image: Array, kernel: Array, sigma: Array) -> None:
         super().__init__(image, kernel, sigma)
         self._is_saturated = is_saturated
         # JPEG's errors are largest in the blocks that hold a lamp's edge.
         is_near = maximum_filter(is_saturated, _NEAR_SIDE, axes=(0, 1))
-        self._deviations = np.maximum(self._deviations, is_near * (_NEAR_ERROR * np.ptp(image)))
+        self._deviations = np.maximum(self._deviations, is_near * np.float32(_NEAR_ERROR))
         # For each sharp pixel, the share of its light that falls on saturated values.
         self._overlap = self._backward(is_saturated.astype(image.dtype))
         from_lamps = self._forward((self._overlap > 0.5).astype(image.dtype))

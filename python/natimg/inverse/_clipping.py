@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import ndtri
 
+from natimg._data.nodata import known_values
 from natimg._utils.types import Array
 from natimg.inverse._noise import NoiseModel
 
@@ -25,7 +26,7 @@ def bounds_of(image: np.ma.MaskedArray) -> Bounds:
     n_channels = image.shape[2]
     bounds = Bounds(np.outer([-np.inf, np.inf], np.ones(n_channels)), np.zeros((2, n_channels)))
     for channel in range(n_channels):
-        known = image[..., channel].compressed()
+        known = known_values(image[..., channel])
         for side, extreme in enumerate((np.min, np.max) if np.any(known != known[:1]) else ()):
             others = known[known != extreme(known)]
             if known.size - others.size > 2 * np.count_nonzero(others == extreme(others)) + 2:
@@ -34,17 +35,22 @@ def bounds_of(image: np.ma.MaskedArray) -> Bounds:
     return bounds
 
 
-def saturated(values: Array, bounds: Bounds) -> Array:
-    """JPEG or a flat field leaves the values of a clipped lamp only nearly equal. They still pile
-    up in a narrow band at the top of the range."""
-    top = values.max(axis=(0, 1)).astype(float)
-    width = _PLATEAU_WIDTH * (top - values.min(axis=(0, 1)))
-    is_near = values > top - width
-    share = is_near.mean(axis=(0, 1))
-    share_below = np.mean(values > top - 2 * width, axis=(0, 1)) - share
-    is_plateau = (2 * share_below < share) & (share < _MOST_LAMPS)
-    is_plateau &= is_near.sum(axis=(0, 1)) >= _FEWEST_IN_A_LAMP
-    return (is_near & is_plateau) | (values >= bounds.levels[1])
+def saturation_levels(image: np.ma.MaskedArray, bounds: Bounds) -> Array:
+    """For each channel, the least value that says only that the light was at least that bright.
+
+    JPEG or a flat field leaves the values of a clipped lamp only nearly equal. They still pile up
+    in a narrow band at the top of the range.
+    """
+    levels = bounds.levels[1].copy()
+    for channel in np.flatnonzero(image.count(axis=(0, 1))):
+        known = known_values(image[..., channel])
+        top = np.float64(known.max())
+        width = _PLATEAU_WIDTH * top - _PLATEAU_WIDTH * np.float64(known.min())
+        n_near = np.count_nonzero(known > top - width)
+        n_below = np.count_nonzero(known > top - 2 * width) - n_near
+        if 2 * n_below < n_near and _FEWEST_IN_A_LAMP <= n_near < _MOST_LAMPS * known.size:
+            levels[channel] = top - width
+    return levels
 
 
 def unclipped(values: Array, bounds: Bounds, noise: NoiseModel) -> Array:

@@ -75,8 +75,7 @@ class _Convolutional(_OfPrior):
 
     def _change(self, picture: Array, turn: int) -> Array:
         n_channels, forms = picture.shape[2], self.prior.channels_
-        # Two forms take turns, since the color one expects color as smooth as a JPEG's.
-        if n_channels > 1 and 1 in forms and (n_channels not in forms or turn % 2):
+        if n_channels not in forms and 1 in forms:
             return self._by_planes(picture, turn)
         stack = self.prior.to_stack(channels=n_channels, sigma=1)
         if not np.ptp(picture, axis=(0, 1)).any():

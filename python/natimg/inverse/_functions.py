@@ -21,7 +21,7 @@ from natimg.inverse._noise_settings import NoiseSettings
 from natimg.inverse._noisy import check_holes
 from natimg.inverse._shrunk import Shrinking, check_shrinking
 from natimg.inverse._solver import Solver, solving
-from natimg.inverse._stacks import Restoration, with_alpha
+from natimg.inverse._stacks import Restoration, check_room, with_alpha
 from natimg.inverse._tasks import Deblurring, Denoising, Inpainting, Task, Upscaling
 
 _FEW_BANDS = 16
@@ -37,6 +37,7 @@ def denoise(
     read_noise: float | None = None,
     axes: str | None = None,
     alpha: bool = False,
+    verbose: bool = True,
 ) -> Array:
     """Remove noise from an image, or from each image of a stack.
 
@@ -61,6 +62,8 @@ def denoise(
         The order of the axes, such as "nhw" or "chw": image, height, width and channel.
     alpha : bool
         Whether an array's last channel is alpha, which is kept. A PIL image says so itself.
+    verbose : bool
+        Whether to show progress, if the work takes more than two seconds.
 
     Returns
     -------
@@ -75,7 +78,7 @@ def denoise(
     9 dB better
     """
     settings = NoiseSettings(sigma, noise, gain, read_noise)
-    return _restored(_as_frames(image, axes, alpha), Denoising(), settings, prior)
+    return _restored(_as_frames(image, axes, alpha), Denoising(), settings, prior, verbose)
 
 
 def estimate_sigma(image: Any, *, axes: str | None = None, alpha: bool = False) -> float:
@@ -112,6 +115,7 @@ def inpaint(
     sigma: Any = None,
     axes: str | None = None,
     alpha: bool = False,
+    verbose: bool = True,
 ) -> Array:
     """Fill in the pixels that a mask marks, by denoising at falling levels of noise.
 
@@ -119,11 +123,11 @@ def inpaint(
 
     Parameters
     ----------
-    image, prior, axes, alpha
+    image, prior, axes, alpha, verbose
         As in `denoise`.
     mask : (height, width) array, PIL image or path
-        It marks the pixels where it is true, light or labeled; or if it is drawn on a transparent
-        layer, where it is opaque.
+        The pixels to fill in are those where the mask is not zero. A mask that is drawn on a
+        transparent layer marks the pixels where it is opaque.
     n_steps : int
         The number of levels of noise.
     rng : int or Generator
@@ -146,7 +150,7 @@ def inpaint(
     frames, holes = _as_frames(image, axes, alpha), marked(mask)
     check_holes(holes, frames.pixels.shape[1:])
     task = Inpainting(holes, denoises=bool(np.any(sigma)))
-    return _restored(frames, task, NoiseSettings(sigma), prior, n_steps)
+    return _restored(frames, task, NoiseSettings(sigma), prior, verbose, n_steps)
 
 
 def deblur(
@@ -157,12 +161,13 @@ def deblur(
     prior: Prior | None = None,
     axes: str | None = None,
     alpha: bool = False,
+    verbose: bool = True,
 ) -> Array:
     """Undo a known blur. The picture need not wrap around at its borders.
 
     Parameters
     ----------
-    image, sigma, prior, axes, alpha
+    image, sigma, prior, axes, alpha, verbose
         As in `denoise`.
     kernel : float, 2-D array or path
         A Gaussian's standard deviation in pixels, or the picture of a point of light (the point
@@ -184,7 +189,7 @@ def deblur(
     """
     frames = _as_frames(image, axes, alpha)
     task = Deblurring(kernel_of(kernel, frames.pixels.shape[1:3]))
-    return _restored(frames, task, NoiseSettings(sigma), prior)
+    return _restored(frames, task, NoiseSettings(sigma), prior, verbose)
 
 
 def upscale(
@@ -196,12 +201,13 @@ def upscale(
     shrunk_by: Shrinking = "bicubic",
     axes: str | None = None,
     alpha: bool = False,
+    verbose: bool = True,
 ) -> Array:
     """Enlarge an image to the likeliest one that would shrink to it.
 
     Parameters
     ----------
-    image, sigma, prior, axes, alpha
+    image, sigma, prior, axes, alpha, verbose
         As in `denoise`. A missing value becomes a square of missing values.
     factor : {2, 3, 4}
     shrunk_by : {"bicubic", "area"}
@@ -220,7 +226,7 @@ def upscale(
     """
     frames = _as_frames(image, axes, alpha)
     check_shrinking(frames.pixels.shape[1:], factor, shrunk_by)
-    return _restored(frames, Upscaling(factor, shrunk_by), NoiseSettings(sigma), prior)
+    return _restored(frames, Upscaling(factor, shrunk_by), NoiseSettings(sigma), prior, verbose)
 
 
 def _as_frames(image: Any, axes: str | None, alpha: bool) -> Frames:
@@ -234,13 +240,18 @@ def _as_frames(image: Any, axes: str | None, alpha: bool) -> Frames:
         last <= max(_FEW_BANDS, min(sides[-2:], default=0) // 4) and [last] != sides[-1:]
     )
     axes = choose_axes(array.shape, array.dtype, ReadOptions(axes=axes, color=may_be_channels))
-    lacking = "".join(letter for letter in "nhwc" if letter not in axes)
-    pixels: Array = array.reshape(array.shape + (1,) * len(lacking))
-    pixels = pixels.transpose([(axes + lacking).index(letter) for letter in "nhwc"])
+    pixels = _in_our_order(array, axes)
     check_image_size(*pixels.shape[1:3])
     metadata = ImageMetadata(array=ArrayForm(None, array.shape, axes, {}))
     frames = Frames(pixels, bands or Bands.usual(pixels.shape[3]), metadata)
     return with_alpha(frames) if alpha else frames
+
+
+def _in_our_order(array: Array, axes: str) -> Array:
+    """A view of (n, height, width, bands)."""
+    lacking = "".join(letter for letter in "nhwc" if letter not in axes)
+    pixels = array.reshape(array.shape + (1,) * len(lacking))
+    return pixels.transpose([(axes + lacking).index(letter) for letter in "nhwc"])
 
 
 def _restored(
@@ -248,16 +259,21 @@ def _restored(
     task: Task,
     settings: NoiseSettings,
     prior: Prior | None,
+    verbose: bool,
     n_steps: int | None = None,
 ) -> Array:
     solve = solving(Solver(n_steps), prior)
+    check_room(task, settings, [frames])
     restoration = Restoration(task, settings, [frames])
     is_counted = settings.kind == "poisson" and frames.pixels.dtype.kind != "f"
     dtype = float if is_counted or restoration.needs_floats else frames.pixels.dtype
-    results = [restoration.restored((0, n), solve, dtype) for n in range(len(frames.pixels))]
     form = enlarged_metadata(frames, task.factor).array
     assert form is not None
-    result = in_form(np.ma.stack(results), form)
+    result = np.empty(form.shape, dtype)
+    with restoration.progress_bar("restoring", verbose) as bar:
+        for number, out in enumerate(_in_our_order(result, form.axes)):
+            restoration.tiled((0, number)).restore(solve, out, bar)
     if not isinstance(frames.pixels, np.ma.MaskedArray):
-        return np.ascontiguousarray(result.data)
-    return np.ma.masked_array(result, fill_value=frames.pixels.fill_value)
+        return result
+    missing = np.stack([restoration.tiled(place).still_missing() for place in restoration.noises])
+    return np.ma.masked_array(result, in_form(missing, form), fill_value=frames.pixels.fill_value)

@@ -1,8 +1,10 @@
 """What was observed of a picture: any linear map of it, with Gaussian noise."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
@@ -10,9 +12,11 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
 from natimg._data.in_memory import as_pixels
 from natimg._utils.limits import check_image_size
 from natimg._utils.types import Array
+from natimg.inverse._planes import spread
 
-_LEAST_LEVEL = 0.02  # of the picture's deviation: about one gray level in a photograph
-_LAST_LEVEL = 1.5  # times the deviation of noise that was added after a map
+_LEAST_NOISE = 0.005  # of the picture's deviation: about the rounding of a photograph
+LAST_SHARE_OF_A_DRAW = 0.15  # of the noise's deviation
+_SWAMPING, _FINEST_SCALE = 1.5, 1.8  # chosen for intervals of the right width on training images
 _TOLERANCE = 1e-3
 _ROUNDING_NOISE = 0.28  # the deviation that rounding to whole numbers leaves
 
@@ -66,7 +70,8 @@ class Measurement(ABC):
     # These were chosen on held-out training images.
     _usual_steps = 8
     _usual_weight = 0.25  # of the prior
-    _first_level = 1.8  # of noise, times the picture's deviation
+    _momentum = 0.0  # the share of the last step's change that is made again
+    _first_level, _least_level = 1.8, 0.02  # of noise, times the picture's deviation
 
     def _observe(self, image: Any, sigma: Any) -> None:
         """For a measurement that is itself an image."""
@@ -90,6 +95,27 @@ class Measurement(ABC):
 
     # ---- For drawing samples ----
 
+    def _levels_of_a_draw(self) -> tuple[float, float]:
+        """A draw keeps whatever of its start the first noise does not swamp. White noise is faint
+        at coarse scales, so it must be the stronger, the coarser the detail that is unknown."""
+        last = self._level_range(LAST_SHARE_OF_A_DRAW)[1]
+        first = _SWAMPING * max(self._unknown_scale, _FINEST_SCALE) * self._spread_of_unknown
+        return max(first, last), last
+
+    @property
+    def _unknown_scale(self) -> float:
+        """The factor of upscaling that would leave as much unknown."""
+        return _FINEST_SCALE
+
+    @property
+    def _spread_of_unknown(self) -> float:
+        return self._spread
+
+    @property
+    def _why_no_interval(self) -> str:
+        """Empty if the draws' spread can be trusted."""
+        return ""
+
     def _guided(self, estimate: Array, deviation: float) -> Array:
         """A denoised state, corrected by what was observed."""
         return self._closest(estimate, deviation)
@@ -98,13 +124,23 @@ class Measurement(ABC):
         """With the observation put in, wherever its noise is below the state's."""
         return state
 
-    @property
+    # ---- Scales, on which the levels of noise depend ----
+
+    @cached_property
     def _spread(self) -> float:
-        """The scale of the picture's values, about each channel's mean."""
-        return float(np.sqrt(self._start.var(axis=(0, 1), dtype=float).mean()))
+        return spread(self._start)
+
+    @cached_property
+    def _typical_deviation(self) -> float:
+        return float(np.median(self._deviations))
+
+    def _with_scales(self, spread: float, typical_deviation: float) -> Self:
+        """For one region of a larger picture, which takes the scales of the whole."""
+        self._spread, self._typical_deviation = spread, typical_deviation
+        return self
 
     def _levels_down_to(self, sigma: float) -> tuple[float, float]:
-        last = max(sigma, _LEAST_LEVEL * self._spread)
+        last = max(sigma, self._least_level * self._spread)
         return max(self._first_level * self._spread, last), last
 
 
@@ -112,6 +148,9 @@ class Mapped(Measurement):
     """One that is given by its map and that map's transpose, and has white noise."""
 
     _most_iterations = 50
+    # Times the deviation of the observed values' noise: that of the last denoising, and the
+    # error that the result of that is taken to have.
+    _last_level, _last_error = 1.5, 1.5
 
     @abstractmethod
     def _forward(self, picture: Array) -> Array: ...
@@ -119,9 +158,12 @@ class Mapped(Measurement):
     @abstractmethod
     def _backward(self, observed: Array) -> Array: ...
 
-    def _roughly_solved(self, observed: Array, ridge: Array) -> Array:
-        """A quick stand-in for the inverse of forward(backward(.)) + ridge."""
-        return observed
+    def _there_and_back(self, observed: Array) -> Array:
+        return self._forward(self._backward(observed))
+
+    def _preconditioner(self, ridge: Array) -> Callable[[Array], Array]:
+        """A quick stand-in for the inverse of `_there_and_back` plus the ridge."""
+        return lambda observed: observed
 
     def _uncertainty(self, miss: Array) -> Array:
         """The deviation to allow each observed value, given how far the picture misses it."""
@@ -130,31 +172,30 @@ class Mapped(Measurement):
     def _closest(self, picture: Array, deviation: float) -> Array:
         """By conjugate gradients on the observed values, which stays sound without noise."""
         miss = self._observed - self._forward(picture)
-        ridge = (
-            np.maximum(self._uncertainty(miss), _LEAST_LEVEL * self._spread / 4) / deviation
-        ) ** 2
+        ridge = (np.maximum(self._uncertainty(miss), _LEAST_NOISE * self._spread) / deviation) ** 2
+        roughly_solved = self._preconditioner(ridge)
 
         def covariance(flat: Array) -> Array:
-            pulls = flat.reshape(miss.shape)
-            return self._forward(self._backward(pulls)) + ridge * pulls
+            weights = flat.reshape(miss.shape)
+            return self._there_and_back(weights) + ridge * weights
 
         def precondition(flat: Array) -> Array:
-            return self._roughly_solved(flat.reshape(miss.shape), ridge)
+            return roughly_solved(flat.reshape(miss.shape))
 
         matrix, guess = (
             LinearOperator((miss.size, miss.size), function, dtype=miss.dtype)
             for function in (covariance, precondition)
         )
-        pulls, _ = cg(matrix, miss.ravel(), rtol=_TOLERANCE, maxiter=self._most_iterations, M=guess)
-        return picture + self._backward(pulls.reshape(miss.shape))
+        found, _ = cg(matrix, miss.ravel(), rtol=_TOLERANCE, maxiter=self._most_iterations, M=guess)
+        return picture + self._backward(found.reshape(miss.shape))
 
     def _level_range(self, last_share: float) -> tuple[float, float]:
-        return self._levels_down_to(_LAST_LEVEL * float(np.median(self._deviations)))
+        return self._levels_down_to(self._last_level * self._typical_deviation)
 
     def _finished(self, picture: Array) -> Array:
         """The last denoising has removed some detail that the data are sure of."""
-        _, last = self._level_range(1)
-        return self._closest(picture, last) if last else picture
+        _, error = self._levels_down_to(self._last_error * self._typical_deviation)
+        return self._closest(picture, error) if error else picture
 
 
 class Linear(Mapped):
@@ -240,4 +281,8 @@ class Linear(Mapped):
         direction = self._backward(rest)
         seen = self._forward(direction)
         self._start = gray + direction * (seen @ rest) / (seen @ seen or 1)
-        return self._closest(self._start, self._spread) if self._spread else self._start
+        if not self._spread:
+            return self._start
+        closest = self._closest(self._start, self._spread)
+        self._spread = spread(closest)
+        return closest

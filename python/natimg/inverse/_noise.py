@@ -52,6 +52,13 @@ class NoiseModel:
             text += ", correlated between neighboring pixels"
         return text
 
+    def within(self, box: tuple[slice, ...]) -> "NoiseModel":
+        """For those rows and columns of the image."""
+        cuts = [
+            side if length > 1 else slice(None) for side, length in zip(box, self.pattern.shape)
+        ]
+        return replace(self, pattern=self.pattern[tuple(cuts)])
+
     def _peakedness(self) -> float:
         """The peak of the spectrum over its root mean square, which is 1 for white noise."""
         powers = np.mean(self.spectra**2, axis=0)

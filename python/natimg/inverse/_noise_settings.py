@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from natimg._data.nodata import known_values
 from natimg._io.bands import Bands
 from natimg._utils.limits import check_choice, check_positive
 from natimg._utils.types import Array
@@ -74,7 +75,7 @@ def _stated(deviations: Array) -> NoiseModel:
 
 def _check_spread(image: np.ma.MaskedArray, sigma: float) -> None:
     """Refuse noise that would spread the values wider than they are."""
-    known = image.compressed()
+    known = known_values(image)
     low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
     least_spread = sigma if known.size >= _FEWEST_TO_JUDGE else sigma / 1000
     if 0 < high - low < least_spread:

@@ -1,17 +1,22 @@
 """Pictures that were seen directly, with noise or with holes."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.fft import dctn, idctn
+from scipy.ndimage import distance_transform_cdt, maximum_filter, uniform_filter
 
 from natimg._data.in_memory import as_pixels
 from natimg._data.masks import marked
 from natimg._utils.types import Array
-from natimg.inverse._measurement import Measurement, as_deviations
-from natimg.inverse._planes import filled
+from natimg.inverse._measurement import LAST_SHARE_OF_A_DRAW, Measurement, as_deviations
+from natimg.inverse._planes import filled, spread
+from natimg.inverse._regions import MARGIN
 
 _FALL = 0.62  # the least share of one level of noise that the next keeps
+_LEAST_KNOWN_SHARE = 0.02
+_WIDEST_TRUSTED = 64  # pixels across a hole
 _WIDEST_RANGE = 16  # of the deviations that are told apart
 
 
@@ -63,6 +68,9 @@ class Noisy(Measurement):
             return picture
         is_exact = self._deviations == 0
         return self._from_basis(np.where(is_exact, self._observed, self._to_basis(picture)))
+
+    def _levels_of_a_draw(self) -> tuple[float, float]:
+        return self._level_range(LAST_SHARE_OF_A_DRAW)
 
     def _guided(self, estimate: Array, deviation: float) -> Array:
         return estimate
@@ -125,6 +133,49 @@ class Masked(Noisy):
 
     def _count_steps(self, first: float, last: float) -> int:
         return self._usual_steps
+
+    def _levels_of_a_draw(self) -> tuple[float, float]:
+        return Measurement._levels_of_a_draw(self)
+
+    @property
+    def _holes(self) -> Array:
+        return np.isinf(self._deviations[..., 0])
+
+    @cached_property
+    def _unknown_scale(self) -> float:
+        return (widest_hole(self._holes, self._holes) / 2) ** 0.5
+
+    @cached_property
+    def _spread_of_unknown(self) -> float:
+        is_near = maximum_filter(self._holes, 2 * MARGIN + 1)
+        return spread(self._start[is_near][None]) if is_near.any() else self._spread
+
+    @property
+    def _why_no_interval(self) -> str:
+        return why_no_interval(self._holes, self._holes)
+
+
+def widest_hole(holes: Array, is_unknown: Array) -> int:
+    """The side of the largest square around a hole's pixel with no known one, within a pixel."""
+    return 2 * int(distance_transform_cdt(is_unknown, "chessboard").max(where=holes, initial=0))
+
+
+def why_no_interval(holes: Array, is_unknown: Array) -> str:
+    """`is_unknown` marks the holes, and any other pixels that were not observed."""
+    width = widest_hole(holes, is_unknown)
+    if width > _WIDEST_TRUSTED:
+        return (
+            f"a hole is about {width} pixels wide, counting double at the image's edge, and the "
+            f"samples' spread can be trusted only up to {_WIDEST_TRUSTED}: the prior sees too "
+            "little of the picture around it"
+        )
+    known_share = uniform_filter(np.float32(~is_unknown), 2 * _WIDEST_TRUSTED + 1)
+    if known_share.min(where=holes, initial=1) < _LEAST_KNOWN_SHARE:
+        return (
+            f"under {_LEAST_KNOWN_SHARE:.0%} of the pixels around a hole are known, which is too "
+            "few for the samples' spread to be trusted"
+        )
+    return ""
 
 
 def check_holes(holes: Array, shape: tuple[int, ...]) -> None:

@@ -1,6 +1,6 @@
 """Taking an image apart into pictures that a solver can restore, and putting it together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, gaussian_filter
@@ -11,10 +11,7 @@ from natimg._io.bands import Bands
 from natimg._utils.types import Array
 from natimg.inverse._noise_features import sampled_patches
 
-Box = tuple[slice, ...]
-Parts = Iterator[tuple[Box, Array]]  # parts of a picture, and their values in float64
 _FILL_BLUR = 1.5  # pixels
-_STRIP_ROWS = 64
 _FARTHEST = 1e6  # units from the center, beyond which float32 cannot tell one unit from the next
 _INVISIBLE = 0.02  # of the greatest opacity
 # Between a photograph's channels. The training photographs' correlations are 0.6 or more.
@@ -73,6 +70,11 @@ def observed(image: np.ma.MaskedArray, bands: Bands, holes: Array | None) -> np.
     return np.ma.masked_array(image.data, missing)
 
 
+def blank_pixels(image: np.ma.MaskedArray) -> Array:
+    """(height, width): where every band is masked."""
+    return np.asarray(np.ma.getmaskarray(image).all(axis=2))
+
+
 def filled(image: np.ma.MaskedArray) -> Array:
     """The pixels, with the masked values smoothly continued from the nearest known ones."""
     if not np.ma.is_masked(image):
@@ -89,33 +91,24 @@ def filled(image: np.ma.MaskedArray) -> Array:
     return values
 
 
-def half_range(values: Array) -> float:
-    """A unit for a picture that has no noise to measure it by."""
-    return float(values.max() / 2 - values.min() / 2) or 1
+def spread(picture: Array) -> float:
+    """The scale of a picture's values, about each channel's mean."""
+    return float(np.sqrt(picture.var(axis=(0, 1), dtype=float).mean()))
 
 
 def in_units(values: Array, unit: float) -> tuple[Array, Array]:
     """A float32 picture around zero, in multiples of `unit`, and what each channel has lost."""
     quarter_center = np.median(values[::4, ::4] / np.float64(4), axis=(0, 1))  # cannot overflow
-    picture = np.empty(values.shape, np.float32)
-    for rows in _strips(values):
-        with np.errstate(over="ignore"):
-            scaled = (values[rows] / np.float64(4) - quarter_center) / unit * 4
-        picture[rows] = scaled.clip(-_FARTHEST, _FARTHEST)
-    return picture, 4 * quarter_center
+    with np.errstate(over="ignore"):
+        scaled = (values / np.float64(4) - quarter_center) / unit * 4
+    return scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32), 4 * quarter_center
 
 
-def restored_strips(values: Array, unit: float, restore: Callable[[Array], Array]) -> Parts:
+def restored_in_units(values: Array, unit: float, restore: Callable[[Array], Array]) -> Array:
     """`restore` sees the values `in_units`. Only the change that it makes comes back, so the
     image's own offset, scale and precision do not matter."""
     picture, _ = in_units(values, unit)
-    change = np.subtract(restore(picture), picture, out=picture)
-    for rows in _strips(values):
-        yield rows, values[rows] + np.float64(unit) * change[rows]
-
-
-def _strips(values: Array) -> list[Box]:
-    return [(slice(top, top + _STRIP_ROWS),) for top in range(0, len(values), _STRIP_ROWS)]
+    return values + np.float64(unit) * (restore(picture) - picture)
 
 
 def store(values: Array, pixels: Array, where: Array, maximum: int | None) -> None:

@@ -72,8 +72,9 @@ class Shrunk(Mapped):
     (128, 128)
     """
 
-    _most_iterations = 10
-    _usual_steps, _first_level = 14, 0.9
+    _most_iterations = 4
+    _usual_steps, _usual_weight, _momentum = 7, 0.28, 0.75
+    _first_level, _least_level = 0.9, 0.04
 
     def __init__(
         self, image: Any, factor: int, sigma: Any = 0, *, shrunk_by: Shrinking = "bicubic"
@@ -84,6 +85,10 @@ class Shrunk(Mapped):
         along = (_weights(side, factor, shrunk_by) for side in sides)
         self._down, self._across = (_averaging(each, self._observed.dtype) for each in along)
         self._start = enlarged(self._observed, factor)
+
+    @property
+    def _unknown_scale(self) -> float:
+        return len(self._start) / len(self._observed)
 
     def _forward(self, picture: Array) -> Array:
         return _resampled(picture, self._down, self._across)

@@ -22,10 +22,12 @@ from natimg.inverse._denoisers import (
 from natimg.inverse._measurement import Measurement
 
 Solve = Callable[[Measurement], Array]
+Advance = Callable[[float], object]  # it is told each share of one solution that is done
+TrackedSolve = Callable[[Measurement, Advance], Array]
 AnyPrior = Prior | DenoisingFunction | None
+WORKING_BYTES = 80  # for each value of the picture, while it is being restored
 _MOST_STEPS = 100_000
 _STEPS_A_DRAW = 24
-_LAST_SHARE_OF_A_DRAW = 0.15
 
 
 class Posterior(NamedTuple):
@@ -34,6 +36,8 @@ class Posterior(NamedTuple):
     Parameters
     ----------
     samples : (n_samples, height, width) array, with any channels last
+    why_no_interval : str
+        Why the samples' spread is too small to be trusted, or empty if nothing is against it.
 
     Attributes
     ----------
@@ -48,6 +52,7 @@ class Posterior(NamedTuple):
     """
 
     samples: Array
+    why_no_interval: str = ""
 
     @property
     def mean(self) -> Array:
@@ -70,7 +75,14 @@ class Posterior(NamedTuple):
         Returns
         -------
         low, high : arrays shaped like one sample
+
+        Raises
+        ------
+        ValueError
+            If the interval cannot be trusted, as in a hole that is over 64 pixels wide.
         """
+        if self.why_no_interval:
+            raise ValueError(f"there is no interval, since {self.why_no_interval}")
         if not 0 < share < 1:
             raise ValueError(f"share must lie between 0 and 1, got {share!r}")
         n = len(self.samples)
@@ -123,15 +135,23 @@ class Solver:
             It is in the measurement's units.
         """
         check_kind(measurement, Measurement)
+        check_memory("restoring this", WORKING_BYTES * measurement._start.size)
+        return self._solve(measurement, _ignore, prior)
+
+    def _solve(self, measurement: Measurement, advance: Advance, prior: AnyPrior) -> Array:
         denoiser = _denoiser(prior, measurement)
-        picture = measurement._start
+        picture = former = measurement._start
         first, last = measurement._level_range(denoiser.last_share)
         weight = self.prior_weight or measurement._usual_weight
         n_steps = last and (self.n_steps or measurement._count_steps(first, last))
         with serial_blas():
             for turn, level in enumerate(_falling(first, last, n_steps)):
-                picture = measurement._closest(picture, level / weight**0.5)
-                picture = denoiser(picture, level, turn)
+                ahead = picture
+                if measurement._momentum and turn > 1:
+                    ahead = picture + measurement._momentum * (picture - former)
+                closest = measurement._closest(ahead, level / weight**0.5)
+                former, picture = picture, denoiser(closest, level, turn)
+                advance(1 / n_steps)
             return _result(measurement, picture)
 
     def sample(
@@ -161,15 +181,22 @@ class Solver:
         """
         check_kind(measurement, Measurement)
         check_count("n_samples", n_samples, low=2)
-        check_memory(f"holding {n_samples:,} samples", n_samples * measurement._start.nbytes)
-        generator = np.random.default_rng(rng)
-        draws = [self._draw(measurement, prior, generator) for _ in range(n_samples)]
-        return Posterior(np.array(draws))
+        start = measurement._start
+        n_bytes = n_samples * start.nbytes + WORKING_BYTES * start.size
+        check_memory(f"holding {n_samples:,} samples", n_bytes)
+        draw = partial(self._draw, measurement, _ignore, prior, np.random.default_rng(rng))
+        first = draw()
+        samples = np.empty((n_samples, *first.shape), first.dtype)
+        for number in range(n_samples):
+            samples[number] = draw() if number else first
+        return Posterior(samples, measurement._why_no_interval)
 
-    def _draw(self, measurement: Measurement, prior: AnyPrior, rng: np.random.Generator) -> Array:
+    def _draw(
+        self, measurement: Measurement, advance: Advance, prior: AnyPrior, rng: np.random.Generator
+    ) -> Array:
         denoiser = _denoiser(prior, measurement)
         estimate = measurement._start
-        first, last = measurement._level_range(_LAST_SHARE_OF_A_DRAW)
+        first, last = measurement._levels_of_a_draw()
         if not last:
             return _result(measurement, estimate)
         levels = _falling(first, last, self.n_steps or _STEPS_A_DRAW)
@@ -187,7 +214,12 @@ class Solver:
                 variance = following**2 * (1 - kept) + doubt * (1 - kept) ** 2
                 state = estimate + kept * (state - estimate)
                 state += variance**0.5 * rng.standard_normal(state.shape, state.dtype)
+                advance(1 / len(levels))
             return _result(measurement, state)
+
+
+def _ignore(share: float) -> None:
+    pass
 
 
 def _denoiser(prior: AnyPrior, measurement: Measurement) -> Denoiser:
@@ -196,12 +228,12 @@ def _denoiser(prior: AnyPrior, measurement: Measurement) -> Denoiser:
     return denoiser_of(prior)
 
 
-def solving(solver: Solver, prior: Prior | None) -> Solve:
+def solving(solver: Solver, prior: Prior | None) -> TrackedSolve:
     denoiser_of(prior)  # which refuses anything else
-    return partial(solver.solve, prior=prior)
+    return partial(solver._solve, prior=prior)
 
 
-def drawing(solver: Solver, prior: Prior | None, rng: Seed) -> Solve:
+def drawing(solver: Solver, prior: Prior | None, rng: Seed) -> TrackedSolve:
     """Each call gives another sample from the posterior."""
     return partial(solver._draw, prior=prior, rng=np.random.default_rng(rng))
 

@@ -3,20 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+from tqdm import tqdm
 
-from natimg._data.nodata import masked
+from natimg._data.geometry import RGB
+from natimg._data.nodata import known_values, masked
 from natimg._io.bands import Bands
 from natimg._io.image_stack import Frames
-from natimg._utils.types import Array
+from natimg._utils.limits import check_memory
 from natimg.inverse import _planes as planes
 from natimg.inverse._mosaic import check_no_mosaic
 from natimg.inverse._noise import NoiseModel
 from natimg.inverse._noise_settings import NoiseSettings
-from natimg.inverse._solver import Solve
+from natimg.inverse._solver import WORKING_BYTES
 from natimg.inverse._tasks import Task
+from natimg.inverse._tiled import GroupNoises, TiledImage
 
 Place = tuple[int, int]  # the number of a stack, and of an image in it
-GroupNoises = list[tuple[slice, NoiseModel]]  # for each group of bands
+_QUIET_SECONDS = 2
 # Rounding undoes much of the work where values are this close, or count this few photons.
 _FEW_LEVELS, _FEW_PHOTONS = 10, 5
 _LEAST_NOISE, _LEAST_GAIN, _MOST_GAIN = 0.2, 0.4, 3  # in levels
@@ -49,7 +52,10 @@ class Restoration:
 
     def _noises_at(self, place: Place, settings: NoiseSettings) -> GroupNoises:
         bands = self.stacks[place[0]].bands
-        image = planes.observed(self._image(place), bands, self.task.holes)
+        stored = self._image(place)
+        if np.ma.is_masked(stored):
+            self.task.check(planes.blank_pixels(stored))
+        image = planes.observed(stored, bands, self.task.holes)
         check_no_mosaic(image)
         groups = planes.groups(image, bands)
         found = settings.noises_in(image, bands, groups)
@@ -69,25 +75,38 @@ class Restoration:
         image = pixels[place[1]]
         return masked(image.astype(np.uint8) if image.dtype == bool else image, metadata.no_data)
 
-    def restored(self, place: Place, solve: Solve, dtype: np.typing.DTypeLike) -> np.ma.MaskedArray:
-        """One image. What has no data stays as it is, and is masked."""
-        task, (_, bands, metadata), image = self.task, self.stacks[place[0]], self._image(place)
-        no_data = np.ma.getmaskarray(image)
-        observed = planes.observed(image, bands, task.holes)
-        changing = task.changing(no_data, np.ma.getmaskarray(observed))
-        result = planes.enlarged_by_repeating(image.data, task.factor).astype(dtype, copy=False)
-        for group, noise in self.noises[place]:
-            for box, values in task.restored(observed[..., group], noise, solve):
-                planes.store(
-                    values, result[box][..., group], changing[box][..., group], bands.maximum
-                )
-        if bands.alpha is not None:
-            alpha = np.s_[..., bands.alpha : bands.alpha + 1]
-            planes.store(task.restored_alpha(observed[alpha]), result[alpha], changing[alpha], None)
-        if metadata.no_data is not None:
-            _avoid_mark(result, changing, metadata.no_data)
-        still_missing = planes.enlarged_by_repeating(no_data, task.factor) & ~changing
-        return np.ma.masked_array(result, still_missing)
+    def tiled(self, place: Place) -> TiledImage:
+        _, bands, metadata = self.stacks[place[0]]
+        image = self._image(place)
+        return TiledImage(self.task, image, bands, self.noises[place], metadata.no_data)
+
+    def progress_bar(self, label: str, verbose: bool) -> tqdm:
+        """For one pass over all the images. Short work shows none."""
+        n_regions = 0
+        for pixels, _, _ in self.stacks:
+            n_regions += len(pixels) * len(list(self.task.regions(pixels.shape[1:3])))
+        return tqdm(
+            desc=label,
+            total=n_regions,
+            bar_format="{l_bar}{bar}| {remaining} left",
+            disable=not verbose,
+            delay=_QUIET_SECONDS,
+        )
+
+
+def check_room(
+    task: Task, settings: NoiseSettings, stacks: list[Frames], with_spread: bool = False
+) -> None:
+    """Refuse work that cannot fit in memory, before it starts."""
+    n_stored = n_working = 0
+    for pixels, _, _ in stacks:
+        of_spread = np.result_type(pixels, np.float32).itemsize if with_spread else 0
+        of_result = np.dtype(float).itemsize if settings.kind == "poisson" else pixels.itemsize
+        n_stored += pixels.nbytes + pixels.size * task.factor**2 * (of_result + of_spread)
+        for region in task.regions(pixels.shape[1:3]):
+            n_values = pixels[0][region.seen][..., :RGB].size * task.factor**2
+            n_working = max(n_working, n_values * WORKING_BYTES)
+    check_memory("restoring this", n_stored + n_working, ": crop the image, or split the stack")
 
 
 def _has_few_levels(image: np.ma.MaskedArray, noise: NoiseModel) -> bool:
@@ -95,7 +114,7 @@ def _has_few_levels(image: np.ma.MaskedArray, noise: NoiseModel) -> bool:
         return False
     if _LEAST_GAIN < noise.gain < _MOST_GAIN and (noise.sigma / noise.gain) ** 2 < _FEW_PHOTONS:
         return True
-    known = image.compressed()
+    known = known_values(image)
     return bool(np.ptp(np.quantile(known, [0.05, 0.95])) <= _FEW_LEVELS and np.ptp(known))
 
 
@@ -105,16 +124,3 @@ def with_alpha(frames: Frames) -> Frames:
     if count not in (2, 4):
         raise ValueError(f"an image with alpha has 2 or 4 channels, and this one has {count}")
     return frames._replace(bands=Bands.of_picture(count, frames.bands.maximum))
-
-
-def _avoid_mark(pixels: Array, is_valid: Array, mark: float) -> None:
-    """A valid value that came out as the mark for no data moves one step toward the others."""
-    with np.errstate(over="ignore"):
-        is_marked = is_valid & (pixels == mark)
-    if not is_marked.any():
-        return
-    direction = -1 if pixels[is_valid].mean(dtype=float) < mark else 1
-    if pixels.dtype.kind == "f":
-        pixels[is_marked] = np.nextafter(pixels[is_marked], pixels.dtype.type(direction * np.inf))
-    else:
-        pixels[is_marked] = int(mark) + direction

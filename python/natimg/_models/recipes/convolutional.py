@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import natcore
 from natimg._data.geometry import RGB
-from natimg._data.luminance import LUMA, opponent_mixing
+from natimg._data.luminance import luma, opponent_mixing
 from natimg._data.nodata import ADVICE_FOR_SAMPLES, check_no_marks
 from natimg._data.rows import Rows
 from natimg._models.recipes.composed import ComposedRecipe
@@ -62,7 +62,7 @@ def centered_crops(rows: Array, sides: tuple[int, int], n_channels: int) -> Arra
     check_no_marks(rows, ADVICE_FOR_SAMPLES)
     crops = rows.reshape(len(rows), *sides, -1)
     if (crops.shape[3], n_channels) == (RGB, 1):
-        crops = (crops @ np.array(LUMA, crops.dtype))[..., None]
+        crops = luma(crops)
     return crops - crops.mean(axis=(1, 2), keepdims=True)
 
 

@@ -1,6 +1,7 @@
-"""Boxes around a mask's holes, so that the work of filling them follows their size."""
+"""The parts of an image that are restored one at a time, so that memory stays bounded."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,16 @@ from scipy.ndimage import binary_dilation, find_objects, label
 from natimg._utils.types import Array
 
 Box = tuple[slice, ...]
-_CELL = 32  # pixels; one cell all round a hole is about what the prior can see of it
+SIDE = 768  # pixels of the result, at most, in a region's own part
+MARGIN = 32  # pixels; about what the prior can see around a place
+_CELL = MARGIN  # holes are found in squares of this side, and seen with one more all round
 _SPARSE = 0.4  # share of a box's cells near a hole, below which it is cut in two
 _FEWEST_CELLS = 8  # along a box that is cut
 
 
 class Region(NamedTuple):
-    own: Box  # whose holes are filled
-    seen: Box  # with their surroundings
+    own: Box  # where its result is kept
+    seen: Box  # with the surroundings
 
     @property
     def own_within_seen(self) -> Box:
@@ -25,8 +28,26 @@ class Region(NamedTuple):
             for own, seen in zip(self.own, self.seen)
         )
 
+    def enlarged(self, factor: int) -> "Region":
+        own, seen = (
+            tuple(slice(factor * side.start, factor * side.stop) for side in box) for box in self
+        )
+        return Region(own, seen)
 
-def regions_of(holes: Array) -> Iterator[Region]:
+
+def grid_over(sides: tuple[int, ...], longest: int, margin: int) -> Iterator[Region]:
+    """Regions of nearly equal size, which cover an image. They may pass its far edges."""
+    along_axes = []
+    for length in sides:
+        n_regions = -(-length // longest)
+        size = -(-length // n_regions)
+        along_axes.append([slice(first, first + size) for first in range(0, length, size)])
+    for own in product(*along_axes):
+        seen = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in own)
+        yield Region(own, seen)
+
+
+def regions_around(holes: Array) -> Iterator[Region]:
     """They cover every hole. Their boxes may overlap, and may pass the image's far edges."""
     cells = holes
     for axis, length in enumerate(holes.shape):
@@ -43,7 +64,8 @@ def _around(cells: Array, near: Array) -> Iterator[Region]:
     first, end = cells.min(axis=0), cells.max(axis=0) + 1
     axis = np.argmax(end - first)
     is_sparse = near[tuple(map(slice, first, end))].mean() < _SPARSE
-    if is_sparse and (end - first)[axis] >= _FEWEST_CELLS:
+    length = (end - first)[axis]
+    if (is_sparse and length >= _FEWEST_CELLS) or length * _CELL > SIDE:
         is_before = cells[:, axis] < (first + end)[axis] // 2
         yield from _around(cells[is_before], near)
         yield from _around(cells[~is_before], near)
