@@ -37,3 +37,11 @@ def measure(benchmark):
         benchmark.pedantic(function, rounds=rounds)
 
     return timed
+
+
+@pytest.fixture
+def baseline():
+    """The environment in which a command runs another commit."""
+    if not os.environ.get("NATIMG_BASELINE"):
+        pytest.skip("NATIMG_BASELINE is not set")
+    return {"PYTHONPATH": os.environ["NATIMG_BASELINE"]}

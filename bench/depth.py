@@ -1,4 +1,4 @@
-"""What depth and joint training give: the table of docs/depth.md.
+"""What depth and joint training give: the table of docs/explanation/results-density.md.
 
 Each row is a DeepModel on 16 x 16 patches. Deeper models share their lower stages, so those are
 fitted once, and counted in the time of each. Finished fits are kept, and not repeated.

@@ -1,41 +1,51 @@
 """Log-likelihood of 8 x 8 patches of BSDS300, in the protocol of Papamakarios et al. (2017).
 
 Gray patches are dequantized and scaled to [0, 1]; their mean and their last pixel are dropped.
+Every tenth training image is kept back, to choose settings on.
 """
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import softmax
-from scipy.stats import multivariate_normal
-from sklearn.decomposition import FastICA
+from sklearn.decomposition import PCA, FastICA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 
 import natimg
-from natimg._models.mixtures import fit_mixture, mixture_log_density
+from natimg import analysis
 from natimg._models.sampling.hmc import density_of, split_r_hat
 from natimg._models.sampling.tail import _KNOT_QUANTILES, mass_by_level, tempered_levels
 from table import table
 
+N_VALUES = 63
+OURS = {"remove_dc": False, "learn_nonlinearity": "together", "random_state": 0, "verbose": False}
 MODELS = {
+    "gaussian": PCA(),
+    "fastica": FastICA(random_state=0),
+    "mixture": GaussianMixture(64, max_iter=30, reg_covar=1e-7, random_state=0),
+    "ica": natimg.ICA(**OURS),
+    "isa": natimg.ISA(**OURS),
+    "tica": natimg.TopographicICA(**OURS),
+    "two-layer": natimg.TwoLayerModel(n_filters=128, nonlinearity="log", **OURS),
     "deep": natimg.DeepModel(
-        (256, 128, 64),
+        (448, 192, 64),
         None,
         estimator="dsm",
-        sigma=0.07,
-        remove_dc=False,
-        learn_nonlinearity="together",
-        n_steps=7000,
+        sigma=0.06,
+        n_steps=8000,
         batch_size=256,
         precision="float32",
-    ),
-    "two-layer": natimg.TwoLayerModel(
-        n_filters=128, remove_dc=False, nonlinearity="log", learn_nonlinearity="together"
+        **OURS,
     ),
 }
+MOST_PATCHES = {"fastica": 200_000, "mixture": 300_000}  # scikit-learn holds several copies
 N_TEMPERATURES = 6000  # the default's sweep misses a narrow mode of the deep model
+N_SOURCE_WEIGHTS = 32  # in the mixture that is a source's density
 N_CHAINS, N_MOVES = 96, 6000
 GRID = 8, 12
 
@@ -47,14 +57,35 @@ def protocol(folder, n, seed):
     return (patches - patches.mean(axis=1, keepdims=True))[:, :63]
 
 
-def ica(train, test):
-    """Each source has a flexible density of its own: a mixture, after arcsinh."""
-    model = FastICA(whiten="unit-variance", random_state=0).fit(train[:100_000].astype(float))
-    total = np.linalg.slogdet(model.components_)[1]
-    for seen, unseen in zip(20 * model.transform(train[:100_000]).T, 20 * model.transform(test).T):
-        log_p = mixture_log_density(fit_mixture(np.arcsinh(seen)), np.arcsinh(unseen))
-        total = total + log_p + np.log(20) - np.log1p(unseen**2) / 2
-    return total
+def count_parameters(model):
+    """Each model but the mixture has a Gaussian's mean and covariance, for its whitening."""
+    of_gaussian = N_VALUES + N_VALUES * (N_VALUES + 1) // 2
+    if isinstance(model, GaussianMixture):
+        return model.n_components * (of_gaussian + 1) - 1
+    if isinstance(model, PCA):
+        return of_gaussian
+    if isinstance(model, FastICA):
+        of_rotation = N_VALUES * (N_VALUES - 1) // 2
+        return of_gaussian + of_rotation + N_VALUES * N_SOURCE_WEIGHTS
+    inner = model.model_
+    has_fixed_pools = isinstance(inner, natimg.ISA | natimg.TopographicICA)
+    n_fixed = inner.weights_[1].size if has_fixed_pools else 0
+    return of_gaussian + inner.stack_.size - n_fixed + model.norm_mixture_.size
+
+
+def fitted(name, train):
+    """A normalized model, and the seconds that fitting and then normalizing it took."""
+    model, start = MODELS[name], time.perf_counter()
+    if not isinstance(model, natimg.EnergyModel):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(train[: MOST_PATCHES.get(name)].astype(float))
+        return model, time.perf_counter() - start, None
+    model.fit(train)
+    middle = time.perf_counter()
+    density = natimg.PixelDensity(
+        model, n_temperatures=N_TEMPERATURES, random_state=0, verbose=False
+    )
+    return density.fit(train), middle - start, time.perf_counter() - middle
 
 
 def mass_above_knots(density):
@@ -117,38 +148,32 @@ def check_log_z(density, train):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", type=Path)
-    parser.add_argument(
-        "test", nargs="?", help="leave it out to choose settings on every tenth training image"
-    )
-    parser.add_argument("--model", choices=MODELS, default="deep")
-    parser.add_argument("--samples", type=Path, help="where to draw samples beside real patches")
+    parser.add_argument("test", nargs="?", help="leave it out while you choose settings")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--check", action="store_true", help="seek modes that annealing missed")
+    parser.add_argument("--samples", type=Path, help="where to draw the last model's samples")
     arguments = parser.parse_args()
-    seen, unseen = arguments.train, arguments.test
-    if unseen is None:
-        files = sorted(seen.iterdir())
-        seen, unseen = [file for i, file in enumerate(files) if i % 10], files[::10]
-    train, test = protocol(seen, 1_000_000, 0), protocol(unseen, 200_000, 1)
+    files = sorted(arguments.train.iterdir())
+    train = protocol([file for number, file in enumerate(files) if number % 10], 1_000_000, 0)
+    unseen = {"validation": protocol(files[::10], 200_000, 1)}
+    if arguments.test:
+        unseen["test"] = protocol(arguments.test, 200_000, 1)
+    together = np.concatenate(list(unseen.values()))
 
-    start = time.perf_counter()
-    model = MODELS[arguments.model].set_params(verbose=False)
-    density = natimg.PixelDensity(
-        model, n_temperatures=N_TEMPERATURES, random_state=0, verbose=False
-    )
-    density.fit(train)
-    print(f"fitted in {time.perf_counter() - start:.0f} s")
-    scores = {
-        "Gaussian": multivariate_normal(train.mean(axis=0), np.cov(train.T)).logpdf(test),
-        "ICA": ica(train, test),
-        "natimg": density.score_samples(test),
-    }
-    rows = [
-        [name, f"{values.mean():.2f}", f"{values.std() / len(values) ** 0.5:.2f}"]
-        for name, values in scores.items()
-    ]
-    print(table(["model", "nats a patch", "standard error"], rows), flush=True)
+    rows = []
+    for name in arguments.models:
+        model, fitting, normalizing = fitted(name, train)
+        scores = np.split(analysis.log_likelihood(model, together, train=train), len(unseen))
+        nats = [f"{each.mean():.2f} ± {each.std() / len(each) ** 0.5:.2f}" for each in scores]
+        seconds = [f"{fitting:.0f}", f"{normalizing:.0f}" if normalizing else ""]
+        rows.append([name, *nats, *seconds, f"{count_parameters(model):,}"])
+        print(*rows[-1], sep="; ", flush=True)
+        if arguments.check and normalizing:
+            check_log_z(model, train)
+    print(table(["model", *unseen, "fit, s", "normalizing, s", "parameters"], rows), flush=True)
     if arguments.samples:
-        draw_samples(density, test[:: len(test) // N_CHAINS][:N_CHAINS], arguments.samples)
-    check_log_z(density, train)
+        real = together[:: len(together) // N_CHAINS][:N_CHAINS]
+        draw_samples(model, real, arguments.samples)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The table of docs/hierarchy.md: how well models predict recorded V1 and V4 neurons."""
+"""How well models predict recorded V1 and V4 neurons, for docs/explanation/results-neurons.md."""
 
 import argparse
 from pathlib import Path

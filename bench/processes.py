@@ -30,3 +30,13 @@ def cost_of(*command, **variables):
     return Cost(
         time.perf_counter() - start, int(peak) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     )
+
+
+def beside_baseline(name, command, baseline, out):
+    """The speed-up, and our memory. Ours runs twice, since the machine's speed drifts."""
+    before = cost_of(*command, "--out", out.with_stem("before"))
+    theirs = cost_of(*command, "--out", out.with_stem("baseline"), **baseline)
+    after = cost_of(*command, "--out", out.with_stem("after"))
+    ratio = 2 * theirs.seconds / (before.seconds + after.seconds)
+    print(f"\n{name}: {before} and {after}; baseline {theirs}; speed-up {ratio:.2f}")
+    return ratio, max(before.megabytes, after.megabytes)

@@ -1,4 +1,4 @@
-"""Reading the recordings from V1 and V4 that docs/hierarchy.md describes."""
+"""Reading the recordings from V1 and V4 that docs/reference/data.md describes."""
 
 import tempfile
 import warnings

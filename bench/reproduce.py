@@ -14,14 +14,14 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("scenes", type=Path, help="the 13 scenes")
 parser.add_argument("tiny", type=Path, help="32 x 32 images")
 parser.add_argument("--out", type=Path, required=True)
-parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--seeds", type=int, nargs=2, default=[5, 3], help="for each set")
 parser.add_argument("--precision", default="mixed")
 arguments = parser.parse_args()
 arguments.out.mkdir(parents=True, exist_ok=True)
 
 summaries = {"scenes": [], "tiny": []}
-for name, found in summaries.items():
-    for seed in range(arguments.seeds):
+for (name, found), n_seeds in zip(summaries.items(), arguments.seeds):
+    for seed in range(n_seeds):
         data, folder = getattr(arguments, name), arguments.out / f"{name}-{seed}"
         model, options = (
             folder.with_suffix(".npz"),

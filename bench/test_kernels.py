@@ -1,6 +1,12 @@
 """Each kernel beside its peers, which are first checked to give the same answer.
 
 A group's entries take several short turns, since a shared machine's speed changes within seconds.
+
+The peers are given every saving that they can use. In the steps of NCE they have fused Adam, and
+pooling is dense for all. In the forward pass they have the triangular factor in strips, and folded
+filters. For feature maps they have their own convolutions or Fourier transforms, with the filters'
+spectra found beforehand. Score matching uses the symmetry of pairs of filters, the Gabor grid has
+the matrix form that builds no stimuli, and the prior takes the faster of convolutions and products.
 """
 
 from functools import cache, partial

@@ -1,4 +1,8 @@
-"""From a million patches in memory to the paper's model, with every start and compilation."""
+"""From a million patches in memory to the paper's model, with every start and compilation.
+
+Everyone runs plain NCE, without tidy pools. The peers get our whole recipe, fused Adam, and stored
+noise with fresh signs, since their random numbers are slow.
+"""
 
 from dataclasses import asdict
 from itertools import product

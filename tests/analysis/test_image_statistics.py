@@ -107,6 +107,18 @@ def test_each_fault_is_found_in_its_own_image(clean):
         assert str(fault).startswith(f"{kind}: 1 of 7 images (image 6)")
 
 
+def test_enlarged_images_have_no_blocks_and_noise_is_blank(clean):
+    enlarged = clean[0][:200, :200].repeat(2, axis=0).repeat(2, axis=1)
+    (fault,) = analysis.check_images([enlarged, *noise(0, n=2)])
+    assert (fault.kind, fault.images.tolist()) == ("blank images", [1, 2])
+
+
+def test_the_command_finds_clipping_in_one_channel(command):
+    cat = np.uint8(np.minimum(skimage.data.chelsea() * [1.7, 1, 1], 255))
+    Image.fromarray(cat).save("cat.png")
+    assert "clipping" in command("stats cat.png --color")
+
+
 def test_no_data_is_no_fault(clean):
     masked = np.ma.masked_array(clean[0], np.indices(clean[0].shape)[1] < 200)
     assert analysis.check_images([masked, clean[1]]) == []
@@ -116,8 +128,10 @@ def test_no_data_is_no_fault(clean):
 def test_refusals():
     with pytest.raises(ValueError, match="the images are flat"):
         analysis.power_spectrum([np.ones((40, 40))])
-    with pytest.raises(ValueError, match="side of a spectrum's tiles"):
+    with pytest.raises(ValueError, match="at least 16 pixels a side"):
         analysis.power_spectrum([np.eye(8)])
+    with pytest.raises(ValueError, match="these images have 25"):
+        analysis.output_histograms([np.eye(20)])
 
 
 def test_the_command(clean, command, tmp_path, drafts):

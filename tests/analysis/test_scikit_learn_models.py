@@ -11,6 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 import natimg
 from natimg import analysis, neural, plot
+from natimg._models.scikit_learn import ScikitLearnUnits
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SIDE, FREQUENCY, ANGLES = 10, 0.2, (0, 60, 120)
@@ -97,6 +98,32 @@ def test_the_likelihood_of_sources_is_near_the_truth():
     assert_allclose(analysis.log_likelihood(mixture, test), mixture.score_samples(test))
 
 
+@pytest.mark.parametrize("n_components", [None, 2])
+def test_a_pca_has_one_likelihood_whether_it_whitens_or_not(n_components, rng):
+    x = rng.normal(size=(500, 4)) * [5, 2, 1, 0.5] + 3
+    expected = PCA(n_components).fit(x).score_samples(x[:9])
+    whitening = PCA(n_components, whiten=True).fit(x)
+    assert_allclose(analysis.log_likelihood(whitening, x[:9]), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("model", [PCA(), PCA(8), GaussianMixture(2, random_state=0)])
+def test_patches_without_their_means_have_no_likelihood(model, dtype, rng):
+    x = rng.normal(size=(500, 9)).astype(dtype)
+    assert np.isfinite(analysis.log_likelihood(clone(model).fit(x), x)).all()
+    x = 0.01 * (x - x.mean(axis=1, keepdims=True))
+    with pytest.raises(ValueError, match="drop a pixel"):
+        analysis.log_likelihood(clone(model).fit(x), x)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+def test_a_mixture_sees_patches_as_it_did_in_training(covariance_type, rows):
+    centered = rows - rows.mean(axis=1, keepdims=True)
+    mixture = GaussianMixture(3, covariance_type=covariance_type, random_state=0).fit(centered)
+    found = ScikitLearnUnits.of(mixture)(centered + 0.5)
+    assert_allclose(found, mixture.predict_proba(centered), atol=1e-6)
+
+
 def test_refusals(rows):
     with pytest.raises(ValueError, match="DictionaryLearning has no likelihood"):
         analysis.log_likelihood(DictionaryLearning(), rows)
@@ -108,6 +135,6 @@ def test_refusals(rows):
     with pytest.raises(NotFittedError):
         analysis.tuning_curves(PCA())
     oblong = PCA(2).fit(rows[:, :80])
-    with pytest.raises(ValueError, match="give their shape"):
+    with pytest.raises(ValueError, match="no square patch"):
         analysis.tuning_curves(oblong)
     assert len(analysis.tuning_curves(oblong, shape=(8, 10)).best_orientation) == 2

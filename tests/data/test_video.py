@@ -20,7 +20,10 @@ from browsing import walk_down_the_layers
 from natimg import analysis
 from natimg._data.shots import shots_of
 
-pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::DeprecationWarning",
+    "ignore::DeprecationWarning:(matplotlib|pyparsing).*",
+)
 
 SIDES = 48, 64
 LOSSLESS = {"codec": "ffv1", "pixels": "gray"}

@@ -35,6 +35,13 @@ def test_ica_recovers_independent_sources(gain_control, n_uniform):
     assert_allclose(model.transform(sources @ mixing.T + 5).std(axis=0), 1, atol=0.03)
 
 
+def test_ica_settles_where_its_outputs_are_nearly_gaussian(photos):
+    patches = natimg.sample_patches(photos, 10_000, 5, rng=0)
+    fits = (natimg.ICA(8, n_iterations=n, n_steps=2, random_state=0) for n in (200, 201))
+    first, second = (model.set_params(verbose=False).fit(patches).filters_ for model in fits)
+    assert_allclose(first, second, atol=0.02 * np.abs(first).max())
+
+
 def test_ica_recovers_the_weights_of_its_own_density():
     """The hyperbolic secant has unit variance when it is scaled by 2 / pi."""
     rng = np.random.default_rng(0)

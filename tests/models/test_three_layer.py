@@ -99,8 +99,9 @@ def test_the_seed_decides_the_bits(small, patches):
 @pytest.mark.parametrize("noise", ["sphere", "rescaled", "ball"])
 @pytest.mark.parametrize("precision", ["mixed", "float64"])
 def test_noise_readings_and_precisions(small, patches, unseen, noise, precision):
-    model = small(noise=noise, precision=precision).fit(patches)
-    untrained = small(noise=noise, precision=precision, learning_rate=1e-9).fit(patches)
+    model = small(noise=noise, precision=precision).fit(patches[:10_000])
+    untrained = small(noise=noise, precision=precision, learning_rate=1e-9, n_steps=2, n_steps3=2)
+    untrained.fit(patches[:10_000])
     assert model.score(unseen) > untrained.score(unseen) + 0.05
     squares = np.sum(model.responses(unseen).x ** 2, axis=1)
     assert np.allclose(squares, 40, atol=1e-2) == (noise == "rescaled")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,7 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import natcore
 import natimg
 from natimg._models.recipes.health import overlaps
-from natimg._models.recipes.tidy_pools import overlap_penalty, with_modest_scale
+from natimg._models.recipes.tidy_pools import (
+    PENALTY_INTERVAL,
+    DiversityPenalty,
+    overlap_penalty,
+    with_modest_scale,
+)
 from natimg.layers._linear import linear
 from natimg.layers._pool import pool
 
@@ -18,6 +25,17 @@ def test_the_penalty_against_differences(rng):
     assert value > 0
     assert np.vdot(gradient, direction) == pytest.approx((above - below) / (2 * change), rel=1e-6)
     assert overlap_penalty(np.eye(4) + 0.1)[0] == 0
+
+
+def test_the_steps_bear_the_whole_penalty_between_them(rng):
+    weights = rng.random((6, 5)) + 0.5
+    stack = natcore.Stack([linear(np.eye(5), "y1"), pool(weights, "y2")])
+    penalized = DiversityPenalty(SimpleNamespace(loss=lambda *_: (0, np.zeros(stack.size))))
+    steps = [penalized.loss(stack, SimpleNamespace(step=n)) for n in range(2 * PENALTY_INTERVAL)]
+    value, gradient = penalized.loss(stack, SimpleNamespace(step=None))
+    assert value == pytest.approx(overlap_penalty(weights)[0])
+    assert np.mean([each[0] for each in steps]) == pytest.approx(value)
+    assert_allclose(np.mean([each[1] for each in steps], axis=0), gradient)
 
 
 def test_the_scale_leaves_each_pool_active_on_the_same_inputs(rng):

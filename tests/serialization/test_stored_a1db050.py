@@ -48,6 +48,13 @@ def test_a_pickled_stack():
     assert_allclose(found, RECORDED["stack/log_density"], rtol=1e-3, atol=1e-3)
 
 
+def test_pickled_responses():
+    as_written = b"cnatimg._models.layered\n_responses\n((dVy1\nI1\nsVy2\nI2\nstR."
+    responses = pickle.loads(as_written)
+    assert (responses.y1, responses.y2) == (1, 2)
+    assert pickle.loads(pickle.dumps(responses)) == responses
+
+
 def test_a_pickled_stream_of_every_format():
     with (FOLDER / "stream.pickle").open("rb") as file:
         stream = stored.Unpickler(file).load()
@@ -75,7 +82,8 @@ def test_checkpoints(name, tmp_path):
     model.fit(samples, checkpoint=tmp_path / "run", resume=True)
     unbroken = natimg.load(FOLDER / f"{name}.npz")
 
-    is_marked = [entry["loss"] == MARK for entry in model.history_]
+    history = [entry for entry in model.history_ if entry["stage"] != "color, last steps"]  # new
+    is_marked = [entry["loss"] == MARK for entry in history]
     assert is_marked == [number < n_done for number in range(len(unbroken.history_))]
     assert n_done < len(is_marked)
     # Another instruction set rounds differently.

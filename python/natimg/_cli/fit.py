@@ -5,6 +5,7 @@ import zipfile
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import natcore
@@ -16,9 +17,12 @@ from natimg._cli.settings import CACHE_SHARE, configured_model
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.image_set import Reading
 from natimg._data.patches import PatchStream, check_patch_size
+from natimg._data.rows import SAMPLE_COUNT
 from natimg._data.shots import shots_of
 from natimg._io.readers import is_image_file
 from natimg._models.estimator import N_HELD_OUT
+from natimg._train.checkpoint import Progress
+from natimg._train.team import Team
 from natimg._utils.archive import is_archive
 from natimg._utils.files import claiming, remove_partials, with_ending
 
@@ -45,7 +49,7 @@ def fit(arguments: Namespace) -> None:
             check_outputs(arguments)
             claim.enter_context(claiming(out))
         checkpoint = with_ending(out, ".checkpoint")
-        train, held_out = _samples(arguments)
+        train, held_out = _samples(arguments, _count_patches(arguments, checkpoint, comm))
         model.fit(
             train,
             validation=held_out,
@@ -64,12 +68,21 @@ def fit(arguments: Namespace) -> None:
             say(arguments, f"saved {out}")
 
 
-def _samples(arguments: Namespace) -> tuple[Any, Any]:
+def _count_patches(arguments: Namespace, checkpoint: Path, comm: Any) -> int:
+    """Unless it is told otherwise, a resumed run keeps the number that it began with."""
+    if arguments.patches is not None:
+        return arguments.patches
+    team, stored = Team(comm), None
+    if team.leads and arguments.resume and checkpoint.exists():
+        stored = Progress.load(checkpoint).fingerprint.get(SAMPLE_COUNT)
+    return team.broadcast(stored) or preset_of(arguments).n_patches
+
+
+def _samples(arguments: Namespace, count: int) -> tuple[Any, Any]:
     if arguments.vectors:
         return open_vectors(arguments), None
     preset = preset_of(arguments)
     size = preset.patch_size if arguments.patch_size is None else arguments.patch_size
-    count = preset.n_patches if arguments.patches is None else arguments.patches
     follows_images = arguments.color is None and arguments.model == "hierarchy"
     frames, channels = arguments.frames or 1, RGB if arguments.color or follows_images else 1
     check_patch_size(size, frames, channels)

@@ -15,11 +15,11 @@ from natimg._data.patches import PatchStream
 from natimg._io.image_stack import Frames
 from natimg._io.read_options import ReadOptions
 from natimg._models.energy_model import EnergyModel, is_convolutional
+from natimg._models.estimator import N_HELD_OUT
 from natimg._models.fitted import image_geometry
 from natimg._models.loading import load_or_pretrained
 from natimg._models.pixel_density import inner_model
 from natimg._utils.types import Array
-from natimg.analysis._summary import N_PATCHES
 
 _MOST_NAMES = 5
 _CACHE_MB = 32
@@ -74,7 +74,7 @@ def patch_cutter(
     if patch.rows != patch.columns and not is_convolutional(model):
         raise ValueError("this model's patches are not square: call natimg.write_report with them")
     options = {"rng": 0, "part": arguments.part, "frames": patch.frames}
-    return lambda side: PatchStream(images, N_PATCHES, side or patch.rows, **options)
+    return lambda side: PatchStream(images, N_HELD_OUT, side or patch.rows, **options)
 
 
 def name_of_data(arguments: Namespace, is_cut: bool) -> str:

@@ -83,6 +83,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     stats = command("stats", "measure the statistics of images, and warn of faults in them")
     _add_data(stats)
+    stats.add_argument("--color", action="store_true", help="look for clipping in each channel")
     stats.add_argument("--out", type=_path, metavar="DIR", help="also write a page and figures")
 
     compare = command("compare", "set models side by side in a page, and pair their units")

@@ -59,7 +59,7 @@ _FOR_ANY_CHANNELS = {
 
 PRESETS = {
     **_FOR_ANY_CHANNELS,
-    ("three-layer", "paper"): _three_layers(32, 1_000_000),
+    ("three-layer", "paper"): _three_layers(32, 700_000),
     ("three-layer", "quick"): _three_layers(16, 400_000, 160, 120, 42, 20, **_MANY_SMALL_STEPS),
     ("two-layer", "paper"): _two_layers(12, 20_000, 120),
     ("two-layer", "quick"): _two_layers(8, 20_000, 48),

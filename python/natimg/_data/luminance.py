@@ -22,6 +22,11 @@ def opponent_mixing(n_channels: int) -> Array:
     return _OPPONENT if n_channels == len(_OPPONENT) else np.eye(n_channels)
 
 
+def luma(rgb: Array) -> Array:
+    """From (..., 3) to (..., 1). Floats keep their precision."""
+    return rgb @ np.array(LUMA, np.result_type(rgb.dtype, np.float32))[:, None]
+
+
 def to_luminance(pixels: Array, bands: Bands, mode: str) -> NDArray[np.float32]:
     """(n, height, width) from (n, height, width, bands)."""
     return to_channels(pixels, bands, mode, 1)[..., 0]

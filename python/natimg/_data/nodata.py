@@ -29,9 +29,15 @@ def read_masked(stack: ImageStack, mask: ImageStack | None, index: Array) -> Arr
     return pixels if mask is None else masked_by_page(pixels, mask.read(index))
 
 
+def known_values(values: Array) -> Array:
+    """Those that are not masked, flat. NumPy's `compressed` takes eight more bytes for each."""
+    data = np.ma.getdata(values)
+    return data[~np.ma.getmaskarray(values)] if np.ma.is_masked(values) else data.ravel()
+
+
 def check_no_marks(values: Array, advice: str) -> None:
     """Refuse finite values among which an undeclared mark, such as -9999, swamps all others."""
-    values = np.ma.compressed(values)
+    values = known_values(values)
     mark = max(values.min(initial=0), values.max(initial=0), key=lambda end: abs(float(end)))
     if _POSSIBLE_BRIGHTNESS[0] < float(mark) < _POSSIBLE_BRIGHTNESS[1]:
         return

@@ -20,6 +20,7 @@ from natimg._utils.threads import parallel_map
 from natimg._utils.types import Array
 
 Result = TypeVar("Result")
+SAMPLE_COUNT = "number of samples"  # a key of fingerprints
 _CHUNK_VALUES = 1 << 21
 
 
@@ -146,7 +147,7 @@ class Rows:
 
     def fingerprint(self) -> dict[str, Any]:
         """What must stay the same for a run to be resumed."""
-        shape = {"sample shape": list(self.sample_shape), "number of samples": self._n}
+        shape = {"sample shape": list(self.sample_shape), SAMPLE_COUNT: self._n}
         if isinstance(self.source, PatchStream):
             return {**fingerprint_of(self.source), **shape}
         return {"data": checksum(self.source), **shape}

@@ -6,7 +6,7 @@ import numpy as np
 import skimage.data
 
 from natimg._data.geometry import RGB
-from natimg._data.luminance import LUMA
+from natimg._data.luminance import luma
 from natimg._utils.types import Array, Seed
 
 
@@ -33,4 +33,4 @@ def sample_crops(n: int, side: int, n_channels: int, rng: Seed) -> Array:
     pixels = np.array(crops, np.float32) / 255
     if n_channels == RGB:
         return pixels
-    return np.repeat(pixels @ np.array(LUMA, np.float32)[:, None], n_channels, axis=3)
+    return np.repeat(luma(pixels), n_channels, axis=3)

@@ -79,7 +79,7 @@ def _split(clip: range, parts: list[Part], changes: Array) -> list[range]:
     """A cut is a change that is large, and larger than most of those around it."""
     if len(clip) == 1:
         return [clip]
-    usual = percentile_filter(changes, 70, footprint=_NEARBY, mode="mirror")
+    usual = _running_percentile(changes, 70, _NEARBY)
     ends = (changes > _LEAST_CUT) & (changes > _SUDDEN * usual)
     files = [part.origin.content for part in parts if isinstance(part.origin.content, Path)]
     if len(files) > 1:
@@ -90,9 +90,14 @@ def _split(clip: range, parts: list[Part], changes: Array) -> list[range]:
     return [clip[start:stop] for start, stop in pairwise([0, *np.flatnonzero(ends) + 1, len(clip)])]
 
 
+def _running_percentile(values: Array, percent: int, footprint: Array) -> Array:
+    """As one row of a matrix, since SciPy 1.15 goes wrong for vectors shorter than the filter."""
+    return percentile_filter(values[None], percent, footprint=footprint[None], mode="mirror")[0]
+
+
 def _gaps(times: Array) -> Array:
     """For each step in time, whether it is much longer than those around it, or goes far back."""
     steps = np.diff(times)
-    usual = np.abs(percentile_filter(steps, 40, size=25, mode="mirror"))
+    usual = np.abs(_running_percentile(steps, 40, np.ones(25)))
     least = _LEAST_GAP if (steps > 0).all() else _LEAST_GAP_IF_GUESSED
     return (steps > (1 + least) * usual) | (steps < -least * usual)

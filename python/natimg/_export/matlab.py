@@ -1,4 +1,4 @@
-"""A model's weights as a MATLAB file. docs/pytorch.md lists the names."""
+"""A model's weights as a MATLAB file. docs/reference/saved-format.md lists the names."""
 
 import io
 from pathlib import Path

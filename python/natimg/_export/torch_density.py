@@ -1,4 +1,4 @@
-"""A `PixelDensity` in PyTorch. docs/mathematics.md has the formula."""
+"""A `PixelDensity` in PyTorch. docs/explanation/models.md has the formula."""
 
 from collections.abc import Mapping
 from math import log, pi

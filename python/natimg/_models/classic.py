@@ -11,7 +11,6 @@ import natcore
 from natimg._models.estimator import RandomState
 from natimg._models.preset import Preset
 from natimg._models.recipes.lower_layers import start_filters
-from natimg._models.recipes.start import offset_on_sphere
 from natimg._models.recipes.trainer import Trainer
 from natimg._utils.limits import MAX_UNITS, check_choice, check_count
 from natimg._utils.types import Array
@@ -159,10 +158,7 @@ class ICA(_Classic):
 
             def by_fastica() -> dict[str, Array]:
                 weights = former.learned["weights"] if former else None
-                offset = offset_on_sphere(self.n_components_) if self.gain_control else 0
-                found = start_filters(
-                    trainer, n_filters, _ICA_SAMPLES, self.n_iterations, weights, offset
-                )
+                found = start_filters(trainer, n_filters, _ICA_SAMPLES, self.n_iterations, weights)
                 return {"filters": found[0]}
 
             filters = trainer.run.once("filters", by_fastica)["filters"]
@@ -272,6 +268,7 @@ class ISA(_Classic):
     @property
     def subspaces_(self) -> Array:
         """The number of each filter's subspace."""
+        self._check_fitted()
         return self.weights_[1].argmax(axis=0)
 
 
@@ -387,4 +384,6 @@ class TopographicICA(_Classic):
     def map_shape_(self) -> tuple[int, int]:
         """The rows and columns of the map."""
         self._check_fitted()
-        return self._map_shape
+        n_filters = len(self.filters_)
+        n_rows = self.n_rows or isqrt(n_filters)
+        return n_rows, n_filters // n_rows

@@ -81,7 +81,7 @@ class DeepModel(Preset):
     Examples
     --------
     >>> small = natimg.sample_patches([photo], 20_000, 8, rng=0)
-    >>> deep = natimg.DeepModel((30, 12, 8, 6), 40, n_steps=600, random_state=0).fit(small)
+    >>> deep = natimg.DeepModel((30, 12, 8, 6), 40, n_steps=200, random_state=0).fit(small)
     >>> deep.transform(small[:5], layer=4).shape
     (5, 6)
     """

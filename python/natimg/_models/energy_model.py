@@ -14,7 +14,7 @@ from natimg._data.image_set import checksum
 from natimg._data.rows import Rows
 from natimg._models.descriptions import UnsavedFunction, UnsavedObjective, is_users_own
 from natimg._models.estimator import Estimator, RandomState
-from natimg._models.fitted import FittedStack
+from natimg._models.exporting import ExportableStack
 from natimg._models.recipes.composed import ComposedRecipe
 from natimg._models.recipes.convolutional import ConvolutionalRecipe, fit_contrast
 from natimg._models.recipes.dense import DenseRecipe
@@ -55,7 +55,7 @@ _CURVE_MODES = (None, "fixed", "together")
 _FUNCTION_POINTS = np.linspace(0.1, 4, 8)  # at which a resumed fit's terms must be what they were
 
 
-class EnergyModel(FittedStack):
+class EnergyModel(ExportableStack):
     """A stack of layers, whose log density is the sum of a term over the outputs of some of them.
 
     The layers are fitted from the bottom up, as far as one term at a time, and then all together.

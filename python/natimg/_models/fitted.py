@@ -1,14 +1,12 @@
-"""All that a fitted stack of layers can do: responses, densities, samples and export."""
+"""What a fitted stack of layers computes: responses, densities and samples."""
 
 import os
-from collections import namedtuple
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -22,8 +20,8 @@ from natimg._data.image_set import ImageSet
 from natimg._data.in_memory import as_numbers
 from natimg._data.narrowing import Invariances
 from natimg._data.rows import Rows
-from natimg._export.extras import require
 from natimg._models.estimator import Estimator
+from natimg._models.responses import as_responses
 from natimg._models.sampling.hmc import Diagnostics, density_of, draw_points, warn_if_unmixed
 from natimg._models.sampling.images import draw_images
 from natimg._models.sliding_window import SMALLER, Padding, check_sliding, sliding_window
@@ -146,7 +144,7 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         name, stack = resolve_layer(layer, self.layer_names_), self._form(channels)
         if self._is_convolutional:
             return self.preprocessing_.before(stack.up_to(name), sigma)
-        _refuse_sigma(sigma)
+        refuse_sigma(sigma)
         return self.preprocessing_.up_to(stack, name)
 
     def as_rows(self, X: Any) -> Rows:
@@ -389,7 +387,7 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rows, energy = self.as_rows(X), self.stack_
         names = [name for name in energy.names if self._is_in_responses(name)]
         if self._is_convolutional:
-            return _responses({name: self._evaluate(_forward, rows, name) for name in names})
+            return as_responses({name: self._evaluate(_forward, rows, name) for name in names})
         x = rows.evaluate(self.preprocessing_.apply)
         preprocessed = Rows(x, x.dtype)
         outputs = {self.preprocessing_.name: x} if self.preprocessing_.name else {}
@@ -401,7 +399,7 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         taper = rows.evaluate(self.preprocessing_.taper)
         for values in outputs.values():
             values *= taper
-        return _responses(outputs)
+        return as_responses(outputs)
 
     def _is_in_responses(self, name: str) -> bool:
         return True
@@ -496,127 +494,6 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         warn_if_unmixed(chains)
         return (samples, chains) if diagnostics else samples
 
-    # ---- For other programs ----
-
-    def to_stack(
-        self,
-        layer: int | str | None = None,
-        *,
-        channels: int | None = None,
-        sigma: float | None = None,
-    ) -> natcore.Stack:
-        """A copy of the layers and the log density, for natcore's functions.
-
-        Parameters
-        ----------
-        layer : int or str, optional
-            The last layer to include; by default the top.
-        channels : int, optional
-            One of `channels_`, for a convolutional model that has several forms.
-        sigma : float, optional
-            As in `feature_maps`.
-
-        Returns
-        -------
-        natcore.Stack
-            It takes raw samples, since it includes the preprocessing.
-        """
-        return deepcopy(self._up_to(layer, channels, sigma))
-
-    def to_network(self) -> natcore.Network | natcore.Stack:
-        """The forward pass from raw samples, as `natcore.forward` takes it."""
-        return self.to_stack()
-
-    def to_torch(
-        self,
-        layer: int | str | None = None,
-        *,
-        stride: int = 1,
-        padding: Padding = "valid",
-        sigma: float | None = None,
-    ) -> Any:
-        """A copy as a `torch.nn.Module`, which needs the "torch" extra.
-
-        It takes (batch, channels, height, width) images of any size, and gives their
-        `feature_maps` as (batch, units, rows, columns). A model of video has an axis of frames
-        before the height and the rows. One of vectors takes (batch, features).
-
-        The module's ``energy(images)`` is minus `score_samples`, summed over the windows, as
-        (batch,). Its ``constrain()`` brings tuned weights back within their bounds.
-
-        Parameters
-        ----------
-        layer : int or str, optional
-            Counted from 1, or the name of an output such as "drive3"; by default the top.
-        stride, padding, sigma
-            As in `feature_maps`. The module of a model of noisy images also takes another `sigma`
-            as a second argument: a number, or one for each image.
-
-        Returns
-        -------
-        torch.nn.Module
-        """
-        self._check_fitted()
-        check_sliding(stride, padding)
-        require("torch")
-        from natimg._export.torch_modules import DeepPriorModule, PatchModule
-
-        name, own = resolve_layer(layer, self.layer_names_), self.preprocessing_
-        if self._is_convolutional:
-            if stride != 1:
-                raise ValueError(
-                    "the module of a convolutional model has the strides of its layers"
-                )
-            deviation = own.noise_deviation or 1
-            return DeepPriorModule(
-                self._forms(), name, own.unit(sigma) * deviation, deviation, own.remove_dc
-            )
-        _refuse_sigma(sigma)
-        return PatchModule(own.under(self.stack_), name, self.geometry_, stride, padding)
-
-    def from_torch(self, module: Any) -> Self:
-        """A copy of this model, with the weights of a module that its `to_torch` gave.
-
-        It raises ValueError if a weight is not finite or is out of bounds, such as a negative
-        pooling weight, or if the module's whitening is another model's.
-
-        Parameters
-        ----------
-        module : torch.nn.Module
-
-        Returns
-        -------
-        The new model.
-        """
-        self._check_fitted()
-        require("torch")
-        from natimg._export.torch_modules import tuned_stack
-
-        model = deepcopy(self)
-        if self._is_convolutional:
-            for name, stack in model._forms().items():
-                setattr(model, f"{name}_", tuned_stack(module, name, stack))
-            return model
-        whole = tuned_stack(module, "stack", model.preprocessing_.under(model.stack_))
-        model.stack_ = replace(whole, layers=whole.layers[1:])
-        return model
-
-    def export(self, path: PathLike, *, channels: int | None = None) -> None:
-        """Write `to_stack` as the flat file that `natcore_stack_view` reads in C.
-
-        Parameters
-        ----------
-        path : path
-        channels : int, optional
-            As in `to_stack`.
-        """
-        content = self._exported(channels).to_bytes()
-        with replacing(path) as file:
-            file.write(content)
-
-    def _exported(self, channels: int | None) -> natcore.Stack:
-        return self._up_to(None, channels)
-
 
 def image_geometry(model: FittedStack) -> Geometry:
     """The geometry of a fitted model whose samples are images."""
@@ -631,23 +508,10 @@ def _forward(stack: natcore.Stack, x: Array) -> Array:
     return outputs if outputs.ndim == 2 else np.moveaxis(outputs, -1, 1).reshape(len(x), -1)
 
 
-def _refuse_sigma(sigma: float | None) -> None:
+def refuse_sigma(sigma: float | None) -> None:
     if sigma is not None:
         raise ValueError("sigma is for a convolutional model of noisy images, which this is not")
 
 
 def _in_words(n_channels: int) -> str:
     return {1: "gray", RGB: "color"}.get(n_channels, f"{n_channels}-channel")
-
-
-@cache
-def _responses_class(names: tuple[str, ...]) -> Any:
-    def reduce(responses: Any) -> Any:  # since pickle cannot import the class
-        return _responses, (responses._asdict(),)
-
-    fields = namedtuple("Responses", names)  # type: ignore[misc]
-    return type("Responses", (fields,), {"__slots__": (), "__reduce__": reduce})
-
-
-def _responses(outputs: dict[str, Array]) -> Any:
-    return _responses_class(tuple(outputs))(**outputs)

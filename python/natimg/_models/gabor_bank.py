@@ -8,7 +8,8 @@ import numpy as np
 from skimage.util import img_as_float32
 
 import natcore
-from natimg._data.luminance import LUMA
+from natimg._data.geometry import RGB
+from natimg._data.luminance import luma
 from natimg._utils.limits import check_count, check_positive
 from natimg._utils.types import Array
 from natimg.layers._linear import linear
@@ -76,7 +77,7 @@ class GaborBank:
         """
         image = np.asarray(image)
         image = img_as_float32(image) if image.dtype in (np.uint8, np.uint16) else image
-        gray = image @ LUMA if image.shape[2:] == (len(LUMA),) else image
+        gray = luma(image)[..., 0] if image.shape[2:] == (RGB,) else image
         if gray.ndim != 2:
             raise ValueError(f"image must be gray or have three colors, got shape {image.shape}")
         images = gray.astype(np.float32)[None, ..., None]

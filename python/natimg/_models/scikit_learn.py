@@ -22,6 +22,14 @@ def is_from_scikit_learn(model: object) -> bool:
     return isinstance(model, (*PRINCIPAL, decomposition.FastICA, *DICTIONARIES, *MIXTURES))
 
 
+def covariances_of(mixture: Any) -> list[Array]:
+    """A whole matrix for each component."""
+    if mixture.covariance_type == "tied":
+        return [mixture.covariances_] * mixture.n_components
+    is_full, identity = mixture.covariance_type == "full", np.eye(mixture.n_features_in_)
+    return [each if is_full else each * identity for each in mixture.covariances_]
+
+
 @dataclass(frozen=True)
 class ScikitLearnUnits:
     """The units are the outputs of `transform`, or a mixture's probabilities of its components."""
@@ -39,7 +47,8 @@ class ScikitLearnUnits:
             patch = Geometry(rows=plane.rows, columns=plane.columns, channels=RGB)
         if patch is None:
             raise ValueError(
-                f"this {name}'s {n_values} inputs are no square patch: give their shape"
+                f"this {name}'s {n_values} inputs are no square patch. The probes take their "
+                "shape=. To draw or fit its components, give those as an array of images"
             )
         if patch.size != n_values:
             raise ValueError(
@@ -49,20 +58,20 @@ class ScikitLearnUnits:
 
     @cached_property
     def features(self) -> Array:
-        """What each unit stands for, as (units, values): for a Gaussian, its principal axis."""
-        if isinstance(self.estimator, MIXTURES):
-            return np.array([np.linalg.eigh(each)[1][:, -1] for each in self._covariances])
-        if isinstance(self.estimator, decomposition.FastICA):
-            return self.estimator.mixing_.T
-        return self.estimator.components_
+        """What each unit stands for, as (units, values).
 
-    @property
-    def _covariances(self) -> list[Array]:
-        mixture, identity = self.estimator, np.eye(self.patch.size)
-        if mixture.covariance_type == "tied":
-            return [mixture.covariances_] * mixture.n_components
-        is_full = mixture.covariance_type == "full"
-        return [each if is_full else each * identity for each in mixture.covariances_]
+        For a Gaussian it is the principal axis, if each has a full covariance, or else the mean.
+        """
+        model = self.estimator
+        if isinstance(model, MIXTURES):
+            if model.covariance_type != "full":
+                return model.means_
+            return np.array([np.linalg.eigh(each)[1][:, -1] for each in model.covariances_])
+        if isinstance(model, decomposition.FastICA):
+            return model.mixing_.T
+        if getattr(model, "split_sign", False):
+            return np.vstack([model.components_, -model.components_])
+        return model.components_
 
     @cached_property
     def _removes_dc(self) -> bool:
@@ -81,7 +90,7 @@ class ScikitLearnUnits:
         """That of a grating as strong as its training patches, which a dictionary does not know."""
         model = self.estimator
         if isinstance(model, MIXTURES):
-            variance = model.weights_ @ [np.trace(each) for each in self._covariances]
+            variance = model.weights_ @ [np.trace(each) for each in covariances_of(model)]
         elif isinstance(model, PRINCIPAL):
             variance = model.explained_variance_.sum()
         else:

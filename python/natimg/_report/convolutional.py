@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import natcore
 from natimg import analysis, plot
 from natimg._data.geometry import RGB, Geometry
-from natimg._data.luminance import LUMA
+from natimg._data.luminance import luma
 from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel
 from natimg._models.recipes.convolutional import centered_crops
@@ -103,7 +103,7 @@ class ConvolutionalContents(Contents):
             )
         if self.model.mean_level_ is not None:
             crops = crop.unfold(rows.read())[:, 0]
-            crops = crops if crop.channels == n_channels else crops @ np.array(LUMA, "f4")[:, None]
+            crops = crops if crop.channels == n_channels else luma(crops)
             return crops / self.model.contrast_
         crops = centered_crops(rows.read(), crop.sides, n_channels)
         return crops / (contrast(crops) or 1)

@@ -97,9 +97,9 @@ def write_encoding_report(
 
     Examples
     --------
-    >>> rates = model.transform(patches, 2)[:100, :3]
+    >>> rates = model.transform(patches[:100], 2)[:, :3]
     >>> found = natimg.write_encoding_report(
-    ...     {"ours": model}, patches[:100], rates, "neurons", layers=[2], grid=2, n_optimal=0
+    ...     {"ours": model}, patches[:100], rates, "neurons", layers=[2], stride=16, n_optimal=0
     ... )
     >>> list(found.scores)
     ['ours', 'pixels', 'Gabor bank', 'ours, random']

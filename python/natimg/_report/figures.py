@@ -1,7 +1,7 @@
 """Figures of the sizes that a report uses, made without pyplot."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from natimg import plot
 from natimg._data.geometry import Geometry
+from natimg._report.rendering import CaptionedFigure, Movie
 from natimg._utils.types import Array
 from natimg.plot._canvas import PANEL_HEIGHT, in_rgb, shades, tiled
 
@@ -16,12 +17,6 @@ _PAGE_WIDTH = 9  # inches
 _TALLEST = 30
 
 
-class Movie(NamedTuple):
-    canvases: list[Array]  # one for each frame
-
-
-# A name for its files, a title, a caption and itself.
-CaptionedFigure = tuple[str, str, str, Figure | Movie]
 CaptionedFigures = Iterator[CaptionedFigure]
 
 

@@ -8,7 +8,7 @@ from skimage.measure import block_reduce
 
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.image_set import shrunk
-from natimg._data.luminance import LUMA
+from natimg._data.luminance import luma
 from natimg._utils.types import Array
 from natimg.plot._canvas import in_rgb
 
@@ -33,7 +33,7 @@ def photograph_for(patch: Geometry, rows: Array) -> Photograph:
     """One that comes with scikit-image, with the mean and contrast of the patches in `rows`."""
     scene = shrunk(skimage.data.astronaut()[None] / 255, 2)[0]
     if patch.channels != RGB:
-        scene = scene @ np.reshape(LUMA, (RGB, 1))
+        scene = luma(scene)
     panned = [np.roll(scene, shift, axis=1) for shift in range(patch.frames)]
     frames = np.array(panned)[:, :_SIDE, _LEFT : _LEFT + _SIDE]
     frames = (frames - frames.mean()) / frames.std() * rows.std() + rows.mean()

@@ -1,4 +1,7 @@
-"""From figures to the contents of their files, which takes longer than all the analyses."""
+"""From figures to the contents of their files, which takes longer than all the analyses.
+
+Each worker process imports this module, so it imports none of the models.
+"""
 
 import base64
 import io
@@ -18,14 +21,22 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import natcore
-from natimg._report.figures import CaptionedFigure, Movie
 from natimg._utils.signals import exiting_on_sigterm
+from natimg._utils.types import Array
 
 STYLE: Any = ["default", {"pdf.fonttype": 42, "font.size": 9}]  # TrueType, as journals ask
 _DPI = 200
 _MOVIE_WIDTH = 1300  # pixels, at least
 _FRAME_MS = 160
 _MOST_PROCESSES = 4  # more would wait for figures, and each takes memory
+
+
+class Movie(NamedTuple):
+    canvases: list[Array]  # one for each frame
+
+
+# A name for its files, a title, a caption and itself.
+CaptionedFigure = tuple[str, str, str, Figure | Movie]
 
 
 class Rendered(NamedTuple):

@@ -32,7 +32,7 @@ LABELS = {
     "n_images": "Images",
     "slope": "Slope of the power spectrum",
     "anisotropy": "Power at 0° and 90°, over that at 45° and 135°",
-    "kurtosis": "Median kurtosis of the filters' outputs",
+    "kurtosis": "Median excess kurtosis of the filters' outputs",
     "kurtosis_after_gain_control": "The same, after gain control",
     "dependence": "Correlation of magnitudes in the median pair of filters",
     "dependence_after_gain_control": "The same, after gain control",

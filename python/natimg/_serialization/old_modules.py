@@ -18,7 +18,7 @@ _MOVED = {
     **{f"_data.filetypes.{name}": f"_io.{name}" for name in _READERS.split()},
     "_data.images": "_data.image_set",
     "_data.stack": "_io.image_stack",
-    "_models.layered": "_models.fitted",
+    "_models.layered": "_models.responses",
     "_prior": "_models",
     "_prior.denoising_prior": "_models.denoising_prior",
     "_prior.pixel_density": "_models.pixel_density",
@@ -33,7 +33,10 @@ _CLASSES = {
     "_data.images": {"Part": "Part"},
     "_data.stack": {"Notes": "ImageMetadata", "Stack": "ImageStack"},
 }
-_FUNCTIONS = {"_data.filetypes.arrays": {"_load_member": "load_member"}}
+_FUNCTIONS = {
+    "_data.filetypes.arrays": {"_load_member": "load_member"},
+    "_models.layered": {"_responses": "as_responses"},
+}
 _FIELDS = {"colours": "colors", "n_grey": "n_gray", "notes": "metadata"}
 
 

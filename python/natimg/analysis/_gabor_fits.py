@@ -15,6 +15,7 @@ from natimg.analysis._layers import patch_of
 from natimg.layers._filters import first_conv_filters
 
 GOOD_FIT = 0.5  # of R²
+_STEP = 1e-7
 
 
 class GaborFits(NamedTuple):
@@ -95,30 +96,36 @@ def _fit(image: Array) -> list[float]:
     target /= np.linalg.norm(target)
     rows, columns = np.indices(image.shape).reshape(2, -1)
 
-    def project(point: Array) -> tuple[Array, Array]:
-        """Amplitude and phase are linear, so they are solved for; so is the mean."""
-        row, column, turn, frequency, width, length = point
+    def project(points: Array) -> tuple[Array, Array]:
+        """Each row's residuals and weights. Amplitude, phase and mean are solved for."""
+        row, column, turn, frequency, width, length = points.T[..., None]
         r, c, cos, sin = rows - row, columns - column, np.cos(turn), np.sin(turn)
         across, along = r * cos + c * sin, c * cos - r * sin
         window = np.exp(-((across / width) ** 2 + (along / length) ** 2) / 2)
         wave = 2 * np.pi * frequency * across
-        basis = window * np.array([np.cos(wave), -np.sin(wave)])
-        basis -= basis.mean(axis=1, keepdims=True)
-        weights = np.linalg.solve(basis @ basis.T + 1e-9 * np.eye(2), basis @ target)
-        return weights @ basis - target, weights
+        basis = np.stack([window * np.cos(wave), -window * np.sin(wave)], axis=1)
+        basis -= basis.mean(axis=2, keepdims=True)
+        weights = np.linalg.solve(basis @ basis.mT + 1e-9 * np.eye(2), basis @ target[:, None])
+        return (weights.mT @ basis)[:, 0] - target, weights[..., 0]
+
+    def jacobian(point: Array) -> Array:
+        """By finite differences, all in one call, which is much quicker for small images."""
+        residuals, _ = project(np.vstack([point, point + _STEP * np.eye(len(point))]))
+        return (residuals[1:] - residuals[0]).T / _STEP
 
     low = np.array([-0.5, -0.5, -np.inf, 0.1 / side, 0.4, 0.4])
     high = np.array([image.shape[0] - 0.5, image.shape[1] - 0.5, np.inf, 0.75, side, side])
     result = least_squares(
-        lambda point: project(point)[0],
+        lambda point: project(point[None])[0][0],
         np.clip(_first_guess(target.reshape(image.shape)), low + 1e-6, high - 1e-6),
+        jacobian,
         bounds=(low, high),
         x_scale=[1, 1, 0.1, 0.02, 1, 1],
         ftol=1e-4,
         max_nfev=30,
     )
     row, column, turn, frequency, width, length = result.x
-    phase = np.degrees(np.arctan2(*project(result.x)[1][::-1]))
+    phase = np.degrees(np.arctan2(*project(result.x[None])[1][0, ::-1]))
     half_turns, orientation = divmod(np.degrees(turn), 180)
     phase = (-phase if half_turns % 2 else phase) % 360
     return [row, column, orientation, frequency, phase, width, length, 1 - 2 * result.cost]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import Covariance, multivariate_normal
 from sklearn.decomposition import PCA, FastICA
 from sklearn.utils.validation import check_is_fitted
 
@@ -10,10 +11,11 @@ from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel
 from natimg._models.mixtures import fit_mixture, mixture_log_density
 from natimg._models.pixel_density import PixelDensity
-from natimg._models.scikit_learn import MIXTURES
+from natimg._models.scikit_learn import MIXTURES, PRINCIPAL, covariances_of
 from natimg._utils.types import Array
 
 _MOST_SAMPLES = 100_000  # for the sources' densities
+_NEGLIGIBLE = 1e-10  # of the largest variance
 _STRETCH = 20  # of a source, before arcsinh, which resolves its peak
 
 
@@ -50,7 +52,7 @@ def log_likelihood(model: Any, X: Any, *, train: Any = None) -> Array:
     >>> bool(sparse.mean() > gaussian.mean())
     True
     """
-    if not isinstance(model, (EnergyModel, PixelDensity, PCA, FastICA, *MIXTURES)):
+    if not isinstance(model, (EnergyModel, PixelDensity, FastICA, *PRINCIPAL, *MIXTURES)):
         raise ValueError(
             f"a {type(model).__name__} has no likelihood: give one of natimg's models, a PCA, a "
             "FastICA or a GaussianMixture"
@@ -67,7 +69,42 @@ def log_likelihood(model: Any, X: Any, *, train: Any = None) -> Array:
         return _of_sources(
             model, Rows(train, np.float64).sample(_MOST_SAMPLES, 0).read(), rows.read()
         )
+    if isinstance(model, PRINCIPAL):
+        return _of_gaussian(model, rows)
+    _check_variances(_variances_of_mixture(model))
     return rows.gather(model.score_samples)
+
+
+def _check_variances(variances: Array) -> None:
+    """Along the principal axes."""
+    if variances.min() <= max(_NEGLIGIBLE, np.finfo(variances.dtype).eps) * variances.max():
+        raise ValueError(
+            "the samples do not vary in every direction, so they have no density: add a little "
+            "noise, or if their means were removed, drop a pixel"
+        )
+
+
+def _of_gaussian(model: PCA, rows: Rows) -> Array:
+    """scikit-learn's own score is of another Gaussian if the PCA whitens."""
+    axes, n_values = model.components_.astype(float), model.n_features_in_
+    variances = np.full(n_values, model.noise_variance_, model.components_.dtype)
+    variances[: len(axes)] = model.explained_variance_
+    _check_variances(variances)
+    axes = np.vstack([axes, np.linalg.svd(axes)[2][len(axes) :]])
+    gaussian = multivariate_normal(
+        model.mean_, Covariance.from_eigendecomposition((variances, axes.T))
+    )
+    if rows.n_features != n_values:
+        raise ValueError(f"this {type(model).__name__} takes samples of {n_values} values")
+    return rows.gather(lambda some: np.atleast_1d(gaussian.logpdf(some)))
+
+
+def _variances_of_mixture(model: Any) -> Array:
+    """Without what scikit-learn adds to keep them above zero."""
+    offsets = model.means_ - model.weights_ @ model.means_
+    between = (model.weights_ * offsets.T) @ offsets
+    within = np.tensordot(model.weights_, covariances_of(model), 1)
+    return (np.linalg.eigvalsh(between + within) - model.reg_covar).astype(model.means_.dtype)
 
 
 def _of_sources(model: FastICA, train: Array, x: Array) -> Array:
@@ -75,11 +112,7 @@ def _of_sources(model: FastICA, train: Array, x: Array) -> Array:
         raise ValueError(f"this FastICA takes samples of {model.n_features_in_} values")
     mean, n_sources = train.mean(axis=0), len(model.components_)
     variances, directions = np.linalg.eigh(np.cov(train.T))
-    if variances[0] < 1e-10 * variances[-1]:
-        raise ValueError(
-            "the samples do not vary in every direction, so they have no density: add a little "
-            "noise, or if their means were removed, drop a pixel"
-        )
+    _check_variances(variances)
     whitening = directions / np.sqrt(variances)
     filters = model.components_ @ (directions * np.sqrt(variances))
     filters /= np.linalg.norm(filters, axis=1, keepdims=True)

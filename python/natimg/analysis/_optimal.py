@@ -256,13 +256,13 @@ def _climb_in_noise(
     """Each of (units, inputs) raises its own unit's mean over backgrounds, by shrinking steps."""
     faint = Support(support.n_dimensions, support.radius * (1 - noise) ** 0.5)
     own_unit = np.tile(np.eye(len(starts), dtype=stack.dtype), (_N_BACKGROUNDS, 1))
-    x = faint.settle(starts)
+    x = faint.project(starts)
     for step in np.linspace(faint.radius / 2, 0, n_steps, endpoint=False).tolist():
         seen = x + noise**0.5 * rng.standard_normal((_N_BACKGROUNDS, *x.shape), stack.dtype)
         _, gradients = natcore.score(stack, seen.reshape(-1, stack.n_inputs), own_unit)
         uphill = gradients.reshape(seen.shape).sum(axis=0)
         length = np.maximum(np.linalg.norm(uphill, axis=1, keepdims=True), 1e-30)
-        x = faint.settle(x + step * (uphill / length))
+        x = faint.project(x + step * (uphill / length))
     return x
 
 
@@ -275,7 +275,7 @@ def _ascend(
     for _ in range(n_steps):
         uphill = support.tangent(x, gradient)
         length = np.maximum(np.linalg.norm(uphill, axis=1, keepdims=True), 1e-30)
-        moved = support.settle(x + step * (uphill / length))
+        moved = support.project(x + step * (uphill / length))
         new_height, new_gradient = drive(moved)
         up = new_height > height
         x[up], height[up], gradient[up] = moved[up], new_height[up], new_gradient[up]

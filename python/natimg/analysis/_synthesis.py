@@ -10,7 +10,7 @@ from tqdm import tqdm
 from natimg._data.geometry import RGB
 from natimg._data.in_memory import as_numbers
 from natimg._data.loading import load_in_own_colors
-from natimg._data.luminance import LUMA
+from natimg._data.luminance import luma
 from natimg._data.narrowing import in_unit_range
 from natimg._models.energy_model import EnergyModel
 from natimg._models.fitted import image_geometry
@@ -129,7 +129,7 @@ def _as_image(image: Any, model: Any) -> Array:
     if not np.isfinite(pixels).all():
         raise ValueError("the image holds NaN or infinite values")
     if pixels.shape[2] == RGB and _sees_only_gray(model):  # or its color would be noise
-        return pixels @ np.array(LUMA, np.float32)[:, None]
+        return luma(pixels)
     return pixels
 
 

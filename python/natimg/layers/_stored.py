@@ -1,4 +1,4 @@
-"""A stack as named arrays, for models' files and checkpoints. docs/saved-format.md has the form."""
+"""A stack as named arrays, for models and checkpoints, as docs/reference/saved-format.md says."""
 
 import json
 from collections.abc import Mapping

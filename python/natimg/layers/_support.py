@@ -16,9 +16,9 @@ class Support:
 
     def draw(self, rng: np.random.Generator, n: int, dtype: np.dtype) -> Array:
         """From the reference distribution: standard normal, or uniform on the sphere."""
-        return self.settle(rng.standard_normal((n, self.n_dimensions), dtype))
+        return self.project(rng.standard_normal((n, self.n_dimensions), dtype))
 
-    def settle(self, x: Array) -> Array:
+    def project(self, x: Array) -> Array:
         return x * (self.radius / _norms(x)) if self.radius else x
 
     def tangent(self, x: Array, v: Array) -> Array:

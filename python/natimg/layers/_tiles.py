@@ -15,7 +15,7 @@ from natimg._utils.types import Array
 from natimg.layers._linear import linear
 from natimg.layers._window import field_side, total_stride
 
-_TILE = 512  # pixels along a side, without the overlap
+_TILE = 896  # pixels along a side, without the overlap; most regions of a restoration fit in one
 
 
 class Span(NamedTuple):

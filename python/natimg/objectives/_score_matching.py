@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 import natcore
+from natimg._data.geometry import RGB
+from natimg._data.image_set import shrunk
 from natimg._train.batches import Batch
 from natimg._train.objective import Objective
 from natimg._utils.limits import MAX_DRAWS, check_choice, check_count, check_positive
@@ -16,6 +18,9 @@ from natimg.objectives import _on_images as on_images
 from natimg.objectives._nce import LEAST_SIGMA_FOR_INT8
 
 _DIFFERENCE_STEP = 0.05  # in whitened units; float32 is too coarse for a much smaller one
+_SHRUNK_SHARE, _LEAST_SIDE_TO_SHRINK = 0.15, 48  # of the batches; pixels
+_RECOLORED_SHARE = 0.12  # of the images
+_FAINT_NOISE = 0.2  # at most, of the level
 # Levels are spread evenly in this power of themselves. Each then counts about equally in decibels.
 _LEVEL_POWER = 0.6
 
@@ -76,16 +81,23 @@ class MultiscaleScoreMatching(Objective):
         The least and greatest deviation of the noise, as multiples of the images' contrast, which
         is their deviation within 8 x 8 tiles. In photographs, the default is about 2 to 75 of 255.
     augment : bool
-        Whether to turn and mirror each image at random. The images must then be square.
+        Whether to turn and mirror each image at random. The images must then be square. RGB images
+        are also shrunk or recolored now and then. JPEG stores color at half the resolution, so a
+        prior would otherwise learn to blur sharp edges of color.
+    faint_share : float
+        The share of the images that get far less noise than their level says, as the pictures in
+        a solver do. A prior that has never seen such images can draw patterns in them. Much
+        training on them makes it worse at removing a camera's noise.
 
     Examples
     --------
     >>> objectives.MultiscaleScoreMatching((0.5, 2.0))
-    MultiscaleScoreMatching(noise_range=(0.5, 2.0), augment=False)
+    MultiscaleScoreMatching(noise_range=(0.5, 2.0), augment=False, faint_share=0.0)
     """
 
     noise_range: tuple[float, float] = (0.08, 3.3)
     augment: bool = False
+    faint_share: float = 0.0
 
     def __post_init__(self) -> None:
         if np.shape(self.noise_range) != (2,):
@@ -93,6 +105,8 @@ class MultiscaleScoreMatching(Objective):
         for level in self.noise_range:
             check_positive("each end of noise_range", level)
         check_choice("augment", self.augment, (True, False))
+        if not 0 <= self.faint_share < 1:
+            raise ValueError(f"faint_share must be from 0 to below 1, got {self.faint_share!r}")
         object.__setattr__(self, "noise_range", tuple(np.asarray(self.noise_range).tolist()))
 
     def loss(self, stack: natcore.Stack, batch: Batch) -> natcore.Loss:
@@ -100,9 +114,13 @@ class MultiscaleScoreMatching(Objective):
         if not batch.is_held_out:
             if self.augment:
                 images = np.array([_turned(image, rng) for image in images])
+            if self.augment and images.shape[3] == RGB:
+                images = _with_sharp_color(images, rng)
             images = on_images.trimmed(stack, images, rng)
         scaled = self.in_units_of_noise(images, rng)
         noise = rng.standard_normal(images.shape, images.dtype)
+        if self.faint_share and not batch.is_held_out:
+            noise = _sometimes_faint(noise, self.faint_share, rng)
         return on_images.denoising(stack, batch, scaled, noise, sigma=1)
 
     def in_units_of_noise(self, images: Array, rng: np.random.Generator) -> Array:
@@ -131,6 +149,21 @@ def _turned(image: Array, rng: np.random.Generator) -> Array:
     """By one of the square's eight symmetries."""
     image = np.rot90(image, int(rng.integers(4)))
     return image[::-1] if rng.integers(2) else image
+
+
+def _with_sharp_color(images: Array, rng: np.random.Generator) -> Array:
+    """Rotating an image's colors gives them the detail of its brightness."""
+    if rng.random() < _SHRUNK_SHARE and images.shape[1] >= _LEAST_SIDE_TO_SHRINK:
+        images = shrunk(images, 2)
+    rotation = np.linalg.qr(rng.standard_normal((RGB, RGB)))[0].astype(images.dtype)
+    is_recolored = rng.random(len(images)) < _RECOLORED_SHARE
+    return np.where(is_recolored[:, None, None, None], images @ rotation, images)
+
+
+def _sometimes_faint(noise: Array, share: float, rng: np.random.Generator) -> Array:
+    is_faint = rng.random(len(noise)) < share
+    strengths = np.where(is_faint, _FAINT_NOISE * rng.random(len(noise)), 1).astype(noise.dtype)
+    return noise * strengths[:, None, None, None]
 
 
 @dataclass(frozen=True)

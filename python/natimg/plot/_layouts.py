@@ -33,10 +33,15 @@ def subspaces(model: EnergyModel, *, ax: Axes | None = None) -> Axes:
     >>> small = natimg.sample_patches([photo], 5000, 6, rng=0)
     >>> ax = plot.subspaces(natimg.ISA(16, n_steps=100, random_state=0).fit(small))
     """
-    shape, pools = patch_of(model).shape, model.fixed_pools_
+    patch, pools = patch_of(model), model.fixed_pools_
     if not isinstance(pools, Subspaces):
         raise ValueError("this needs a model whose filters lie in subspaces, such as an ISA")
-    runs = model.features_.reshape(-1, pools.size, *shape)
+    features = model.features_.reshape(-1, *patch.shape)
+    margins = [(0, 0)] * features.ndim
+    margins[1 if patch.frames == 1 else 2] = (0, patch.rows // 2)  # between the rows of runs
+    features = np.pad(features, margins, constant_values=np.nan)
+    shape = features.shape[1:]
+    runs = features.reshape(-1, pools.size, *shape)
     gaps = np.full_like(runs[:, :1], np.nan)
     tiles = np.concatenate([runs, gaps], axis=1).reshape(-1, *shape)[:-1]
     runs_a_row = min(max(1, _TILES_A_ROW // (pools.size + 1)), ceil(len(runs) ** 0.5))

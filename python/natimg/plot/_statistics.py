@@ -86,7 +86,7 @@ def output_histograms(result: Histograms, *, ax: Axes | None = None) -> Axes:
     """
     ax = chart(ax, xlabel="output (standard deviations)", ylabel="density", yscale="log")
     for (key, density), color in zip(result.densities.items(), (BLUE, ORANGE)):
-        label = f"{key}: kurtosis {np.nanmedian(result.kurtosis[key]):.1f}"
+        label = f"{key}: excess kurtosis {np.nanmedian(result.kurtosis[key]):.1f}"
         ax.plot(result.values, np.where(density > 0, density, np.nan), color=color, label=label)
     ax.plot(result.values, norm.pdf(result.values), ":", color=GRAY, label="Gaussian")
     ax.set_ylim(_LEAST_DENSITY, 300)
@@ -119,5 +119,6 @@ def conditional_histograms(result: ConditionalHistograms, *, fig: Figure | None 
                 result.edges, result.edges, histograms[number], cmap="gray", rasterized=True
             )
             ax.set(aspect="equal", xlabel=f"filter {given}", ylabel=f"filter {other}")
-            ax.set_title(f"{key}: r = {result.dependence[key][number]:.2f}", fontsize="medium")
+            title = f"{key}\nr of magnitudes = {result.dependence[key][number]:.2f}"
+            ax.set_title(title, fontsize="medium")
     return fig

@@ -6,7 +6,7 @@ import numpy as np
 
 import natcore
 from natimg._models.recipes.health import copied_units, dead_units
-from natimg._models.recipes.start import ICA_ITERATIONS, independent_filters
+from natimg._models.recipes.start import ICA_ITERATIONS, independent_filters, offset_on_sphere
 from natimg._models.recipes.trainer import PROBE_SAMPLES, Trainer
 from natimg._train.run import Run
 from natimg._train.stage import Adjustment
@@ -37,7 +37,6 @@ def start_filters(
     n_samples: int = ICA_SAMPLES,
     n_iterations: int = ICA_ITERATIONS,
     start: Array | None = None,
-    slope_offset: float = 0,
 ) -> tuple[Array, Array]:
     """Filters by ICA, and some samples. From random weights, no Gabor filters are learned."""
     run, preprocessing = trainer.run, trainer.preprocessing
@@ -47,6 +46,7 @@ def start_filters(
     count = int(min(n_samples, max(affordable, 10 * n_components)))
     rows = run.team.shard(trainer.train.sample(count, run.seed("ica")), run.seed("ica"))
     x = rows.gather(trainer.prepare)
+    slope_offset = offset_on_sphere(n_components) if preprocessing.domain == "rescaled" else 0
     filters = independent_filters(
         run, x, n_filters, trainer.multiplies_in_int8, n_iterations, start, slope_offset
     )

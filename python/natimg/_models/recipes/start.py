@@ -1,5 +1,7 @@
 """Where the first layer starts: filters that are orthonormal, or whose outputs are independent."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import betaincinv
 
@@ -9,7 +11,9 @@ from natimg._utils.types import Array
 from natimg.layers._neighbors import gram
 
 ICA_ITERATIONS = 20  # for a start
+_N_EXACT_ITERATIONS = 10  # at the end of a longer run, since rounding keeps the filters jittering
 _N_QUANTILES = 10_000
+_REVERSAL = -0.6  # the cosine between two steps; jitter alone gives down to -0.5
 _SETTLED = 1e-6  # one less the cosine by which any filter still turns
 
 
@@ -34,6 +38,23 @@ def offset_on_sphere(n_dimensions: int) -> float:
     return float(np.mean(y * np.tanh(y) - 1 + np.tanh(y) ** 2))
 
 
+@dataclass
+class _Damping:
+    """Where outputs are nearly Gaussian, FastICA overshoots. So halve its steps if they reverse."""
+
+    share: float = 1
+    last_step: Array | None = None
+
+    def next(self, filters: Array, proposed: Array) -> Array:
+        step = proposed - filters
+        if self.last_step is not None:
+            sizes = np.linalg.norm(step) * np.linalg.norm(self.last_step)
+            if np.vdot(step, self.last_step) < _REVERSAL * sizes:
+                self.share /= 2
+        self.last_step = step
+        return proposed if self.share == 1 else orthonormal(filters + self.share * step)
+
+
 def independent_filters(
     run: Run,
     samples: Array,
@@ -55,14 +76,21 @@ def independent_filters(
         filters = orthonormal(run.rng("ica").standard_normal((n_filters, samples.shape[1])))
     else:
         filters = orthonormal(np.linalg.solve(whitening, start.T).T)
-    stored = natcore.Int8(natcore.encode_int8(samples), samples.shape[1]) if int8 else samples
-    for _ in range(n_iterations):
+    rounded = natcore.Int8(natcore.encode_int8(samples), samples.shape[1]) if int8 else samples
+    n_rough = max(ICA_ITERATIONS, n_iterations - _N_EXACT_ITERATIONS) if int8 else 0
+    damping = _Damping()
+    for iteration in range(n_iterations):
         folded = (filters @ whitening).astype(samples.dtype)
-        sums = natcore.ica_sums(folded, stored, int8=int8)
+        is_rough = iteration < n_rough
+        sums = natcore.ica_sums(folded, rounded if is_rough else samples, int8=is_rough)
         weighted_sums, slopes = (run.team.allreduce(part.astype(np.float64)) for part in sums)
         slopes += count * slope_offset
         former = filters
         filters = orthonormal(weighted_sums @ whitening - slopes[:, None] * filters)
-        if np.abs(np.vecdot(former, filters)).min() > 1 - _SETTLED:
+        cosines = np.vecdot(former, filters)
+        if np.abs(cosines).min() > 1 - _SETTLED:
+            filters *= 1 if start is None else np.sign(cosines)[:, None]
             break
+        if start is not None or iteration >= ICA_ITERATIONS:
+            filters = damping.next(former, np.copysign(1, cosines)[:, None] * filters)
     return (filters @ whitening).astype(samples.dtype)

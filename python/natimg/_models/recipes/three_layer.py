@@ -133,10 +133,6 @@ class ThreeLayerRecipe:
     def _keeps_upper(self, model: ThreeLayers) -> bool:
         return self.trainer.freezes(model.upper.layers[0])
 
-    @cached_property
-    def _interleaved_trainer(self) -> Trainer:
-        return interleaved_trainer(self.trainer)
-
     @property
     def _config(self) -> TrainingConfig:
         return SHORT_STEPS if self.trainer.run.progress.version == FIRST_VERSION else LONG_STEPS
@@ -165,7 +161,7 @@ class ThreeLayerRecipe:
         config: TrainingConfig,
         weights_move: bool = True,
     ) -> natcore.Stack:
-        trainer = self._interleaved_trainer
+        trainer = interleaved_trainer(self.trainer)
         loader = trainer.loader(title.key, trainer.needed_for(title.key, n_steps), n_steps)
         self._lower_loader = loader if trainer.multiplies_in_int8 else None
         objective: Objective = NCE(self.noise_ratio)

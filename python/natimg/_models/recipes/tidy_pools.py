@@ -19,6 +19,7 @@ from natimg.objectives import Objective
 
 _FREE_COSINE = 0.8  # pools that overlap less cost nothing
 _REPULSION = 0.2
+PENALTY_INTERVAL = 4  # steps; pools turn slowly, and only one thread can work on the penalty
 _WEAK_SHARE = 0.4  # of its pool's largest
 _PRUNE_FROM = 0.6  # of the stage, which leaves the other weights time to make up for them
 _HIGHEST_THRESHOLD = 5.0  # above it, the 1 in ln(1 + u) has almost no effect
@@ -40,15 +41,21 @@ def overlap_penalty(weights: Array) -> tuple[float, Array]:
 
 @dataclass
 class DiversityPenalty(Objective):
-    """An objective, plus the penalty on layer 2. Held-out figures are those of the first alone."""
+    """An objective, plus the penalty on layer 2. Held-out figures are those of the first alone.
+
+    Only every few steps bear the penalty, which then counts that many times.
+    """
 
     objective: Objective
 
     def loss(self, stack: natcore.Stack, batch: Batch) -> tuple[float, Array]:
         loss, gradient, *_ = self.objective.loss(stack, batch)
+        if (batch.step or 0) % PENALTY_INTERVAL:
+            return loss, gradient
+        weight = 1 if batch.step is None else PENALTY_INTERVAL
         penalty, slopes = overlap_penalty(weights_of(stack, 2))
-        parameters_of(stack)["y2.weights"].within(gradient)[:] += slopes
-        return loss + penalty, gradient
+        parameters_of(stack)["y2.weights"].within(gradient)[:] += weight * slopes
+        return loss + weight * penalty, gradient
 
     def evaluate(self, stack: natcore.Stack, batch: Batch) -> dict[str, float]:
         return self.objective.evaluate(stack, batch)

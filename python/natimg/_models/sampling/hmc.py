@@ -56,7 +56,7 @@ def transition(
         rise = np.vecdot(v, v) / 2 - moved_log_p - energy
         chance = np.nan_to_num(np.exp(-np.maximum(rise, 0)))
     accepted = rng.random(len(x)) < chance
-    x = support.settle(np.where(accepted[:, None], moved, x))
+    x = support.project(np.where(accepted[:, None], moved, x))
     return x, np.where(accepted, moved_log_p, log_p), float(chance.mean())
 
 

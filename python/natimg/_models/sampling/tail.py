@@ -83,8 +83,8 @@ def mass_by_level(
     def move(x: Array, center: float, beta: float, size: float) -> tuple[Array, float]:
         def confined(points: Array) -> tuple[Array, Array]:
             levels, gradient = density(points)
-            pull = beta * (1 - (levels - center) / width**2)
-            return beta * (levels + window(levels, center)), gradient * pull[:, None].astype(dtype)
+            slope = beta * (1 - (levels - center) / width**2)
+            return beta * (levels + window(levels, center)), gradient * slope[:, None].astype(dtype)
 
         x, _, acceptance = transition(confined, support, x, size, rng)
         return x, tuned(size, acceptance)

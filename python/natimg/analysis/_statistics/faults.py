@@ -15,6 +15,7 @@ _FEWEST_BLOCKS = 8  # along a side, to tell their edges from the scene's
 _BLOCKY = 1.15
 _CLIPPED_SHARE = 0.1
 _BLANK_CONTRAST = 0.05  # of the median image's
+_NOISE_CORRELATION, _FEWEST_PIXELS = 0.1, 1024
 _SKETCH_SIDE = 12
 _COPY_CORRELATION = 0.995
 _MOST_COMPARED = 20_000  # images; of more, only exact copies are sought
@@ -24,7 +25,8 @@ _HARMS = {
     "JPEG blocks": "Filters will learn the blocks' edges. Shrink the images by 2, or use others.",
     "clipping": "Filters will learn the sharp rims of flat areas. Crop those away, or use others.",
     "duplicates": "They count twice, and make held-out figures too good. Keep one of each.",
-    "blank images": "Gain control raises their noise to full contrast. Leave them out.",
+    "blank images": "Gain control raises their noise to full contrast. Leave them out, or rescale "
+    "any that only have other units.",
 }
 
 
@@ -43,10 +45,11 @@ def check_images(images: Any) -> list[Fault]:
     """Look for JPEG blocks, clipping, duplicates and blank images.
 
     An image has JPEG blocks if its steps between pixels are 15% larger at every eighth row and
-    column than beside them; it needs 64 pixels a side for that to be judged. It is clipped if a
-    tenth of a channel's values are its highest or its lowest. It is a duplicate if an earlier one
-    looks the same, at any size, brightness and contrast; among more than 20,000 images, only exact
-    copies are found. It is blank if it has under 5% of the median contrast.
+    column than beside them. That needs 64 pixels a side, and misses blocks under fine texture. An
+    image is clipped if a tenth of a channel's values are its highest or its lowest. It is a
+    duplicate if an earlier one looks the same, at any size, brightness and contrast; among more
+    than 20,000 images, only exact copies are found. It is blank if it has under 5% of the median
+    contrast, or holds nothing but white noise.
 
     Parameters
     ----------
@@ -103,7 +106,8 @@ def _measured(images: Array) -> tuple[Array, ...]:
     sketches[:, : len(down), : len(across)] = down @ gray @ across.T
     digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
     blockiness = np.minimum(_blockiness(gray), _blockiness(gray.swapaxes(1, 2)))
-    return blockiness, clipped, gray.std(axis=(1, 2)), digests, sketches.reshape(len(gray), -1)
+    contrast = np.where(_is_noise(gray), 0, gray.std(axis=(1, 2)))
+    return blockiness, clipped, contrast, digests, sketches.reshape(len(gray), -1)
 
 
 def _blockiness(gray: Array) -> Array:
@@ -115,7 +119,17 @@ def _blockiness(gray: Array) -> Array:
     steps = np.minimum(steps, usual)  # or edges would outweigh the blocks
     profile = steps.mean(axis=1) + np.finfo(np.float32).tiny
     ratios = 2 * profile[:, 1:-1] / (profile[:, :-2] + profile[:, 2:]).astype(float)
-    return np.max([np.median(ratios[:, first::_BLOCK], axis=1) for first in range(_BLOCK)], axis=0)
+    by_start = np.array([np.median(ratios[:, first::_BLOCK], axis=1) for first in range(_BLOCK)])
+    halfway = np.roll(by_start, _BLOCK // 2, axis=0)  # an enlarged image has steps there too
+    return np.max(by_start / np.maximum(halfway, 1), axis=0)
+
+
+def _is_noise(gray: Array) -> Array:
+    """Whether neighboring pixels are nearly independent. The images have lost their means."""
+    if gray[0].size < _FEWEST_PIXELS:
+        return np.zeros(len(gray), bool)
+    products = np.sum(gray[:, 1:] * gray[:, :-1], axis=(1, 2), dtype=float)
+    return np.abs(products) <= _NOISE_CORRELATION * np.sum(gray**2, axis=(1, 2), dtype=float)
 
 
 def _are_copies(digests: Array, sketches: Array) -> Array:

@@ -19,6 +19,7 @@ from natimg.layers._neighbors import magnitude_correlations
 
 BEFORE, AFTER = "before gain control", "after gain control"
 N_SAMPLES = 50_000
+_FEWEST_SAMPLES = 100
 _MOST_VALUES = 20_000_000  # in all the patches
 _SIDE, _PLACES, _WAVELENGTH, _SIGMA = 16, (-3, 0, 3), 4, 1.6  # of the Gabor filters, in pixels
 _EDGES = np.linspace(-8, 8, 82)
@@ -54,8 +55,9 @@ def output_histograms(images: Any, model: Any = None, *, rng: Seed = 0) -> Histo
     images : what `load_images` takes or returns, or a PatchStream
         Up to 50,000 patches are cut from them. For a model, they may also be an array of patches.
     model : fitted model of patches, optional
-        Its first filters are used. It may be one of scikit-learn's. By default they are 72 Gabor
-        filters with a wavelength of 4 pixels: 4 orientations and 2 phases at 3 x 3 places.
+        Its first filters are used. It may be scikit-learn's PCA, FastICA or dictionary. By default
+        they are 72 Gabor filters with a wavelength of 4 pixels: 4 orientations and 2 phases at
+        3 x 3 places.
     rng : int or Generator
         For the patches' places.
 
@@ -154,8 +156,15 @@ def standard_outputs(images: Any, model: Any, rng: Seed) -> dict[str, Array]:
     """As (patches, filters), each filter's with zero mean and unit variance."""
     if model is None:
         patches = gray_patches(image_set(images), N_SAMPLES, _SIDE, rng)
+        if len(patches) < _FEWEST_SAMPLES:
+            raise ValueError(
+                f"the statistics of filters need {_FEWEST_SAMPLES} patches of {_SIDE} x {_SIDE} "
+                f"pixels, and these images have {len(patches)}"
+            )
         y = patches.reshape(len(patches), -1) @ _gabor_filters().T
-    elif is_from_scikit_learn(model) and not isinstance(model, MIXTURES):
+    elif isinstance(model, MIXTURES):
+        raise ValueError("a mixture has no filters, whose outputs could be counted")
+    elif is_from_scikit_learn(model):
         units = ScikitLearnUnits.of(model)
         y = units(
             without_flat(_patches_for(units.patch, images, rng).reshape(-1, units.patch.size))

@@ -9,7 +9,7 @@ import numpy as np
 from natimg._data.geometry import RGB, Geometry
 from natimg._data.image_set import ImageSet, sides_of_parts
 from natimg._data.loading import load_images
-from natimg._data.luminance import LUMA
+from natimg._data.luminance import luma
 from natimg._data.patches import PatchStream
 from natimg._utils.limits import MAX_FEATURES
 from natimg._utils.types import Array, Seed
@@ -30,7 +30,7 @@ def largest_tile(images: ImageSet) -> int:
 
 def in_gray(images: Array) -> Array:
     """From channels last: the luminance of RGB, and the mean of any others."""
-    return images @ np.array(LUMA, np.float32) if images.shape[-1] == RGB else images.mean(axis=-1)
+    return luma(images)[..., 0] if images.shape[-1] == RGB else images.mean(axis=-1)
 
 
 def stream_of(images: ImageSet, n: int, size: int, rng: Seed, frames: int = 1) -> PatchStream:

@@ -67,6 +67,8 @@ def power_spectrum(images: Any, size: int | None = None, *, rng: Seed = 0) -> Po
     (True, True)
     """
     opened = image_set(images)
+    if largest_tile(opened) < SMALLEST_SIDE:
+        raise ValueError(f"a power spectrum needs images of at least {SMALLEST_SIDE} pixels a side")
     size = min(_USUAL_SIDE, largest_tile(opened)) if size is None else size
     check_count("the side of a spectrum's tiles", size, MAX_PATCH_SIDE, low=SMALLEST_SIDE)
     tiles = gray_patches(opened, _N_PIXELS // size**2, size, rng)
