@@ -7,12 +7,13 @@ export PATH := $(abspath $(BIN)):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml meson.build meson.options $(shell find src python -type f -not -name '*.pyc')
 
-.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-restoration bench-long bench-neighbors bench-fit cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-hierarchy pretrained-prior pretrained-noise clean
+.PHONY: demo test test-long test-lowest test-arm test-windows wheel docs fuzz lint bench bench-restoration bench-long bench-neighbors bench-fit bench-photographs likelihood cortex neurons depth sanitize reproduce pretrained pretrained-color pretrained-hierarchy pretrained-prior pretrained-noise clean
 
 demo: $(VENV)/installed
 	$(BIN)/natimg demo
 
-# The tests of PyTorch and ONNX are skipped without those. EXTRAS=onnx installs both.
+# The tests of PyTorch and ONNX are skipped without those. EXTRAS=onnx installs both. Those of the
+# pages need chromium. With ARGS=--full-size, no report is a draft and no model in the manual is cut.
 test: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
@@ -74,7 +75,7 @@ lint: $(VENV)/installed $(VENV)/with-lint
 	$(BIN)/clang-format --dry-run --Werror $(shell find src examples tests -name '*.[ch]')
 	$(BIN)/mypy
 
-# DATA is a folder of the data sets that docs/reproduction.md describes. Without it, there is no
+# DATA is a folder of the data sets that docs/reference/data.md describes. Without it, there is no
 # time_to_loss. With AGAINST, a commit, our own kernels are then timed beside that one's.
 DATA ?= $(NATIMG_TEST_DATA)
 bench: $(VENV)/installed $(VENV)/with-bench $(VENV)/with-peers $(AGAINST:%=build/commit-%)
@@ -103,14 +104,21 @@ build/commit-%: | $(BIN)/python
 bench-long: $(VENV)/installed $(VENV)/with-bench
 	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -s bench/test_end_to_end.py bench/test_memory.py $(ARGS)
 
+# Deblurring and upscaling against BASELINE, and their memory at 24 megapixels.
+bench-photographs: $(VENV)/installed $(VENV)/with-bench build/commit-$(BASELINE)
+	NATIMG_BASELINE=$(abspath build/commit-$(BASELINE)) $(BIN)/pytest -s bench/test_photographs.py $(ARGS)
+
 bench-restoration: $(VENV)/installed $(VENV)/with-bench
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/bsd68
 	$(BIN)/python bench/denoising.py $(DATA)/train400 $(DATA)/cbsd68 --color --sigmas 25
 	$(BIN)/python bench/real_noise.py $(DATA)
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts deblurring --every 2
 	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts upscaling --every 4
-	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts intervals --every 6
+	$(BIN)/python bench/inverse.py $(DATA)/bsd68 $(DATA)/blur --parts intervals --every 4
 	$(BIN)/python bench/prior_depth.py $(DATA)/bsds300/train $(DATA)/bsds500-extra $(DATA)/bsd68
+
+likelihood: $(VENV)/installed
+	$(BIN)/python bench/likelihood.py $(DATA)/bsds300/train $(DATA)/bsds300/test $(ARGS)
 
 cortex: $(VENV)/installed
 	$(BIN)/python bench/cortex.py $(DATA)/train400 --out build/cortex
@@ -159,9 +167,9 @@ sanitize: $(VENV)/installed $(VENV)/with-test
 	    $(BIN)/pytest -q --capture=sys --noconftest tests/kernels || exit; \
 	done
 
-# The reader of exported files under libFuzzer, with Clang and its sanitizers. It first runs the
-# files in tests/fuzz/findings, and leaves any new one there. Only the portable kernels are built,
-# and they stand in for the others.
+# The reader of exported files under libFuzzer, which needs clang and libclang-rt-dev. It first runs
+# the files in tests/fuzz/findings, and leaves any new one there, to be committed. Only the portable
+# kernels are built, and they stand in for the others.
 FUZZ_SECONDS ?= 300
 LIBRARY := src/natcore/c
 FUZZ_CC := clang -g -O1 -I$(LIBRARY)/include -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION \
@@ -183,7 +191,7 @@ build/fuzz/read_exported: tests/fuzz/read_exported.c build/fuzz/kernels-32.o bui
 	$(FUZZ_CC) $(STAND_INS) $^ -lm -o $@
 
 clean:
-	rm -rf $(VENV) build dist docs/gallery docs/reference natimg-demo
+	rm -rf $(VENV) build dist docs/gallery docs/reference/generated natimg-demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from importlib.metadata import version as version_of
+from pathlib import Path
 
 from sphinx_gallery.sorting import ExplicitOrder
 
@@ -35,6 +37,7 @@ autosummary_imported_members = True
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
+os.environ["COLUMNS"] = "90"  # of the commands' help
 os.environ["TQDM_DISABLE"] = "1"  # or each state of a progress bar would be printed
 EXAMPLES = [
     *(
@@ -64,8 +67,12 @@ sphinx_gallery_conf = {
 
 def link_to_the_gallery(app, page, source):
     """In the repository a page links to an example's script, and on the site to its pictures."""
-    source[0] = re.sub(r"\]\(\.\./examples/(\w+)\.py\)", r"](gallery/\1.rst)", source[0])
+    source[0] = re.sub(r"\]\(\.\./\.\./examples/(\w+)\.py\)", r"](../gallery/\1.rst)", source[0])
 
 
 def setup(app):
+    sys.path.append(str(Path(__file__).parent))
+    from command_reference import CommandReference
+
+    app.add_directive("natimg-commands", CommandReference)
     app.connect("source-read", link_to_the_gallery)

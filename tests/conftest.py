@@ -17,10 +17,13 @@ matplotlib.use("agg")
 SMALL = {"n_components": 40, "n_filters": 30, "n_pools": 12, "n_outputs": 6, "verbose": False}
 # These start first, so that no worker is left alone with one at the end.
 SLOWEST_FILES = (
+    "test_demo.py",
     "test_examples.py",
     "test_instruction_sets.py",
-    "test_demo.py",
+    "test_docstrings.py",
     "test_embedding.py",
+    "test_mpi.py",
+    "test_long_runs.py",
 )
 
 
@@ -114,17 +117,25 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
+def ignore(*arguments):
+    pass
+
+
 @pytest.fixture
 def drafts(monkeypatch, pytestconfig):
-    """Reports draw each figure once, coarsely, and in this process: their PDF files are stand-ins.
+    """Reports draw each figure once, coarsely, in this process and without arranging its panels.
 
-    Rendering is most of a report's time. The tests that do not ask for this render in full.
+    Their PDF files are stand-ins, and their chains and textures are few. Rendering is most of a
+    report's time. The tests that do not ask for this render in full.
     """
     if not pytestconfig.getoption("full_size"):
         for module in ["natimg._cli.demo", "natimg._cli.sample"]:
             importlib.import_module(module)  # or it would keep the stand-in as its own `rendered`
         monkeypatch.setattr("natimg._report.rendering._DPI", 50)
         monkeypatch.setattr("natimg._report.rendering.rendered", lambda *_: os.urandom(16))
+        monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", ignore)
+        monkeypatch.setattr("natimg._report.model_figures._N_MOVES", 40)
+        monkeypatch.setattr("natimg.analysis._cortex.textures._N_CROPS", 10)
     with natcore.threads(1):
         yield
 

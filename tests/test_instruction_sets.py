@@ -14,8 +14,16 @@ LESSER = {
     "avx2": ["portable"],
     "avx512": ["portable", "avx2"],
 }
-# These check the mathematics by statistics, which is slow, and the same on any instruction set.
-SELECTION = "not test_known_densities and not test_hidden_coordinates and not test_thinning"
+# These are slow, and check what is the same on any instruction set.
+SKIPPED = (
+    "known_densities",
+    "hidden_coordinates",
+    "thinning",
+    "threads.py",
+    "objectives_of_any_stack",
+    "the_form_in_pytorch",
+)
+SELECTION = " and ".join(f"not test_{name}" for name in SKIPPED)
 
 
 @pytest.mark.parametrize("isa", LESSER[natcore.build_info().isa])

@@ -76,6 +76,7 @@ def test_from_the_first_screen_to_a_unit_and_the_scores(folder, summary):
 
 def test_sorting_and_filtering_by_keyboard(folder):
     gini, pooled = column(folder, 2, "gini"), column(folder, 2, "n_pooled")
+    fewest = int(min(pooled)) + 1  # which leaves out some pools, whatever the fit
     with opened(folder / "report.html") as page:
         links, keys = page.locator("#units tbody a"), page.keyboard
 
@@ -96,10 +97,12 @@ def test_sorting_and_filtering_by_keyboard(folder):
         keys.press("Enter")
         keys.type("Filters pooled")
         tab_to("input")
-        keys.type("6")
+        keys.type(str(fewest))
         tab_to("#by-gini")
         keys.press("Enter")
-        chosen = sorted((n for n in range(len(gini)) if pooled[n] >= 6), key=lambda n: -gini[n])
+        chosen = sorted(
+            (n for n in range(len(gini)) if pooled[n] >= fewest), key=lambda n: -gini[n]
+        )
         assert 1 < len(chosen) < len(gini)
         listed = [int(text) for text in links.all_inner_texts()]
         assert [gini[n] for n in listed] == pytest.approx([gini[n] for n in chosen], abs=1e-4)

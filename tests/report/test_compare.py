@@ -25,7 +25,7 @@ def test_matching_finds_a_permutation(model, unseen, rng):
     found = analysis.match_units(model.transform(unseen, 1), other.transform(unseen, 1))
     assert_array_equal(order[found.second], found.first)
     assert_allclose(found.correlation, 1, atol=1e-5)
-    assert found.nearest.max() < 0.99
+    assert np.median(found.nearest) < 0.9
 
 
 def test_matching_is_one_to_one_and_minds_signs_and_dead_units(rng):

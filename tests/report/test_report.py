@@ -26,7 +26,7 @@ def test_report_with_dead_units_and_a_hostile_name(model, unseen, tmp_path):
     damaged.weights1_[0] = damaged.weights2_[1] = damaged.weights3_[2] = 0
     with natcore.threads(2):  # so that another process renders the figures
         summary = natimg.write_report(
-            damaged, unseen, tmp_path, title=HOSTILE, source="a&b {{7*7}}"
+            damaged, unseen[:1500], tmp_path, title=HOSTILE, source="a&b {{7*7}}"
         )
     assert (
         json.loads((tmp_path / "summary.json").read_text(), parse_constant=pytest.fail) == summary

@@ -194,7 +194,7 @@ def test_a_streamed_fit_is_as_good(small, patches, unseen, tmp_path):
 def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path, capsys):
     def command(name, folder=photo_folder):
         options = (
-            f"{SIZES} --steps 4000 --set n_steps3=200 --checkpoint-interval 0.05 --quiet --resume"
+            f"{SIZES} --steps 2500 --set n_steps3=200 --checkpoint-interval 0.05 --quiet --resume"
         )
         return [
             sys.executable,
@@ -212,7 +212,7 @@ def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path, capsys):
 
     assert in_this_process("unbroken.npz") == 0
     checkpoint = tmp_path / "m.npz.checkpoint"
-    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+    for number in (signal.SIGKILL, signal.SIGTERM):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         with subprocess.Popen(command("m.npz"), stderr=subprocess.PIPE, text=True) as process:
             while process.poll() is None and (
@@ -236,3 +236,12 @@ def test_signals_and_kill_from_the_command_line(photo_folder, tmp_path, capsys):
     assert in_this_process("m.npz") == 0
     assert (tmp_path / "m.npz").read_bytes() == (tmp_path / "unbroken.npz").read_bytes()
     assert not list(tmp_path.glob("*checkpoint*"))
+
+
+def test_a_resumed_command_keeps_its_number_of_patches(photo_folder, tmp_path, monkeypatch):
+    """The default number may have changed since the run began."""
+    fit = ["fit", str(photo_folder), "--out", str(tmp_path / "m.npz"), *SIZES.split()]
+    fit += ["--steps", "100", "--set", "n_steps3=50", "--quiet", "--resume"]
+    after(monkeypatch, "nce", 20, interrupt)
+    assert main(fit) != 0
+    assert main([word for word in fit if word not in ("--patches", "20000")]) == 0

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import natimg
+from natimg._cli.main import main
 
 pytest.importorskip("mpi4py")
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
@@ -69,7 +70,7 @@ def test_a_fit_on_two_ranks_is_as_good(photo_folder, unseen, tmp_path):
         "--set",
         "n_steps3=500",
     ]
-    subprocess.run([*fit, "--out", tmp_path / "one.npz", "--quiet"], check=True)
+    assert main([*map(str, fit[3:]), "--out", str(tmp_path / "one.npz"), "--quiet"]) == 0
     both = subprocess.run(
         [MPIEXEC, "-n", "2", *fit, "--out", tmp_path / "two.npz", "--mpi"],
         check=True, timeout=300, capture_output=True, text=True,

@@ -9,14 +9,15 @@ from itertools import permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-# Each runs on two threads of its own OpenMP, and then all of them run again.
+# Each runs on two threads of its own, and then all of them run again.
 USES = {
     "natcore": """
 import natcore
 block = natcore.Block(x[:40], abs(x[:8, :40]), "root", x[:8, :0])
 with natcore.threads(1):
     alone = natcore.log_density(block, x)
-assert natcore.build_info().openmp and natcore.build_info().threads == 2
+assert natcore.build_info().openmp == (sys.platform != "darwin")
+assert natcore.build_info().threads == 2
 assert (natcore.log_density(block, x) == alone).all()
 """,
     "sklearn": """
@@ -28,7 +29,7 @@ import torch
 assert np.allclose(torch.tensor(x).exp().sum().item(), np.exp(x).sum())
 """,
 }
-DATA = "import numpy as np\nx = np.random.default_rng(0).standard_normal((5000, 64))\n"
+DATA = "import sys, numpy as np\nx = np.random.default_rng(0).standard_normal((5000, 64))\n"
 
 
 def python(*arguments, **variables):
