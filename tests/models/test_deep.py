@@ -174,11 +174,11 @@ def test_every_fit_has_the_same_bits_at_any_thread_count(make, patches, tmp_path
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"layers": (30,)}, "from 2 to 16 layers"),
+        ({"layers": (30,)}, "from 2 to 16 sizes"),
         ({"layers": 30}, "layers must list"),
         ({"layers": "30,12"}, "layers must list"),
         ({"layers": (30, (1, 2))}, "the size of layer 2"),
-        ({"layers": (5,) * 17}, "from 2 to 16 layers"),
+        ({"layers": (5,) * 17}, "from 2 to 16 sizes"),
         ({"layers": (30, 0)}, "the size of layer 2 in layers must be a whole number from 1"),
         ({"layers": (30, 1, 5)}, "the size of layer 2 in layers must be a whole number from 2"),
         ({"layers": (30.5, 12)}, "the size of layer 1"),

@@ -120,27 +120,29 @@ def _restore(
     if restoration.needs_floats or settings.kind == "poisson":
         results = _as_floats(arguments.out, results, is_required=restoration.needs_floats)
 
-    pictures = _pictures(results)
+    verbose = not arguments.quiet
     if spreads:
-        with restoration.progress_bar("sampling", not arguments.quiet) as bar:
-            for stack, number in restoration.noises:
-                out = spreads[stack].pixels[number]
-                restoration.tiled((stack, number)).measure_spread(draw, arguments.samples, out, bar)
-    with restoration.progress_bar("restoring", not arguments.quiet) as bar:
-        for stack, number in restoration.noises:
-            restoration.tiled((stack, number)).restore(solve, pictures[stack].pixels[number], bar)
+        restoration.measure_spread(draw, arguments.samples, _pixels_of(spreads), verbose)
+    restoration.restore(solve, _pixels_of(_pictures(results)), verbose)
     with Outputs() as outputs:
         write_images(arguments.out, results, outputs)
         if spreads:
             write_images(arguments.spread, spreads, outputs)
+    say(arguments, f"saved {arguments.out} ({summary}{_noise_in_words(restoration, settings)})")
+
+
+def _pixels_of(stacks: list[Frames]) -> list[Array]:
+    return [frames.pixels for frames in stacks]
+
+
+def _noise_in_words(restoration: Restoration, settings: NoiseSettings) -> str:
     noises = [noise for own in restoration.noises.values() for _, noise in own]
     found = list(dict.fromkeys(map(str, noises)))
     if len(found) > _MOST_LISTED:
         sigmas = [noise.sigma for noise in noises]
         found = [f"from {min(sigmas):.4g} to {max(sigmas):.4g}"]
     is_stated = settings.sigma is not None or None not in (settings.gain, settings.read_noise)
-    summary += f"{'sigma' if is_stated else 'estimated sigma'} {'; '.join(found)}"
-    say(arguments, f"saved {arguments.out} ({summary})")
+    return f"{'sigma' if is_stated else 'estimated sigma'} {'; '.join(found)}"
 
 
 def _enlarged(frames: Frames, factor: int) -> Frames:

@@ -1,7 +1,7 @@
 """ICA, independent subspace analysis and topographic ICA."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from math import isqrt
 from typing import Literal
 
@@ -56,15 +56,11 @@ class _Classic(Preset):
         return ScoreMatching()
 
     def _fit_layers(self, trainer: Trainer, start: natcore.Stack | None) -> None:
-        n_filters = self._stack_layers()[0].n_outputs(self.n_components_)
-        if n_filters < self.n_components_ and not self.gain_control:
-            raise ValueError(
-                f"without gain control, {n_filters} filters cannot make a density on "
-                f"{self.n_components_} dimensions: raise n_filters or lower n_components"
-            )
+        self._check_enough_filters(self._stack_layers()[0].n_outputs(self.n_components_))
         super()._fit_layers(trainer, start)
 
 
+@dataclass(eq=False, repr=False)
 class ICA(_Classic):
     """Independent component analysis: ``log p(x) = -sum(a * log(cosh(W @ x)))``.
 
@@ -111,38 +107,21 @@ class ICA(_Classic):
 
     kind = "ica"
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_filters: int | None = None,
-        *,
-        n_iterations: int = 100,
-        remove_dc: bool = True,
-        gain_control: bool = True,
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        n_steps: int = 1000,
-        batch_size: int = 256,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_filters = n_filters
-        self.n_iterations = n_iterations
-        self.remove_dc = remove_dc
-        self.gain_control = gain_control
-        self.learn_nonlinearity = learn_nonlinearity
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
+    n_components: int | None = None
+    n_filters: int | None = None
+    _: KW_ONLY
+    n_iterations: int = 100
+    remove_dc: bool = True
+    gain_control: bool = True
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    n_steps: int = 1000
+    batch_size: int = 256
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
 
     def _check_own_settings(self) -> None:
         super()._check_own_settings()
@@ -170,6 +149,7 @@ class ICA(_Classic):
         super()._fit_layers(trainer, start)
 
 
+@dataclass(eq=False, repr=False)
 class ISA(_Classic):
     """Independent subspace analysis: filters in groups, whose energies are independent and sparse.
 
@@ -214,40 +194,22 @@ class ISA(_Classic):
 
     kind = "isa"
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_filters: int | None = None,
-        *,
-        subspace_size: int = 4,
-        nonlinearity: Literal["log", "sqrt"] = "log",
-        remove_dc: bool = True,
-        gain_control: bool = True,
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        n_steps: int = 3000,
-        batch_size: int = 256,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_filters = n_filters
-        self.subspace_size = subspace_size
-        self.nonlinearity = nonlinearity
-        self.remove_dc = remove_dc
-        self.gain_control = gain_control
-        self.learn_nonlinearity = learn_nonlinearity
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
+    n_components: int | None = None
+    n_filters: int | None = None
+    _: KW_ONLY
+    subspace_size: int = 4
+    nonlinearity: Literal["log", "sqrt"] = "log"
+    remove_dc: bool = True
+    gain_control: bool = True
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    n_steps: int = 3000
+    batch_size: int = 256
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
 
     def _check_own_settings(self) -> None:
         super()._check_own_settings()
@@ -272,6 +234,7 @@ class ISA(_Classic):
         return self.weights_[1].argmax(axis=0)
 
 
+@dataclass(eq=False, repr=False)
 class TopographicICA(_Classic):
     """Topographic ICA: filters on a map, on which the energy of each neighborhood is sparse.
 
@@ -316,42 +279,23 @@ class TopographicICA(_Classic):
 
     kind = "tica"
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_filters: int | None = None,
-        *,
-        n_rows: int | None = None,
-        neighborhood: int = 3,
-        nonlinearity: Literal["log", "sqrt"] = "log",
-        remove_dc: bool = True,
-        gain_control: bool = True,
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        n_steps: int = 3000,
-        batch_size: int = 256,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_filters = n_filters
-        self.n_rows = n_rows
-        self.neighborhood = neighborhood
-        self.nonlinearity = nonlinearity
-        self.remove_dc = remove_dc
-        self.gain_control = gain_control
-        self.learn_nonlinearity = learn_nonlinearity
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
+    n_components: int | None = None
+    n_filters: int | None = None
+    _: KW_ONLY
+    n_rows: int | None = None
+    neighborhood: int = 3
+    nonlinearity: Literal["log", "sqrt"] = "log"
+    remove_dc: bool = True
+    gain_control: bool = True
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    n_steps: int = 3000
+    batch_size: int = 256
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
 
     def _check_own_settings(self) -> None:
         super()._check_own_settings()

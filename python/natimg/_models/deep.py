@@ -1,12 +1,11 @@
 """A model of any depth."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-import numpy as np
-
 from natimg._models.estimator import RandomState
-from natimg._models.preset import Preset
+from natimg._models.preset import Preset, check_layer_sizes
 from natimg._utils.limits import (
     MAX_DEPTH,
     MAX_DRAWS,
@@ -30,6 +29,7 @@ from natimg.objectives import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class DeepModel(Preset):
     """Filters, pools of their squares, and any number of further layers, trained together.
 
@@ -88,49 +88,31 @@ class DeepModel(Preset):
 
     kind = "deep"
 
-    def __init__(
-        self,
-        layers: Sequence[int] = (300, 100, 50, 30),
-        n_components: int | None = 600,
-        *,
-        joint: bool = True,
-        estimator: Literal["nce", "cnce", "dsm"] = "nce",
-        gain_control: Literal["fixed", "learned"] = "fixed",
-        remove_dc: bool = True,
-        noise_ratio: float = 2.0,
-        sigma: float | None = None,
-        n_steps: int = 12_000,
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        batch_size: int = 512,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-        frozen: Sequence[str | int] = (),
-    ) -> None:
-        self.layers = layers
-        self.n_components = n_components
-        self.joint = joint
-        self.estimator = estimator
-        self.gain_control = gain_control
-        self.remove_dc = remove_dc
-        self.noise_ratio = noise_ratio
-        self.sigma = sigma
-        self.n_steps = n_steps
-        self.learn_nonlinearity = learn_nonlinearity
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.frozen = frozen
+    layers: Sequence[int] = (300, 100, 50, 30)
+    n_components: int | None = 600
+    _: KW_ONLY
+    joint: bool = True
+    estimator: Literal["nce", "cnce", "dsm"] = "nce"
+    gain_control: Literal["fixed", "learned"] = "fixed"
+    remove_dc: bool = True
+    noise_ratio: float = 2.0
+    sigma: float | None = None
+    n_steps: int = 12_000
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    batch_size: int = 512
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
+    frozen: Sequence[str | int] = ()
 
     def _check_own_settings(self) -> None:
-        self._check_sizes()
+        check_layer_sizes(self.layers, 2, MAX_DEPTH)
+        # Gain control would leave nothing of a single unit but its sign.
+        for number, size in enumerate(self.layers[1:-1], start=2):
+            check_count(f"the size of layer {number} in layers", size, MAX_UNITS, low=2)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         check_choice("joint", self.joint, (True, False))
@@ -144,20 +126,6 @@ class DeepModel(Preset):
             raise ValueError(
                 f"with cnce, noise_ratio is at most {MAX_DRAWS}, got {self.noise_ratio}"
             )
-
-    def _check_sizes(self) -> None:
-        is_list = np.iterable(self.layers) and isinstance(
-            self.layers, list | tuple | range | np.ndarray
-        )
-        if not is_list or not 2 <= len(self.layers) <= MAX_DEPTH:
-            raise ValueError(
-                f"layers must list the sizes of from 2 to {MAX_DEPTH} layers, such as "
-                f"(300, 100, 50), got {self.layers!r}"
-            )
-        for number, size in enumerate(self.layers, start=1):
-            # Gain control would leave nothing of a single unit but its sign.
-            is_inner = 1 < number < len(self.layers)
-            check_count(f"the size of layer {number} in layers", size, MAX_UNITS, low=1 + is_inner)
 
     def _given_layers(self) -> list[Layer]:
         is_fixed, term = self.gain_control == "fixed", "scaled threshold"

@@ -1,7 +1,7 @@
 """A convolutional stack as a prior on noisy images, at any level of noise."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,11 +12,11 @@ from natimg._data.in_memory import as_numbers
 from natimg._data.luminance import opponent_mixing
 from natimg._data.rows import Rows
 from natimg._models.estimator import RandomState
-from natimg._models.preset import PriorPreset
+from natimg._models.preset import PriorPreset, check_layer_sizes
 from natimg._models.recipes.convolutional import ConvolutionalRecipe, fit_contrast
 from natimg._models.recipes.trainer import Trainer
 from natimg._train.stage import Title
-from natimg._utils.limits import MAX_DEPTH, MAX_UNITS, check_count, check_image_size, check_positive
+from natimg._utils.limits import MAX_DEPTH, check_count, check_image_size, check_positive
 from natimg._utils.types import Array
 from natimg.layers import Conv, Pool, Rectify
 from natimg.layers._image_scaling import centered
@@ -47,6 +47,7 @@ def in_color(gray: natcore.Stack) -> natcore.Stack:
     return natcore.Stack([window, filters, pools, *upper])
 
 
+@dataclass(eq=False, repr=False)
 class DeepPrior(PriorPreset):
     """The prior behind the restoration functions. Fit it to clean square crops of your own images.
 
@@ -89,40 +90,22 @@ class DeepPrior(PriorPreset):
 
     kind = "deep-prior"
 
-    def __init__(
-        self,
-        layers: Sequence[int] = (128, 64, 64, 64, 64, 64),
-        filter_size: int = 8,
-        *,
-        noise_range: tuple[float, float] = (0.08, 3.3),
-        n_steps: int = 40_000,
-        batch_size: int = 6,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-        frozen: Sequence[str | int] = (),
-    ) -> None:
-        self.layers = layers
-        self.filter_size = filter_size
-        self.noise_range = noise_range
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.frozen = frozen
+    layers: Sequence[int] = (128, 64, 64, 64, 64, 64)
+    filter_size: int = 8
+    _: KW_ONLY
+    noise_range: tuple[float, float] = (0.08, 3.3)
+    n_steps: int = 40_000
+    batch_size: int = 6
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
+    frozen: Sequence[str | int] = ()
 
     def _check_own_settings(self) -> None:
-        if not np.iterable(self.layers) or not 2 <= len(self.layers) <= MAX_DEPTH:
-            raise ValueError(f"layers must list 2 to {MAX_DEPTH} sizes, got {self.layers!r}")
-        for size in self.layers:
-            check_count("each size in layers", size, MAX_UNITS)
+        check_layer_sizes(self.layers, 2, MAX_DEPTH)
         check_count("filter_size", self.filter_size, 32, low=2 * _FIRST_STRIDE)
         self._given_objective()
 

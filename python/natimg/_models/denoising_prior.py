@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, Literal, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from natimg.objectives import DenoisingScoreMatching
 USUAL_LEVEL = 1.0  # noise as strong as the images' own contrast
 
 
+@dataclass(eq=False, repr=False)
 class DenoisingPrior(PriorPreset):
     """A two-layer prior for restoration. Fit it to clean square crops of your own images.
 
@@ -66,35 +68,21 @@ class DenoisingPrior(PriorPreset):
     """
 
     kind = "denoising-prior"
-    filters_: Any = None  # its own array, in place of the view of `stack_`
+    filters_ = cast(Any, None)  # its own array, in place of the view of `stack_`
     warm_start, frozen = False, ()
 
-    def __init__(
-        self,
-        filter_size: int = 9,
-        n_filters: int = 120,
-        n_pools: int = 48,
-        *,
-        levels: Sequence[float] = (1.0, 0.5, 0.25, 0.125, 2.0, 4.0),
-        n_steps: int = 24_000,
-        batch_size: int = 8,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-    ) -> None:
-        self.filter_size = filter_size
-        self.n_filters = n_filters
-        self.n_pools = n_pools
-        self.levels = levels
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
+    filter_size: int = 9
+    n_filters: int = 120
+    n_pools: int = 48
+    _: KW_ONLY
+    levels: Sequence[float] = (1.0, 0.5, 0.25, 0.125, 2.0, 4.0)
+    n_steps: int = 24_000
+    batch_size: int = 8
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
 
     def to_torch(  # type: ignore[override]
         self, layer: int | str | None = None, *, sigma: float = 0.1, level: float = USUAL_LEVEL

@@ -384,15 +384,15 @@ class FittedStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         >>> found.y1.shape, found.y3.shape
         ((1000, 300), (1000, 50))
         """
-        rows, energy = self.as_rows(X), self.stack_
-        names = [name for name in energy.names if self._is_in_responses(name)]
+        rows = self.as_rows(X)
+        names = [name for name in self.stack_.names if self._is_in_responses(name)]
         if self._is_convolutional:
             return as_responses({name: self._evaluate(_forward, rows, name) for name in names})
         x = rows.evaluate(self.preprocessing_.apply)
         preprocessed = Rows(x, x.dtype)
         outputs = {self.preprocessing_.name: x} if self.preprocessing_.name else {}
         outputs |= {
-            name: preprocessed.evaluate(partial(natcore.forward, energy.up_to(name)))
+            name: preprocessed.evaluate(partial(natcore.forward, self.stack_.up_to(name)))
             for name in names
         }
         self._warn_if_faint(rows)

@@ -1,13 +1,12 @@
 """A hierarchy of convolutional stages, each of which is an energy model of the one below."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
-
-import numpy as np
 
 from natimg._data.rows import Rows
 from natimg._models.estimator import RandomState
-from natimg._models.preset import Preset
+from natimg._models.preset import Preset, check_layer_sizes
 from natimg._models.recipes.stagewise import N_WINDOWS
 from natimg._utils.limits import MAX_UNITS, check_choice, check_count
 from natimg.layers import Blur, Compress, Linear, Polarities, SoftGainControl, Whiten
@@ -27,6 +26,7 @@ _MOST_COMPONENTS = 128
 _OBJECTIVES = {"score-matching": ScoreMatching, "cnce": ConditionalNCE}
 
 
+@dataclass(eq=False, repr=False)
 class HierarchicalModel(Preset):
     """A hierarchy that is learned from images alone. Fit it to crops of about 64 x 64 pixels.
 
@@ -75,38 +75,21 @@ class HierarchicalModel(Preset):
     kind = "hierarchy"
     joint, learn_nonlinearity, frozen = True, None, ()
 
-    def __init__(
-        self,
-        layers: Sequence[int] = (48, 192, 256, 256),
-        *,
-        estimator: Literal["score-matching", "cnce"] = "score-matching",
-        n_steps: int = 1000,
-        n_windows: int = N_WINDOWS,
-        warm_start: bool = False,
-        batch_size: int = 512,
-        learning_rate: float = 1.0,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-    ) -> None:
-        self.layers = layers
-        self.estimator = estimator
-        self.n_steps = n_steps
-        self.n_windows = n_windows
-        self.warm_start = warm_start
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
+    layers: Sequence[int] = (48, 192, 256, 256)
+    _: KW_ONLY
+    estimator: Literal["score-matching", "cnce"] = "score-matching"
+    n_steps: int = 1000
+    n_windows: int = N_WINDOWS
+    warm_start: bool = False
+    batch_size: int = 512
+    learning_rate: float = 1.0
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
 
     def _check_own_settings(self) -> None:
-        if not np.iterable(self.layers) or not 1 <= len(self.layers) <= _MOST_STAGES:
-            raise ValueError(f"layers must list 1 to {_MOST_STAGES} sizes, got {self.layers!r}")
-        for size in self.layers:
-            check_count("each size in layers", size, MAX_UNITS // 2, low=2)
+        check_layer_sizes(self.layers, 1, _MOST_STAGES, smallest=2, largest=MAX_UNITS // 2)
         check_choice("estimator", self.estimator, _OBJECTIVES)
         check_count("n_windows", self.n_windows, low=_FEWEST_WINDOWS)
 

@@ -9,6 +9,7 @@ import numpy as np
 import natcore
 from natimg._data.rows import Rows
 from natimg._models.energy_model import EnergyModel
+from natimg._utils.limits import MAX_UNITS, check_count
 from natimg._utils.types import Array
 from natimg.layers._layer import Layer
 from natimg.layers._numbering import layer_numbers
@@ -30,6 +31,14 @@ class Preset(EnergyModel):
 
     def _check_composition(self, rows: Rows) -> None:
         """Its own settings say more plainly what is wrong."""
+
+    def _check_enough_filters(self, n_filters: int) -> None:
+        """On all of space, the density would be level along any direction that no filter sees."""
+        if n_filters < self.n_components_ and self._domain == "space":
+            raise ValueError(
+                f"without gain control, {n_filters} filters cannot make a density on "
+                f"{self.n_components_} dimensions: raise n_filters or lower n_components"
+            )
 
     def _is_in_responses(self, name: str) -> bool:
         return name.startswith(("y", "z"))
@@ -70,6 +79,19 @@ class PriorPreset(Preset):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(_FORMER_SCALING | state)
+
+
+def check_layer_sizes(
+    sizes: Any, fewest: int, most: int, *, smallest: int = 1, largest: int = MAX_UNITS
+) -> None:
+    """For a preset whose `layers` lists from `fewest` to `most` numbers of units."""
+    is_list = np.iterable(sizes) and isinstance(sizes, list | tuple | range | np.ndarray)
+    if not is_list or not fewest <= len(sizes) <= most:
+        raise ValueError(
+            f"layers must list from {fewest} to {most} sizes, such as (64, 32), got {sizes!r}"
+        )
+    for number, size in enumerate(sizes, start=1):
+        check_count(f"the size of layer {number} in layers", size, largest, low=smallest)
 
 
 class Weights:

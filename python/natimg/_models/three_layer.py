@@ -1,6 +1,7 @@
 """Gutmann and Hyvärinen's three-layer model."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -63,6 +64,7 @@ class _Bias:
         model.stack_ = with_array(model.stack_, self._layer_name, "coefficients", column)
 
 
+@dataclass(eq=False, repr=False)
 class ThreeLayerModel(Preset):
     """Filters, pools of their squares, and a third layer, learned by noise-contrastive estimation.
 
@@ -110,7 +112,6 @@ class ThreeLayerModel(Preset):
 
     kind = "three-layer"
     _state_names = ("preprocessing_", "stack_", "own_densities_")
-    own_densities_: _OwnDensities
     weights1_ = Weights("y1")
     weights2_ = Weights("y2")
     weights3_ = Weights("drive3")
@@ -120,48 +121,26 @@ class ThreeLayerModel(Preset):
     slopes2_, slopes3_, knot_spacing2_, knot_spacing3_ = Stored(), Stored(), Stored(), Stored()
     constant2_, constant3_, joint_offset_ = Stored(), Stored(), Stored()
 
-    def __init__(
-        self,
-        n_components: int | None = 600,
-        n_filters: int = 300,
-        n_pools: int = 100,
-        n_outputs: int = 50,
-        *,
-        noise: Literal["sphere", "rescaled", "ball"] = "sphere",
-        noise_ratio: float = 1.5,
-        noise_ratio3: float = 6.0,
-        n_steps: int = 9000,
-        n_steps3: int = 6000,
-        batch_size: int = 512,
-        learning_rate: float = 1.0,
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        tidy_pools: bool = True,
-        precision: Literal["mixed", "float32", "float64"] = "mixed",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-        frozen: Sequence[str | int] = (),
-    ) -> None:
-        self.n_components = n_components
-        self.n_filters = n_filters
-        self.n_pools = n_pools
-        self.n_outputs = n_outputs
-        self.noise = noise
-        self.noise_ratio = noise_ratio
-        self.noise_ratio3 = noise_ratio3
-        self.n_steps = n_steps
-        self.n_steps3 = n_steps3
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learn_nonlinearity = learn_nonlinearity
-        self.tidy_pools = tidy_pools
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.frozen = frozen
+    n_components: int | None = 600
+    n_filters: int = 300
+    n_pools: int = 100
+    n_outputs: int = 50
+    _: KW_ONLY
+    noise: Literal["sphere", "rescaled", "ball"] = "sphere"
+    noise_ratio: float = 1.5
+    noise_ratio3: float = 6.0
+    n_steps: int = 9000
+    n_steps3: int = 6000
+    batch_size: int = 512
+    learning_rate: float = 1.0
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    tidy_pools: bool = True
+    precision: Literal["mixed", "float32", "float64"] = "mixed"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
+    frozen: Sequence[str | int] = ()
 
     def _check_own_settings(self) -> None:
         if self.n_components is not None:

@@ -1,7 +1,7 @@
 """Köster and Hyvärinen's two-layer model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,7 @@ ESTIMATORS = ("score-matching", "nce")
 SCHEDULES = ("filters-first", "in-turn", "together")
 
 
+@dataclass(eq=False, repr=False)
 class TwoLayerModel(Preset):
     """``log p(x) = -sum(sqrt(1 + V @ (W @ x)**2))``, for whitened patches or any vectors.
 
@@ -94,52 +95,28 @@ class TwoLayerModel(Preset):
     weights2_ = Weights("y2")
     coefficients_, knot_spacing_, constant_ = Stored(), Stored(), Stored()
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_filters: int | None = None,
-        n_pools: int | None = None,
-        *,
-        remove_dc: bool = True,
-        gain_control: bool = True,
-        estimator: Literal["score-matching", "nce"] = "score-matching",
-        spherical: bool = True,
-        nonlinearity: Literal["sqrt", "log"] = "sqrt",
-        learn_nonlinearity: Literal["fixed", "together"] | None = None,
-        schedule: Literal["filters-first", "in-turn", "together"] = "filters-first",
-        optimizer: Literal["adam", "lbfgs"] = "adam",
-        n_steps: int = 4000,
-        batch_size: int = 256,
-        learning_rate: float = 1.0,
-        noise_ratio: float = 4.0,
-        precision: Literal["mixed", "float32", "float64"] = "float32",
-        memory_mb: float = 1500,
-        random_state: RandomState = None,
-        verbose: bool = True,
-        warm_start: bool = False,
-        frozen: Sequence[str | int] = (),
-    ) -> None:
-        self.n_components = n_components
-        self.n_filters = n_filters
-        self.n_pools = n_pools
-        self.remove_dc = remove_dc
-        self.gain_control = gain_control
-        self.estimator = estimator
-        self.spherical = spherical
-        self.nonlinearity = nonlinearity
-        self.learn_nonlinearity = learn_nonlinearity
-        self.schedule = schedule
-        self.optimizer = optimizer
-        self.n_steps = n_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.noise_ratio = noise_ratio
-        self.precision = precision
-        self.memory_mb = memory_mb
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.frozen = frozen
+    n_components: int | None = None
+    n_filters: int | None = None
+    n_pools: int | None = None
+    _: KW_ONLY
+    remove_dc: bool = True
+    gain_control: bool = True
+    estimator: Literal["score-matching", "nce"] = "score-matching"
+    spherical: bool = True
+    nonlinearity: Literal["sqrt", "log"] = "sqrt"
+    learn_nonlinearity: Literal["fixed", "together"] | None = None
+    schedule: Literal["filters-first", "in-turn", "together"] = "filters-first"
+    optimizer: Literal["adam", "lbfgs"] = "adam"
+    n_steps: int = 4000
+    batch_size: int = 256
+    learning_rate: float = 1.0
+    noise_ratio: float = 4.0
+    precision: Literal["mixed", "float32", "float64"] = "float32"
+    memory_mb: float = 1500
+    random_state: RandomState = None
+    verbose: bool = True
+    warm_start: bool = False
+    frozen: Sequence[str | int] = ()
 
     def _check_own_settings(self) -> None:
         for name in ("n_components", "n_filters", "n_pools"):
@@ -172,11 +149,7 @@ class TwoLayerModel(Preset):
 
     def _own_recipe(self, trainer: Trainer) -> TwoLayerRecipe:
         n_filters = self.n_filters or self.n_components_
-        if n_filters < self.n_components_ and not self.gain_control:
-            raise ValueError(
-                f"without gain control, {n_filters} filters cannot make a density on "
-                f"{self.n_components_} dimensions: raise n_filters or lower n_components"
-            )
+        self._check_enough_filters(n_filters)
         return TwoLayerRecipe(
             replace(trainer, optimizer=solve) if self.optimizer == "lbfgs" else trainer,
             n_filters=n_filters,

@@ -270,10 +270,8 @@ def _restored(
     form = enlarged_metadata(frames, task.factor).array
     assert form is not None
     result = np.empty(form.shape, dtype)
-    with restoration.progress_bar("restoring", verbose) as bar:
-        for number, out in enumerate(_in_our_order(result, form.axes)):
-            restoration.tiled((0, number)).restore(solve, out, bar)
+    restoration.restore(solve, [_in_our_order(result, form.axes)], verbose)
     if not isinstance(frames.pixels, np.ma.MaskedArray):
         return result
-    missing = np.stack([restoration.tiled(place).still_missing() for place in restoration.noises])
-    return np.ma.masked_array(result, in_form(missing, form), fill_value=frames.pixels.fill_value)
+    missing = in_form(restoration.still_missing(), form)
+    return np.ma.masked_array(result, missing, fill_value=frames.pixels.fill_value)

@@ -63,9 +63,8 @@ class NoiseSettings:
 
 
 def _of_photons(gain: float, read_noise: float) -> NoiseModel:
-    return NoiseModel(
-        float(np.hypot(gain, read_noise)), gain, brightness=gain
-    )  # that of one photon
+    sigma_at_one_photon = float(np.hypot(gain, read_noise))
+    return NoiseModel(sigma_at_one_photon, gain, brightness=gain)
 
 
 def _stated(deviations: Array) -> NoiseModel:

@@ -187,8 +187,9 @@ class Solver:
         draw = partial(self._draw, measurement, _ignore, prior, np.random.default_rng(rng))
         first = draw()
         samples = np.empty((n_samples, *first.shape), first.dtype)
-        for number in range(n_samples):
-            samples[number] = draw() if number else first
+        samples[0] = first
+        for number in range(1, n_samples):
+            samples[number] = draw()
         return Posterior(samples, measurement._why_no_interval)
 
     def _draw(

@@ -10,11 +10,12 @@ from natimg._data.nodata import known_values, masked
 from natimg._io.bands import Bands
 from natimg._io.image_stack import Frames
 from natimg._utils.limits import check_memory
+from natimg._utils.types import Array
 from natimg.inverse import _planes as planes
 from natimg.inverse._mosaic import check_no_mosaic
 from natimg.inverse._noise import NoiseModel
 from natimg.inverse._noise_settings import NoiseSettings
-from natimg.inverse._solver import WORKING_BYTES
+from natimg.inverse._solver import WORKING_BYTES, TrackedSolve
 from natimg.inverse._tasks import Task
 from natimg.inverse._tiled import GroupNoises, TiledImage
 
@@ -75,12 +76,31 @@ class Restoration:
         image = pixels[place[1]]
         return masked(image.astype(np.uint8) if image.dtype == bool else image, metadata.no_data)
 
-    def tiled(self, place: Place) -> TiledImage:
+    def restore(self, solve: TrackedSolve, results: list[Array], verbose: bool) -> None:
+        """Write to `results`, which has an array of (n, height, width, bands) for each stack."""
+        with self._progress_bar("restoring", verbose) as bar:
+            for stack, number in self.noises:
+                self._tiled((stack, number)).restore(solve, results[stack][number], bar)
+
+    def measure_spread(
+        self, draw: TrackedSolve, n_draws: int, spreads: list[Array], verbose: bool
+    ) -> None:
+        """Write each value's deviation over the draws to `spreads`, which are like the results."""
+        with self._progress_bar("sampling", verbose) as bar:
+            for stack, number in self.noises:
+                out = spreads[stack][number]
+                self._tiled((stack, number)).measure_spread(draw, n_draws, out, bar)
+
+    def still_missing(self) -> Array:
+        """Where the result of a single stack has no data."""
+        return np.stack([self._tiled(place).still_missing() for place in self.noises])
+
+    def _tiled(self, place: Place) -> TiledImage:
         _, bands, metadata = self.stacks[place[0]]
         image = self._image(place)
         return TiledImage(self.task, image, bands, self.noises[place], metadata.no_data)
 
-    def progress_bar(self, label: str, verbose: bool) -> tqdm:
+    def _progress_bar(self, label: str, verbose: bool) -> tqdm:
         """For one pass over all the images. Short work shows none."""
         n_regions = 0
         for pixels, _, _ in self.stacks:
