@@ -12,6 +12,7 @@ from natimg._utils.types import Array
 
 _MOST_COMPONENTS = 32
 _WEIGHT_DECAY = 10.0
+_NEGLIGIBLE = 1e-20
 
 
 def fit_mixture(values: Array, features: Array | None = None) -> Array:
@@ -22,7 +23,9 @@ def fit_mixture(values: Array, features: Array | None = None) -> Array:
     means = np.append(np.linspace(low, high, n_components), values.mean())
     widths = np.append(np.full(n_components, 0.6 * span / (n_components - 1)), span)
     mixture = np.column_stack([means, widths, np.zeros(len(means))])
-    likelihoods = softmax(_component_logs(mixture, values), axis=1).astype(np.float32)
+    # With a row for each component, sums over the components run along memory.
+    likelihoods = softmax(_component_logs(mixture, values), axis=1).T.astype(np.float32, order="C")
+    likelihoods[likelihoods < _NEGLIGIBLE] = 0  # since subnormal numbers are slow
 
     # Whitened features let L-BFGS converge in a few dozen steps.
     features = np.zeros((len(values), 0), np.float32) if features is None else features
@@ -35,9 +38,12 @@ def fit_mixture(values: Array, features: Array | None = None) -> Array:
 
     def loss(flat: Array) -> tuple[float, Array]:
         weights = flat.reshape(design.shape[1], -1)
-        prior = softmax(design @ weights.astype(np.float32), axis=1)
-        total = np.vecdot(prior, likelihoods)[:, None] + np.float32(1e-30)
-        gradient = design.T @ (prior * (1 - likelihoods / total)) / len(values) + decay * weights
+        prior = softmax(weights.T.astype(np.float32) @ design.T, axis=0)
+        joint = prior * likelihoods
+        total = joint.sum(axis=0) + np.float32(1e-30)
+        joint /= total
+        prior -= joint
+        gradient = (prior @ design).T / len(values) + decay * weights
         return np.sum(decay * weights**2) / 2 - np.log(total).mean(dtype=float), gradient.ravel()
 
     start = np.zeros(design.shape[1] * len(means))
