@@ -13,13 +13,14 @@ demo: $(VENV)/installed
 	$(BIN)/natimg demo
 
 # The tests of PyTorch and ONNX are skipped without those. EXTRAS=onnx installs both. Those of the
-# pages need chromium. With ARGS=--full-size, no report is a draft and no model in the manual is cut.
+# pages need chromium.
 test: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
-# The paper's statistics, from three whole fits; and with EXTRAS=torch, compiled modules.
+# Every test, with no report drafted and no model in the manual cut down. It adds the paper's
+# statistics from three whole fits. ARGS="-m long" runs only the tests that `make test` leaves out.
 test-long: $(VENV)/installed $(VENV)/with-test $(EXTRAS:%=$(VENV)/with-%)
-	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -m long $(ARGS)
+	NATIMG_TEST_DATA=$(DATA) $(BIN)/pytest -m "" --full-size $(ARGS)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 LOWEST := build/lowest

@@ -1,4 +1,3 @@
-import importlib
 import os
 import shlex
 import warnings
@@ -11,6 +10,7 @@ import skimage.data
 
 import natcore
 import natimg
+from drafting import drafting
 from natimg._cli.main import main
 
 matplotlib.use("agg")
@@ -31,7 +31,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--full-size",
         action="store_true",
-        help="render every report in full, and keep every unit in the manual's code",
+        help="render reports in full, run the manual's code as it stands, and every kernel test "
+        "on every instruction set",
     )
 
 
@@ -117,26 +118,15 @@ def command(tmp_path, monkeypatch, capsys):
     return run
 
 
-def ignore(*arguments):
-    pass
+@pytest.fixture
+def drafts(pytestconfig):
+    with drafting(pytestconfig, is_drawn=False):
+        yield
 
 
 @pytest.fixture
-def drafts(monkeypatch, pytestconfig):
-    """Reports draw each figure once, coarsely, in this process and without arranging its panels.
-
-    Their PDF files are stand-ins, and their chains and textures are few. Rendering is most of a
-    report's time. The tests that do not ask for this render in full.
-    """
-    if not pytestconfig.getoption("full_size"):
-        for module in ["natimg._cli.demo", "natimg._cli.sample"]:
-            importlib.import_module(module)  # or it would keep the stand-in as its own `rendered`
-        monkeypatch.setattr("natimg._report.rendering._DPI", 50)
-        monkeypatch.setattr("natimg._report.rendering.rendered", lambda *_: os.urandom(16))
-        monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", ignore)
-        monkeypatch.setattr("natimg._report.model_figures._N_MOVES", 40)
-        monkeypatch.setattr("natimg.analysis._cortex.textures._N_CROPS", 10)
-    with natcore.threads(1):
+def drawn_drafts(pytestconfig):
+    with drafting(pytestconfig, is_drawn=True):
         yield
 
 

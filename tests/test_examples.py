@@ -32,11 +32,16 @@ def execute(tmp_path, monkeypatch, capsys):
     [
         ("own_model.py", r"tells 9\d% of patches.*\n.*F1/F0 = 0\.[01]"),
         ("isa.py", r"at least (99|100)\.\d% in one"),
-        (
+        pytest.param(
             "compare_estimators.py 1",
             r"(?s)matching +30000 samples: error 0\.00.*nce +30000 samples: error 0\.00",
+            marks=pytest.mark.long,
         ),
-        ("classify_images.py", r"(?s)pixels +1?\d\.\d%.*learned, layer 2 +[3-9]\d\.\d%"),
+        pytest.param(
+            "classify_images.py",
+            r"(?s)pixels +1?\d\.\d%.*learned, layer 2 +[3-9]\d\.\d%",
+            marks=pytest.mark.long,
+        ),
         ("probe_your_network.py", r"prefers 0° at 0.15.*\n.*column 2\d\nF1/F0 = 0\.0"),
     ],
 )

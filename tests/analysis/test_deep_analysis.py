@@ -17,7 +17,6 @@ from browsing import walk_down_the_layers
 from natimg import analysis, plot
 from natimg._report.columns import columns_by_layer
 from natimg._report.model_figures import sections
-from natimg._report.rendering import Renderer, render
 from natimg.analysis._summary import Findings
 
 SETTINGS = {
@@ -183,10 +182,7 @@ def test_missing_layers_are_named(deep, probe):
 
 
 @pytest.mark.usefixtures("drafts")
-def test_report_of_five_layers(deep, probe, tmp_path, monkeypatch):
-    # Drawing the files is most of a report's time, and is the same for every model.
-    picture = render(Figure((1, 1)))
-    monkeypatch.setattr(Renderer, "_start", lambda *_: lambda: picture)
+def test_report_of_five_layers(deep, probe, tmp_path):
     model = deep("learned")
     summary = natimg.write_report(model, probe, tmp_path)
     assert json.loads((tmp_path / "summary.json").read_text()) == summary

@@ -41,7 +41,7 @@ def test_flags_become_settings(options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--model deep --layers 300", "from 2 to 16 layers"),
+        ("--model deep --layers 300", "from 2 to 16 sizes"),
         ("--model deep --layers 300,0,50", "size of layer 2"),
         ("--model deep --layers 300,many", "whole numbers with commas"),
         ("--model deep --layers=", "whole numbers with commas"),

@@ -7,13 +7,15 @@ import pytest
 from playwright.sync_api import expect
 
 from browsing import LAPTOP, PHONE, assert_looks_whole, go_to, opened
+from drafting import drafting
 from natimg._cli.main import main
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("demo")
-    assert main(["demo", "--out", str(folder), "--quiet"]) == 0
+    with drafting(pytestconfig, is_drawn=True):
+        assert main(["demo", "--out", str(folder), "--quiet"]) == 0
     return folder
 
 

@@ -251,6 +251,7 @@ def test_films_among_photographs_are_read_only_when_asked_for(clip, tmp_path):
     assert len(natimg.load_images(tmp_path, video=True)) == 10
 
 
+@pytest.mark.long
 def test_a_long_film_needs_no_more_memory(clip, tmp_path):
     def peak(repeats):
         path = write_video(

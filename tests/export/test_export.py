@@ -33,6 +33,7 @@ def test_onnx_of_a_model(command, tmp_path):
     assert_allclose(energy, -model.score_samples(image[None]), atol=1e-2)
 
 
+@pytest.mark.long
 def test_onnx_of_a_prior(command, tmp_path):
     prior = natimg.DeepPrior((6, 4, 4, 3), 4, n_steps=20, random_state=0, verbose=False)
     prior.fit(natimg.sample_patches([PHOTO], 100, 16, rng=0, color=True)).save(tmp_path / "p.npz")

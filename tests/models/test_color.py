@@ -213,8 +213,8 @@ def test_files_of_format_3(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:layer . has not learned")
-@pytest.mark.parametrize("channels", [3, 6])
-@pytest.mark.usefixtures("drafts")
+@pytest.mark.parametrize("channels", [3, pytest.param(6, marks=pytest.mark.long)])
+@pytest.mark.usefixtures("drawn_drafts")
 def test_from_files_to_a_report(command, rgb, channels, tmp_path):
     """Six channels of 6 x 6 pixels could be mistaken for six frames."""
     np.save(tmp_path / "a.npy", np.dstack([rgb, 255 - rgb[..., ::-1] // 2])[..., :channels])

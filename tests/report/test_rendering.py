@@ -4,15 +4,15 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 from natimg.plot._units import _overlaid
 
 # It has no main guard, as people's scripts often have not.
 SCRIPT = """
-import multiprocessing
+import multiprocessing, os
 from matplotlib.figure import Figure
 import natcore
+os.environ["PATH"] = ""  # as in a slim container, which has no pgrep
 from natimg._report.rendering import Renderer
 
 def pictures(n_threads):
@@ -26,25 +26,17 @@ def pictures(n_threads):
 print("started", flush=True)
 alone = pictures(1)
 assert [height for height, _ in alone] == [200, 400, 600]
-assert %s == alone
+assert multiprocessing.get_context("fork").Pool(1).apply(pictures, [2]) == alone
+assert pictures(2) == alone
 """
 
 
-@pytest.mark.parametrize(
-    "call", ["pictures(2)", "multiprocessing.get_context('fork').Pool(1).apply(pictures, [2])"]
-)
-def test_pictures_are_the_same_from_any_process(call, tmp_path):
+def test_pictures_are_the_same_from_any_process_and_need_no_other_program(tmp_path):
     script = tmp_path / "script.py"
-    script.write_text(SCRIPT % call)
-    assert subprocess.check_output([sys.executable, script], text=True) == "started\n"
-
-
-def test_it_needs_no_other_program(tmp_path):
-    """As in a slim container, which has no pgrep."""
-    script = tmp_path / "script.py"
-    script.write_text("import os\nimport natcore\nos.environ['PATH'] = ''" + SCRIPT % "pictures(2)")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0 and "Traceback" not in done.stderr
+    script.write_text(SCRIPT)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert done.stdout == "started\n"
 
 
 def test_coats_of_paint_become_one_color_for_each_bar():

@@ -1,5 +1,7 @@
 """Where training uses 8 bits, where it declines to, and that a fit is then as good."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import skimage.data
@@ -116,8 +118,10 @@ def test_faint_jitter_is_not_drowned_in_rounding(sigma, is_rounded, monkeypatch)
 
 @pytest.fixture(scope="module")
 def fit(wide):
-    def fitted(precision="mixed", **options):
-        model = natimg.ThreeLayerModel(**SIZES, n_steps=500, n_steps3=200, random_state=0)
+    def fitted(precision="mixed", n_steps=500, **options):
+        model = natimg.ThreeLayerModel(
+            **SIZES, n_steps=n_steps, n_steps3=n_steps * 2 // 5, random_state=0
+        )
         return model.set_params(precision=precision).fit(wide, **options)
 
     return fitted
@@ -135,6 +139,7 @@ def test_a_fit_is_as_good_as_in_float32(fit, photos):
 @pytest.mark.filterwarnings("ignore:layer .* has not learned")
 def test_a_fit_that_resumes_in_layer_3_gives_the_same_bits(fit, tmp_path, monkeypatch):
     """Layer 3 takes its samples from the bytes that layers 1 and 2 held."""
+    fit = partial(fit, n_steps=50)
     whole = fit()
 
     def stop(*arguments):

@@ -59,6 +59,7 @@ def test_two_ranks_sum_to_one_process():
     )
 
 
+@pytest.mark.long
 def test_a_fit_on_two_ranks_is_as_good(photo_folder, unseen, tmp_path):
     fit = [
         sys.executable,
