@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import warnings
@@ -47,6 +48,10 @@ def pytest_configure(config):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all the libraries
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 import natcore
 from natimg._report import rendering
+from natimg.analysis._cortex import comparison
+from natimg.analysis._cortex.textures import stand_in_textures
 
 
 def ignore(*arguments):
@@ -30,6 +32,7 @@ def drafting(config, *, is_drawn):
             patch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", ignore)
             patch.setattr("natimg._report.model_figures._N_MOVES", 40)
             patch.setattr("natimg.analysis._cortex.textures._N_CROPS", 10)
+            patch.setattr(comparison, "stand_in_textures", lambda: stand_in_textures()[4::5])
             if not is_drawn:
                 render = rendering.render
                 patch.setattr(rendering, "render", lambda figure: render(blank_for(figure)))

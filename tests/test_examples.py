@@ -78,7 +78,12 @@ def with_few_units(code):
     return code.replace("'encode',", "'encode', '--optimal', '1', '--layers', '2',")
 
 
-@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.stem)
+def as_case(page):
+    """The page on analysis calls what the docstrings' examples do, on larger models."""
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.long] * (page.stem == "analyze"))
+
+
+@pytest.mark.parametrize("page", [*map(as_case, filter(script_of, PAGES))])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_code_in_the_manual(
     page, execute, photo_folder, model_file, tmp_path, drafts, pytestconfig, monkeypatch

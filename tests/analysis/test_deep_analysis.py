@@ -182,6 +182,7 @@ def test_missing_layers_are_named(deep, probe):
 
 
 @pytest.mark.usefixtures("drafts")
+@pytest.mark.long
 def test_report_of_five_layers(deep, probe, tmp_path):
     model = deep("learned")
     summary = natimg.write_report(model, probe, tmp_path)

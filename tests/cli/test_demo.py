@@ -122,7 +122,9 @@ def test_sorting_and_filtering_by_keyboard(folder):
         expect(page.locator("#unit h2")).to_have_text(f"Layer 2, unit {(first + 1) % len(gini)}")
 
 
-@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+@pytest.mark.parametrize(
+    "viewport", [pytest.param(LAPTOP, marks=pytest.mark.long), PHONE], ids=["laptop", "phone"]
+)
 def test_every_view_fits(folder, viewport):
     with opened(folder / "report.html", viewport) as page:
         views = [link.get_attribute("href") for link in page.locator("nav a").all()]

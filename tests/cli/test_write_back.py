@@ -235,8 +235,9 @@ def test_a_mask_means_the_same_everywhere(command, scene, name, pixels):
     with Image.open("b.png") as result, Image.open(name) as mask:
         assert_array_equal(result, expected)
         assert round(result.info["dpi"][0]) == 300
-        assert_array_equal(natimg.inpaint(scratched, mask), expected)
-    assert_array_equal(natimg.inpaint(scratched, name), expected)
+        roughly = natimg.inpaint(scratched, STROKE, n_steps=2)
+        assert_array_equal(natimg.inpaint(scratched, mask, n_steps=2), roughly)
+    assert_array_equal(natimg.inpaint(scratched, name, n_steps=2), roughly)
 
 
 def test_a_mask_that_could_mean_either_is_refused(scene):

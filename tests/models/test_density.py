@@ -63,7 +63,7 @@ def test_log_z_and_its_error_where_z_is_known(density, support, truth, rng):
 @pytest.mark.parametrize(
     "model",
     [
-        natimg.TwoLayerModel(n_steps=300),
+        pytest.param(natimg.TwoLayerModel(n_steps=300), marks=pytest.mark.long),
         natimg.TwoLayerModel(5, remove_dc=False, n_steps=300),
         natimg.TwoLayerModel(gain_control=False, nonlinearity="log", n_steps=600, n_pools=1),
         natimg.ThreeLayerModel(6, 6, 3, 2, n_steps=200, n_steps3=100),

@@ -22,13 +22,15 @@ def purities(model, truth):
 @pytest.mark.parametrize(
     ("d", "size", "settings"),
     [
-        (21, 3, {}),
+        pytest.param(21, 3, {}, marks=pytest.mark.long),
         (12, 2, {"schedule": "in-turn"}),
         (8, 4, {"schedule": "together"}),
         (9, 3, {"n_pools": 3}),
         (9, 3, {"optimizer": "lbfgs", "n_steps": 150, "precision": "float64"}),
         (9, 3, {"estimator": "nce"}),
-        (6, 3, {"estimator": "nce", "optimizer": "lbfgs", "n_steps": 100}),
+        pytest.param(
+            6, 3, {"estimator": "nce", "optimizer": "lbfgs", "n_steps": 100}, marks=pytest.mark.long
+        ),
         (6, 2, {"n_pools": 9}),
     ],
 )

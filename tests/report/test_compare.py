@@ -39,9 +39,7 @@ def test_matching_is_one_to_one_and_minds_signs_and_dead_units(rng):
 
 
 @pytest.mark.filterwarnings("ignore:log Z rests")
-def test_the_page(
-    command, model, small, patches, photos, photo_folder, tmp_path, rng, drawn_drafts
-):
+def test_the_page(command, model, small, patches, photos, photo_folder, tmp_path, rng, drafts):
     density = natimg.PixelDensity(model, n_chains=16, n_temperatures=30, verbose=False)
     density.set_params(random_state=0).fit(patches[:3000]).save(tmp_path / "a.npz")
     shuffled(model, rng)[0].save(tmp_path / HOSTILE)

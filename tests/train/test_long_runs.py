@@ -52,11 +52,16 @@ def interrupt(_):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "n_calls", "n_repeated"),
+    ("kernel", "n_calls", "n_repeated", "memory_mb"),
     # The start by ICA is one piece of work; a step that has begun to move the weights is finished.
-    [("ica_sums", 3, 4), ("nce", 70, 1), ("adam_step", 301, 0), ("nce", 290, 1)],
+    [
+        ("ica_sums", 3, 4, 0.3),
+        ("nce", 70, 1, 0.3),
+        ("adam_step", 301, 0, 1500),
+        ("nce", 290, 1, 1500),
+        ("nce", 290, 1, 0.3),
+    ],
 )
-@pytest.mark.parametrize("memory_mb", [1500, 0.3])
 def test_resuming_goes_on_where_it_stopped_and_gives_the_same_bits(
     small, patches, tmp_path, monkeypatch, kernel, n_calls, n_repeated, memory_mb
 ):

@@ -142,7 +142,9 @@ def test_only_mpi_says_how_many_ranks_there_are(tmp_path):
     assert result.returncode == 0 and "fitting on 1 MPI rank" in result.stderr
 
 
-@pytest.mark.parametrize("launcher", [[], [MPIEXEC, "-n", "2"]])
+@pytest.mark.parametrize(
+    "launcher", [pytest.param([], marks=pytest.mark.long), [MPIEXEC, "-n", "2"]]
+)
 def test_one_writer_and_a_hint_that_works(launcher, photo_folder, tmp_path, command):
     options = [*FIT.split(), "--set", "n_steps3=50", "--checkpoint-interval", "0.05", "--quiet"]
     options += ["--mpi"] if launcher else []
