@@ -150,7 +150,7 @@ cdef evaluate(const natcore_stack *view, dtype, x, grad_output, wanted):
     """Those of "outputs", "log_p" and "score" that are wanted, by name."""
     x = checked("x", x, dtype, None, view.layers[0].n_inputs)
     if grad_output is not None:
-        grad_output = checked("grad_output", grad_output, dtype, len(x), count_outputs(view))
+        grad_output = checked("pull", grad_output, dtype, len(x), count_outputs(view))
     shapes = {"outputs": (len(x), count_outputs(view)), "log_p": len(x), "score": x.shape}
     results = {name: np.empty(shapes[name], dtype) for name in wanted}
     cdef void *source = start_of(x)
@@ -409,20 +409,19 @@ def log_density(block, x):
     return evaluate(&view, stack.dtype, x, None, ["log_p"])["log_p"]
 
 
-def score(block, x, grad_output=None, *, pull=None):
+def score(block, x, pull=None):
     """``log p`` of each row of `x`, and its gradient in that row.
 
     Parameters
     ----------
     block : Stack or Block
     x : array_like of shape (n_samples, n_inputs)
-        A convolutional stack takes images, as in `evaluate_images`, and a `grad_output` that is
-        shaped like their maps.
-    grad_output : array_like of shape (n_samples, n_units), optional
-        Take the gradient of ``log p + sum(grad_output * t)``, with t the last layer's outputs.
-        That lets a later layer's gradient pass through the model.
-    pull : array_like, optional
-        The former name of `grad_output`.
+        A convolutional stack takes images, as in `evaluate_images`, and a `pull` that is shaped
+        like their maps.
+    pull : array_like of shape (n_samples, n_units), optional
+        A gradient in the last layer's outputs t, like PyTorch's ``grad_output``. The result is
+        then the gradient of ``log p + sum(pull * t)``, so that a later layer's gradient can pass
+        through the model.
 
     Returns
     -------
@@ -436,13 +435,10 @@ def score(block, x, grad_output=None, *, pull=None):
     ((100,), (100, 9))
     """
     cdef natcore_stack view
-    if pull is not None and grad_output is not None:
-        raise TypeError("pull is the former name of grad_output, so give only one of them")
-    grad_output = grad_output if pull is None else pull
     if takes_images(block):
-        return score_of_images(block, x, grad_output)
+        return score_of_images(block, x, pull)
     stack = view_for_vectors(block, Block, &view)
-    results = evaluate(&view, stack.dtype, x, grad_output, ["log_p", "score"])
+    results = evaluate(&view, stack.dtype, x, pull, ["log_p", "score"])
     return results["log_p"], results["score"]
 
 

@@ -244,7 +244,7 @@ cdef score_of_images(stack, images, grad_output):
     cdef natcore_stack view
     cdef natcore_images seen
     images = view_images(stack, images, &view, &seen)
-    grad_output = checked("grad_output", grad_output, stack.dtype, *shape_of_maps(stack, images))
+    grad_output = checked("pull", grad_output, stack.dtype, *shape_of_maps(stack, images))
     log_p, gradient = np.empty(len(images)), np.empty_like(images)
     cdef void *grads = start_of(grad_output)
     cdef double *sums = <double *>start_of(log_p)

@@ -70,9 +70,8 @@ def test_density_and_score(phi, n_units, density, dtype):
     x, grad_output = rng.standard_normal((131, 19)), rng.standard_normal((131, n_units or 35))
     assert_close(natcore.activations(block, x), reference.activations(block, x))
     assert_close(natcore.log_density(block, x), reference.log_density(block, x))
-    for keyword in ("grad_output", "pull"):
-        found = natcore.score(block, x, **{keyword: grad_output})[1]
-        assert_close(found, reference.score(block, x, grad_output))
+    found = natcore.score(block, x, pull=grad_output)[1]
+    assert_close(found, reference.score(block, x, grad_output))
     numeric = reference.finite_differences(lambda v: reference.log_density(block, v[None])[0], x[0])
     assert_close(natcore.score(block, x)[1][0], numeric, 1e-4)
 
