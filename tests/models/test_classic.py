@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import uniform_filter
+from sklearn.decomposition import FastICA
 
 import natimg
 from natimg import analysis, layers, neural, plot
@@ -40,6 +41,21 @@ def test_ica_settles_where_its_outputs_are_nearly_gaussian(photos):
     fits = (natimg.ICA(8, n_iterations=n, n_steps=2, random_state=0) for n in (200, 201))
     first, second = (model.set_params(verbose=False).fit(patches).filters_ for model in fits)
     assert_allclose(first, second, atol=0.02 * np.abs(first).max())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_mean_luminance_does_not_hold_ica_back(photos):
+    """It is sub-Gaussian, unlike the other sources."""
+    rows = natimg.sample_patches(photos, 20_000, 10, rng=0).reshape(20_000, -1)
+
+    def sparseness(filters):
+        outputs = (rows - rows.mean(axis=0)) @ filters.T
+        return np.log(outputs.std(axis=0) / np.abs(outputs).mean(axis=0)).sum()
+
+    expected = sparseness(FastICA(64, max_iter=100, random_state=0).fit(rows).components_)
+    for seed in (0, 2):
+        model = natimg.ICA(64, n_steps=2, **VECTORS | {"random_state": seed}).fit(rows)
+        assert sparseness(model.filters_) > 0.98 * expected
 
 
 def test_ica_recovers_the_weights_of_its_own_density():

@@ -47,6 +47,10 @@ class _Damping:
 
     def next(self, filters: Array, proposed: Array) -> Array:
         step = proposed - filters
+        # Keep only the rotation. While a sub-Gaussian source, such as the mean luminance, is spread
+        # over many filters, each iteration also mirrors them, and that is no overshoot.
+        overlap = step @ filters.T
+        step -= (overlap + overlap.T) / 2 @ filters
         if self.last_step is not None:
             sizes = np.linalg.norm(step) * np.linalg.norm(self.last_step)
             if np.vdot(step, self.last_step) < _REVERSAL * sizes:
