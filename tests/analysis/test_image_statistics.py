@@ -2,6 +2,7 @@
 
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -111,6 +112,19 @@ def test_enlarged_images_have_no_blocks_and_noise_is_blank(clean):
     enlarged = clean[0][:200, :200].repeat(2, axis=0).repeat(2, axis=1)
     (fault,) = analysis.check_images([enlarged, *noise(0, n=2)])
     assert (fault.kind, fault.images.tolist()) == ("blank images", [1, 2])
+
+
+def test_among_very_many_images_exact_copies_are_found_in_little_memory(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(100_000, 8, 8), dtype=np.uint8)
+    images[-1] = images[5]
+    np.save(tmp_path / "stack.npy", images)
+    opened = natimg.load_images(tmp_path / "stack.npy")
+    tracemalloc.start()
+    (fault,) = analysis.check_images(opened)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (fault.kind, fault.images.tolist()) == ("duplicates", [len(images) - 1])
+    assert peak < 80e6  # with a sketch of each image, it would be 250 MB
 
 
 def test_the_command_finds_clipping_in_one_channel(command):

@@ -68,7 +68,10 @@ def check_images(images: Any) -> list[Fault]:
     ['duplicates', 'blank images']
     """
     opened = image_set(images)
-    measures = [_measured(chunk) for _, chunk in read_images(opened, np.arange(len(opened)))]
+    # Sketches are many times larger than the other measures, so keep none that will not be used.
+    sketch_side = _SKETCH_SIDE if len(opened) <= _MOST_COMPARED else 0
+    chunks = read_images(opened, np.arange(len(opened)))
+    measures = [_measured(chunk, sketch_side) for _, chunk in chunks]
     blockiness, clipped, contrast, digests, sketches = map(np.concatenate, zip(*measures))
     is_blank = contrast <= _BLANK_CONTRAST * np.median(contrast)
     found = {
@@ -92,7 +95,7 @@ def _fault(kind: str, numbers: Array, images: ImageSet) -> Fault:
     return Fault(kind, numbers, message)
 
 
-def _measured(images: Array) -> tuple[Array, ...]:
+def _measured(images: Array, sketch_side: int) -> tuple[Array, ...]:
     """Of (n, height, width, channels), in which NaN is no-data."""
     is_known = np.isfinite(images)
     values = np.ma.MaskedArray(images, ~is_known) if not is_known.all() else images
@@ -101,13 +104,19 @@ def _measured(images: Array) -> tuple[Array, ...]:
         [np.ma.filled((values == end).mean(axis=(1, 2)), 0) for end in ends], axis=(0, 2)
     )
     gray = in_gray(np.ma.filled(values - values.mean(axis=(1, 2), keepdims=True), 0))
-    down, across = (cell_weights(side, min(side, _SKETCH_SIDE)) for side in gray.shape[1:])
-    sketches = np.zeros((len(gray), _SKETCH_SIDE, _SKETCH_SIDE), np.float32)
-    sketches[:, : len(down), : len(across)] = down @ gray @ across.T
-    digests = np.array([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
+    digests = np.array([hashlib.sha256(image.tobytes()).digest() for image in images], "S16")
     blockiness = np.minimum(_blockiness(gray), _blockiness(gray.swapaxes(1, 2)))
     contrast = np.where(_is_noise(gray), 0, gray.std(axis=(1, 2)))
-    return blockiness, clipped, contrast, digests, sketches.reshape(len(gray), -1)
+    return blockiness, clipped, contrast, digests, _sketches(gray, sketch_side)
+
+
+def _sketches(gray: Array, side: int) -> Array:
+    """Each image, averaged within side x side cells."""
+    sketches = np.zeros((len(gray), side, side), np.float32)
+    if side:
+        down, across = (cell_weights(length, min(length, side)) for length in gray.shape[1:])
+        sketches[:, : len(down), : len(across)] = down @ gray @ across.T
+    return sketches
 
 
 def _blockiness(gray: Array) -> Array:
@@ -136,11 +145,10 @@ def _are_copies(digests: Array, sketches: Array) -> Array:
     """Whether each image repeats an earlier one."""
     is_copy = np.ones(len(digests), bool)
     is_copy[np.unique(digests, return_index=True)[1]] = False
-    if len(sketches) > _MOST_COMPARED:
+    if not sketches.size:
         return is_copy
     # Differences between cells, since many pictures have a light top and a dark bottom.
-    cells = sketches.reshape(-1, _SKETCH_SIDE, _SKETCH_SIDE)
-    detail = np.hstack([np.diff(cells, axis=axis).reshape(len(cells), -1) for axis in (1, 2)])
+    detail = np.hstack([np.diff(sketches, axis=axis).reshape(len(sketches), -1) for axis in (1, 2)])
     detail /= np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), np.finfo(np.float32).tiny)
     for first in range(0, len(detail), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
