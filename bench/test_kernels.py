@@ -301,27 +301,29 @@ def test_score_matching_sparse(measure, impl, turn):
 
 
 @cache
-def prior_work(impl):
+def prior_work(impl, precision):
     stack, noisy, targets = problems.noisy_crops()
     if impl == "natcore":
         about = {"flops": prior.step_flops(stack, noisy)}
         return lambda: natcore.match_images(stack, noisy, targets), about
-    backend = backend_for(impl)
+    backend = backend_for(impl, precision)
     convolve = prior.by_convolution if impl == "torch" else prior.by_products
     both = backend.with_gradient(prior.denoising_loss(backend, stack, convolve))
     parameters = list(map(backend.array, prior.arrays_of(stack)))
     batch = backend.array(noisy), backend.array(targets)
     value, gradients = both(parameters, *batch)
     expected = natcore.match_images(stack, noisy, targets)
-    assert float(value) == pytest.approx(expected.value, rel=1e-4)
-    assert_same(as_numpy(gradients), [expected.gradient[:-1]], 1e-2)
+    assert float(value) == pytest.approx(expected.value, rel=2e-2 if backend.bfloat16 else 1e-4)
+    assert_same(as_numpy(gradients), [expected.gradient[:-1]], 0.1 if backend.bfloat16 else 1e-2)
     return lambda: both(parameters, *batch), {}
 
 
-@in_turns(("impl",), [(impl,) for impl in ("natcore", *WITH_GRADIENTS)])
-def test_prior_step(measure, impl, turn):
-    work, about = prior_work(impl)
-    measure("prior_step", work, impl=impl, turn=turn, **about)
+@in_turns(
+    ("impl", "precision"), [("natcore", "float32"), *product(WITH_GRADIENTS, PEER_PRECISIONS)]
+)
+def test_prior_step(measure, impl, precision, turn):
+    work, about = prior_work(impl, precision)
+    measure("prior_step", work, impl=impl, precision=precision, turn=turn, **about)
 
 
 @in_turns(("impl",), [("deep-denoiser",), ("denoiser",), ("DnCNN in PyTorch",)])

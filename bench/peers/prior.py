@@ -17,21 +17,25 @@ def padded(xp, maps, side, stride, is_first):
     return xp.pad(maps, [(0, 0), edges, edges, (0, 0)], mode)
 
 
-def by_convolution(xp, maps, filters, side, stride):
+def by_convolution(backend, maps, filters, side, stride):
     """The faster way for PyTorch without compilation."""
+    xp = backend.xp
     weights = filters.reshape(len(filters), side, side, -1).permute(0, 3, 1, 2)
-    out = xp.nn.functional.conv2d(maps.permute(0, 3, 1, 2), weights, stride=stride)
-    return out.permute(0, 2, 3, 1)
+    dtype = xp.bfloat16 if backend.bfloat16 else xp.float32
+    out = xp.conv2d(maps.permute(0, 3, 1, 2).to(dtype), weights.to(dtype), stride=stride)
+    return out.permute(0, 2, 3, 1).float()
 
 
-def by_products(xp, maps, filters, side, stride):
+def by_products(backend, maps, filters, side, stride):
     """Second derivatives of convolutions are slow: this takes JAX about half as long.
 
     PyTorch has `unfold` for this, but with AVX2 its compiled gradient corrupts the heap.
     """
+    xp = backend.xp
     height, width = (length - side + 1 for length in maps.shape[1:3])
     rows = xp.concatenate([maps[:, :, c : c + width : stride] for c in range(side)], -1)
-    return xp.concatenate([rows[:, r : r + height : stride] for r in range(side)], -1) @ filters.T
+    windows = xp.concatenate([rows[:, r : r + height : stride] for r in range(side)], -1)
+    return backend.product(windows, filters.T)
 
 
 def _spline(t, slopes):
@@ -54,12 +58,13 @@ def denoising_loss(backend, stack, convolve):
 
     def filtered(maps, weights, window, is_first):
         with_edges = padded(xp, maps, *window, is_first)
-        return convolve(xp, with_edges, weights[:, :-1], *window) + weights[:, -1]
+        return convolve(backend, with_edges, weights[:, :-1], *window) + weights[:, -1]
 
     def log_p(images, parameters):
         first, *others = windows_of(stack)
         filters, pooling, slopes, *upper = parameters
-        maps = xp.log1p(filtered(images, filters, first, True) ** 2 @ pooling.T)
+        energies = filtered(images, filters, first, True) ** 2
+        maps = xp.log1p(backend.product(energies, pooling.T))
         total = _spline(maps, slopes)
         for window, weights, falls in zip(others, upper[::2], upper[1::2]):
             drive = filtered(maps, weights, window, False)
