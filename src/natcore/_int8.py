@@ -1,6 +1,7 @@
 """Samples that are kept in a quarter of the memory."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -42,6 +43,8 @@ class Int8:
     def __post_init__(self) -> None:
         if np.asarray(self.rows).dtype != np.uint8:
             raise TypeError("rows must be the bytes that encode_int8 gives")
+        if not isinstance(self.n_inputs, Integral) or self.n_inputs < 1:
+            raise ValueError(f"n_inputs must be a positive whole number, got {self.n_inputs!r}")
         rows = checked("rows", self.rows, np.uint8, None, count_row_bytes(self.n_inputs))
         object.__setattr__(self, "rows", rows)
 

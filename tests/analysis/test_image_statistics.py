@@ -108,6 +108,12 @@ def test_each_fault_is_found_in_its_own_image(clean):
         assert str(fault).startswith(f"{kind}: 1 of 7 images (image 6)")
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e20])
+def test_the_units_do_not_matter_to_the_faults(clean, unit):
+    (fault,) = analysis.check_images([unit * image for image in (*clean, 0.01 * clean[0])])
+    assert (fault.kind, fault.images.tolist()) == ("blank images", [len(clean)])
+
+
 def test_enlarged_images_have_no_blocks_and_noise_is_blank(clean):
     enlarged = clean[0][:200, :200].repeat(2, axis=0).repeat(2, axis=1)
     (fault,) = analysis.check_images([enlarged, *noise(0, n=2)])

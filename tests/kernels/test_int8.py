@@ -138,6 +138,8 @@ def test_bad_arguments_are_refused():
         natcore.forward_int8(stack, natcore.Int8(natcore.encode_int8(x[:, :7]), 7))
     with pytest.raises(ValueError, match=r"rows must have shape \(any, 16\)"):
         natcore.Int8(natcore.encode_int8(x), 9)
+    with pytest.raises(ValueError, match="n_inputs must be a positive whole number"):
+        natcore.Int8(natcore.encode_int8(x), 8.0)
 
 
 def test_stored_samples_are_indexed_by_whole_rows():

@@ -96,11 +96,14 @@ def sources(kind):
         ("normal", [], {}, False),
     ],
 )
-def test_only_large_white_inputs_are_rounded(kind, first, settings, is_rounded, monkeypatch):
+def test_only_large_white_inputs_are_rounded(
+    kind, first, settings, is_rounded, monkeypatch, capsys
+):
     calls = calls_of("nce", monkeypatch)
     stack = [*first, layers.Linear(8, term="log cosh")]
-    model = natimg.EnergyModel(stack, objectives.NCE(), n_steps=2, verbose=False, **settings)
+    model = natimg.EnergyModel(stack, objectives.NCE(), n_steps=2, **settings)
     model.fit(sources(kind))
+    assert capsys.readouterr().err.count("in 8 bits") == is_rounded
     assert {isinstance(data, natcore.Int8) for data, _ in calls} == {is_rounded}
     assert {options["int8"] for _, options in calls} == {is_rounded and natcore.build_info().int8}
 

@@ -68,7 +68,7 @@ class TwoLayerModel(Preset):
     noise_ratio : float
         Noise samples for each data sample, in "nce".
     batch_size, learning_rate, precision, memory_mb, random_state, verbose, warm_start, frozen
-        As in `EnergyModel`.
+        As in `EnergyModel`, except that `precision` is "float32" by default.
 
     Attributes
     ----------

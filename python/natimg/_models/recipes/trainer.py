@@ -95,6 +95,8 @@ class Trainer:
 
     def loader(self, key: str, rows: Rows, n_steps: int) -> BatchLoader:
         """Of preprocessed samples."""
+        if self.stores_in_int8:
+            self.run.say("storing the samples in 8 bits")
         return BatchLoader(
             self.run,
             key,

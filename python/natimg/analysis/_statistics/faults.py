@@ -104,9 +104,12 @@ def _measured(images: Array, sketch_side: int) -> tuple[Array, ...]:
         [np.ma.filled((values == end).mean(axis=(1, 2)), 0) for end in ends], axis=(0, 2)
     )
     gray = in_gray(np.ma.filled(values - values.mean(axis=(1, 2), keepdims=True), 0))
+    # In some physical units, squares would leave the range of float32.
+    peaks = np.maximum(np.abs(gray).max(axis=(1, 2)), np.finfo(np.float32).tiny)
+    gray /= peaks[:, None, None]
     digests = np.array([hashlib.sha256(image.tobytes()).digest() for image in images], "S16")
     blockiness = np.minimum(_blockiness(gray), _blockiness(gray.swapaxes(1, 2)))
-    contrast = np.where(_is_noise(gray), 0, gray.std(axis=(1, 2)))
+    contrast = np.where(_is_noise(gray), 0, peaks * gray.std(axis=(1, 2)))
     return blockiness, clipped, contrast, digests, _sketches(gray, sketch_side)
 
 

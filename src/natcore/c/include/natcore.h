@@ -330,8 +330,8 @@ int natcore_adam(natcore_dtype dtype, const natcore_adam_options *options, int64
 const char *natcore_isa(void);
 int natcore_has_openmp(void);
 
-/* Whether this processor has instructions for 8-bit products. If not, they give the same results,
- * but more slowly than float32. */
+/* Whether this processor has instructions for 8-bit products. If not, they give the same integer
+ * sums, but more slowly than float32. */
 int natcore_has_int8(void);
 
 /* OpenMP's number of threads if the user set that, and otherwise as many as the affinity mask,
